@@ -1,0 +1,128 @@
+"""The time-aware LSTM as an `Encoder`. Only fitting imports PyTorch."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from models.arrays import Floats
+from models.cohort import Cohort, Timeline
+from models.encoder import Encoding, Filled, Progress
+from models.errors import ModelError
+from models.saved import Saved
+from models.table import Column
+from models.targets import Target
+from models.tlstm.design import Design, outcomes_of
+from models.tlstm.network import Network
+from models.tlstm.ops import Ops
+from models.tlstm.paper import PaperAutoencoder
+from models.tlstm.params import TlstmParams
+from models.tlstm.slots import PRESENCE
+from models.tlstm.variational import VariationalAutoencoder
+
+_CHUNK = 128  # patients encoded at once
+_SAMPLE = 2000  # patients who decide the embedding's axes
+
+
+class Tlstm:
+    def __init__(self, design: Design, weights: dict[str, Floats], history: dict[str, Any]) -> None:
+        kind = PaperAutoencoder if design.params.autoencoder == "paper" else VariationalAutoencoder
+        self._network: Network = kind(design, weights, Ops())
+        self._design, self.history = design, history
+
+    @property
+    def params(self) -> TlstmParams:
+        return self._design.params
+
+    @property
+    def targets(self) -> tuple[tuple[Column, bool], ...]:
+        return self._design.targets
+
+    @classmethod
+    def fit(cls, inputs: Cohort, targets: Sequence[Target], params: TlstmParams, seed: int, progress: Progress) -> Self:
+        from models.tlstm.training import train
+
+        _refuse_hopeless(inputs, targets, params)
+        rng, outcomes = np.random.default_rng(seed), outcomes_of(inputs, targets)
+        design = Design.fit(inputs, outcomes, targets, params)
+        untrained = cls(design, {}, {})._network
+        untrained.initialise(rng)
+        weights, epochs, history = train(untrained, inputs, outcomes if targets else None, rng, progress)
+
+        model, size = cls(design, weights, history), params.hidden_sizes[-1]
+        if isinstance(model._network, VariationalAutoencoder):
+            sample = inputs.take(rng.permutation(len(inputs))[:_SAMPLE])
+            weights, size = model._network.on_principal_axes(model.encode(sample).embedding)
+        used = params.model_copy(update={"epochs": epochs, "embedding_size": size})
+        return cls(replace(design, params=used), weights, history)
+
+    def encode(self, inputs: Cohort) -> Encoding:
+        readings = [self._network.encode(self._design.steps(part))[:2] for part, _ in _chunks(inputs, None)]
+        codes = np.concatenate([code for code, _ in readings], dtype=np.float64)
+        if self.params.autoencoder == "paper":
+            return Encoding(codes[:, : self.params.hidden_sizes[-1]].copy())
+        return Encoding(codes, np.concatenate([covariance for _, covariance in readings]))
+
+    def impute(self, inputs: Cohort, at: Timeline) -> Filled:
+        records, visits = [], []
+        for part, times in _chunks(inputs, at):
+            code = self._network.encode(self._design.steps(part)).code
+            records.append(self._fill("records", code, None))
+            visits.append(self._fill("visits", code, times))
+        return Filled(np.concatenate(records), np.concatenate(visits))
+
+    def predict(self, inputs: Cohort, at: Timeline | None = None) -> list[Floats]:
+        """Target sequences are predicted at the visits, or at the times of `at`, from the visits up to each."""
+        network, slots = self._network, self._design.slots
+        outputs: dict[bool, list[Floats]] = {timed: [] for _, timed in self.targets}
+        for part, times in _chunks(inputs, at):
+            steps = self._design.steps(part)
+            reading = network.encode(steps)
+            for timed, own in outputs.items():
+                own.append(
+                    network.predict_courses(reading, steps, times) if timed else network.predict_outcomes(reading)
+                )
+        joined = {timed: np.concatenate(own) for timed, own in outputs.items()}
+        kinds = [timed for _, timed in self.targets]
+        return [
+            slots["courses" if timed else "outcomes"].expected(kinds[:position].count(timed), joined[timed])
+            for position, timed in enumerate(kinds)
+        ]
+
+    def save(self) -> Saved:
+        return Saved.join(design=self._design.save(), network=Saved(self.history, self._network.weights))
+
+    @classmethod
+    def load(cls, saved: Saved) -> Self:
+        history, weights = saved.part("network")
+        return cls(Design.load(saved.part("design")), weights, history)
+
+    def _fill(self, table: str, code: Floats, at: Timeline | None) -> Floats:
+        slots = self._design.slots[table]
+        wanted = np.flatnonzero(slots.kinds != PRESENCE)
+        if not len(wanted):
+            return np.empty((len(code if at is None else at.times), 0))
+        outputs = self._network.decode(table, code, at, np.flatnonzero(np.isin(slots.columns, wanted)))
+        return slots.select(wanted).likeliest(outputs)
+
+
+def _chunks(inputs: Cohort, at: Timeline | None) -> Iterator[tuple[Cohort, Timeline]]:
+    """A few patients at a time, which bounds memory, with their part of `at` (by default, of their visits)."""
+    starts, times = at or inputs.timeline
+    if len(inputs) <= _CHUNK:
+        yield inputs, Timeline(starts, times)
+        return
+    for first in range(0, len(inputs), _CHUNK):
+        own = starts[first : first + _CHUNK + 1]
+        yield inputs.take(first + np.arange(len(own) - 1)), Timeline(own - own[0], times[own[0] : own[-1]])
+
+
+def _refuse_hopeless(inputs: Cohort, targets: Sequence[Target], params: TlstmParams) -> None:
+    if len(inputs) < 2 or not len(inputs.records.cells.values) + len(inputs.visits.cells.values):
+        raise ModelError("there is nothing to fit: it takes at least two patients and one observed input")
+    if params.target_use == "guide" and not targets:
+        raise ModelError("`target_use` is `guide`, but the job names no `targets`")
+    for target in targets:
+        if len(np.unique(target.values[~np.isnan(target.values)])) < 2:
+            raise ModelError(f"the target '{target.column.name}' needs at least two different known values")

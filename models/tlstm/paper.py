@@ -1,0 +1,40 @@
+"""The autoencoder of Baytas et al. (2017): from the encoder's last state, a second T-LSTM rebuilds the sequence."""
+
+import numpy as np
+
+from models.arrays import owners
+from models.cohort import Timeline
+from models.tlstm.clock import gaps_of
+from models.tlstm.design import Steps
+from models.tlstm.network import Network, Reading
+from models.tlstm.ops import Array
+
+
+class PaperAutoencoder(Network):
+    """The code is the last hidden state, then the last memory. The decoder's layers mirror the encoder's."""
+
+    def initialise(self, rng: np.random.Generator) -> None:
+        sizes = self.design.params.hidden_sizes
+        self._add_encoder(rng, sizes[-1], sizes[-1])
+        for table in self._decoded_tables():
+            timed = table in ("visits", "courses")
+            if timed:
+                self._add_layers(f"{table}.decoder", rng, 1, 1, sizes[::-1])
+            inputs = sizes[0] if timed else 2 * sizes[-1]
+            self._add_output(table, rng.normal(0, inputs**-0.5, (self.design.slots[table].size, inputs)))
+
+    def encode(self, steps: Steps) -> Reading:
+        hidden, memory = self._read(steps)
+        last = self.ops.array(steps.starts[1:] - 1)
+        return Reading(self.ops.xp.concatenate([hidden[last], memory[last]], axis=1), None, (hidden[last],), (hidden,))
+
+    def unfold(self, table: str, code: Array, at: Timeline | None) -> Array:
+        if at is None:
+            return code
+        patients = owners(at.starts)
+        reverse = at.starts[patients] + at.starts[patients + 1] - 1 - np.arange(len(patients))
+        gaps = gaps_of(Timeline(at.starts, at.times[reverse]))
+        # With zero input, only the bias drives the gates.
+        drive = self.weights[f"{table}.decoder.input"][self.ops.array(np.zeros(len(gaps), np.int64))]
+        hidden, _ = self._run(f"{table}.decoder", len(self.design.params.hidden_sizes), drive, code, gaps, at.starts)
+        return hidden[self.ops.array(reverse)]

@@ -1,0 +1,123 @@
+"""The default autoencoder. A patient is a few curves over time, which are linear in the embedding z.
+
+At each step the T-LSTM says where it thinks the curves are, and how much weight that deserves. Pooled under the clock's
+basis functions, these are Gaussian evidence about z, so the posterior has a closed form and narrows only with data.
+"""
+
+import numpy as np
+
+from models.arrays import Floats
+from models.cohort import Timeline
+from models.tlstm.design import Steps
+from models.tlstm.network import Network, Reading
+from models.tlstm.ops import Array
+from models.tlstm.slots import Slots
+
+LARGEST_EMBEDDING = 16
+# Repeats of one measurement are far from independent, so a patient's count for at most this many.
+MOST_REPEATS = 16
+# Logarithms of precisions are stored divided by this, as they must travel further than other weights.
+LOG_PACE = 3
+LOG_PRECISION_LIMIT = 6
+_LEAST_SPREAD = 0.05  # of the prior's variance
+_GATE = 4  # the logit of a weight that starts nearly on, or nearly off
+
+
+class VariationalAutoencoder(Network):
+    """Loadings are (channels, dimensions + 1) at each knot. Their last column is the cohort's mean."""
+
+    def initialise(self, rng: np.random.Generator) -> None:
+        design, weights = self.design, self.weights
+        channels, knots, units = design.channels, len(design.clock.knots), design.params.hidden_sizes[-1]
+        size = (design.params.embedding_size or LARGEST_EMBEDDING) + 1
+        self._add_encoder(rng, (2 * knots + 2) * channels + units, units + 2 * channels)
+        self._add_affine("evidence.state", rng, units, 2 * channels, gain=0.1)
+        weights["evidence.precision"] = np.zeros((2, channels))
+        visits, records = (_wiring(design.slots[table], channels, rng) for table in ("visits", "records"))
+        weights["evidence.input"] = np.vstack([visits, records, np.repeat([0, -_GATE], channels)])
+        for table in {"records": 0, "visits": 0} | dict.fromkeys(self._decoded_tables()):
+            weights[f"{table}.level"] = rng.normal(0, 0.05, (1, channels, size))
+            weights[f"{table}.shape"] = rng.normal(
+                0, 0.02, (knots if table in ("visits", "courses") else 1, channels, size)
+            )
+        for table in self._decoded_tables():
+            slots = design.slots[table]
+            wiring = {"visits": visits, "records": records}.get(table)
+            wiring = _wiring(slots, channels, rng) if wiring is None else wiring
+            self._add_output(table, wiring[: slots.size, :channels])
+
+    def encode(self, steps: Steps) -> Reading:
+        ops, xp, channels = self.ops, self.ops.xp, self.design.channels
+        hidden, _ = self._read(steps)
+        said = ops.product(steps.inputs, self.weights["evidence.input"]) + self._affine("evidence.state", hidden)
+        weight = 0.5 + 0.5 * xp.tanh(0.5 * said[:, channels:])
+        evidence = xp.concatenate([weight * said[:, :channels], weight], axis=1)  # (steps, 2 channels)
+
+        blend, overlap = (
+            matrix._replace(rows=steps.visit_steps[matrix.rows], shape=(len(steps.gaps), matrix.shape[1])).transposed()
+            for matrix in self.design.clock.basis(steps.timeline)
+        )
+        shape = len(steps.starts) - 1, len(self.design.clock.knots)
+        pooled = ops.product(blend, evidence).reshape(*shape, 2 * channels)
+        shared = ops.product(overlap, weight).reshape(*shape, channels)
+        record = evidence[ops.array(steps.starts[:-1])][:, None]
+        mean, covariance = self._posterior(record, pooled, shared[:, :-1])
+
+        summary: tuple[Array, ...] = ()
+        if self.design.targets:
+            totals, seen = pooled[..., :channels], pooled[..., channels:]
+            summary = totals / (seen + 0.25), seen / (seen + 2), record, hidden[ops.array(steps.starts[1:] - 1)]
+        return Reading(mean, covariance, summary, (hidden, evidence))
+
+    def unfold(self, table: str, code: Array, at: Timeline | None) -> Array:
+        loadings = self._loadings(table)
+        flat = loadings.reshape(-1, loadings.shape[-1])
+        curves = self.ops.affine(code, flat[:, :-1].T, flat[:, -1]).reshape(-1, self.design.channels)
+        return curves if at is None else self.ops.product(self.design.clock.basis(at).blend, curves)
+
+    def on_principal_axes(self, embeddings: Floats) -> tuple[dict[str, Floats], int]:
+        """The same model with z rotated to the axes along which patients differ most, less those left unused."""
+        spreads, axes = np.linalg.eigh(embeddings.T @ embeddings / len(embeddings))
+        size = self.design.params.embedding_size or max(int((spreads > _LEAST_SPREAD).sum()), 1)
+        turn = np.zeros((len(axes) + 1, size + 1), np.float32)
+        turn[:-1, :-1], turn[-1, -1] = axes[:, ::-1][:, :size], 1
+        turned = {name: values @ turn for name, values in self.weights.items() if name.endswith((".level", ".shape"))}
+        return self.weights | turned, size
+
+    def _loadings(self, table: str) -> Array:
+        return self.weights[f"{table}.level"] + self.weights[f"{table}.shape"]
+
+    def _posterior(self, record: Array, pooled: Array, shared: Array) -> tuple[Array, Array]:
+        """Between knots a and b, the loading is (1 - f) a + f b, whose square is (1 - f) a² + f b² - f (1 - f) (a - b)².
+        So a sum over visits needs only the weights pooled at the knots, and those shared by neighbours."""
+        xp, channels, patients = self.ops.xp, self.design.channels, len(record)
+        precision = xp.exp((LOG_PACE * self.weights["evidence.precision"]).clip(max=LOG_PRECISION_LIMIT))
+        of_record = precision[0] * float(self.design.slots["records"].size > 0)
+        of_visits = precision[1] / (pooled[..., channels:].sum(1)[:, None] / MOST_REPEATS).clip(min=1)
+        totals = [of_record * record[..., :channels], of_visits * pooled[..., :channels]]
+        counts = [of_record * record[..., channels:], of_visits * pooled[..., channels:], -of_visits * shared]
+        totals, counts = (xp.concatenate(parts, axis=1) for parts in (totals, counts))
+        totals, counts = (part.reshape(patients, 1, part.shape[1] * channels) for part in (totals, counts))
+
+        at_knots = self._loadings("visits")
+        loadings = xp.concatenate([self._loadings("records"), at_knots, at_knots[1:] - at_knots[:-1]])
+        loadings = loadings.reshape(-1, loadings.shape[-1])
+        gram = self.ops.double((loadings.T * counts) @ loadings)
+        pull = self.ops.double(totals @ loadings[: totals.shape[-1]])[:, 0, :-1] - gram[:, :-1, -1]
+        # The prior, and a little more, so that rounding cannot make a large precision indefinite.
+        ridge = self.ops.array(np.eye(pull.shape[1])) * (1 + 1e-5 * gram[:, :-1, :-1])
+        covariance = xp.linalg.inv(gram[:, :-1, :-1] + ridge)
+        return (covariance @ pull[..., None])[..., 0], (covariance + covariance.mT) / 2
+
+
+def _wiring(slots: Slots, channels: int, rng: np.random.Generator) -> Floats:
+    """(slots and marks, 2 channels). If there is room, a slot starts with a channel of its own, which has weight where
+    its column is observed. Otherwise channels start as random mixtures."""
+    wiring = np.zeros((slots.width, 2 * channels))
+    own, columns = np.arange(slots.size), slots.columns
+    if slots.size <= channels:
+        wiring[own, own] = 1
+        wiring[slots.size + columns, channels + own] = np.where(slots.sparse[columns], 0, 2 * _GATE)
+    else:
+        wiring[own, :channels] = rng.normal(0, 1 / max(slots.shares.sum(), channels) ** 0.5, (slots.size, channels))
+    return wiring

@@ -1,0 +1,165 @@
+"""How well models of several ranks and penalties fill in hidden cells, beside PCA of the same rank."""
+
+from collections.abc import Callable
+from itertools import product
+from typing import Literal, get_args
+
+import numpy as np
+from pydantic import BaseModel, Field
+from sklearn.utils.extmath import randomized_svd
+from threadpoolctl import threadpool_limits
+
+from models.arrays import Bools, Floats
+from models.cohort import Cohort
+from models.encoder import Progress
+from models.errors import ModelError
+from models.glrm.blocks import in_blocks
+from models.glrm.decoding import best_guess, predictions
+from models.glrm.layout import Layout, Source
+from models.glrm.losses import Quadratic
+from models.glrm.params import CrossValidationParams
+from models.glrm.rows import Matrix, products
+from models.glrm.solver import Problem
+from models.table import FLAG_TYPES, ColumnType
+
+_PENALTIES = (1.0, 8.0, 64.0)
+
+Method = Literal["glrm", "pca"]
+Setting = tuple[Method, int, float | None]
+
+
+class Score(BaseModel):
+    """A cell's error is squared for numbers, 1 - cos for periodic values, and 0 or 1 for flags and categories. It is
+    divided by its feature's mean error under a constant guess, and averaged over cells: 1 is no better than that."""
+
+    method: Method
+    rank: int
+    penalty: float | None
+    train_error: float = Field(description="The mean over the folds, on the cells that the model saw.")
+    test_error: float = Field(description="The mean over the folds, on the hidden cells.")
+    train_errors: list[float] = Field(description="For each fold.")
+    test_errors: list[float] = Field(description="For each fold.")
+
+
+class CrossValidation(BaseModel):
+    folds: int
+    n_patients: int = Field(description="Fewer than the dataset's if their matrix would exceed `max_cells`.")
+    scores: list[Score]
+    best: Score = Field(description="The low rank model with the least test error.")
+
+
+def cross_validate(inputs: Cohort, params: CrossValidationParams, seed: int, progress: Progress) -> CrossValidation:
+    folds = [
+        run_fold(inputs, params, seed, fold, lambda done, fold=fold: progress((fold + done) / params.folds))  # type: ignore[misc]
+        for fold in range(params.folds)
+    ]
+    return gather(folds)
+
+
+class Fold(BaseModel):
+    n_patients: int
+    errors: list[tuple[Setting, float, float]]  # on the seen cells, and on the hidden ones
+
+
+def gather(folds: list[Fold]) -> CrossValidation:
+    scores = []
+    for errors in zip(*(fold.errors for fold in folds), strict=True):
+        ((method, rank, penalty), *_), train, test = zip(*errors, strict=True)
+        scores.append(
+            Score(
+                method=method,
+                rank=rank,
+                penalty=penalty,
+                train_error=float(np.mean(train)),
+                test_error=float(np.mean(test)),
+                train_errors=list(train),
+                test_errors=list(test),
+            )
+        )
+    best = min((score for score in scores if score.method == "glrm"), key=lambda score: score.test_error)
+    return CrossValidation(folds=len(folds), n_patients=folds[0].n_patients, scores=scores, best=best)
+
+
+def run_fold(inputs: Cohort, params: CrossValidationParams, seed: int, fold: int, progress: Progress) -> Fold:
+    """Needs nothing from any other fold: the seed alone deals the cells out."""
+    layout = Layout.fit(inputs, params)
+    all_quadratic = {"losses": {}, "type_losses": dict.fromkeys(get_args(ColumnType), Quadratic())}
+    plain = Layout.fit(inputs, params.model_copy(update=all_quadratic))
+    random = np.random.default_rng(seed)
+    inputs = plain.sample(inputs, params.max_cells, random)
+    hidden = random.integers(params.folds, size=(len(inputs), plain.n_features), dtype=np.int8) == fold
+    judge = _Judge(plain, plain.matrix(inputs), hidden)
+
+    problem = Problem(layout.hide(layout.matrix(inputs), hidden), layout, params, seed)
+    ranks = sorted(set(params.ranks))
+    grid = list(product(ranks, sorted(set(params.penalties or _PENALTIES)) if params.penalised else [0.0]))
+    errors: list[tuple[Setting, float, float]] = []
+    with threadpool_limits(1, "blas"):
+        for rank, penalty in grid:
+            fitted = _glrm(problem, rank, penalty, lambda done: progress((len(errors) + done) / (len(grid) + 1)))
+            errors.append((("glrm", rank, penalty), *judge.errors(layout, fitted)))
+        for rank in ranks:
+            fitted = _pca(plain.hide(judge.truth, hidden), rank, int(random.integers(2**31)))
+            errors.append((("pca", rank, None), *judge.errors(plain, fitted)))
+            progress((len(grid) + (len(errors) - len(grid)) / len(ranks)) / (len(grid) + 1))
+    return Fold(n_patients=len(inputs), errors=errors)
+
+
+def _glrm(problem: Problem, rank: int, penalty: float, progress: Progress) -> Callable[[slice], Floats]:
+    x, loadings, _ = problem.solve(rank, penalty, progress)
+    return lambda rows: predictions(problem.layout, products(x[rows], loadings))
+
+
+def _pca(matrix: Matrix, rank: int, seed: int) -> Callable[[slice], Floats]:
+    """As it is commonly done: on standardised, one-hot columns, with the mean for a missing cell."""
+    seen = (matrix.weights > 0).astype(np.float32)
+    means = Quadratic().average(matrix.values, seen).astype(np.float32)
+    centred = (matrix.values - means) * seen
+    deviations = np.sqrt(Quadratic().average(centred**2, seen)).clip(1e-6).astype(np.float32)
+    centred /= deviations
+    left, sizes, right = randomized_svd(centred, rank, random_state=seed)
+    return lambda rows: (left[rows] * sizes @ right * deviations + means).astype(float)
+
+
+class _Judge:
+    """Compares guesses with the cells as they were observed."""
+
+    def __init__(self, layout: Layout, truth: Matrix, hidden: Bools) -> None:
+        self.layout, self.truth, self.hidden = layout, truth, hidden
+
+    def errors(self, layout: Layout, predicted: Callable[[slice], Floats]) -> tuple[float, float]:
+        fitted = np.empty((len(self.hidden), layout.width), np.float32, order="F")
+        list(in_blocks(lambda rows: np.copyto(fitted[rows], predicted(rows).clip(-1e15, 1e15)), *fitted.shape))
+        totals, counts = np.zeros(2), np.zeros(2)
+        for j, (source, span) in enumerate(zip(self.layout.sources, self.layout.spans, strict=True)):
+            if not (source.width and layout.sources[j].width):
+                continue
+            truths = best_guess(source, self.truth.values[:, span].astype(float))
+            guesses = best_guess(layout.sources[j], fitted[:, layout.spans[j]].astype(float))
+            for time_bin, first in enumerate(range(span.start, span.stop, source.width)):
+                seen = self.truth.weights[:, first] > 0
+                truth, hidden = truths[seen, time_bin], self.hidden[seen, self.layout.features[first]]
+                if len(truth) and np.ptp(truth) > 0:
+                    usual = _error(source, truth, _constant(source, truth)).mean()
+                    totals += np.bincount(hidden, _error(source, truth, guesses[seen, time_bin]) / usual, 2)
+                    counts += np.bincount(hidden, minlength=2)
+        if not counts.all():
+            raise ModelError("there are too few varying values to hide some in each fold")
+        return float(totals[0] / counts[0]), float(totals[1] / counts[1])
+
+
+def _error(source: Source, truth: Floats, guess: Floats | float) -> Floats:
+    if source.column.type in (*FLAG_TYPES, "categorical"):
+        return np.asarray(truth != guess, float)
+    if source.column.type == "periodic":
+        return np.asarray(2 * np.sin(np.pi * (truth - guess)) ** 2)
+    return (truth - guess) ** 2
+
+
+def _constant(source: Source, truth: Floats) -> float:
+    """The one guess with the least error."""
+    if source.column.type in (*FLAG_TYPES, "categorical"):
+        return float(np.bincount(truth.astype(int)).argmax())
+    if source.column.type == "periodic":
+        return float(np.angle(np.exp(2j * np.pi * truth).sum()) / (2 * np.pi))
+    return float(truth.mean())

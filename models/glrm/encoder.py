@@ -1,0 +1,110 @@
+"""The generalized low rank model, as an encoder of patients."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from models.arrays import Floats, owners
+from models.cohort import Cohort, Timeline
+from models.encoder import Encoding, Filled, Progress
+from models.errors import ModelError
+from models.features import Features
+from models.glrm.blocks import in_blocks
+from models.glrm.decoding import best_guess, predictions
+from models.glrm.factors import Factors, read_factors
+from models.glrm.layout import Layout
+from models.glrm.matrix import bin_of
+from models.glrm.params import GlrmParams
+from models.glrm.rows import TO_CONVERGENCE, Loadings, products, solve_rows
+from models.glrm.solver import Problem, start_of, x_penalty
+from models.glrm.tuning import tune
+from models.saved import Saved
+from models.table import Column
+from models.targets import Target
+
+
+class Glrm:
+    targets: tuple[tuple[Column, bool], ...] = ()
+
+    def __init__(self, params: GlrmParams, layout: Layout, loadings: Loadings, history: dict[str, Any]) -> None:
+        self.params, self.layout, self.history = params, layout, history
+        # Copies, because an array that is read-only or strided would have the kernels compiled anew.
+        self.loadings = Loadings(*(np.array(part, float, order="C") for part in loadings))
+        self._marginal, self._penalty = params.marginal, x_penalty(params, params.penalty or 0)
+
+    @classmethod
+    def fit(cls, inputs: Cohort, targets: Sequence[Target], params: GlrmParams, seed: int, progress: Progress) -> Self:
+        if targets:
+            raise ModelError("a low rank model does not predict targets; use the method `tlstm`")
+        layout = Layout.fit(inputs, params)
+        matrix = layout.matrix(layout.sample(inputs, params.max_cells, np.random.default_rng(seed)))
+        problem = Problem(matrix, layout, params, seed)
+        with threadpool_limits(1, "blas"):  # the cores are busy with blocks of rows
+            rank, penalty, trials = tune(problem, lambda done: progress(done / 2))
+            fit = problem.solve(rank, penalty, lambda done: progress((1 + done) / 2 if trials else done))
+        used: dict[str, Any] = {"rank": rank, "penalty": penalty, "start": start_of(params)}
+        used["objective"] = "marginal" if params.marginal else "joint"
+        if inputs.visits.columns:
+            used |= {"time_bins": layout.bins.number, "bin_width": layout.bins.width}
+        history = {
+            "objective": fit.objectives,
+            "trials": [trial._asdict() for trial in trials],
+            "patients_fitted": len(fit.x),
+            "codes_left_out": sum(source.column.type == "code" and not source.bins for source in layout.sources),
+        }
+        return cls(params.model_copy(update=used), layout, fit.loadings, history)
+
+    def encode(self, inputs: Cohort) -> Encoding:
+        rank = len(self.loadings.y)
+        x = np.zeros((len(inputs), rank))
+        covariance = np.empty((len(inputs), rank, rank)) if self._marginal else None
+
+        def work(rows: slice) -> None:
+            matrix = self.layout.matrix(inputs, rows)
+            solved = solve_rows(matrix, self.layout.runs, self.loadings, self._penalty, x[rows], TO_CONVERGENCE)
+            if covariance is not None:
+                covariance[rows] = solved.covariance
+
+        list(in_blocks(work, len(inputs), self.layout.width))
+        return Encoding(x, covariance)
+
+    def impute(self, inputs: Cohort, at: Timeline) -> Filled:
+        layout, x = self.layout, self.encode(inputs).embedding
+        timed = [[j for j, s in enumerate(layout.sources) if s.timed == t and s.column.type != "code"] for t in (0, 1)]
+        filled = Filled(np.zeros((len(inputs), len(timed[0]))), np.zeros((len(at.times), len(timed[1]))))
+        bins = np.array([bin_of(time, layout.bins.width, layout.bins.number) for time in at.times.tolist()], int)
+        patients = owners(at.starts)
+
+        def work(rows: slice) -> None:
+            predicted = predictions(layout, products(x[rows], self.loadings))
+            visits = slice(at.starts[rows.start], at.starts[rows.stop])
+            for place, j in enumerate(timed[0]):
+                filled.records[rows, place] = self._guess(j, predicted)[:, 0]
+            for place, j in enumerate(timed[1]):
+                filled.visits[visits, place] = self._guess(j, predicted)[patients[visits] - rows.start, bins[visits]]
+
+        list(in_blocks(work, len(inputs), layout.width))
+        return filled
+
+    def _guess(self, j: int, predicted: Floats) -> Floats:
+        if not self.layout.sources[j].bins:
+            return np.zeros((len(predicted), self.layout.bins.number))
+        return best_guess(self.layout.sources[j], predicted[:, self.layout.spans[j]])
+
+    def factors(self, centroids: Floats, features: Features) -> Factors:
+        return read_factors(self.layout, self.loadings, centroids, features)
+
+    def predict(self, inputs: Cohort) -> list[Floats]:
+        return []
+
+    def save(self) -> Saved:
+        config = {"params": self.params.model_dump(mode="json"), "history": self.history}
+        return Saved.join(model=Saved(config, self.loadings._asdict()), layout=self.layout.save())
+
+    @classmethod
+    def load(cls, saved: Saved) -> Self:
+        config, arrays = saved.part("model")
+        params = GlrmParams.model_validate(config["params"])
+        return cls(params, Layout.load(saved.part("layout")), Loadings(**arrays), config["history"])

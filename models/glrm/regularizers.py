@@ -1,0 +1,110 @@
+"""Penalties and constraints on a patient's row of X, or on a column of Y."""
+
+from enum import IntEnum
+from typing import Annotated, Literal, NamedTuple, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field, model_validator
+
+from models.arrays import Floats
+from models.glrm.compiled import vector_kernel
+from models.glrm.losses import spelled_out
+from models.params import Params
+
+
+class Kind(IntEnum):
+    NONE, QUADRATIC, L1, NON_NEGATIVE, K_SPARSE, ONE_HOT, SIMPLEX = range(7)
+
+
+class Penalty(NamedTuple):
+    """A regularizer as kernels take it."""
+
+    kind: int
+    weight: float
+    k: int
+
+
+class Regularizer(Params):
+    name: Literal["none", "quadratic", "l1", "non_negative", "k_sparse", "one_hot", "simplex"]
+    weight: float | None = Field(None, gt=0, le=1e9, description="For `quadratic` and `l1`, in place of `penalty`.")
+    k: int | None = Field(None, ge=1, le=256, description="For `k_sparse`: how many entries may differ from zero.")
+
+    @model_validator(mode="after")
+    def _check_options(self) -> Self:
+        if self.weight is not None and not self.weighted:
+            raise ValueError("only the `quadratic` and `l1` regularizers take a `weight`")
+        if (self.k is None) == (self.name == "k_sparse"):
+            raise ValueError("the `k_sparse` regularizer needs `k`, and no other takes it")
+        return self
+
+    @property
+    def weighted(self) -> bool:
+        return self.name in ("quadratic", "l1")
+
+    def at(self, penalty: float) -> Penalty:
+        weight = float(self.weight or penalty) if self.weighted else 0.0
+        kind = Kind.NONE if self.weighted and not weight else Kind[self.name.upper()]
+        return Penalty(int(kind), weight, self.k or 0)
+
+
+AnyRegularizer = Annotated[Regularizer, BeforeValidator(spelled_out)]
+
+
+@vector_kernel
+def cost(penalty: Penalty, x: Floats) -> float:
+    """A constraint costs nothing, as `prox` has already met it."""
+    total = 0.0
+    for entry in x:
+        total += abs(entry) if penalty.kind == Kind.L1 else entry * entry / 2
+    return penalty.weight * total
+
+
+@vector_kernel
+def prox(penalty: Penalty, x: Floats, step: float) -> None:
+    """Move `x` to the z that minimises step r(z) + |z - x|² / 2."""
+    pull = step * penalty.weight
+    floor = _simplex_floor(x) if penalty.kind == Kind.SIMPLEX else 0.0
+    largest = _largest(x) if penalty.kind == Kind.ONE_HOT else 0
+    for a in range(len(x)):
+        if penalty.kind == Kind.QUADRATIC:
+            x[a] /= 1 + pull
+        elif penalty.kind == Kind.L1:
+            x[a] -= min(max(x[a], -pull), pull)
+        elif penalty.kind == Kind.NON_NEGATIVE or penalty.kind == Kind.SIMPLEX:
+            x[a] = max(x[a] - floor, 0.0)
+        elif penalty.kind == Kind.ONE_HOT:
+            x[a] = a == largest
+    if penalty.kind == Kind.K_SPARSE:
+        _keep_largest(x, penalty.k)
+
+
+@vector_kernel
+def _largest(x: Floats) -> int:
+    best = 0
+    for a in range(len(x)):
+        best = a if x[a] > x[best] else best
+    return best
+
+
+@vector_kernel
+def _keep_largest(x: Floats, k: int) -> None:
+    for a in range(len(x)):
+        larger = 0
+        for b in range(len(x)):
+            larger += abs(x[b]) > abs(x[a]) or (abs(x[b]) == abs(x[a]) and b < a)
+        if larger >= k:
+            x[a] = 0.0
+
+
+@vector_kernel
+def _simplex_floor(x: Floats) -> float:
+    """The level above which the entries add up to 1. Each round drops those that lie below the last round's level."""
+    floor = -np.inf
+    while True:
+        total, count = -1.0, 0
+        for entry in x:
+            if entry > floor:
+                total, count = total + entry, count + 1
+        if count == 0 or not total / count > floor:
+            return floor
+        floor = total / count

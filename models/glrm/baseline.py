@@ -11,7 +11,6 @@ from models.glrm.params import GlrmParams
 from models.glrm.rows import Matrix, cell_terms
 
 _LEAST_SPREAD = 0.25  # caps the weight of rare flags, which would otherwise rule the fit
-LEAST_NOISE = 0.1  # as a share of a column's spread; without it, two near copies would claim a factor for themselves
 
 
 class Baseline(NamedTuple):
@@ -19,38 +18,38 @@ class Baseline(NamedTuple):
 
     offsets: Floats
     scales: Floats
-    lightest: Floats  # the range in which a scale may be learned
-    heaviest: Floats
+    heaviest: Floats  # what a scale may grow to
     counts: Floats  # observed cells
     floors: Floats  # the unscaled loss of a perfect fit
     excess: Floats  # the unscaled loss at the offset, above that floor
 
 
 def fit_baseline(matrix: Matrix, layout: Layout, params: GlrmParams) -> Baseline:
-    def link(values: Floats) -> Floats:
-        return np.hstack([loss.link(values[..., span], options) for loss, options, span in layout.loss_runs])
-
     means = [loss.average(matrix.values[:, span], matrix.weights[:, span]) for loss, _, span in layout.loss_runs]
-    offsets, ones = link(np.concatenate(means)), np.ones(layout.width)
+    offsets, ones = layout.link(np.concatenate(means)), np.ones(layout.width)
 
     def totals(rows: slice) -> Floats:
         block = matrix.rows(rows)
-        guesses = link(block.values.astype(float)), np.tile(offsets, (len(block.values), 1))
-        losses = [cell_terms(block, layout.runs, ones, u)[:, 0].sum(0) for u in guesses]
-        return np.stack([(block.weights > 0).sum(0), *losses])
+        perfect = cell_terms(block, layout.runs, ones, layout.link(block.values.astype(float)))
+        flat = cell_terms(block, layout.runs, ones, np.tile(offsets, (len(block.values), 1)))
+        flat[:, 1] **= 2
+        return np.vstack([(block.weights > 0).sum(0), perfect[:, 0].sum(0), flat.sum(0)])
 
-    counts, floors, losses = sum(in_blocks(totals, *matrix.values.shape), np.zeros((3, layout.width)))
+    blocks = in_blocks(totals, len(matrix.values), layout.width)
+    counts, floors, losses, squared_slopes, curvatures = sum(blocks, np.zeros((5, layout.width)))
     excess = np.maximum(losses - floors, 0)
     scales = 1 / np.maximum(2 * excess / counts.clip(1), _LEAST_SPREAD) if params.scale_losses else ones
-    lightest, heaviest = scales.copy(), scales.copy()
-    for loss, _, span in layout.loss_runs if params.marginal and params.scale_losses else ():
-        if loss.noise == "learned":
-            heaviest[span] /= LEAST_NOISE
-        elif loss.noise == "exact":
-            lightest[span] = heaviest[span] = 1
-        elif loss.noise == "dispersed":
-            lightest[span], heaviest[span] = np.minimum(scales[span], 1), 1
-    return Baseline(offsets, lightest, lightest, heaviest, counts, floors, excess)
+    heaviest = scales.copy()
+    if params.marginal and params.scale_losses:
+        # 1 where a likelihood predicts the column's variance, and less where grades or counts vary more than that.
+        precision = (curvatures + 1e-6) / (squared_slopes + 1e-6)
+        for source, span in zip(layout.sources, layout.spans, strict=True):
+            if source.loss.likelihood:
+                scales[span] = np.minimum(precision[span] / params.least_noise, 1)
+            heaviest[span] = scales[span] / (params.least_noise if source.loss.gains_weight(source.column) else 1)
+    if layout.width < 3:  # too few columns to tell noise from signal, and a model that saw only noise would be empty
+        scales = heaviest
+    return Baseline(offsets, scales, heaviest, counts, floors, excess)
 
 
 def residuals(matrix: Matrix, layout: Layout, baseline: Baseline) -> Floats:

@@ -154,6 +154,10 @@ class Layout:
             features[span] = firsts[j] + np.arange(source.bins).repeat(source.width)
         return features
 
+    def link(self, values: Floats) -> Floats:
+        """The entries of XY that would fit these values of the matrix best."""
+        return np.hstack([loss.link(values[..., span], options) for loss, options, span in self.loss_runs])
+
     def matrix(self, inputs: Cohort, rows: slice = slice(None)) -> Matrix:
         first, end, _ = rows.indices(len(inputs))
         cells = inputs.records.cells, inputs.visits.cells

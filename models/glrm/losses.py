@@ -16,7 +16,7 @@ from scipy.special import expit, logit
 from models.arrays import Floats, Ints
 from models.glrm.compiled import exp, inlined, log1p, scalar, vector_kernel
 from models.params import Params
-from models.table import FLAG_TYPES, Column, ColumnType
+from models.table import Column, ColumnType
 
 Terms = tuple[float, float, float]
 Options = tuple[float, float, float]
@@ -131,21 +131,24 @@ class Coding(IntEnum):
 
 Smoothing = Annotated[float, Field(ge=1e-3, le=1, description="Half the width over which the corner is rounded.")]
 _NUMBERS: tuple[ColumnType, ...] = ("real", "ordinal", "count", "code")
-_YES_OR_NO: tuple[ColumnType, ...] = (*FLAG_TYPES, "code", "categorical")  # type: ignore[assignment]
+_YES_OR_NO: tuple[ColumnType, ...] = ("boolean", "epistemic", "code", "categorical")
 
 
 class Loss(Params):
     formula: ClassVar[Formula]
     suits: ClassVar[tuple[ColumnType, ...]] = _NUMBERS
-    # What a column's weight is when the patients' factors are integrated out: `scaled` by its loss at its mean,
-    # `learned` as one over its noise, 1 for an `exact` likelihood, or learned but at most 1 if it may be `dispersed`.
-    noise: ClassVar[Literal["scaled", "learned", "exact", "dispersed"]] = "scaled"
+    # A negative log likelihood has a scale of its own. Any other loss is scaled by its spread.
+    likelihood: ClassVar[bool] = False
 
     def options(self, column: Column) -> Options:
         return 0, 0, 0
 
     def coding(self, column: Column) -> Coding:
         return Coding.ONE_HOT if column.type == "categorical" else Coding.VALUE
+
+    def gains_weight(self, column: Column) -> bool:
+        """Whether the column comes to count for more as the factors explain it."""
+        return not self.likelihood
 
     def predict(self, u: Floats, options: Options) -> Floats:
         """The value, rate or chance that `u` stands for."""
@@ -161,7 +164,7 @@ class Loss(Params):
 
 class Quadratic(Loss):
     name: Literal["quadratic"] = "quadratic"
-    formula, suits, noise = Formula.QUADRATIC, (*_NUMBERS, *_YES_OR_NO, "periodic"), "learned"
+    formula, suits = Formula.QUADRATIC, (*_NUMBERS, *_YES_OR_NO, "periodic")
 
 
 class Huber(Loss):
@@ -227,7 +230,7 @@ class Epistemic(_Margin):
 
 
 class _Odds(_YesOrNo):
-    formula, noise = Formula.BINOMIAL, "exact"
+    formula, likelihood = Formula.BINOMIAL, True
 
     def options(self, column: Column) -> Options:
         return 1, 0, 0
@@ -250,6 +253,9 @@ class Categorical(_Odds):
     def coding(self, column: Column) -> Coding:
         return Coding.CHOICES
 
+    def gains_weight(self, column: Column) -> bool:
+        return len(column.levels) > 2  # two levels are a flag
+
 
 class Ordinal(_Odds):
     name: Literal["ordinal"] = "ordinal"
@@ -264,7 +270,8 @@ class Ordinal(_Odds):
 
 class Poisson(Loss):
     name: Literal["poisson"] = "poisson"
-    formula, suits, noise = Formula.POISSON, ("count", "code", "ordinal", *_YES_OR_NO[:2]), "dispersed"
+    formula, likelihood = Formula.POISSON, True
+    suits = ("count", "code", "ordinal", "boolean", "epistemic")
 
     def predict(self, u: Floats, options: Options) -> Floats:
         return np.exp(np.minimum(u, _LARGEST_LOG_RATE))

@@ -33,6 +33,13 @@ class GlrmParams(MethodParams):
     )
     offsets: bool = Field(True, description="Give each column an offset, outside the rank and the penalty.")
     scale_losses: bool = Field(True, description="Weigh each column's loss by its spread. Otherwise all weigh 1.")
+    least_noise: float = Field(
+        0.5,
+        ge=0.01,
+        le=1,
+        description="Under `marginal`, the least share of a column's spread that counts as noise. "
+        "Less imputes closely related columns better, but lets them rule the subtypes.",
+    )
     max_sweeps: int = Field(100, ge=1, le=10_000, description="The most times that X and Y are each updated.")
     tolerance: float = Field(
         2e-5, ge=0, le=1, description="Stop when a sweep moves the objective by this share of the loss without factors."

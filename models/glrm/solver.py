@@ -120,14 +120,14 @@ class Problem:
         return Sums.unpack(np.asarray(sum(in_blocks(work, *self.matrix.values.shape))), x.shape[1])
 
     def _learn_scales(self, sums: Sums, loadings: Loadings) -> Floats:
-        """One over each column's expected deviance for a cell, which for the quadratic loss is its noise variance."""
+        """A scale grows as the column's expected loss falls. For the quadratic loss it is one over the noise."""
         baseline = self.baseline
-        deviance = 2 * ((sums.losses + sums.blurring(loadings.y)) / loadings.scales - baseline.floors)
-        return np.asarray(np.clip(baseline.counts / deviance.clip(1e-12), baseline.lightest, baseline.heaviest))
+        left = (sums.losses + sums.blurring(loadings.y)) / loadings.scales - baseline.floors
+        return np.clip(baseline.scales * baseline.excess / left.clip(1e-12), baseline.scales, baseline.heaviest)
 
     def _column_objective(self, sums: Sums, loadings: Loadings, penalty: Penalty) -> float:
         """Losses count from a perfect fit. A learned scale pays for its likelihood's normalising constant."""
         baseline = self.baseline
-        normalising = baseline.counts * np.log(baseline.scales / loadings.scales) / 2
+        normalising = baseline.scales * baseline.excess * np.log(baseline.scales / loadings.scales)
         each = sums.losses - loadings.scales * baseline.floors + normalising + columns.costs(penalty, loadings.y)
         return float(each.sum())

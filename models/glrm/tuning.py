@@ -1,5 +1,6 @@
 """Choose the rank and the penalty by the loss on cells that the fit did not see."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -7,15 +8,17 @@ import numpy as np
 
 from models.arrays import Floats
 from models.encoder import Progress
-from models.glrm.rows import cell_terms, products
+from models.glrm.rows import Matrix, cell_terms, products
 from models.glrm.solver import Problem
 
-RANKS = (2, 3, 4, 6, 8, 12, 16)
-PENALTIES = (0.25, 1.0, 4.0, 16.0, 64.0, 256.0)
-_FIRST_RANK, _FIRST_PENALTY = 6, 4.0
-_HIDDEN = 0.15
+_RANKS = (1, 2, 3, 4, 6, 8, 12, 16)
+_PENALTIES = (1.0, 4.0, 16.0, 64.0, 256.0)
+_FIRST_RANK, _FIRST_PENALTY = 8, 4.0
+_FOLDS = 6
+_ENOUGH_CELLS = 60_000  # a smaller table is judged on several folds
 _MOST_CELLS, _MOST_PATIENTS = 3_000_000, 5000
 _TOLERANCE = 2e-4
+_WORTH_A_RUNG = 0.005  # a higher rank must explain this much more, as a share of what is explained
 
 Setting = TypeVar("Setting", int, float)
 
@@ -26,34 +29,61 @@ class Trial(NamedTuple):
     held_out_loss: float  # as a share of the loss without factors
 
 
+class _Fold(NamedTuple):
+    training: Problem
+    held_out: Matrix
+
+    def loss(self, u: Floats) -> float:
+        """Scales are those before any fit, so that every trial is measured by one rule."""
+        return float(cell_terms(self.held_out, self.training.layout.runs, self.training.baseline.scales, u)[:, 0].sum())
+
+    def bounds(self) -> tuple[float, float]:
+        """The loss of a perfect fit, and that without factors."""
+        perfect = self.training.layout.link(self.held_out.values.astype(float))
+        return self.loss(perfect), self.loss(np.tile(self.training.baseline.offsets, (len(perfect), 1)))
+
+
 def tune(problem: Problem, progress: Progress) -> tuple[int, float, list[Trial]]:
-    params, layout = problem.params, problem.layout
-    ranks = [params.rank] if params.rank else sorted({min(rank, max(layout.width - 1, 1)) for rank in RANKS})
-    penalties = list(PENALTIES) if params.penalty is None and params.penalised else [params.penalty or 0.0]
-    if len(ranks) == len(penalties) == 1:
+    params, width = problem.params, problem.layout.width
+    # Held-out cells cannot speak for a factor that belongs to one column alone, so the narrowest tables keep them all.
+    ranks = [params.rank or width] if params.rank or width < 3 else sorted({min(rank, width) for rank in _RANKS})
+    penalties = list(_PENALTIES) if params.penalty is None and params.penalised else [params.penalty or 0.0]
+    if width < 3 or len(ranks) == len(penalties) == 1:
         return ranks[0], penalties[0], []
 
-    sample = problem.matrix.rows(slice(min(max(_MOST_CELLS // layout.width, 1000), _MOST_PATIENTS)))
-    hidden = np.random.default_rng([problem.seed, 1]).random((len(sample.values), layout.n_features)) < _HIDDEN
-    held_out = layout.hide(sample, ~hidden)
-    rough = params.model_copy(update={"tolerance": max(params.tolerance, _TOLERANCE)})
-    training = Problem(layout.hide(sample, hidden), layout, rough, problem.seed)
+    folds = _deal(problem)
+    perfect, flat = np.sum([fold.bounds() for fold in folds], axis=0)
     losses: dict[tuple[int, float], float] = {}
-
-    def loss_at(u: Floats) -> float:
-        return float(cell_terms(held_out, layout.runs, training.baseline.scales, u)[:, 0].sum())
 
     def trial(rank: int, penalty: float) -> float:
         if (rank, penalty) not in losses:
-            fit = training.solve(rank, penalty, lambda done: progress(1 - 0.8 ** (len(losses) + done)))
-            losses[rank, penalty] = loss_at(products(fit.x, fit.loadings))
+            total = 0.0
+            for fold in folds:
+                x, loadings, _ = fold.training.solve(rank, penalty, lambda _: progress(1 - 0.8 ** len(losses)))
+                total += fold.loss(products(x, loadings))
+            losses[rank, penalty] = float((total - perfect) / max(flat - perfect, 1e-9))
         return losses[rank, penalty]
 
     rank = min(ranks, key=lambda rank: abs(rank - _FIRST_RANK))
     penalty = _descend(penalties, _FIRST_PENALTY, lambda penalty: trial(rank, penalty))
-    rank = _descend(ranks, rank, lambda rank: trial(rank, penalty))
+    toll = _WORTH_A_RUNG * max(1 - trial(rank, penalty), 0)
+    rank = _descend(ranks, rank, lambda rank: trial(rank, penalty) + toll * ranks.index(rank))
     penalty = _descend(penalties, penalty, lambda penalty: trial(rank, penalty))
+    if params.penalty is None and not params.marginal:
+        # The joint objective weighs the penalty against singular values, which grow with the root of the patients.
+        penalty *= math.sqrt(len(problem.matrix.values) / len(folds[0].held_out.values))
     return rank, penalty, [Trial(*setting, loss) for setting, loss in sorted(losses.items())]
+
+
+def _deal(problem: Problem) -> list[_Fold]:
+    layout, params = problem.layout, problem.params
+    sample = problem.matrix.rows(slice(min(max(_MOST_CELLS // layout.width, 1000), _MOST_PATIENTS)))
+    dealt = np.random.default_rng([problem.seed, 1]).integers(_FOLDS, size=(len(sample.values), layout.n_features))
+    rough = params.model_copy(update={"tolerance": max(params.tolerance, _TOLERANCE)})
+    return [
+        _Fold(Problem(layout.hide(sample, dealt == k), layout, rough, problem.seed), layout.hide(sample, dealt != k))
+        for k in range(min(math.ceil(_ENOUGH_CELLS / sample.values.size), _FOLDS))
+    ]
 
 
 def _descend(ladder: Sequence[Setting], first: Setting, loss: Callable[[Setting], float]) -> Setting:

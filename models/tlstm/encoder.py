@@ -14,7 +14,7 @@ from models.saved import Saved
 from models.table import Column
 from models.targets import Target
 from models.tlstm.design import Design, outcomes_of
-from models.tlstm.network import Network
+from models.tlstm.network import Network, Reading
 from models.tlstm.ops import Ops
 from models.tlstm.paper import PaperAutoencoder
 from models.tlstm.params import TlstmParams
@@ -53,21 +53,20 @@ class Tlstm:
         model, size = cls(design, weights, history), params.hidden_sizes[-1]
         if isinstance(model._network, VariationalAutoencoder):
             sample = inputs.take(rng.permutation(len(inputs))[:_SAMPLE])
-            weights, size = model._network.on_principal_axes(model.encode(sample).embedding)
+            weights, size = model._network.on_principal_axes(*model._posteriors(sample))
         used = params.model_copy(update={"epochs": epochs, "embedding_size": size})
         return cls(replace(design, params=used), weights, history)
 
     def encode(self, inputs: Cohort) -> Encoding:
-        readings = [self._network.encode(self._design.steps(part))[:2] for part, _ in _chunks(inputs, None)]
-        codes = np.concatenate([code for code, _ in readings], dtype=np.float64)
-        if self.params.autoencoder == "paper":
-            return Encoding(codes[:, : self.params.hidden_sizes[-1]].copy())
-        return Encoding(codes, np.concatenate([covariance for _, covariance in readings]))
+        if self.params.autoencoder == "variational":
+            return Encoding(*self._posteriors(inputs))
+        codes = [self._read(part).code for part, _ in _chunks(inputs, None)]
+        return Encoding(np.concatenate(codes)[:, : self.params.hidden_sizes[-1]].astype(np.float64))
 
     def impute(self, inputs: Cohort, at: Timeline) -> Filled:
         records, visits = [], []
         for part, times in _chunks(inputs, at):
-            code = self._network.encode(self._design.steps(part)).code
+            code = self._read(part).code
             records.append(self._fill("records", code, None))
             visits.append(self._fill("visits", code, times))
         return Filled(np.concatenate(records), np.concatenate(visits))
@@ -97,6 +96,13 @@ class Tlstm:
     def load(cls, saved: Saved) -> Self:
         history, weights = saved.part("network")
         return cls(Design.load(saved.part("design")), weights, history)
+
+    def _read(self, inputs: Cohort) -> Reading:
+        return self._network.encode(self._design.steps(inputs))
+
+    def _posteriors(self, inputs: Cohort) -> tuple[Floats, Floats]:
+        means, covariances = zip(*(self._read(part)[:2] for part, _ in _chunks(inputs, None)), strict=True)
+        return np.concatenate(means), np.concatenate(covariances)
 
     def _fill(self, table: str, code: Floats, at: Timeline | None) -> Floats:
         slots = self._design.slots[table]

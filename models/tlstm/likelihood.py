@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from models.arrays import Floats, Ints, kernel
+from models.arrays import Bools, Floats, Ints, kernel
 from models.tlstm.ops import Sparse
 from models.tlstm.plain import PlainOps
 from models.tlstm.slots import GRADE, LEVEL, PRESENCE, Slots
@@ -57,7 +57,7 @@ class Likelihood:
     def loss(self, outputs: Tensor, observed: Observed, log_precisions: Tensor | None) -> Tensor:
         """The negative log-likelihood, less constants. Without precisions, every number has unit noise."""
         sizes = np.bincount(self.families[observed.slots], minlength=3).tolist()
-        parts = (whole.split(sizes, dim=1) for whole in (outputs, *map(self.ops.array, observed[1:])))
+        parts = (torch.split(whole, sizes, dim=1) for whole in (outputs, *map(self.ops.array, observed[1:])))
         numbers, binomials, levels = zip(*parts, strict=True)
         total = outputs.new_zeros(())
         if sizes[0]:
@@ -80,7 +80,7 @@ class Likelihood:
 
 @kernel
 def _spread(
-    rows: Ints, slots: Ints, entries: Floats, places: Ints, marks: Ints, sparse: Floats, starts: Ints, most: float
+    rows: Ints, slots: Ints, entries: Floats, places: Ints, marks: Ints, sparse: Bools, starts: Ints, most: float
 ) -> tuple[Floats, Floats]:
     """Lay entries out densely at their `places`, and weigh the cells that their columns' marks show to be observed."""
     dense = np.zeros((starts[-1], 2 * len(marks)), np.float32)

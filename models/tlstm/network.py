@@ -47,7 +47,7 @@ class Network(ABC):
 
     def predict_courses(self, reading: Reading, steps: Steps, at: Timeline) -> Array:
         """Each time sees the record's step, the last step up to then, and how long ago that was."""
-        latest, elapsed = _latest_steps(steps.timeline, at)
+        latest, elapsed = latest_steps(steps.timeline, at)
         first = self.ops.array(steps.starts[owners(at.starts)])
         waited = np.log1p(self.design.clock.in_gaps(elapsed)).astype(np.float32)[:, None]
         seen = [states[rows] for states in reading.states for rows in (self.ops.array(latest), first)]
@@ -130,7 +130,7 @@ class Network(ABC):
 
 
 @kernel
-def _latest_steps(visits: Timeline, at: Timeline) -> tuple[Ints, Floats]:
+def latest_steps(visits: Timeline, at: Timeline) -> tuple[Ints, Floats]:
     """For each time, the last step up to then, and the time since it. Before any visit that is the record, at once."""
     steps, elapsed = np.empty(len(at.times), np.int64), np.zeros(len(at.times))
     for patient in range(len(at.starts) - 1):

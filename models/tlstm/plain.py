@@ -31,7 +31,9 @@ def recur(drive: Tensor, layer: Layer, start: Tensor, discounts: Tensor, starts:
     sizes = [len(running) for running in steps]
     h, c = start[torch.as_tensor(longest_first, device=drive.device)].chunk(2, dim=1)
     states = []
-    for step_drive, step_discounts in zip(drive[order].split(sizes), discounts[order].split(sizes), strict=True):
+    for step_drive, step_discounts in zip(
+        torch.split(drive[order], sizes), torch.split(discounts[order], sizes), strict=True
+    ):
         h, c = cell(step_drive, layer, h[: len(step_drive)], c[: len(step_drive)], step_discounts)
         states.append(torch.cat([h, c], dim=1))
     hidden, memory = torch.cat(states)[order.argsort()].chunk(2, dim=1)

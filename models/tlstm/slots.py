@@ -57,7 +57,7 @@ class Slots(NamedTuple):
         return owners(self.starts)
 
     def select(self, columns: Ints) -> "Slots":
-        return Slots(starts_of(np.diff(self.starts)[columns]), *(values[columns] for values in self[1:]))
+        return Slots._make([starts_of(np.diff(self.starts)[columns]), *(values[columns] for values in self[1:])])
 
     def base_logits(self) -> Floats:
         """For each slot, the output that knows nothing of the patient."""

@@ -5,6 +5,7 @@ basis functions, these are Gaussian evidence about z, so the posterior has a clo
 """
 
 import numpy as np
+from scipy.linalg import eigh
 
 from models.arrays import Floats
 from models.cohort import Timeline
@@ -20,6 +21,7 @@ MOST_REPEATS = 16
 LOG_PACE = 3
 LOG_PRECISION_LIMIT = 6
 _LEAST_SPREAD = 0.05  # of the prior's variance
+_LEAST_EFFECT = 0.05  # of one feature's variance
 _GATE = 4  # the logit of a weight that starts nearly on, or nearly off
 
 
@@ -75,14 +77,30 @@ class VariationalAutoencoder(Network):
         curves = self.ops.affine(code, flat[:, :-1].T, flat[:, -1]).reshape(-1, self.design.channels)
         return curves if at is None else self.ops.product(self.design.clock.basis(at).blend, curves)
 
-    def on_principal_axes(self, embeddings: Floats) -> tuple[dict[str, Floats], int]:
-        """The same model with z rotated to the axes along which patients differ most, less those left unused."""
-        spreads, axes = np.linalg.eigh(embeddings.T @ embeddings / len(embeddings))
-        size = self.design.params.embedding_size or max(int((spreads > _LEAST_SPREAD).sum()), 1)
-        turn = np.zeros((len(axes) + 1, size + 1), np.float32)
-        turn[:-1, :-1], turn[-1, -1] = axes[:, ::-1][:, :size], 1
+    def on_principal_axes(self, means: Floats, covariances: Floats) -> tuple[dict[str, Floats], int]:
+        """The same model, with z standard normal over these patients and its axes in order of their effect on the
+        decoded values. Unless the size was given, axes are dropped that patients do not differ on, or that move nothing."""
+        centre, between = means.mean(axis=0), np.atleast_2d(np.cov(means.T, bias=True))
+        spreads, axes = eigh(between, between + covariances.mean(axis=0))
+        axes, size = np.linalg.inv(axes).T, self.design.params.embedding_size
+        if size is None:
+            axes = axes[:, spreads >= min(_LEAST_SPREAD, spreads[-1])]
+        tables = ("outcomes", "courses") if self.design.guided else ("records", "visits")
+        effects, rotation = np.linalg.eigh(sum(self._effects(table, axes) for table in tables))
+        size = size or max(int((effects > _LEAST_EFFECT).sum()), 1)
+
+        turn = np.zeros((len(centre) + 1, size + 1), np.float32)
+        turn[:-1, :-1], turn[:, -1] = axes @ rotation[:, ::-1][:, :size], np.append(centre, 1)
         turned = {name: values @ turn for name, values in self.weights.items() if name.endswith((".level", ".shape"))}
         return self.weights | turned, size
+
+    def _effects(self, table: str, axes: Floats) -> Floats:
+        """The Gram matrix of how these axes move the table's slots, averaged over time."""
+        output = self.weights.get(f"{table}.output")
+        if output is None:
+            return np.zeros((axes.shape[1], axes.shape[1]))
+        loadings = self._loadings(table)[..., :-1] @ axes
+        return np.asarray((loadings.mT @ (output.T @ output) @ loadings).mean(axis=0))
 
     def _loadings(self, table: str) -> Array:
         return self.weights[f"{table}.level"] + self.weights[f"{table}.shape"]

@@ -95,7 +95,8 @@ def _test_size(cohort: Cohort, params: CompareParams) -> int:
 
 
 def _side(cohort: Cohort, features: Features, target_names: Sequence[str], labels_name: str | None) -> _Side:
-    inputs, origins, _ = features.transform(cohort.inputs())
+    scaled = features.transform(cohort.inputs())
+    inputs, origins = scaled.inputs, scaled.origins
     labels = None if labels_name is None else find_target(cohort, labels_name, origins)
     targets = [find_target(cohort, name, origins) for name in target_names]
     return _Side(inputs, targets, None if labels is None else _one_for_each_patient(labels))

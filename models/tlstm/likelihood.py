@@ -30,7 +30,8 @@ class Likelihood:
         self.families = np.select([kinds == LEVEL, np.isin(kinds, (GRADE, PRESENCE))], [2, 1], 0)
         self.order = np.argsort(self.families, kind="stable")
         # A step scores a sample of a wide table's slots, favouring the common ones, and weights them up.
-        appeal = np.sqrt(slots.shares[self.columns]) + 1e-6
+        shares = slots.shares[self.columns]
+        appeal = np.sqrt(shares + max(shares.sum(), 1) / max(len(shares), 1) / 4)
         chances = np.minimum(_MOST_SLOTS * appeal / appeal.sum(), 1)
         self.chances = np.where((kinds == LEVEL) | (slots.size <= _MOST_SLOTS), 1, chances)
 

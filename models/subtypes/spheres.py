@@ -1,0 +1,75 @@
+"""Centroids of k-means or Ward groups, with one plain Euclidean distance for every patient."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from models.arrays import Floats, Ints
+from models.encoder import Encoding
+from models.subtypes.measured import Measured
+from models.subtypes.readings import bounded
+
+
+class Spheres(NamedTuple):
+    centroids: Floats  # (subtypes, dimensions)
+    variance: Floats  # (1): about the centroids, in each dimension
+
+    @classmethod
+    def around(cls, points: Floats, labels: Ints, n_groups: int) -> Self:
+        centroids = group_means(points, labels, n_groups)
+        least = 1e-9 * points.var(axis=0).mean() + 1e-100
+        return cls(centroids, np.array([np.mean((points - centroids[labels]) ** 2) + least]))
+
+    def reordered(self, order: Ints) -> Self:
+        return self._replace(centroids=self.centroids[order])
+
+    def measure(self, encoding: Encoding) -> Measured:
+        points = np.ascontiguousarray(bounded(encoding.embedding))
+        squares = np.stack([((points - centroid) ** 2).sum(axis=1) for centroid in self.centroids], axis=1)
+        squares /= self.variance
+        return Measured(squares, squares)
+
+    def refitted(self, encoding: Encoding) -> Self:
+        return self.around(bounded(encoding.embedding), self.measure(encoding).nearest, len(self.centroids))
+
+
+def group_means(points: Floats, labels: Ints, n_groups: int) -> Floats:
+    """A group with no members gets the mean of all."""
+    groups = (points[labels == group] for group in range(n_groups))
+    return np.array([(members if len(members) else points).mean(axis=0) for members in groups])
+
+
+def count_distinct(points: Floats, enough: int) -> int:
+    """The number of distinct points, or `enough` if there are more."""
+    seen = set()
+    for point in points:
+        seen.add((point + 0.0).tobytes())  # adding 0 turns -0 into 0
+        if len(seen) == enough:
+            break
+    return len(seen)
+
+
+def kmeans(points: Floats, n_groups: int, rng: np.random.Generator, starts: int) -> Ints:
+    from sklearn.cluster import KMeans  # slow to import, and lookups do not need it
+
+    n_groups = count_distinct(points, n_groups)
+    return np.asarray(KMeans(n_groups, n_init=starts, random_state=rng.integers(2**32)).fit(points).labels_)
+
+
+def ward(points: Floats, n_groups: int, waiting: Callable[[], None]) -> Ints:
+    """Exact, in linear memory and quadratic time. The linkage is one long call, so it runs beside `waiting`."""
+    from fastcluster import linkage_vector
+    from scipy.cluster.hierarchy import fcluster
+
+    if n_groups == 1:
+        return np.zeros(len(points), np.int64)
+    pool = ThreadPoolExecutor(1)
+    linkage = pool.submit(linkage_vector, points, "ward")
+    pool.shutdown(wait=False)
+    while wait([linkage], timeout=0.5).not_done:
+        waiting()
+    merges = linkage.result()
+    merges[:, 2] = np.arange(len(merges))  # merges of equal height could not be cut apart
+    return np.asarray(fcluster(merges, n_groups, "maxclust") - 1)

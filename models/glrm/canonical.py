@@ -7,23 +7,23 @@ from models.glrm.rows import Loadings
 
 
 def rebalance(
-    x: Floats, loadings: Loadings, uncertainty: Floats | None, ratio: float, centre: bool
+    x: Floats, loadings: Loadings, uncertainty: Floats | None, ratios: Floats, centre: bool
 ) -> tuple[Floats, Loadings]:
     """Make the factors uncorrelated, largest first, and share their size between X and Y at the least penalty.
 
-    `uncertainty` is the patients' mean covariance, if X is integrated out. `ratio` is Y's penalty over X's, and 0 gives
-    X unit variance. Alternating steps would take hundreds of sweeps to find this balance.
+    `uncertainty` is the patients' mean covariance, if X is integrated out. `ratios` holds each column's penalty over X's;
+    without any, X gets unit variance. Alternating steps would take hundreds of sweeps to find this balance.
     """
     mean = x.mean(0) * centre
     x, offsets = x - mean, loadings.offsets + mean @ loadings.y
     variances, axes = np.linalg.eigh(x.T @ x / len(x) + (0 if uncertainty is None else uncertainty))
     deviations = np.sqrt(np.maximum(variances, 1e-12 * variances.max() + 1e-100))
     y = (axes * deviations).T @ loadings.y
-    sizes, turn = np.linalg.eigh((y * loadings.scales) @ y.T if ratio == 0 else y @ y.T)
+    sizes, turn = np.linalg.eigh((y * (ratios if ratios.any() else loadings.scales)) @ y.T)
     sizes, turn = sizes[::-1].clip(1e-100), turn[:, ::-1]
     y = turn.T @ y
-    prior = 0 if uncertainty is None and ratio else 0.5
-    stretch = np.sqrt(prior + np.sqrt(prior**2 + ratio * sizes / len(x)))
+    prior = 0 if uncertainty is None and ratios.any() else 0.5
+    stretch = np.sqrt(prior + np.sqrt(prior**2 + ratios.any() * sizes / len(x)))
     stretch *= np.where(y[np.arange(len(y)), np.abs(y).argmax(1)] < 0, -1, 1)
     return x @ (axes / deviations @ turn * stretch), Loadings(y / stretch[:, None], offsets, loadings.scales)
 

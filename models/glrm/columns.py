@@ -6,7 +6,7 @@ import numpy as np
 
 from models.arrays import Floats
 from models.glrm.compiled import vector_kernel
-from models.glrm.regularizers import Penalty, cost, prox
+from models.glrm.regularizers import Penalty, cost, prox, stiffness
 from models.glrm.rows import Loadings
 from models.glrm.steps import step
 
@@ -58,7 +58,11 @@ def propose(sums: Sums, loadings: Loadings, penalty: Penalty, damping: Floats, o
 
 
 def costs(penalty: Penalty, y: Floats) -> Floats:
-    return _cost_each(penalty, np.ascontiguousarray(y.T))
+    return _measure_each(penalty, np.ascontiguousarray(y.T))[0]
+
+
+def stiffnesses(penalty: Penalty, y: Floats) -> Floats:
+    return _measure_each(penalty, np.ascontiguousarray(y.T))[1]
 
 
 def nearest_to_zero(penalty: Penalty, rank: int, columns: int) -> Floats:
@@ -76,8 +80,8 @@ def _step_each(penalty: Penalty, y: Floats, slopes: Floats, curvatures: Floats, 
 
 
 @vector_kernel
-def _cost_each(penalty: Penalty, y: Floats) -> Floats:
-    each = np.empty(len(y))
+def _measure_each(penalty: Penalty, y: Floats) -> tuple[Floats, Floats]:
+    each_cost, each_stiffness = np.empty(len(y)), np.empty(len(y))
     for j in range(len(y)):
-        each[j] = cost(penalty, y[j])
-    return each
+        each_cost[j], each_stiffness[j] = cost(penalty, y[j]), stiffness(penalty, y[j])
+    return each_cost, each_stiffness

@@ -44,7 +44,12 @@ class Glrm:
         with threadpool_limits(1, "blas"):  # the cores are busy with blocks of rows
             rank, penalty, trials = tune(problem, lambda done: progress(done / 2))
             fit = problem.solve(rank, penalty, lambda done: progress((1 + done) / 2 if trials else done))
-        used: dict[str, Any] = {"rank": rank, "penalty": penalty, "start": start_of(params)}
+        used: dict[str, Any] = {
+            "rank": rank,
+            "penalty": penalty,
+            "start": start_of(params),
+            "y_regularizer": params.on_y,
+        }
         used["objective"] = "marginal" if params.marginal else "joint"
         if inputs.visits.columns:
             used |= {"time_bins": layout.bins.number, "bin_width": layout.bins.width}

@@ -17,12 +17,14 @@ Start = Literal["svd", "kmeans++", "random"]
 class GlrmParams(MethodParams):
     rank: Rank | None = Field(None, description="The number of latent features. Unset, it is chosen on held-out cells.")
     penalty: Weight | None = Field(
-        None, description="The weight of `quadratic` and `l1` regularizers. Unset, it is chosen on held-out cells."
+        None, description="The weight of the regularizers. Unset, it is chosen on held-out cells."
     )
     losses: dict[str, AnyLoss] = Field({}, description="A loss for a column, by name. It overrides `type_losses`.")
     type_losses: dict[ColumnType, AnyLoss] = Field({}, description="A loss for every column of a type.")
     x_regularizer: AnyRegularizer = Field(Regularizer(name="quadratic"), description="On each patient's row of X.")
-    y_regularizer: AnyRegularizer = Field(Regularizer(name="quadratic"), description="On each column of Y.")
+    y_regularizer: AnyRegularizer | None = Field(
+        None, description="On each column of Y. Unset, it is `student` under `marginal`, otherwise `quadratic`."
+    )
     objective: Literal["marginal", "joint"] | None = Field(
         None,
         description="`joint` minimises over X and Y, as the paper does. `marginal` integrates X out under a standard "
@@ -78,15 +80,18 @@ class GlrmParams(MethodParams):
         if self.objective == "marginal" and not self._has_normal_prior:
             raise ValueError(
                 "the `marginal` objective needs a `quadratic` regularizer on X with no weight of its own, "
-                "and `quadratic` or `none` on Y"
+                "and `student`, `quadratic` or `none` on Y"
             )
+        if self.x_regularizer.name == "student":
+            raise ValueError("the `student` regularizer is for Y only")
         if self.penalty and not self.penalised:
             raise ValueError("`penalty` has no effect, as no regularizer takes its weight from it")
         return self
 
     @property
     def _has_normal_prior(self) -> bool:
-        return self.x_regularizer == Regularizer(name="quadratic") and self.y_regularizer.name in ("quadratic", "none")
+        smooth_y = self.y_regularizer is None or self.y_regularizer.name in ("student", "quadratic", "none")
+        return self.x_regularizer == Regularizer(name="quadratic") and smooth_y
 
     @property
     def marginal(self) -> bool:
@@ -94,8 +99,12 @@ class GlrmParams(MethodParams):
         return self.objective == "marginal" if self.objective else self._has_normal_prior and self.penalty != 0
 
     @property
+    def on_y(self) -> Regularizer:
+        return self.y_regularizer or Regularizer(name="student" if self.marginal else "quadratic")
+
+    @property
     def penalised(self) -> bool:
-        regularizers = [self.y_regularizer] if self.marginal else [self.x_regularizer, self.y_regularizer]
+        regularizers = [self.on_y] if self.marginal else [self.x_regularizer, self.on_y]
         return any(regularizer.weighted and regularizer.weight is None for regularizer in regularizers)
 
 

@@ -1,5 +1,6 @@
 """Penalties and constraints on a patient's row of X, or on a column of Y."""
 
+import math
 from enum import IntEnum
 from typing import Annotated, Literal, NamedTuple, Self
 
@@ -11,9 +12,11 @@ from models.glrm.compiled import vector_kernel
 from models.glrm.losses import spelled_out
 from models.params import Params
 
+_FREEDOM = 1.0  # the degrees of freedom of the `student` prior
+
 
 class Kind(IntEnum):
-    NONE, QUADRATIC, L1, NON_NEGATIVE, K_SPARSE, ONE_HOT, SIMPLEX = range(7)
+    NONE, QUADRATIC, L1, NON_NEGATIVE, K_SPARSE, ONE_HOT, SIMPLEX, STUDENT = range(8)
 
 
 class Penalty(NamedTuple):
@@ -25,21 +28,21 @@ class Penalty(NamedTuple):
 
 
 class Regularizer(Params):
-    name: Literal["none", "quadratic", "l1", "non_negative", "k_sparse", "one_hot", "simplex"]
-    weight: float | None = Field(None, gt=0, le=1e9, description="For `quadratic` and `l1`, in place of `penalty`.")
+    name: Literal["none", "quadratic", "l1", "non_negative", "k_sparse", "one_hot", "simplex", "student"]
+    weight: float | None = Field(None, gt=0, le=1e9, description="In place of `penalty`; not for a constraint.")
     k: int | None = Field(None, ge=1, le=256, description="For `k_sparse`: how many entries may differ from zero.")
 
     @model_validator(mode="after")
     def _check_options(self) -> Self:
         if self.weight is not None and not self.weighted:
-            raise ValueError("only the `quadratic` and `l1` regularizers take a `weight`")
+            raise ValueError("only the `quadratic`, `l1` and `student` regularizers take a `weight`")
         if (self.k is None) == (self.name == "k_sparse"):
             raise ValueError("the `k_sparse` regularizer needs `k`, and no other takes it")
         return self
 
     @property
     def weighted(self) -> bool:
-        return self.name in ("quadratic", "l1")
+        return self.name in ("quadratic", "l1", "student")
 
     def at(self, penalty: float) -> Penalty:
         weight = float(self.weight or penalty) if self.weighted else 0.0
@@ -56,12 +59,29 @@ def cost(penalty: Penalty, x: Floats) -> float:
     total = 0.0
     for entry in x:
         total += abs(entry) if penalty.kind == Kind.L1 else entry * entry / 2
+    if penalty.kind == Kind.STUDENT:
+        tails = len(x) + _FREEDOM
+        return tails / 2 * math.log1p(2 * penalty.weight * total / tails)
     return penalty.weight * total
 
 
 @vector_kernel
+def stiffness(penalty: Penalty, x: Floats) -> float:
+    """The weight of the quadratic penalty that touches this one at `x` and lies nowhere below it.
+
+    Student's prior holds a small `x` firmly and a large one loosely, which silences the columns that are only noise.
+    """
+    if penalty.kind != Kind.STUDENT:
+        return penalty.weight
+    squares = 0.0
+    for entry in x:
+        squares += entry * entry
+    return penalty.weight / (1 + penalty.weight * squares / (len(x) + _FREEDOM))
+
+
+@vector_kernel
 def prox(penalty: Penalty, x: Floats, step: float) -> None:
-    """Move `x` to the z that minimises step r(z) + |z - x|² / 2."""
+    """Move `x` to the z that minimises step r(z) + |z - x|² / 2. `student` takes Newton steps, and has none."""
     pull = step * penalty.weight
     floor = _simplex_floor(x) if penalty.kind == Kind.SIMPLEX else 0.0
     largest = _largest(x) if penalty.kind == Kind.ONE_HOT else 0

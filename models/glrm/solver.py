@@ -21,6 +21,8 @@ from models.glrm.regularizers import Kind, Penalty
 from models.glrm.rows import Loadings, Matrix, cell_terms, solve_rows
 from models.glrm.starts import first_guess
 
+_SAME_WHEN_ROTATED = ((Kind.NONE, Kind.NONE), (Kind.QUADRATIC, Kind.QUADRATIC), (Kind.QUADRATIC, Kind.STUDENT))
+
 
 class Fit(NamedTuple):
     x: Floats
@@ -51,16 +53,16 @@ class Problem:
 
     def solve(self, rank: int, penalty: float, progress: Progress) -> Fit:
         params, baseline = self.params, self.baseline
-        on_x, on_y = x_penalty(params, penalty), params.y_regularizer.at(penalty)
-        # Newton steps mean the same after a rotation, and so do these regularizers.
-        rotates = on_x.kind == on_y.kind == Kind.NONE or on_x.kind == on_y.kind == Kind.QUADRATIC or params.marginal
-        ratio = on_y.weight / (on_x.weight or 1)
+        on_x, on_y = x_penalty(params, penalty), params.on_y.at(penalty)
+        rotates = params.marginal or (on_x.kind, on_y.kind) in _SAME_WHEN_ROTATED
 
         x = first_guess(start_of(params), residuals(self.matrix, self.layout, baseline), rank, self.seed)
         y = columns.nearest_to_zero(on_y, rank, self.layout.width)
         loadings = Loadings(y, baseline.offsets * params.offsets, baseline.scales)
         damping = np.ones(self.layout.width)
-        loadings = self._step_columns(x, loadings, self._sums_at(x, loadings), on_y, damping)
+        # From zero, Student's prior would hold every column down before the data had spoken for any.
+        at_first = Penalty(int(Kind.QUADRATIC), min(on_y.weight, 1.0), 0) if on_y.kind == Kind.STUDENT else on_y
+        loadings = self._step_columns(x, loadings, self._sums_at(x, loadings), at_first, damping)
 
         objectives: list[float] = []
         negligible, done = params.tolerance * float(baseline.scales @ baseline.excess), 0.0
@@ -72,7 +74,8 @@ class Problem:
             scales = self._learn_scales(sums, loadings)
             loadings = self._step_columns(x, loadings, sums, on_y, damping)._replace(scales=scales)
             if rotates:
-                x, loadings = rebalance(x, loadings, uncertainty, ratio, params.offsets)
+                ratios = columns.stiffnesses(on_y, loadings.y) / (on_x.weight or 1)
+                x, loadings = rebalance(x, loadings, uncertainty, ratios, params.offsets)
             if sweep > 1 and np.ptp(objectives[-3:]) <= 2 * negligible:
                 break
             done = max((sweep + 1) / params.max_sweeps, 1 - 0.9 ** (sweep + 1))
@@ -123,7 +126,8 @@ class Problem:
         """A scale grows as the column's expected loss falls. For the quadratic loss it is one over the noise."""
         baseline = self.baseline
         left = (sums.losses + sums.blurring(loadings.y)) / loadings.scales - baseline.floors
-        return np.clip(baseline.scales * baseline.excess / left.clip(1e-12), baseline.scales, baseline.heaviest)
+        gain = baseline.excess / left.clip(1e-12)
+        return np.asarray(np.clip(baseline.scales * gain, baseline.scales, baseline.heaviest))
 
     def _column_objective(self, sums: Sums, loadings: Loadings, penalty: Penalty) -> float:
         """Losses count from a perfect fit. A learned scale pays for its likelihood's normalising constant."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from models.arrays import Floats
 from models.glrm.compiled import vector_kernel
-from models.glrm.regularizers import Kind, Penalty, prox
+from models.glrm.regularizers import Kind, Penalty, prox, stiffness
 
 _PROXIMAL_STEPS = 100
 _RIDGE = 1e-10  # keeps a step finite along directions that neither data nor penalty pin down
@@ -25,8 +25,8 @@ def step(penalty: Penalty, x: Floats, slope: Floats, curvature: Floats, damping:
         size += curvature[a, a]
     for a in range(rank):
         curvature[a, a] += _RIDGE * (size + damping)
-    if penalty.kind == Kind.NONE or penalty.kind == Kind.QUADRATIC:
-        return _newton(penalty.weight, x, slope, curvature, moved)
+    if penalty.kind == Kind.NONE or penalty.kind == Kind.QUADRATIC or penalty.kind == Kind.STUDENT:
+        return _newton(stiffness(penalty, x), x, slope, curvature, moved)
     if penalty.kind == Kind.ONE_HOT:
         _best_corner(x, slope, curvature, moved)
     else:

@@ -12,8 +12,8 @@ from models.glrm.rows import Matrix, cell_terms, products
 from models.glrm.solver import Problem
 
 _RANKS = (1, 2, 3, 4, 6, 8, 12, 16)
-_PENALTIES = (1.0, 4.0, 16.0, 64.0, 256.0)
-_FIRST_RANK, _FIRST_PENALTY = 8, 4.0
+_PENALTIES = (1.0, 4.0, 16.0, 64.0, 256.0, 1024.0, 4096.0)
+_FIRST_RANK, _FIRST_PENALTY = 8, 16.0
 _FOLDS = 6
 _ENOUGH_CELLS = 60_000  # a smaller table is judged on several folds
 _MOST_CELLS, _MOST_PATIENTS = 3_000_000, 5000

@@ -1,11 +1,12 @@
 """The one shape that every reader yields and every model takes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from models.arrays import Floats, Ints, take_runs
+from models.arrays import Floats, Ints, kernel, starts_of, take_runs
 from models.table import Table
 
 TimeUnit = Literal["minutes", "hours", "days", "weeks", "months", "years"]
@@ -35,6 +36,24 @@ class Timeline(NamedTuple):
     starts: Ints  # (patients + 1): patient i has the times from starts[i] to starts[i + 1]
     times: Floats  # ascending and distinct for each patient
 
+    @staticmethod
+    def of(patients: Ints, times: Floats, n_patients: int) -> tuple["Timeline", Ints]:
+        """From pairs in any order, with repeats. Also says which of the timeline's times each pair has."""
+        return _distinct_times(patients, times, np.lexsort((times, patients)), n_patients)
+
+
+@kernel
+def _distinct_times(patients: Ints, times: Floats, order: Ints, n_patients: int) -> tuple[Timeline, Ints]:
+    starts, distinct = np.zeros(n_patients + 1, np.int64), np.empty(len(order))
+    positions, size, last = np.empty(len(order), np.int64), 0, -1
+    for pair in order:
+        if last < 0 or patients[pair] != patients[last] or times[pair] != times[last]:
+            distinct[size] = times[pair]
+            starts[patients[pair] + 1] += 1
+            size += 1
+        positions[pair], last = size - 1, pair
+    return Timeline(np.cumsum(starts), distinct[:size]), positions
+
 
 @dataclass(frozen=True)
 class Cohort:
@@ -56,6 +75,27 @@ class Cohort:
             visits=self.visits.take(visits),
             timeline=Timeline(starts, self.timeline.times[visits]),
         )
+
+    @classmethod
+    def stack(cls, parts: list[Self]) -> Self:
+        """The patients of several cohorts that have the same columns."""
+        lengths = np.concatenate([np.diff(part.timeline.starts) for part in parts])
+        return cls(
+            ids=[id_ for part in parts for id_ in part.ids],
+            records=Table.stack([part.records for part in parts]),
+            visits=Table.stack([part.visits for part in parts]),
+            timeline=Timeline(starts_of(lengths), np.concatenate([part.timeline.times for part in parts])),
+            conventions=parts[0].conventions,
+        )
+
+    def batches(self, size: int) -> Iterator[Self]:
+        for first in range(0, len(self), size):
+            yield self if len(self) <= size else self.take(np.arange(first, min(first + size, len(self))))
+
+    def in_unit(self, unit: TimeUnit) -> Self:
+        times = self.timeline.times * (DAYS_IN[self.conventions.time_unit] / DAYS_IN[unit])
+        timeline = Timeline(self.timeline.starts, times)
+        return replace(self, timeline=timeline, conventions=replace(self.conventions, time_unit=unit))
 
     def inputs(self) -> Self:
         """The same patients without outcome, site and ignored columns."""

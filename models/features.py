@@ -59,6 +59,10 @@ class Scales:
 
         return tuple(scaled(j, column) for j, column in enumerate(self.columns))
 
+    @cached_property
+    def n_sparse_flags(self) -> int:
+        return sum(column.sparse and column.type != "code" for column in self.columns)
+
     def transform(self, table: Table) -> tuple[Table, Bools]:
         """Also says which rows hold an extreme value."""
         values, extreme = _scale(table.cells, self.curves)
@@ -88,6 +92,7 @@ class Scaled(NamedTuple):
     inputs: Cohort
     origins: Floats  # (patients): the time that became 0
     extreme: Bools  # (patients)
+    has_data: Bools  # (patients): a no counts as data, but a code that is merely unlisted does not
 
 
 @dataclass(frozen=True)
@@ -108,7 +113,8 @@ class Features:
         visits, extreme_visits = self.visits.transform(inputs.visits)
         times, origins = _restart_clocks(inputs.timeline, extreme_visits, extreme)
         timeline = Timeline(inputs.timeline.starts, times)
-        return Scaled(Cohort(inputs.ids, records, visits, timeline, inputs.conventions), origins, extreme)
+        has_data = _has_data(records.cells, self.records.n_sparse_flags, timeline)
+        return Scaled(Cohort(inputs.ids, records, visits, timeline, inputs.conventions), origins, extreme, has_data)
 
     def save(self) -> Saved:
         return Saved.join(records=self.records.save(), visits=self.visits.save())
@@ -188,3 +194,13 @@ def _restart_clocks(timeline: Timeline, extreme_visits: Bools, extreme_patients:
             times[visit] = timeline.times[visit] - origins[patient]
             extreme_patients[patient] |= extreme_visits[visit]
     return times, origins
+
+
+@kernel
+def _has_data(records: Cells, n_sparse_flags: int, timeline: Timeline) -> Bools:
+    has_data = np.empty(len(records.starts) - 1, np.bool_)
+    for patient in range(len(has_data)):
+        stored = records.values[records.starts[patient] : records.starts[patient + 1]]
+        has_visits = timeline.starts[patient + 1] > timeline.starts[patient]
+        has_data[patient] = has_visits or np.isnan(stored).sum() < max(len(stored), n_sparse_flags)
+    return has_data

@@ -68,6 +68,12 @@ class Table:
         starts, positions = take_runs(self.cells.starts, rows)
         return type(self)(self.columns, Cells(starts, self.cells.columns[positions], self.cells.values[positions]))
 
+    @classmethod
+    def stack(cls, parts: list[Self]) -> Self:
+        starts, columns, values = zip(*(part.cells for part in parts), strict=True)
+        lengths = np.concatenate([np.diff(own) for own in starts])
+        return cls(parts[0].columns, Cells(starts_of(lengths), np.concatenate(columns), np.concatenate(values)))
+
     def select(self, columns: list[int]) -> Self:
         """Keep these columns, given in ascending order."""
         if len(columns) == len(self.columns):

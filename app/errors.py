@@ -1,0 +1,34 @@
+"""Failures that a caller can mend. Each message names the place and the cause, and never a patient's value."""
+
+
+class UserError(Exception):
+    status = 400
+
+
+class InputError(UserError):
+    status = 422
+
+
+class NotFoundError(UserError):
+    status = 404
+
+    def __init__(self, kind: str) -> None:
+        super().__init__(f"There is no such {kind}")
+
+
+class ConflictError(UserError):
+    status = 409
+
+
+class TooLargeError(UserError):
+    status = 413
+
+
+class MediaTypeError(UserError):
+    status = 415
+
+
+class DamagedError(UserError):
+    """Something stored cannot be read back. Restoring a backup mends it."""
+
+    status = 503

@@ -1,0 +1,80 @@
+"""Joining sources on the patient id into one cohort."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from app import limits
+from app.errors import InputError, TooLargeError
+from app.ingest.builder import Builder, Piece, Rows
+from app.ingest.code_columns import find_code_columns, is_code
+from app.ingest.options import DatasetOptions
+from app.ingest.source import Field, Notes, Source, distinct
+from app.ingest.spelling import name_key
+from models.cohort import Cohort, Conventions, Timeline
+from models.table import Column
+
+
+def assemble(sources: list[Source], options: DatasetOptions, notes: Notes) -> tuple[Cohort, list[Column], set[str]]:
+    """Also returns the ignored columns, whose values are not kept, and the name keys of all columns."""
+    _check_joinable(sources)
+    ids = pl.concat([source.ids.unique() for source in sources]).unique().sort()
+    timeline, rows = _locate_rows(sources, ids, notes)
+    builder = Builder(len(ids), options, notes)
+    pieces = [Piece(source, own, field) for source, own in zip(sources, rows, strict=True) for field in source.fields]
+    inputs = [piece.field for piece in pieces if name_key(piece.field.name) not in builder.roles]
+    code_columns = find_code_columns(inputs, builder.types)
+    codes = [Piece(source, own, source.codes) for source, own in zip(sources, rows, strict=True)]
+    by_name = defaultdict[str, list[Piece]](list)
+    for piece in pieces:
+        key = name_key(piece.field.name)
+        if key in code_columns:
+            codes.append(piece._replace(field=_as_codes(piece.field, code_columns[key], builder.more_missing)))
+        else:
+            by_name[key].append(piece)
+    if len(by_name) > limits.COLUMNS:
+        raise TooLargeError(f"The upload has more than {limits.COLUMNS:,} columns")
+    # By name, so that the order of columns, rows and files does not change a model.
+    for key in sorted(by_name):
+        builder.add_column(by_name[key])
+    known = builder.add_codes(codes) | set(by_name) | set(code_columns)
+    conventions = Conventions(options.time_unit, any(source.dated for source in sources), code_columns)
+    records, visits = builder.records.table(len(ids)), builder.visits.table(len(timeline.times))
+    cohort = Cohort(ids.to_list(), records, visits, timeline, conventions).without_empty_visits()
+    notes.drop("visit without a value or code", len(visits) - len(cohort.visits))
+    if not len(cohort.visits):
+        cohort = replace(cohort, conventions=replace(conventions, dated=False))
+    return cohort, builder.ignored, known
+
+
+def _check_joinable(sources: list[Source]) -> None:
+    for source in sources:
+        if len(sources) > 1 and not source.has_ids:
+            raise InputError(f"{source.name} has no patient ids to join on; name them with the option `patient_column`")
+    timed = {source.dated: source.name for source in sources if not np.isnan(source.times).all()}
+    if len(timed) > 1:
+        raise InputError(f"The times of {timed[True]} are dates, but those of {timed[False]} are numbers")
+
+
+def _locate_rows(sources: list[Source], ids: pl.Series, notes: Notes) -> tuple[Timeline, list[Rows]]:
+    patients = [source.ids.cast(pl.Enum(ids)).to_physical().to_numpy().astype(np.int64) for source in sources]
+    if len(sources) > 1:
+        seen = [np.bincount(own, minlength=len(ids)) > 0 for own in patients]
+        only_once = np.sum(seen, axis=0) == 1
+        for source, own in zip(sources, seen, strict=True):
+            if alone := int((own & only_once).sum()):
+                notes.warnings.append(f"{alone} of the {own.sum()} patients of {source.name} are in no other file")
+    everyone, times = np.concatenate(patients), np.concatenate([source.times for source in sources])
+    timed = ~np.isnan(times)
+    visits = np.full(len(times), -1)
+    timeline, visits[timed] = Timeline.of(everyone[timed], times[timed], len(ids))
+    ends = np.cumsum([len(own) for own in patients])
+    return timeline, [Rows(*pair) for pair in zip(patients, np.split(visits, ends[:-1]), strict=True)]
+
+
+def _as_codes(field: Field, prefix: str, more_missing: frozenset[str]) -> Field:
+    labels, index = distinct(field.texts)
+    given = np.array([is_code(label) and name_key(label) not in more_missing for label in labels], bool)[index]
+    return Field(field.name, field.rows[given], (f"{prefix}:" + labels).gather(index[given]))

@@ -1,0 +1,58 @@
+"""Reading a code map: any table of codes and groups, or AHRQ's single-level CCS files as shipped."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from app import limits
+from app.errors import InputError, TooLargeError
+from app.ingest.code_maps import ANY_KIND, CodeMap, plain_code
+from app.ingest.delimited import decode, read_delimited
+from app.ingest.files import File, unpacked
+from app.ingest.sheet import Sheet
+from app.ingest.spelling import name_key
+
+_CCS_HEADER = re.compile(r"^'ICD-9-CM CODE','CCS CATEGORY'.*", re.MULTILINE)
+_CCS_ROW = re.compile(r"^'(\w+) *','(\d+) *','(.*?) *',\"", re.MULTILINE)
+_CCS_LABEL_HEADER = re.compile(r'\A"?CCS (DIAGNOSIS|PROCEDURE) CATEGORIES"?,')
+_CCS_LABEL_ROW = re.compile(r'^"?(\d+) *"?,"?(.*?)"? *$', re.MULTILINE)
+_KINDS = {"": ANY_KIND, "dx": "dx", "diagnosis": "dx", "pr": "pr", "procedure": "pr"}
+
+
+def read_code_map(files: list[File]) -> CodeMap:
+    texts = [(file.name, decode(unpacked(file), file.name)) for file in files]
+    labels = {
+        (_KINDS[header[1].lower()], category): label
+        for _, text in texts
+        if (header := _CCS_LABEL_HEADER.match(text))
+        for category, label in _CCS_LABEL_ROW.findall(text)
+    }
+    groups: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    for name, text in texts:
+        if header := _CCS_HEADER.search(text):
+            kind = "dx" if "OPTIONAL" in header[0] else "pr"  # only diagnoses have optional categories
+            for code, category, short_label in _CCS_ROW.findall(text):
+                label = labels.get((kind, category), short_label)
+                groups[kind][plain_code(kind, code)] = f"CCS {kind} {category}: {label}"
+        elif not _CCS_LABEL_HEADER.match(text):
+            for place, kind, code, group in _table_rows(read_delimited(text, name)):
+                if groups[kind].setdefault(plain_code(kind, code), group) != group:
+                    raise InputError(f"{place}: this code is already in another group")
+    if not groups:
+        raise InputError("The files map no code to a group")
+    if sum(map(len, groups.values())) > limits.CODES:
+        raise TooLargeError(f"The map has more than {limits.CODES:,} codes")
+    return CodeMap(groups=groups)
+
+
+def _table_rows(sheet: Sheet) -> Iterator[tuple[str, str, str, str]]:
+    names = {name_key(name): name for name in sheet.frame.columns}
+    if not {"code", "group"} <= names.keys():
+        raise InputError(f"{sheet.name} needs the columns `code` and `group`, and may have `kind`")
+    spellings: dict[str, str] = {}
+    for row, cells in enumerate(sheet.frame.iter_rows(named=True)):
+        code, group, given = ((cells.get(names.get(key, "")) or "").strip() for key in ("code", "group", "kind"))
+        if not code or not group or len(group) > limits.NAME_LENGTH or name_key(given) not in _KINDS:
+            raise InputError(f"{sheet.place(row)}: needs a code, a group, and as its kind dx, pr or nothing")
+        kind, group = _KINDS[name_key(given)], spellings.setdefault(name_key(group), group)
+        yield sheet.place(row), kind, code, f"{kind} {group}".strip()

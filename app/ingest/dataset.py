@@ -1,0 +1,123 @@
+"""From uploaded files to a dataset: a cohort, and a summary of how it was read."""
+
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, Field, TypeAdapter
+
+from app.errors import InputError
+from app.ingest.assemble import assemble
+from app.ingest.files import File, JsonFile, open_file
+from app.ingest.json_source import read_json_patients
+from app.ingest.layouts import read_sheet
+from app.ingest.options import DatasetOptions
+from app.ingest.source import Layout, Notes, Source
+from app.ingest.spelling import name_key
+from app.validation import validate
+from models.cohort import Cohort, Conventions
+from models.table import Column, ColumnType, Role, Table
+
+OPTIONS = TypeAdapter(DatasetOptions)
+
+_MOST_WARNINGS = 100
+
+
+class ColumnSummary(BaseModel):
+    name: str
+    type: ColumnType
+    role: Role
+    missing: float | None = Field(description="The share of patients, or of visits, without a value.")
+    part: Literal["record", "visits"] | None = Field(description="Where it stands in a patient; null if ignored.")
+    levels: tuple[str, ...] = ()
+    period: float | None = None
+
+
+class Summary(BaseModel):
+    layout: Layout
+    n_patients: int
+    n_visits: int
+    has_ids: bool = Field(description="Without ids, patients are numbered by row, from 1.")
+    columns: list[ColumnSummary]
+    conventions: Conventions
+    options: DatasetOptions = Field(description="As given, with the key columns that were found.")
+    dropped: dict[str, int]
+    warnings: list[str]
+
+
+class Dataset(NamedTuple):
+    cohort: Cohort
+    summary: Summary
+
+
+def read_dataset(files: list[File], options: DatasetOptions, defaults: DatasetOptions | None = None) -> Dataset:
+    """`options` wins over those beside `patients` in a JSON file, and both over `defaults`, which alone may name
+    columns that these files lack."""
+    opened = [open_file(file) for file in files]
+    for file in opened:
+        if isinstance(file, JsonFile) and isinstance(file.parsed, dict):
+            if "patients" not in file.parsed:
+                raise InputError(f"{file.name}: the field `patients` is required")
+            inline = {name: value for name, value in file.parsed.items() if name != "patients"}
+            options = validate(OPTIONS, inline | options.model_dump(exclude_unset=True))
+    notes, given = Notes(), options
+    if defaults:
+        options = defaults.model_copy(update={name: getattr(given, name) for name in given.model_fields_set})
+    sources = [
+        _json_source(file, options, len(opened) > 1) if isinstance(file, JsonFile) else read_sheet(file, options, notes)
+        for file in opened
+    ]
+    cohort, ignored, known = assemble(sources, options, notes)
+    _check_names(given, sources, known)
+    for source in sources:
+        ignored += [Column(name, "categorical", "ignored") for name in source.unread]
+        notes.warnings += [
+            f"{source.name}: column '{name}' is ignored; events have no use for it" for name in source.unread
+        ]
+    columns = [*_summarise(cohort.records, "record"), *_summarise(cohort.visits, "visits")]
+    if not any(column.role == "input" for column in columns):
+        raise InputError(" ".join(["No column is left as an input.", *(f"{note}." for note in notes.warnings[:3])]))
+    columns += [ColumnSummary(name=one.name, type=one.type, role=one.role, missing=None, part=None) for one in ignored]
+    if (unshown := len(notes.warnings) - _MOST_WARNINGS) > 0:
+        notes.warnings[_MOST_WARNINGS:] = [f"{unshown} more warnings are not shown"]
+    layouts = {source.layout for source in sources}
+    found = {option: name for source in reversed(sources) for option, name in source.key_columns.items()}
+    summary = Summary(
+        layout="events" if "events" in layouts else "visits" if "visits" in layouts else "table",
+        n_patients=len(cohort),
+        n_visits=len(cohort.visits),
+        has_ids=all(source.has_ids for source in sources),
+        columns=columns,
+        conventions=cohort.conventions,
+        options=options.model_copy(update={key: getattr(options, key) or name for key, name in found.items()}),
+        dropped=notes.dropped,
+        warnings=notes.warnings,
+    )
+    return Dataset(cohort, summary)
+
+
+def _json_source(file: JsonFile, options: DatasetOptions, one_of_several: bool) -> Source:
+    patients: Any = file.parsed["patients"] if isinstance(file.parsed, dict) else file.parsed
+    return read_json_patients(patients, options.time_unit, f"{file.name}: patients" if one_of_several else "patients")
+
+
+def _check_names(options: DatasetOptions, sources: list[Source], known: set[str]) -> None:
+    """A misspelt outcome would otherwise leave the real one among the inputs."""
+    keys = {name_key(name) for source in sources for name in source.key_columns.values()}
+    for option in ("patient_column", "time_column", "code_column", "value_column"):
+        name = getattr(options, option)
+        if name and name_key(name) not in keys:
+            raise InputError(f"{option}: no file has a column '{name}' that can serve as one")
+    for option, names in options.named_columns().items():
+        for name in names:
+            if name_key(name) not in known:
+                raise InputError(f"{option}: there is no feature column '{name}'")
+
+
+def _summarise(table: Table, part: Literal["record", "visits"]) -> Iterator[ColumnSummary]:
+    stored = np.bincount(table.cells.columns, minlength=len(table.columns))
+    unknown = np.bincount(table.cells.columns[np.isnan(table.cells.values)], minlength=len(table.columns))
+    for j, column in enumerate(table.columns):
+        missing = unknown[j] if column.sparse else len(table) - stored[j]
+        fields = {name: getattr(column, name) for name in ("name", "type", "role", "levels", "period")}
+        yield ColumnSummary(**fields, missing=missing / len(table), part=part)

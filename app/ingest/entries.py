@@ -1,0 +1,102 @@
+"""One column's cells from every source, reduced to their distinct texts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from app.ingest.numbers import plain_numbers, written_numbers
+from app.ingest.source import Field, Source, distinct
+from app.ingest.spelling import MISSING, level_key
+from models.arrays import Bools, Floats, Ints, starts_of
+
+
+@dataclass(frozen=True)
+class Entries:
+    labels: pl.Series
+    numbers: Floats  # for each label; NaN if it is no number
+    bounds: Bools  # for each label
+    missing: Bools  # for each label
+    index: Ints  # for each cell, its label
+    place: Callable[[int], str]  # of a cell
+    strict: bool
+    numeric: bool
+
+    @classmethod
+    def read(cls, source: Source, field: Field, more_missing: frozenset[str], as_numbers: bool) -> Self:
+        labels, index = distinct(field.texts)
+        numbers, bounds = plain_numbers(labels)
+        missing = (labels == "").to_numpy()
+        if source.mark is not None:
+            odd = np.isnan(numbers)
+            if odd.any() or more_missing:
+                missing = _spelled_missing(labels, numbers, more_missing)
+            # 1.234 is a plain number, but in some files it is a thousand.
+            if as_numbers and ((odd & ~missing).any() or labels.str.contains(r"^-?[1-9]\d{0,2}\.\d{3}$").any()):
+                numbers, bounds = written_numbers(labels, source.mark, f"{source.name}, column '{field.name}'")
+                missing = missing | _spelled_missing(labels, numbers, more_missing)
+
+        def place(cell: int) -> str:
+            row = source.place(int(field.rows[cell]))
+            return f"{row}, column '{field.name}'" if source.mark else f"{row}.{field.name}"
+
+        numbers = np.where(missing, np.nan, numbers)
+        return cls(labels, numbers, bounds, missing, index, place, source.mark is None, field.numeric)
+
+    @classmethod
+    def join(cls, parts: list[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        label_starts = starts_of(np.array([len(part.labels) for part in parts]))
+        cell_starts = starts_of(np.array([len(part.index) for part in parts]))
+
+        def place(cell: int) -> str:
+            part = int(np.searchsorted(cell_starts, cell, "right")) - 1
+            return parts[part].place(cell - int(cell_starts[part]))
+
+        return cls(
+            labels=pl.concat([part.labels for part in parts]),
+            numbers=np.concatenate([part.numbers for part in parts]),
+            bounds=np.concatenate([part.bounds for part in parts]),
+            missing=np.concatenate([part.missing for part in parts]),
+            index=np.concatenate([part.index + start for part, start in zip(parts, label_starts, strict=False)]),
+            place=place,
+            strict=any(part.strict for part in parts),
+            numeric=any(part.numeric for part in parts),
+        )
+
+    @cached_property
+    def counts(self) -> Ints:
+        return np.bincount(self.index, minlength=len(self.labels))
+
+    @cached_property
+    def keys(self) -> list[str]:
+        return [level_key(label) for label in self.labels]
+
+    @property
+    def texts(self) -> Bools:
+        """The labels that are neither numbers nor missing."""
+        return np.isnan(self.numbers) & ~self.missing
+
+    def count(self, labels: Bools) -> int:
+        return int(self.counts[labels].sum())
+
+    def first_place(self, labels: Bools) -> str:
+        return self.place(int(np.argmax(labels[self.index])))
+
+
+def _spelled_missing(labels: pl.Series, numbers: Floats, more: frozenset[str]) -> Bools:
+    lowered = labels.str.to_lowercase()
+    missing = lowered.is_in([*MISSING, *more]).to_numpy()
+    if more:
+        missing = missing | np.isin(numbers, plain_numbers(pl.Series(list(more))).values)
+    if not lowered.str.starts_with("+").any():  # beside + and ++, a dash is a grade
+        missing = missing | (lowered == "-").to_numpy()
+    # "None" is a grade of edema, but among numbers, or true and false, it is how Python writes a missing value.
+    none = (lowered == "none").to_numpy()
+    if (missing | none | ~np.isnan(numbers) | lowered.is_in(["true", "false"]).to_numpy()).all():
+        missing = missing | (none & (~missing & ~none).any())
+    return np.asarray(missing)

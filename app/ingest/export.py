@@ -1,0 +1,52 @@
+"""A cohort's inputs, back in the JSON shape of a patient."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from app.ingest.patients import Patient, Visit
+from app.ingest.times import show_time
+from models.cohort import Cohort
+from models.table import FLAG_TYPES, Column, Table
+
+
+def to_patients(cohort: Cohort) -> Iterator[Patient]:
+    inputs = cohort.inputs().without_empty_visits()
+    timed = zip(inputs.timeline.times.tolist(), _rows(inputs.visits), strict=True)
+    lengths = np.diff(inputs.timeline.starts).tolist()
+    for id_, (record, codes), length in zip(inputs.ids, _rows(inputs.records), lengths, strict=True):
+        visits = [
+            Visit(time=show_time(time, cohort.conventions), values=values, codes=visit_codes)
+            for time, (values, visit_codes) in islice(timed, length)
+        ]
+        yield Patient(id=id_, record=record, codes=codes, visits=visits)
+
+
+def show_value(column: Column, value: float) -> Any:
+    """A cell's number as a value of its column's own type."""
+    if column.levels:
+        return column.levels[round(value)]
+    if column.type in FLAG_TYPES:
+        return value >= 0.5
+    return int(value) if column.type in ("count", "ordinal") and value.is_integer() and abs(value) < 2**53 else value
+
+
+def _rows(table: Table) -> Iterator[tuple[dict[str, Any], list[str]]]:
+    noes = {column.name: False for column in table.columns if column.sparse and column.type != "code"}
+    cells = zip(table.cells.columns.tolist(), table.cells.values.tolist(), strict=True)
+    for length in np.diff(table.cells.starts).tolist():
+        values: dict[str, Any] = noes.copy()
+        codes: list[str] = []
+        for j, value in islice(cells, length):
+            column = table.columns[j]
+            if column.type == "real":
+                values[column.name] = value
+            elif column.type == "code":
+                codes += [column.name] * int(value)
+            elif value != value:  # NaN: a sparse flag that is missing
+                del values[column.name]
+            else:
+                values[column.name] = show_value(column, value)
+        yield values, codes

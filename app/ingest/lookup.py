@@ -1,0 +1,167 @@
+"""Reading new patients into the columns that a model was trained on."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel
+
+from app.errors import InputError
+from app.ingest.code_columns import is_code
+from app.ingest.code_maps import CodeMap
+from app.ingest.options import DatasetOptions
+from app.ingest.patients import Patient, as_text, path, read_id, read_time
+from app.ingest.spelling import name_key
+from app.ingest.vocabulary import Vocabulary
+from models.arrays import Ints
+from models.cohort import Cohort, Conventions, Timeline
+from models.features import Features
+from models.table import Table, pack
+
+
+class Reading(BaseModel):
+    """What lookups need to know of the training data, beyond its features."""
+
+    conventions: Conventions
+    options: DatasetOptions
+    has_ids: bool
+    skipped: list[str]  # name keys of outcome, site and ignored columns, which may be sent and are not read
+    constant: list[str]  # name keys of visit columns that never changed for a patient, and so may stand in a record
+    code_map: CodeMap | None = None
+
+
+class Cells:
+    """Lists, since appending to them is the fastest that Python gathers cells."""
+
+    def __init__(self) -> None:
+        self.lengths: list[int] = []  # of each row
+        self.columns: list[int] = []
+        self.values: list[float] = []
+
+
+class Parsed(NamedTuple):
+    id: str | None
+    record: Cells
+    visits: Cells
+    times: list[float]
+    flags: set[str]
+
+
+class _FieldError(ValueError):
+    pass
+
+
+class PatientReader:
+    def __init__(self, features: Features, reading: Reading) -> None:
+        self.reading, self.skipped, self.constant = reading, set(reading.skipped), set(reading.constant)
+        self.records = Vocabulary(features.records.columns, reading.code_map)
+        self.visits = Vocabulary(features.visits.columns, reading.code_map)
+
+    def read(self, patients: list[Patient]) -> tuple[Cohort, Ints]:
+        return self.cohort([self.parse(patient, f"patients[{number}]") for number, patient in enumerate(patients)])
+
+    def parse(self, patient: Patient, place: str) -> Parsed:
+        parsed = Parsed(read_id(patient, place), Cells(), Cells(), [], set())
+        conventions, record, visits = self.reading.conventions, patient.get("record") or {}, patient.get("visits") or ()
+        constants = {}
+        if visits and self.constant:
+            constants = {name: value for name, value in record.items() if name_key(name) in self.constant}
+            record = {name: value for name, value in record.items() if name not in constants}
+        try:
+            self._read_row(self.records, parsed.record, record, patient.get("codes"), parsed.flags, "record")
+        except _FieldError as error:
+            raise InputError(path(place, str(error))) from None
+        for position, visit in enumerate(visits):
+            values = visit.get("values") or {}
+            try:
+                parsed.times.append(read_time(visit["time"], conventions.time_unit, conventions.dated))
+                values = constants | values if constants else values
+                self._read_row(self.visits, parsed.visits, values, visit.get("codes"), parsed.flags, "values")
+            except ValueError as error:
+                cause = error if isinstance(error, _FieldError) else f"time: {error}"
+                raise InputError(path(place, f"visits[{position}].{cause}")) from None
+        return parsed._replace(record=self._sparse(parsed.record)) if self.records.sparse_flags else parsed
+
+    def _read_row(
+        self,
+        known: Vocabulary,
+        cells: Cells,
+        values: dict[str, Any],
+        codes: list[str] | None,
+        flags: set[str],
+        part: str,
+    ) -> None:
+        features, columns, numbers, before = known.features, cells.columns, cells.values, len(cells.columns)
+        listed = list(codes) if codes else []
+        for name, value in values.items():
+            if value is None:
+                continue
+            feature = features.get(name) or features.get(name_key(name))
+            try:
+                if feature is None:
+                    listed += self._other_field(name_key(name), as_text(value), flags)
+                    continue
+                column, read, real = feature
+                number = value if real and type(value) is float and value - value == 0 else read(value)
+            except ValueError as error:
+                raise _FieldError(f"{part}.{name}: {error}") from None
+            if number is None:
+                flags.add("unknown_levels")
+            else:
+                columns.append(column)
+                numbers.append(number)
+        for position, code in enumerate(listed):
+            try:
+                found = known.find_code(code)
+            except ValueError as error:
+                raise _FieldError(f"codes[{position}]: {error}") from None
+            if found is not None:
+                columns.append(found)
+                numbers.append(1.0)
+            elif name_key(code) not in self.skipped:
+                flags.add("unknown_features")
+        cells.lengths.append(len(columns) - before)
+
+    def _other_field(self, key: str, text: str, flags: set[str]) -> list[str]:
+        """A field that is no feature: its code if it is a code column."""
+        if prefix := self.reading.conventions.code_columns.get(key):
+            return [f"{prefix}:{text.strip()}"] if is_code(text) else []
+        if key not in self.skipped:
+            flags.add("unknown_features")
+        return []
+
+    def _sparse(self, record: Cells) -> Cells:
+        """A sparse flag stores a yes and a missing value, but not a no."""
+        sparse_flags, kept = self.records.sparse_flags, Cells()
+        for column, value in zip(record.columns, record.values, strict=True):
+            if value or column not in sparse_flags:
+                kept.columns.append(column)
+                kept.values.append(value)
+        unsent = sparse_flags.difference(record.columns)
+        kept.columns += unsent
+        kept.values += [math.nan] * len(unsent)
+        kept.lengths.append(len(kept.columns))
+        return kept
+
+    def cohort(self, patients: list[Parsed]) -> tuple[Cohort, Ints]:
+        """Also gives the row of the visits table that each visit went to."""
+        everyone = np.arange(len(patients))
+        times = np.array([time for patient in patients for time in patient.times], float)
+        owners = everyone.repeat([len(patient.times) for patient in patients])
+        timeline, visit_rows = Timeline.of(owners, times, len(patients))
+        records = _table(self.records, [patient.record for patient in patients], everyone, len(patients))
+        visits = _table(self.visits, [patient.visits for patient in patients], visit_rows, len(timeline.times))
+        ids = [patient.id or "" for patient in patients]
+        return Cohort(ids, records, visits, timeline, self.reading.conventions), visit_rows
+
+
+def _table(known: Vocabulary, parts: list[Cells], rows: Ints, n_rows: int) -> Table:
+    every = Cells()
+    for part in parts:
+        every.lengths += part.lengths
+        every.columns += part.columns
+        every.values += part.values
+    columns, values = np.array(every.columns, np.int32), np.array(every.values, float)
+    return Table(
+        known.columns, pack(rows.repeat(np.array(every.lengths, np.int64)), columns, values, n_rows, known.rules)
+    )

@@ -1,0 +1,65 @@
+"""What a user may say about an upload."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+from app.ingest.spelling import name_key
+from app.limits import NAME_LENGTH
+from models.cohort import TimeUnit
+from models.table import ColumnType, Role
+
+Name = Annotated[str, StringConstraints(min_length=1, max_length=NAME_LENGTH, pattern=r"^[^\x00]*$")]
+DateOrder = Literal["day_first", "month_first"]
+DecimalMark = Literal[".", ","]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Survival(Strict):
+    time: Name = Field(description="The column of follow-up times.")
+    event: Name = Field(description="The column that says whether follow-up ended in the event.")
+    origin: Literal["time_zero", "inputs_end"] = Field("time_zero", description="Where follow-up time counts from.")
+
+
+class DatasetOptions(Strict):
+    name: Name | None = Field(None, description="A label.")
+    patient_column: Name | None = None
+    time_column: Name | None = None
+    code_column: Name | None = None
+    value_column: Name | None = None
+    time_unit: TimeUnit = Field("days", description="The unit of numeric times.")
+    types: dict[Name, ColumnType] = Field({}, description="Types to use over the inferred ones.")
+    levels: dict[Name, list[Name]] = Field({}, description="The levels of ordinal text columns, lowest first.")
+    periods: dict[Name, Annotated[float, Field(gt=0)]] = Field({}, description="The periods of periodic columns.")
+    outcomes: list[Name] = Field([], description="Columns that are kept, but that no model takes as input.")
+    survival: Survival | None = Field(None, description="Two more outcome columns.")
+    site: Name | None = Field(None, description="The column that says where a patient was seen. It is no input.")
+    ignore: list[Name] = Field([], description="Columns whose values are not stored.")
+    missing_values: list[Name] = Field([], description="More spellings of a missing value in files, such as `-9`.")
+    date_order: DateOrder | None = Field(None, description="Settles dates such as 01/02/2024.")
+    decimal_mark: DecimalMark | None = Field(None, description="Settles numbers such as 1,234.")
+
+    def roles(self) -> dict[str, Role]:
+        """By name key."""
+        survival = [self.survival.time, self.survival.event] if self.survival else []
+        named: list[tuple[list[str], Role]] = [
+            ([self.site] if self.site else [], "site"),
+            (self.outcomes + survival, "outcome"),
+            (self.ignore, "ignored"),
+        ]
+        return {name_key(name): role for names, role in named for name in names}
+
+    def named_columns(self) -> dict[str, list[str]]:
+        """The feature columns that each option names."""
+        return {
+            "types": list(self.types),
+            "levels": list(self.levels),
+            "periods": list(self.periods),
+            "outcomes": self.outcomes,
+            "survival": [self.survival.time, self.survival.event] if self.survival else [],
+            "site": [self.site] if self.site else [],
+            "ignore": self.ignore,
+        }

@@ -1,0 +1,100 @@
+"""Visit times: numbers in the dataset's unit, or dates, which count from 1970 in that unit."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from typing import get_args
+
+import numpy as np
+
+from app.errors import InputError
+from app.ingest.options import DateOrder
+from models.arrays import Floats
+from models.cohort import DAYS_IN, Conventions, TimeUnit
+
+# Differences between larger times would overflow the models' single-precision arithmetic.
+LARGEST_TIME = 1e15
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+_ELAPSED = re.compile(r"(\d{1,9}):([0-5]\d)(?::([0-5]\d))?")
+_DATE_AND_CLOCK = re.compile(r"(.*?\d)(?:,?[ T:_]+(\d{1,2}:\d{2}.*))?")
+_DATE_PARTS = re.compile(r"\d+|[A-Za-z]{3,}")
+_NAMED_DATES = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%a %b %d %Y", "%a %d %b %Y", "%Y %m")
+_ORDERED_DATES = {"day_first": ("%d %m %Y", "%d %m %y"), "month_first": ("%m %d %Y", "%m %d %y")}
+_CLOCKS = tuple(
+    f"{clock}{zone}"
+    for clock in ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M:%S%p", "%I:%M%p")
+    for zone in ("", "%z", "UTC")
+)
+
+
+def iso_time(text: str, unit: TimeUnit) -> float | None:
+    try:
+        return _in_unit(datetime.fromisoformat(text.strip()), unit)
+    except ValueError:
+        return None
+
+
+def show_time(time: float, conventions: Conventions) -> float | str:
+    if not conventions.dated:
+        return int(time) if time.is_integer() else time
+    moment = _EPOCH + round(time * _milliseconds_in(conventions.time_unit)) * _MILLISECOND
+    return moment.isoformat().removesuffix("T00:00:00+00:00").replace("+00:00", "Z")
+
+
+def elapsed_times(texts: list[str], unit: TimeUnit) -> Floats:
+    """Hours and minutes since a start, such as 47:30. NaN for any other text."""
+    matches = map(_ELAPSED.fullmatch, texts)
+    seconds = [3600 * int(match[1]) + 60 * int(match[2]) + int(match[3] or 0) if match else np.nan for match in matches]
+    return np.array([1000 * second / _milliseconds_in(unit) for second in seconds], float)
+
+
+def written_dates(texts: list[str], unit: TimeUnit, order: DateOrder | None, place: str) -> Floats:
+    """NaN where a text is no date. Day-first and month-first are told apart by which reads more of them."""
+    times = np.array([iso_time(text, unit) for text in texts], float)
+    others = np.flatnonzero(np.isnan(times))
+    orders = [order] if order else get_args(DateOrder)
+    readings = [np.array(_read_dates([texts[i] for i in others], unit, candidate), float) for candidate in orders]
+    readings.sort(key=lambda reading: int(np.isnan(reading).sum()))
+    if not np.isnan(readings[-1]).any() and not np.array_equal(readings[0], readings[-1]):
+        raise InputError(
+            f"{place}: its dates fit both day-first and month-first; "
+            "set the option `date_order` to day_first or month_first"
+        )
+    times[others] = readings[0]
+    return times
+
+
+def _read_dates(texts: list[str], unit: TimeUnit, order: DateOrder) -> list[float | None]:
+    parse = cache(_first_fit)  # dates repeat, and so do clock times
+    times: list[float | None] = []
+    for text in texts:
+        match = _DATE_AND_CLOCK.fullmatch(text)
+        parts = _DATE_PARTS.findall(match[1]) if match else []
+        spaced = " ".join(part if part.isdigit() else part[:3] for part in parts)
+        day = parse(spaced, _NAMED_DATES + _ORDERED_DATES[order])
+        clock = parse(((match and match[2]) or "0:00").replace(" ", ""), _CLOCKS)
+        moment = datetime.combine(day, clock.timetz()) if day and clock else None
+        times.append(_in_unit(moment, unit) if moment else None)
+        if len(times) == 100 and not any(times):
+            return [None] * len(texts)  # a column of other text is not worth trying to its end
+    return times
+
+
+def _first_fit(text: str, formats: tuple[str, ...]) -> datetime | None:
+    for candidate in formats:
+        with suppress(ValueError):
+            return datetime.strptime(text, candidate)
+    return None
+
+
+def _in_unit(moment: datetime, unit: TimeUnit) -> float:
+    """A time without a zone is in UTC, never in the host's zone."""
+    aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return (aware - _EPOCH) // _MILLISECOND / _milliseconds_in(unit)
+
+
+def _milliseconds_in(unit: TimeUnit) -> int:
+    return round(DAYS_IN[unit] * 86_400_000)

@@ -1,0 +1,105 @@
+"""What a model says of itself."""
+
+from typing import Any
+
+import polars as pl
+from pydantic import BaseModel, Field
+
+from app.analysis.pipeline import Pipeline
+from app.analysis.plan import Plan
+from app.analysis.training import Trained
+from app.ingest.code_maps import Grouping
+from models.cohort import TimeUnit
+from models.features import Scales
+from models.methods import Method
+from models.subtypes.subtypes import Choice
+from models.table import ColumnType
+
+
+class Move(BaseModel):
+    earlier: int | None
+    now: int | None
+    patients: int
+
+
+class Refit(BaseModel):
+    earlier_model_id: str
+    continues: list[int | None] = Field(description="For each subtype, the earlier one that it continues.")
+    reassigned: list[Move] = Field(description="This dataset's patients, by the earlier model and by this one.")
+    moved: list[Move] | None = Field(description="Members of both models, by id. Null if either lacks real ids.")
+
+
+class Description(BaseModel):
+    method: Method
+    n_subtypes: int | None = Field(description="Null for a model that only predicts.")
+    n_patients: int
+    seed: int
+    params: dict[str, Any] = Field(description="As used, with whatever the job chose.")
+    targets: list[str]
+    choice: Choice | None = Field(description="The curve behind the number of subtypes, if the job chose it.")
+    code_map: Grouping | None
+    refit: Refit | None = None
+    encoder_from: str | None = Field(None, description="The model whose encoder this one reuses.")
+
+
+class Input(BaseModel):
+    name: str
+    type: ColumnType
+    levels: tuple[str, ...]
+    period: float | None
+    usual_range: tuple[float, float] | None = Field(description="A value outside it is flagged out_of_distribution.")
+
+
+class Inputs(BaseModel):
+    record: list[Input]
+    visits: list[Input]
+    time_unit: TimeUnit
+    dated: bool = Field(description="Whether times must be ISO 8601 dates, or else numbers of `time_unit`.")
+    code_columns: dict[str, str] = Field(description="Fields that may hold a code, and the prefix that it gets.")
+    groups_codes: bool = Field(description="If so, send raw codes: the features of the type code are their groups.")
+
+
+def describe(trained: Trained, plan: Plan, n_patients: int) -> Description:
+    model = trained.pipeline.model
+    clustering = {"clustering": plan.typed_params().clustering}
+    return Description(
+        method=model.method,
+        n_subtypes=len(model.subtypes.centroids) if model.subtypes else None,
+        n_patients=n_patients,
+        seed=plan.seed,
+        params=model.encoder.params.model_dump(mode="json") | clustering,
+        targets=plan.targets,
+        choice=model.subtypes.choice if model.subtypes else None,
+        code_map=trained.grouping,
+    )
+
+
+def moves(before: pl.DataFrame, after: pl.DataFrame) -> list[Move]:
+    pairs = before.select("patient_id", earlier="subtype").join(after.select("patient_id", now="subtype"), "patient_id")
+    counts = pairs.group_by("earlier", "now").len("patients").sort("earlier", "now")
+    return [Move(**row) for row in counts.iter_rows(named=True)]
+
+
+def describe_inputs(pipeline: Pipeline) -> Inputs:
+    features, conventions = pipeline.model.features, pipeline.reading.conventions
+    return Inputs(
+        record=_inputs(features.records),
+        visits=_inputs(features.visits),
+        time_unit=conventions.time_unit,
+        dated=conventions.dated,
+        code_columns=conventions.code_columns,
+        groups_codes=pipeline.reading.code_map is not None,
+    )
+
+
+def _inputs(scales: Scales) -> list[Input]:
+    return [
+        Input(
+            name=column.name,
+            type=column.type,
+            levels=column.levels,
+            period=column.period,
+            usual_range=(low, high) if high - low < float("inf") and not column.levels else None,
+        )
+        for column, (low, high) in zip(scales.columns, scales.curves.usual.tolist(), strict=True)
+    ]

@@ -1,0 +1,64 @@
+"""Filling patients' missing values."""
+
+from typing import Any
+
+import numpy as np
+
+from app import limits
+from app.analysis.pipeline import Pipeline
+from app.errors import TooLargeError
+from app.ingest.export import show_value
+from app.ingest.patients import Patient
+from app.ingest.spelling import name_key
+from models.arrays import Floats, owners
+from models.cohort import Timeline
+from models.features import Scales
+from models.table import Table
+
+
+def impute(pipeline: Pipeline, patients: list[Patient]) -> list[Patient]:
+    """Whatever was sent stays as it was. Codes are never missing, so none is added."""
+    features = pipeline.model.features
+    cohort, visit_rows = pipeline.reader.read(patients)
+    tables = (cohort.records, cohort.visits)
+    if (
+        sum(len(table) * sum(column.type != "code" for column in table.columns) for table in tables)
+        > limits.FILLED_CELLS
+    ):
+        raise TooLargeError(f"The answer would hold more than {limits.FILLED_CELLS:,} values; send fewer patients")
+    inputs, origins, _, _ = features.transform(cohort)
+    starts, times = cohort.timeline
+    # Where every visit is empty, time counts from the first of them.
+    unmeasured = (np.diff(inputs.timeline.starts) == 0) & (np.diff(starts) > 0)
+    origins[unmeasured] = times[starts[:-1][unmeasured]]
+    filled = pipeline.model.encoder.impute(inputs, Timeline(starts, times - origins[owners(starts)]))
+    records = _complete_rows(cohort.records, features.records, filled.records)
+    visits, rows = _complete_rows(cohort.visits, features.visits, filled.visits), iter(visit_rows.tolist())
+    for patient, record in zip(patients, records, strict=True):
+        if record:
+            patient["record"] = _merge(patient.get("record"), record)
+        for visit in patient.get("visits") or ():
+            if values := visits[next(rows)]:
+                visit["values"] = _merge(visit.get("values"), values)
+    return patients
+
+
+def _complete_rows(table: Table, scales: Scales, estimates: Floats) -> list[dict[str, Any]]:
+    measured = [j for j, column in enumerate(table.columns) if column.type != "code"]
+    known = table.select(measured).dense()
+    rows: list[dict[str, Any]] = [{} for _ in range(len(table))]
+    for position, j in enumerate(measured):
+        column, own = table.columns[j], known[:, position]
+        values = np.where(np.isnan(own), scales.restore(j, estimates[:, position]), own)
+        for row, value in zip(rows, values.tolist(), strict=True):
+            row[column.name] = show_value(column, value)
+    return rows
+
+
+def _merge(sent: dict[str, Any] | None, complete: dict[str, Any]) -> dict[str, Any]:
+    merged, spellings = dict(sent or {}), {name_key(name): name for name in sent or ()}
+    for name, value in complete.items():
+        name = spellings.get(name_key(name), name)
+        if merged.get(name) is None:
+            merged[name] = value
+    return merged

@@ -1,0 +1,66 @@
+"""A model together with the way that its patients are read, and the one file that holds both."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from app.errors import InputError
+from app.ingest.lookup import PatientReader, Reading
+from app.ingest.options import DatasetOptions
+from models.model import Model
+from models.saved import Saved
+
+FORMAT_VERSION = 1
+
+_CONFIG, _CHECKSUM, _VERSION = "config", "checksum", "format_version"
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    model: Model
+    reading: Reading
+
+    @cached_property
+    def reader(self) -> PatientReader:
+        return PatientReader(self.model.features, self.reading)
+
+    def options_for_new_files(self) -> DatasetOptions:
+        """The training files' options, with each column's type fixed: a few new patients would suggest others."""
+        columns = self.model.features.records.columns + self.model.features.visits.columns
+        # A level is matched by its text, so an unknown one is flagged and does not refuse the file.
+        types = {one.name: "categorical" if one.levels else one.type for one in columns if one.type != "code"}
+        fixed = {
+            "types": types | dict.fromkeys(self.reading.conventions.code_columns, "code"),
+            "levels": {},
+            "periods": {column.name: column.period for column in columns if column.period},
+            "ignore": self.reading.skipped,
+        }
+        return self.reading.options.model_copy(update=fixed)
+
+    def to_bytes(self) -> bytes:
+        """Safetensors, with the JSON as one more tensor. The same model always gives the same bytes."""
+        saved = self.model.save()
+        config = json.dumps({"model": saved.config, "reading": self.reading.model_dump(mode="json")}, sort_keys=True)
+        tensors = {name: np.asarray(array, order="C") for name, array in saved.arrays.items()}
+        tensors |= {_CONFIG: np.frombuffer(config.encode(), np.uint8), _VERSION: np.array([FORMAT_VERSION])}
+        checksum = hashlib.sha256(safetensors.numpy.save(tensors)).digest()
+        return safetensors.numpy.save(tensors | {_CHECKSUM: np.frombuffer(checksum, np.uint8)})
+
+    @staticmethod
+    def from_bytes(content: bytes, name: str = "The model") -> "Pipeline":
+        try:
+            tensors = safetensors.numpy.load(content)
+            checksum, version = tensors.pop(_CHECKSUM).tobytes(), tensors[_VERSION].item()
+        except (SafetensorError, KeyError, ValueError):
+            raise InputError(f"{name} is not a phenoserve model, or is cut short") from None
+        if hashlib.sha256(safetensors.numpy.save(tensors)).digest() != checksum:
+            raise InputError(f"{name} is corrupt: its checksum does not match")
+        if version > FORMAT_VERSION:
+            raise InputError(f"{name} has format {version}, which needs a newer phenoserve")
+        config = json.loads(tensors.pop(_CONFIG).tobytes())
+        return Pipeline(Model.load(Saved(config["model"], tensors)), Reading.model_validate(config["reading"]))

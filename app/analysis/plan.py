@@ -1,0 +1,81 @@
+"""What a job is asked to do."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, StrictInt, TypeAdapter
+
+from app.errors import InputError
+from app.ingest.code_maps import CodeKind
+from app.ingest.dataset import Summary
+from app.ingest.options import Name, Strict
+from app.ingest.spelling import name_key
+from app.validation import validate
+from models.glrm.params import CrossValidationParams, GlrmParams
+from models.methods import PARAMS, Method
+from models.params import Params
+from models.tlstm.params import CompareParams, TlstmParams
+
+Kind = Literal["train", "compare", "cross_validate", "assign"]
+
+_FIXED_METHODS: dict[Kind, Method] = {"compare": "tlstm", "cross_validate": "glrm"}
+_OWN_PARAMS: dict[Kind, type[Params]] = {"compare": CompareParams, "cross_validate": CrossValidationParams}
+_FIELDS: dict[Kind, set[str]] = {
+    "train": {"method", "n_subtypes", "targets", "params", "code_map_id", "code_kind", "earlier_model"},
+    "compare": {"method", "n_subtypes", "targets", "labels", "params", "code_map_id", "code_kind"},
+    "cross_validate": {"method", "params", "code_map_id", "code_kind"},
+    "assign": {"model_id"},
+}
+
+AnyParams = TlstmParams | GlrmParams | CompareParams | CrossValidationParams
+
+
+class Plan(Strict):
+    kind: Kind = "train"
+    method: Method | None = Field(None, description="By default tlstm for visits or targets, and else glrm.")
+    n_subtypes: Annotated[StrictInt, Field(ge=1, le=2**31)] | None = Field(
+        None, description="Chosen by the job if absent; 1 then means that it found no subtypes."
+    )
+    seed: StrictInt = Field(0, ge=0, lt=2**32)
+    params: dict[str, Any] = Field({}, description="Those of the method or kind of job. An unknown one is refused.")
+    targets: list[Name] = Field([], max_length=1000, description="Outcome columns to predict.")
+    labels: Name | None = Field(None, description="compare: the outcome column of true subtypes, for the Rand index.")
+    code_map_id: Name | None = Field(None, description="Groups the codes. The model keeps it, and takes raw codes.")
+    code_kind: CodeKind | None = Field(None, description="What codes without dx: or pr: before them are, for the map.")
+    earlier_model: Name | None = Field(None, description="train: a model whose subtype numbers and names to keep.")
+    model_id: Name | None = Field(None, description="assign: the model, or its alias.")
+
+    def typed_params(self) -> Any:
+        shape = _OWN_PARAMS.get(self.kind) or PARAMS[self.method or "tlstm"]
+        return validate(TypeAdapter(shape), self.params, "params")
+
+
+def settle(plan: Plan, dataset: Summary) -> Plan:
+    """Check a plan against its dataset, choose the method, and spell columns as the dataset does."""
+    for name in plan.model_dump(exclude_defaults=True).keys() - _FIELDS[plan.kind] - {"kind", "seed"}:
+        raise InputError(f"{name}: a job of the kind {plan.kind} has no use for it")
+    if plan.kind == "assign":
+        if plan.model_id is None:
+            raise InputError("model_id: a job of the kind assign needs it")
+        return plan
+    has_visits = any(column.part == "visits" and column.role == "input" for column in dataset.columns)
+    method = _FIXED_METHODS.get(plan.kind) or plan.method or ("tlstm" if has_visits or plan.targets else "glrm")
+    if plan.method not in (None, method):
+        raise InputError(f"method: a job of the kind {plan.kind} is for {method}")
+    if plan.targets and method == "glrm":
+        raise InputError("targets: only the method tlstm predicts targets")
+    if plan.kind == "compare" and not (plan.targets or plan.labels):
+        raise InputError("targets: a comparison needs `targets` to predict, or true `labels`")
+    if plan.code_kind and not plan.code_map_id:
+        raise InputError("code_kind: has no use without `code_map_id`")
+    outcomes = {name_key(column.name): column.name for column in dataset.columns if column.role == "outcome"}
+
+    def outcome(field: str, name: str) -> str:
+        if name_key(name) not in outcomes:
+            raise InputError(f"{field}: '{name}' is no outcome of the dataset; list it under `outcomes` at upload")
+        return outcomes[name_key(name)]
+
+    targets = list(dict.fromkeys(outcome("targets", name) for name in plan.targets))
+    labels = plan.labels and outcome("labels", plan.labels)
+    settled = plan.model_copy(update={"method": method, "targets": targets, "labels": labels})
+    settled.typed_params()
+    return settled

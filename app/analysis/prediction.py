@@ -1,0 +1,40 @@
+"""A supervised model's targets for new patients."""
+
+from typing import Any
+
+from typing_extensions import TypedDict
+
+from app.analysis.pipeline import Pipeline
+from app.errors import ConflictError
+from app.ingest.patients import Patient, read_id
+from app.ingest.times import show_time
+from models.table import Column
+
+
+class Prediction(TypedDict):
+    """A number, the chance of a yes, `{class: chance}`, or `[{time, value}]`. Null for a patient with no data."""
+
+    patient_id: str | None
+    values: dict[str, Any]
+
+
+def predict(pipeline: Pipeline, patients: list[Patient]) -> list[Prediction]:
+    encoder = pipeline.model.encoder
+    if not encoder.targets:
+        raise ConflictError("This model predicts nothing; train one with `targets`")
+    cohort = pipeline.reader.read(patients)[0].without_empty_visits()
+    scaled = pipeline.model.features.transform(cohort)
+    starts = cohort.timeline.starts.tolist()
+    times = [show_time(time, cohort.conventions) for time in cohort.timeline.times.tolist()]
+    predictions = [Prediction(patient_id=read_id(patient, ""), values={}) for patient in patients]
+    for (column, at_visits), outputs in zip(encoder.targets, encoder.predict(scaled.inputs), strict=True):
+        values = [_show(column, row) for row in outputs.tolist()]
+        for i, prediction in enumerate(predictions):
+            own = range(starts[i], starts[i + 1])
+            value = [{"time": times[visit], "value": values[visit]} for visit in own] if at_visits else values[i]
+            prediction["values"][column.name] = value if scaled.has_data[i] else None
+    return predictions
+
+
+def _show(column: Column, outputs: list[float]) -> float | dict[str, float]:
+    return outputs[0] if len(outputs) == 1 else dict(zip(column.levels, outputs, strict=True))

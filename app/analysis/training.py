@@ -1,0 +1,87 @@
+"""From a dataset and a plan to a model that is ready to store."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from app.analysis.assignment import assign_cohort
+from app.analysis.members import members_of, training_members
+from app.analysis.pipeline import Pipeline
+from app.analysis.plan import Plan
+from app.ingest.code_maps import CodeMap, Grouping, group_codes
+from app.ingest.dataset import Dataset
+from app.ingest.lookup import Reading
+from app.ingest.spelling import name_key
+from models.arrays import owners
+from models.cohort import Cohort
+from models.encoder import Progress
+from models.model import Model, check_number
+
+# Announces a stage and the share of the whole work that is done. It may raise, to cancel the work.
+Report = Callable[[str, float], None]
+
+
+class Trained(NamedTuple):
+    pipeline: Pipeline
+    content: bytes
+    members: pl.DataFrame | None
+    grouping: Grouping | None
+    earlier_members: pl.DataFrame | None  # the same patients, as the earlier model assigns them
+
+
+def stage(report: Report, name: str, start: float, end: float) -> Progress:
+    report(name, start)
+    return lambda share: report(name, start + share * (end - start))
+
+
+def grouped(cohort: Cohort, code_map: CodeMap | None) -> tuple[Cohort, Grouping | None]:
+    return group_codes(cohort, code_map) if code_map else (cohort, None)
+
+
+def train(
+    dataset: Dataset,
+    plan: Plan,
+    report: Report,
+    code_map: CodeMap | None = None,
+    earlier: Pipeline | None = None,
+    encoded: Model | None = None,
+) -> Trained:
+    """`encoded` is a model with the very encoder that this plan would fit."""
+    params = plan.typed_params()
+    check_number(plan.n_subtypes, len(dataset.cohort))
+    cohort, grouping = grouped(dataset.cohort, code_map)
+    fitting = stage(report, "training", 0.05, 0.8)
+    model = encoded or Model.fit(cohort, plan.method or "tlstm", params, plan.targets, plan.seed, fitting)
+    model, before = Model(model.method, model.features, model.encoder), None
+    if plan.n_subtypes or not plan.targets or earlier:
+        clustering = stage(report, "clustering", 0.8, 0.95)
+        before = members_of(assign_cohort(earlier, "", dataset.cohort.batches(1000))) if earlier else None
+        numbers = None if before is None else before["subtype"].fill_null(-1).to_numpy()
+        model = model.cluster(cohort, plan.n_subtypes, params.clustering, plan.seed, clustering, numbers)
+    reading = Reading(
+        conventions=cohort.conventions,
+        options=dataset.summary.options.model_copy(update={"name": None}),
+        has_ids=dataset.summary.has_ids,
+        skipped=sorted({name_key(column.name) for column in dataset.summary.columns if column.role != "input"}),
+        constant=_constant_columns(cohort.inputs()),
+        code_map=code_map,
+    )
+    # Members come from the stored form, so they are what every later lookup answers.
+    content = Pipeline(model, reading).to_bytes()
+    pipeline = Pipeline.from_bytes(content)
+    assigning = stage(report, "assigning", 0.95, 0.99)
+    members = training_members(pipeline.model, cohort, assigning) if model.subtypes else None
+    return Trained(pipeline, content, members, grouping, before)
+
+
+def _constant_columns(inputs: Cohort) -> list[str]:
+    """The name keys of the visit columns that change for no patient, such as sex."""
+    patients, constant = owners(inputs.timeline.starts), []
+    for j, column in enumerate(inputs.visits.columns):
+        rows, values = inputs.visits.stored(j)
+        same_patient = np.diff(patients[rows]) == 0
+        if column.type != "code" and same_patient.any() and not np.diff(values)[same_patient].any():
+            constant.append(name_key(column.name))
+    return constant

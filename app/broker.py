@@ -1,0 +1,69 @@
+"""Celery, set up alike for those who send and those who work. A message holds a job's id and nothing else."""
+
+import logging
+from importlib import import_module
+from types import ModuleType
+from typing import Any, Literal
+
+from celery import Celery
+from celery.loaders.app import AppLoader
+
+from app.settings import Settings
+
+Queue = Literal["training", "short"]
+
+TASK = "phenoserve.run"
+
+_SOCKET_SECONDS = 2
+_logger = logging.getLogger(__name__)
+
+
+def queue_of(kind: str) -> Queue:
+    return "short" if kind in ("read", "assign") else "training"
+
+
+class Loader(AppLoader):  # type: ignore[misc]
+    def import_from_cwd(self, module: str, *_: Any, **__: Any) -> ModuleType:
+        """Never from the current folder, which may hold a user's own app.py or models.py."""
+        return import_module(module)
+
+
+class Broker:
+    def __init__(self, settings: Settings) -> None:
+        url = settings.broker
+        timeouts = {"socket_timeout": _SOCKET_SECONDS, "socket_connect_timeout": _SOCKET_SECONDS}
+        self.embedded = url.startswith("sqla+")
+        self.celery = Celery("phenoserve", broker=url, loader=Loader, set_as_current=False, fixups=[])
+        self.celery.conf.update(
+            broker_transport_options={} if self.embedded else timeouts,
+            broker_connection_max_retries=None,
+            task_publish_retry=False,
+            task_ignore_result=True,
+            worker_prefetch_multiplier=1,
+            worker_pool_start_method="spawn",  # PyTorch hangs after a fork
+            worker_proc_alive_timeout=120,
+            worker_enable_remote_control=False,
+        )
+
+    def send(self, job_id: str, kind: str) -> None:
+        """The job's row is the truth, so a message that cannot be sent now is sent later by the sweeper."""
+        try:
+            with self._connection() as connection:
+                self.celery.send_task(TASK, (job_id,), queue=queue_of(kind), connection=connection)
+        except Exception:
+            _logger.warning("The broker did not take job %s; it will be sent again", job_id)
+
+    def waiting(self, queue: Queue) -> int:
+        with self._connection() as connection:
+            return int(connection.default_channel.queue_declare(queue).message_count)
+
+    def answers(self) -> bool:
+        try:
+            self.waiting("short")
+        except Exception:
+            return False
+        return True
+
+    def _connection(self) -> Any:
+        connection = self.celery.connection_for_write(connect_timeout=_SOCKET_SECONDS)
+        return connection.ensure_connection(max_retries=0)

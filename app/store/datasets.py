@@ -1,0 +1,100 @@
+"""Stored datasets. Patients are kept in parts, so that a page of them costs no more than its own part."""
+
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+from sqlalchemy import delete as delete_rows
+from sqlalchemy import select
+
+from app.errors import ConflictError
+from app.ingest.dataset import Dataset, Summary
+from app.ingest.files import File
+from app.ingest.options import DatasetOptions
+from app.store import chunks, jobs
+from app.store.cohort_file import Header, from_parquet, to_parquet
+from app.store.database import Database, find
+from app.store.rows import DatasetRow, JobRow, new_id
+from models.cohort import Cohort
+
+_PART_PATIENTS = 1000
+
+
+def create(db: Database, dataset: Dataset) -> DatasetRow:
+    with chunks.new_folder(db) as folder:
+        row = DatasetRow(**write(db, folder, dataset))
+        with db.transaction() as session:
+            session.add(row)
+    return row
+
+
+def write(db: Database, folder: str, dataset: Dataset) -> dict[str, Any]:
+    """Returns the fields of the row that is to own the folder."""
+    chunks.write(db, folder, "header", Header.of(dataset.cohort).model_dump_json().encode())
+    for number, part in enumerate(dataset.cohort.batches(_PART_PATIENTS)):
+        chunks.write(db, folder, f"patients/{number}", to_parquet(part))
+    summary = dataset.summary
+    return {
+        "folder": folder,
+        "name": summary.options.name,
+        "status": "ready",
+        "summary": summary.model_dump(mode="json"),
+    }
+
+
+def create_unread(
+    db: Database, files: list[tuple[str, BinaryIO]], options: DatasetOptions
+) -> tuple[DatasetRow, JobRow]:
+    """Keep the files as they came, with a job to read them."""
+    request = {"files": [name for name, _ in files], "options": options.model_dump(mode="json", exclude_unset=True)}
+    with chunks.new_folder(db) as folder:
+        for number, (_, stream) in enumerate(files):
+            chunks.write(db, folder, f"upload/{number}", stream)
+        row = DatasetRow(id=new_id(), folder=folder, name=options.name, status="reading")
+        with db.transaction() as session:
+            session.add(row)
+            job = jobs.add(db, session, "read", row.id, request)
+    return row, job
+
+
+def unread_files(db: Database, job: JobRow) -> tuple[list[File], DatasetOptions]:
+    row = db.get(DatasetRow, job.dataset_id)
+    files = [File(name, chunks.read(db, row, f"upload/{number}")) for number, name in enumerate(job.request["files"])]
+    return files, DatasetOptions.model_validate(job.request["options"])
+
+
+def ready(db: Database, dataset_id: str) -> tuple[DatasetRow, Summary]:
+    row = db.get(DatasetRow, dataset_id)
+    if row.status != "ready":
+        raise ConflictError("The dataset is still being read" if row.status == "reading" else "The dataset failed")
+    return row, Summary.model_validate(row.summary)
+
+
+def parts(db: Database, dataset_id: str, start: int = 0, stop: int | None = None) -> Iterator[Cohort]:
+    """The patients from `start` up to `stop`, in the order of their ids."""
+    row, summary = ready(db, dataset_id)
+    header = Header.model_validate_json(chunks.read(db, row, "header"))
+    stop = summary.n_patients if stop is None else min(stop, summary.n_patients)
+    for first in range(start - start % _PART_PATIENTS, stop if start < stop else 0, _PART_PATIENTS):
+        part = from_parquet(chunks.read(db, row, f"patients/{first // _PART_PATIENTS}"), header)
+        wanted = np.arange(max(start - first, 0), min(stop - first, len(part)))
+        yield part if len(wanted) == len(part) else part.take(wanted)
+
+
+def load(db: Database, dataset_id: str) -> Dataset:
+    return Dataset(Cohort.stack(list(parts(db, dataset_id))), ready(db, dataset_id)[1])
+
+
+def delete(db: Database, dataset_id: str) -> None:
+    """Models that were trained on it go on serving."""
+    with db.transaction() as session:
+        row = find(session, DatasetRow, dataset_id)
+        own = JobRow.dataset_id == dataset_id
+        if busy := session.scalar(select(JobRow.id).where(own, jobs.VISIBLE, JobRow.status.in_(jobs.ACTIVE))):
+            raise ConflictError(f"Job {busy} is using this dataset; wait for it or cancel it")
+        session.execute(delete_rows(JobRow).where(own, JobRow.kind == "read"))
+        # These results list the dataset's patients.
+        for job in session.scalars(select(JobRow).where(own, JobRow.kind == "assign")):
+            chunks.delete_with_chunks(session, job)
+        session.refresh(row)  # a reader may just have finished
+        chunks.delete_with_chunks(session, row)

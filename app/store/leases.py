@@ -1,0 +1,87 @@
+"""How workers claim, hold and end jobs. Each write is fenced by the attempt, so a late worker changes nothing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from sqlalchemy import ColumnElement, select, update
+from sqlalchemy.orm import Session
+
+from app.store import chunks
+from app.store.database import Database
+from app.store.jobs import GRACE_SECONDS
+from app.store.rows import DatasetRow, JobRow
+
+MOST_LAPSES = 3
+
+
+class LeaseLostError(Exception):
+    """The job was cancelled, deleted or given to another worker."""
+
+
+def claim(db: Database, job_id: str, seconds: float) -> JobRow | None:
+    """None if the job is not waiting, as when its message comes twice."""
+    query = update(JobRow).where(JobRow.id == job_id, JobRow.status == "queued").returning(JobRow)
+    with db.transaction() as session:
+        return session.scalar(
+            query.values(status="running", stage="loading", attempt=JobRow.attempt + 1, due_at=db.now() + seconds)
+        )
+
+
+def renew(db: Database, job: JobRow, seconds: float, stage: str, progress: float) -> None:
+    with db.transaction() as session:
+        _write(session, job, due_at=db.now() + seconds, stage=stage, progress=progress)
+
+
+@contextmanager
+def succeeding(db: Database, job: JobRow, **fields: Any) -> Iterator[Session]:
+    """Whatever the block writes commits together with the job's success, or not at all."""
+    with db.transaction() as session:
+        _write(session, job, status="succeeded", stage="done", progress=1, finished_at=db.now(), **fields)
+        yield session
+
+
+def fail(db: Database, job: JobRow, reason: str, *only_if: ColumnElement[bool]) -> None:
+    with db.transaction() as session:
+        _write(session, job, *only_if, status="failed", stage="failed", error=reason, finished_at=db.now())
+        if job.kind == "read" and (dataset := session.get(DatasetRow, job.dataset_id)):
+            chunks.remove(session, dataset.folder)
+            dataset.status, dataset.error, dataset.folder = "failed", reason, None
+
+
+def release(db: Database, job: JobRow, *only_if: ColumnElement[bool], lapsed: bool = False) -> None:
+    with db.transaction() as session:
+        fields = {"status": "queued", "stage": "queued", "progress": 0, "lapses": job.lapses + lapsed}
+        _write(session, job, *only_if, due_at=db.now(), **fields)
+
+
+def recover_lapsed(db: Database) -> None:
+    """Queue again the jobs whose workers fell silent, unless that keeps happening."""
+    overdue = JobRow.due_at < db.now()
+    with db.transaction() as session:
+        lapsed = session.scalars(select(JobRow).where(JobRow.status == "running", overdue)).all()
+    for job in lapsed:
+        with suppress(LeaseLostError):
+            if job.lapses + 1 < MOST_LAPSES:
+                release(db, job, overdue, lapsed=True)
+            else:
+                fail(db, job, f"Its worker died {MOST_LAPSES} times, perhaps for lack of memory", overdue)
+
+
+def overdue_jobs(db: Database) -> list[JobRow]:
+    """Those that wait although their message should have arrived, oldest first."""
+    with db.transaction() as session:
+        query = select(JobRow).where(JobRow.status == "queued", JobRow.due_at <= db.now()).order_by(JobRow.id)
+        return list(session.scalars(query))
+
+
+def mark_sent(db: Database, job: JobRow) -> None:
+    with db.transaction() as session:
+        waiting = update(JobRow).where(JobRow.id == job.id, JobRow.status == "queued")
+        session.execute(waiting.values(due_at=db.now() + GRACE_SECONDS))
+
+
+def _write(session: Session, job: JobRow, *only_if: ColumnElement[bool], **fields: Any) -> None:
+    held = update(JobRow).where(JobRow.id == job.id, JobRow.attempt == job.attempt, JobRow.status == "running")
+    if session.scalar(held.where(*only_if).values(**fields).returning(JobRow.id)) is None:
+        raise LeaseLostError

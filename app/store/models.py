@@ -1,0 +1,71 @@
+"""Stored models, with the members and subtype names that lie beside them."""
+
+import io
+
+import polars as pl
+from sqlalchemy import select, update
+from sqlalchemy.exc import IntegrityError
+
+from app.analysis.pipeline import Pipeline
+from app.errors import ConflictError, DamagedError, InputError, NotFoundError
+from app.store import aliases, chunks
+from app.store.database import ID, Database, find
+from app.store.rows import ModelRow
+
+
+def get(db: Database, model: str) -> ModelRow:
+    """By id or alias."""
+    return db.get(ModelRow, model if ID.fullmatch(model) else aliases.get(db, model).model_id)
+
+
+def write(db: Database, folder: str, content: bytes, members: pl.DataFrame | None) -> None:
+    chunks.write(db, folder, "model", content)
+    if members is not None:
+        buffer = io.BytesIO()
+        members.write_parquet(buffer)
+        chunks.write(db, folder, "members", buffer.getvalue())
+
+
+def load(db: Database, row: ModelRow) -> Pipeline:
+    try:
+        return Pipeline.from_bytes(chunks.read(db, row, "model"), f"Stored model {row.id}")
+    except InputError as error:
+        raise DamagedError(str(error)) from None
+
+
+def members(db: Database, row: ModelRow) -> pl.DataFrame:
+    try:
+        return pl.read_parquet(io.BytesIO(chunks.read(db, row, "members")))
+    except NotFoundError:
+        raise NotFoundError("list of members: it was erased, or the model has no subtypes") from None
+
+
+def erase_members(db: Database, row: ModelRow) -> None:
+    with db.transaction() as session:
+        chunks.remove(session, row.folder, "members")
+
+
+def with_encoder(db: Database, encoder_key: str, subtypes_key: str) -> ModelRow | None:
+    """A model whose encoder a job can reuse. A job that repeats another in full is fitted anew, as a real check."""
+    with db.transaction() as session:
+        rows = session.scalars(select(ModelRow).where(ModelRow.encoder_key == encoder_key).order_by(ModelRow.id)).all()
+    return rows[0] if rows and all(row.subtypes_key != subtypes_key for row in rows) else None
+
+
+def rename_subtype(db: Database, model_id: str, subtype: int, name: str) -> ModelRow:
+    with db.transaction() as session:
+        # Writing first takes the row's lock, so that two renames do not undo each other.
+        session.execute(update(ModelRow).where(ModelRow.id == model_id).values(version=ModelRow.version))
+        row = find(session, ModelRow, model_id)
+        if not 0 <= subtype < len(row.subtypes):
+            raise NotFoundError("subtype")
+        row.subtypes = [one | {"name": name} if one["subtype"] == subtype else one for one in row.subtypes]
+    return row
+
+
+def delete(db: Database, model_id: str) -> None:
+    try:
+        with db.transaction() as session:
+            chunks.delete_with_chunks(session, find(session, ModelRow, model_id))
+    except IntegrityError:
+        raise ConflictError("An alias points to this model; move or delete the alias first") from None

@@ -1,0 +1,111 @@
+"""The tables. Each change to them needs a migration."""
+
+import secrets
+import time
+from typing import Any, ClassVar
+
+from sqlalchemy import JSON, Double, ForeignKey, LargeBinary, MetaData, Text
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+
+def new_id() -> str:
+    """32 hex digits that sort by age."""
+    return f"{time.time_ns() // 1000:014x}{secrets.token_hex(9)}"
+
+
+class Row(DeclarativeBase):
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+        }
+    )
+    type_annotation_map: ClassVar = {
+        str: Text,
+        float: Double,
+        bytes: LargeBinary,
+        dict[str, Any]: JSON(none_as_null=True),
+        list[dict[str, Any]]: JSON,
+    }
+
+
+class Resource(Row):
+    __abstract__ = True
+    noun: ClassVar[str]
+
+    id: Mapped[str] = mapped_column(primary_key=True, default=new_id)
+    created_at: Mapped[float] = mapped_column(default=time.time)
+    folder: Mapped[str | None]  # of its chunks
+
+
+class Chunk(Row):
+    __tablename__ = "chunks"
+
+    folder: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    position: Mapped[int] = mapped_column(primary_key=True)
+    content: Mapped[bytes]
+
+
+class DatasetRow(Resource):
+    __tablename__ = "datasets"
+    noun = "dataset"
+
+    name: Mapped[str | None]
+    status: Mapped[str]
+    error: Mapped[str | None]
+    summary: Mapped[dict[str, Any] | None]
+
+
+class JobRow(Resource):
+    __tablename__ = "jobs"
+    noun = "job"
+
+    kind: Mapped[str]
+    dataset_id: Mapped[str] = mapped_column(index=True)
+    request: Mapped[dict[str, Any]]
+    status: Mapped[str] = mapped_column(default="queued", index=True)
+    stage: Mapped[str] = mapped_column(default="queued")
+    progress: Mapped[float] = mapped_column(default=0)
+    attempt: Mapped[int] = mapped_column(default=0)  # counts claims, and fences out a worker that lost its lease
+    lapses: Mapped[int] = mapped_column(default=0)  # leases that ran out
+    due_at: Mapped[float]  # when the sweeper next looks at it: the end of its lease, or of its message's grace
+    finished_at: Mapped[float | None]
+    model_id: Mapped[str | None]
+    error: Mapped[str | None]
+
+
+class ModelRow(Resource):
+    __tablename__ = "models"
+    noun = "model"
+
+    dataset_id: Mapped[str]
+    job_id: Mapped[str]
+    version: Mapped[int]
+    format_version: Mapped[int]
+    checksum: Mapped[str]
+    encoder_key: Mapped[str] = mapped_column(index=True)  # equal where two jobs would fit the same encoder
+    subtypes_key: Mapped[str]
+    description: Mapped[dict[str, Any]]
+    subtypes: Mapped[list[dict[str, Any]]]
+
+
+class AliasRow(Row):
+    __tablename__ = "aliases"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    model_id: Mapped[str] = mapped_column(ForeignKey("models.id"))
+    previous_model_id: Mapped[str | None]
+    version: Mapped[int]
+
+
+class CodeMapRow(Resource):
+    __tablename__ = "code_maps"
+    noun = "code map"
+
+    name: Mapped[str | None]
+    summary: Mapped[dict[str, Any]]
+
+
+RESOURCES = (DatasetRow, JobRow, ModelRow, CodeMapRow)

@@ -1,0 +1,46 @@
+"""One Celery worker with one slot, for the queue named on the command line. `phenoserve worker` starts these."""
+
+import os
+import signal
+import socket
+import sys
+import warnings
+from threading import Thread
+from typing import cast
+
+from celery.exceptions import SecurityWarning
+from kombu.transport.sqlalchemy import Transport
+
+from app.broker import Queue
+from app.logs import set_up_logs
+from worker.sweeper import sweep_forever
+from worker.tasks import broker, celery, database, settings
+
+
+def stop_with_parent() -> None:
+    """The parent holds the other end of standard input, which closes however it ends."""
+    os.read(sys.stdin.fileno(), 1)
+    os.kill(os.getpid(), signal.SIGQUIT)  # Celery's cold shutdown, which hands a running job back
+
+
+def main(queue: Queue) -> None:
+    set_up_logs()
+    warnings.simplefilter("ignore", SecurityWarning)  # it is about pickled messages, which are refused
+    # As an option, this would be passed on to SQLAlchemy, which refuses it.
+    Transport.polling_interval = 0.05
+    Thread(target=stop_with_parent, daemon=True).start()
+    Thread(target=sweep_forever, args=(database(), broker, queue, settings.pulse_file(queue)), daemon=True).start()
+    celery.Worker(
+        hostname=f"{queue}-{os.getpid()}@{socket.gethostname()}",
+        queues=[queue],
+        concurrency=1,
+        include=["worker.tasks"],
+        quiet=True,
+        without_gossip=True,
+        without_mingle=True,
+        without_heartbeat=True,
+    ).start()
+
+
+if __name__ == "__main__":
+    main(cast(Queue, sys.argv[1]))

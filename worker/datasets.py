@@ -1,0 +1,20 @@
+"""Reading a large upload."""
+
+from sqlalchemy import update
+
+from app.analysis.training import Report
+from app.ingest.dataset import read_dataset
+from app.store import chunks, datasets, leases
+from app.store.database import Database, find
+from app.store.rows import DatasetRow, JobRow
+
+
+def read(db: Database, job: JobRow, report: Report) -> None:
+    report("reading", 0)
+    dataset = read_dataset(*datasets.unread_files(db, job))
+    report("storing", 0.8)
+    with chunks.new_folder(db) as folder:
+        fields = datasets.write(db, folder, dataset)
+        with leases.succeeding(db, job) as session:
+            chunks.remove(session, find(session, DatasetRow, job.dataset_id).folder)
+            session.execute(update(DatasetRow).where(DatasetRow.id == job.dataset_id).values(fields))

@@ -1,0 +1,89 @@
+"""Training a model and publishing it."""
+
+import hashlib
+import json
+from contextlib import suppress
+from importlib.metadata import version
+from typing import Any
+
+from app.analysis.description import Refit, describe, moves
+from app.analysis.pipeline import FORMAT_VERSION
+from app.analysis.plan import Plan
+from app.analysis.training import Report, Trained, train
+from app.errors import NotFoundError
+from app.store import chunks, code_maps, datasets, leases, models
+from app.store.database import Database
+from app.store.rows import JobRow, ModelRow, new_id
+
+
+def train_and_publish(db: Database, job: JobRow, report: Report) -> None:
+    plan, dataset = Plan.model_validate(job.request), datasets.load(db, job.dataset_id)
+    earlier = models.get(db, plan.earlier_model) if plan.earlier_model else None
+    encoder_key, subtypes_key = _keys(job.dataset_id, plan)
+    donor = models.with_encoder(db, encoder_key, subtypes_key)
+    trained = train(
+        dataset,
+        plan,
+        report,
+        code_map=code_maps.load(db, plan.code_map_id, plan.code_kind) if plan.code_map_id else None,
+        earlier=models.load(db, earlier) if earlier else None,
+        encoded=models.load(db, donor).model if donor else None,
+    )
+    description = describe(trained, plan, len(dataset.cohort))
+    description.encoder_from = donor.id if donor else None
+    description.refit = _refit(db, earlier, trained) if earlier else None
+    report("storing", 0.99)
+    with chunks.new_folder(db) as folder:
+        models.write(db, folder, trained.content, trained.members)
+        row = ModelRow(
+            id=new_id(),
+            folder=folder,
+            dataset_id=job.dataset_id,
+            job_id=job.id,
+            version=earlier.version + 1 if earlier else 1,
+            format_version=FORMAT_VERSION,
+            checksum=hashlib.sha256(trained.content).hexdigest(),
+            encoder_key=encoder_key,
+            subtypes_key=subtypes_key,
+            description=description.model_dump(mode="json"),
+            subtypes=_subtypes(trained, earlier),
+        )
+        with leases.succeeding(db, job, model_id=row.id) as session:
+            session.add(row)
+
+
+def _keys(dataset_id: str, plan: Plan) -> tuple[str, str]:
+    """Digests of all that decides the encoder, and of all that then decides the subtypes."""
+    params = plan.typed_params().model_dump(mode="json")
+    subtypes = [plan.n_subtypes, plan.earlier_model, params.pop("clustering")]
+    rest = plan.model_dump(exclude={"n_subtypes", "earlier_model", "params"})
+    encoder = [version("phenoserve"), dataset_id, params, rest]
+    first, second = (hashlib.sha256(json.dumps(part, sort_keys=True).encode()) for part in (encoder, subtypes))
+    return first.hexdigest(), second.hexdigest()
+
+
+def _subtypes(trained: Trained, earlier: ModelRow | None) -> list[dict[str, Any]]:
+    subtypes, members = trained.pipeline.model.subtypes, trained.members
+    if subtypes is None or members is None:
+        return []
+    names = {one["subtype"]: one["name"] for one in earlier.subtypes} if earlier else {}
+    return [
+        {
+            "subtype": number,
+            "name": names.get(subtypes.continues[number], f"Subtype {number}"),
+            "size": int((members["subtype"] == number).sum()),
+        }
+        for number in range(len(subtypes.centroids))
+    ]
+
+
+def _refit(db: Database, earlier: ModelRow, trained: Trained) -> Refit | None:
+    subtypes, members = trained.pipeline.model.subtypes, trained.members
+    if subtypes is None or members is None or trained.earlier_members is None:
+        return None
+    moved = None
+    if trained.pipeline.reading.has_ids and models.load(db, earlier).reading.has_ids:
+        with suppress(NotFoundError):
+            moved = moves(models.members(db, earlier), members)
+    reassigned = moves(trained.earlier_members, members)
+    return Refit(earlier_model_id=earlier.id, continues=list(subtypes.continues), reassigned=reassigned, moved=moved)

@@ -1,0 +1,43 @@
+"""The Celery app and its one task."""
+
+import logging
+from functools import cache
+from typing import Any
+
+from celery import signals
+
+from app.broker import TASK, Broker
+from app.logs import set_up_logs
+from app.settings import Settings
+from app.store.database import Database
+
+settings = Settings()
+broker = Broker(settings)
+celery = broker.celery
+
+
+@cache
+def database() -> Database:
+    return Database(settings.database)
+
+
+def run_job(job_id: str) -> None:
+    from worker.runner import run  # only the pool's process needs the models
+
+    try:
+        run(database(), job_id, settings.lease_seconds)
+    except Exception:  # Celery would log the message; the job's lease runs out, and it is tried again
+        logging.getLogger(__name__).exception("Job %s could not be claimed or ended", job_id)
+
+
+def _set_up_logs(**_: Any) -> None:
+    set_up_logs()
+
+
+def _warm_up(**_: Any) -> None:
+    import worker.runner  # noqa: F401
+
+
+celery.task(name=TASK)(run_job)
+signals.setup_logging.connect(_set_up_logs)
+signals.worker_process_init.connect(_warm_up)

@@ -1,0 +1,110 @@
+"""The examples in the OpenAPI document. Tests hold each to its schema."""
+
+from typing import Any
+
+Example = dict[str, Any]
+
+_CREATED = "2027-01-05T09:30:00Z"
+_DATASET_ID, _JOB_ID, _MODEL_ID, _MAP_ID = (f"0655e7a1c2b3d4f09a8b7c6d5e4f3a2{last}" for last in "0123")
+
+PATIENT: Example = {
+    "id": "p17",
+    "record": {"age": 61, "sex": "f"},
+    "visits": [{"time": 0, "values": {"bili": 1.1}, "codes": ["K74.3"]}, {"time": 182, "values": {"bili": 2.4}}],
+}
+OPTIONS: Example = {"name": "liver clinic", "time_unit": "days", "outcomes": ["died"]}
+JSON_UPLOAD: Example = {
+    "name": "liver clinic",
+    "patients": [PATIENT, {"id": "p18", "record": {"age": 48}, "visits": [{"time": 0, "values": {"bili": 0.7}}]}],
+}
+UNREAD_DATASET: Example = {"id": _DATASET_ID, "created_at": _CREATED, "name": "liver clinic", "status": "reading"}
+DATASET: Example = UNREAD_DATASET | {
+    "status": "ready",
+    "layout": "visits",
+    "n_patients": 245,
+    "n_visits": 934,
+    "columns": [
+        {"name": "age", "type": "real", "role": "input", "missing": 0, "part": "record"},
+        {"name": "bili", "type": "real", "role": "input", "missing": 0.02, "part": "visits"},
+    ],
+    "dropped": {"visit without a time": 2},
+    "warnings": ["labs.csv, row 41 is the first visit without a time"],
+}
+JOB_REQUESTS: Example = {
+    name: {"summary": summary, "value": {"dataset_id": _DATASET_ID, **fields}}
+    for name, summary, fields in (
+        ("subtypes", "Find subtypes", {"method": "tlstm", "n_subtypes": 2, "seed": 0}),
+        ("table", "Find subtypes of grouped codes", {"method": "glrm", "code_map_id": _MAP_ID}),
+        ("predict", "Predict an outcome", {"targets": ["died"]}),
+        ("compare", "Compare cells", {"kind": "compare", "targets": ["died"]}),
+        ("cross_validate", "Cross-validate ranks", {"kind": "cross_validate", "params": {"ranks": [2, 4, 8]}}),
+        ("assign", "Assign a large dataset", {"kind": "assign", "model_id": "production"}),
+    )
+}
+JOB: Example = {
+    "id": _JOB_ID,
+    "created_at": _CREATED,
+    "kind": "train",
+    "dataset_id": _DATASET_ID,
+    "request": {"method": "tlstm", "n_subtypes": 2, "seed": 0},
+    "status": "running",
+    "stage": "training",
+    "progress": 0.4,
+    "attempt": 1,
+    "model_id": None,
+    "error": None,
+}
+MODEL: Example = {
+    "id": _MODEL_ID,
+    "created_at": _CREATED,
+    "method": "tlstm",
+    "n_subtypes": 2,
+    "subtypes": [{"subtype": 0, "name": "Subtype 0", "size": 160}, {"subtype": 1, "name": "Late flare", "size": 85}],
+    "n_patients": 245,
+    "seed": 0,
+    "params": {"scaling": "normal_scores", "clustering": "mixture"},
+    "targets": [],
+    "choice": None,
+    "code_map": None,
+    "dataset_id": _DATASET_ID,
+    "job_id": _JOB_ID,
+    "version": 1,
+    "format_version": 1,
+    "checksum": "5f" * 32,
+}
+INPUTS: Example = {
+    "record": [{"name": "sex", "type": "categorical", "levels": ["f", "m"], "period": None, "usual_range": None}],
+    "visits": [{"name": "bili", "type": "real", "levels": [], "period": None, "usual_range": [-27.5, 56.0]}],
+    "time_unit": "days",
+    "dated": False,
+    "code_columns": {},
+    "groups_codes": False,
+}
+MEMBERS = "patient_id,subtype,confidence\np17,1,0.91\np18,0,0.99\n"
+ASSIGNMENT: Example = {
+    "patient_id": "p17",
+    "model_id": _MODEL_ID,
+    "subtype": 1,
+    "confidence": 0.91,
+    "distances": [2.3, 0.8],
+    "embedding": [0.3, -1.2],
+    "flags": [],
+}
+PREDICTIONS: Example = {"predictions": [{"patient_id": "p17", "values": {"died": 0.12}}]}
+ALIAS: Example = {"name": "production", "model_id": _MODEL_ID, "previous_model_id": None, "version": 1}
+CODE_MAP: Example = {
+    "id": _MAP_ID,
+    "created_at": _CREATED,
+    "name": "CCS",
+    "kinds": {"dx": {"n_codes": 15072, "n_groups": 283}, "pr": {"n_codes": 3948, "n_groups": 231}},
+}
+_BILI = {"column": "bili", "level": None, "time": None}
+FACTORS: Example = {
+    "rank": 2,
+    "features": [
+        _BILI | {"loss": "quadratic", "weight": 1.6, "offset": 0.0, "loadings": [0.7, -0.1]},
+        _BILI | {"column": "ascites", "loss": "logistic", "weight": 1.0, "offset": -2.6, "loadings": [1.3, 0.4]},
+    ],
+    "tree": [{"left": 0, "right": 1, "height": 0.78, "size": 2}],
+    "centroids": [_BILI | {"values": [0.9, 4.2]}, _BILI | {"column": "ascites", "values": [0.02, 0.31]}],
+}

@@ -1,0 +1,77 @@
+"""Starting, watching and stopping jobs."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Request, Response
+
+from app.analysis.plan import Plan, settle
+from app.api import examples
+from app.api.dependencies import Cursor, Db, Limit, services
+from app.api.openapi import example
+from app.api.schemas import Assignments, Job, JobRequest, Jobs
+from app.errors import ConflictError
+from app.store import datasets, jobs, models
+from app.store.database import Database
+from app.store.rows import CodeMapRow, JobRow
+
+router = APIRouter(prefix="/v1/jobs", tags=["Jobs"])
+
+Asked = Annotated[JobRequest, Body(openapi_examples=examples.JOB_REQUESTS)]
+
+
+@router.post("", status_code=202, responses=example(examples.JOB, 202))
+def start_job(asked: Asked, request: Request, response: Response, db: Db) -> Job:
+    """Queue a job. Training ends in a model, and every other kind in a result."""
+    plan = Plan.model_validate(asked.model_dump(exclude={"dataset_id"}))
+    plan = settle(plan, datasets.ready(db, asked.dataset_id)[1])
+    if plan.code_map_id:
+        db.get(CodeMapRow, plan.code_map_id)
+    stored: dict[str, Any] = plan.model_dump(exclude_none=True)
+    # An alias means the model that it points to now.
+    stored |= {field: _with_subtypes(db, stored[field]) for field in ("earlier_model", "model_id") if field in stored}
+    job = jobs.create(db, plan.kind, asked.dataset_id, stored)
+    services(request).broker.send(job.id, job.kind)
+    response.headers["Location"] = f"/v1/jobs/{job.id}"
+    return _show(job)
+
+
+@router.get("", responses=example({"jobs": [examples.JOB], "next": None}))
+def list_jobs(db: Db, limit: Limit = 100, cursor: Cursor = None) -> Jobs:
+    """Newest first."""
+    rows, next_cursor = db.page(JobRow, limit, cursor, jobs.VISIBLE)
+    return Jobs(jobs=[_show(row) for row in rows], next=next_cursor)
+
+
+@router.get("/{job_id}", responses=example(examples.JOB))
+def read_job(job_id: str, db: Db) -> Job:
+    """A training job has succeeded once its model answers lookups."""
+    return _show(jobs.get(db, job_id))
+
+
+@router.get("/{job_id}/result", responses=example({"assignments": [examples.ASSIGNMENT]}, 200, Assignments))
+def read_result(job_id: str, db: Db) -> Response:
+    """The result of a compare, cross_validate or assign job."""
+    return Response(jobs.result(db, job_id), media_type="application/json")
+
+
+@router.post("/{job_id}/cancel", responses=example(examples.JOB | {"status": "cancelled", "stage": "cancelled"}))
+def cancel_job(job_id: str, db: Db) -> Job:
+    """Stop a queued or running job. It publishes nothing."""
+    return _show(jobs.cancel(db, job_id))
+
+
+@router.delete("/{job_id}", status_code=204)
+def delete_job(job_id: str, db: Db) -> None:
+    """Remove a job that has ended, with its result. Its model stays."""
+    jobs.delete(db, job_id)
+
+
+def _with_subtypes(db: Database, model: str) -> str:
+    row = models.get(db, model)
+    if not row.subtypes:
+        raise ConflictError("That model predicts targets and has no subtypes")
+    return row.id
+
+
+def _show(row: JobRow) -> Job:
+    return Job.model_validate(vars(row))

@@ -1,0 +1,96 @@
+"""Asking a model about new patients. These routes read their own bodies, to keep large ones off the event loop."""
+
+from collections.abc import Callable
+from typing import Any
+
+import orjson
+from fastapi import APIRouter, Request, Response
+from pydantic import TypeAdapter
+from starlette.concurrency import run_in_threadpool
+
+from app import limits
+from app.analysis.assignment import Assignment, assign_cohort, assign_each, assign_one
+from app.analysis.imputation import impute
+from app.analysis.prediction import predict
+from app.api import examples
+from app.api.dependencies import services
+from app.api.model_cache import Served
+from app.api.openapi import example, json_body
+from app.api.schemas import Assignments, Batch, Patients, Predictions
+from app.errors import InputError, TooLargeError
+from app.ingest.patients import Patient
+from app.store import datasets
+from app.validation import parse_json, validate
+
+router = APIRouter(prefix="/v1/models/{model}", tags=["Lookups"])
+
+_BATCH, _PATIENTS = TypeAdapter(Batch), TypeAdapter(Patients)
+_SOME_PATIENTS = {"patients": [examples.PATIENT]}
+# A lookup this small takes less time than handing it to a thread.
+_QUICK_BYTES = 32_768
+
+
+@router.post(
+    "/assign",
+    responses=example(examples.ASSIGNMENT, 200, Assignment),
+    openapi_extra=json_body(Patient, examples.PATIENT),
+)
+async def assign_patient(model: str, request: Request) -> Response:
+    """The subtype whose centroid is nearest."""
+    return await _answer(request, model, lambda served, sent: assign_one(served.pipeline, served.id, sent), quick=True)
+
+
+@router.post(
+    "/assign-batch",
+    responses=example({"assignments": [examples.ASSIGNMENT]}, 200, Assignments),
+    openapi_extra=json_body(Batch, _SOME_PATIENTS),
+)
+async def assign_batch(model: str, request: Request) -> Response:
+    """The same answers as for each patient alone. One who cannot be read is flagged `invalid`."""
+
+    def work(served: Served, sent: Any) -> Any:
+        batch, db = validate(_BATCH, sent), services(request).db
+        if batch.patients is not None and batch.dataset_id is None:
+            return {"assignments": list(assign_each(served.pipeline, served.id, batch.patients))}
+        if batch.patients is not None or batch.dataset_id is None:
+            raise InputError("body: send either `patients` or `dataset_id`")
+        if datasets.ready(db, batch.dataset_id)[1].n_patients > limits.BATCH_PATIENTS:
+            raise TooLargeError(f"For over {limits.BATCH_PATIENTS:,} patients, start a job of the kind assign")
+        return {"assignments": list(assign_cohort(served.pipeline, served.id, datasets.parts(db, batch.dataset_id)))}
+
+    return await _answer(request, model, work)
+
+
+@router.post(
+    "/impute", responses=example(_SOME_PATIENTS, 200, Patients), openapi_extra=json_body(Patients, _SOME_PATIENTS)
+)
+async def impute_patients(model: str, request: Request) -> Response:
+    """The same patients, with each missing value filled in its column's own type."""
+
+    def work(served: Served, sent: Any) -> Any:
+        return {"patients": impute(served.pipeline, validate(_PATIENTS, sent).patients)}
+
+    return await _answer(request, model, work)
+
+
+@router.post(
+    "/predict",
+    responses=example(examples.PREDICTIONS, 200, Predictions),
+    openapi_extra=json_body(Patients, _SOME_PATIENTS),
+)
+async def predict_targets(model: str, request: Request) -> Response:
+    """The targets of a supervised model. At a visit, only the visits up to then are used."""
+
+    def work(served: Served, sent: Any) -> Any:
+        return {"predictions": predict(served.pipeline, validate(_PATIENTS, sent).patients)}
+
+    return await _answer(request, model, work)
+
+
+async def _answer(request: Request, model: str, work: Callable[[Served, Any], Any], quick: bool = False) -> Response:
+    served, body = await services(request).cache.get(model), await request.body()
+
+    def answer() -> Response:
+        return Response(orjson.dumps(work(served, parse_json(body, "The body"))), media_type="application/json")
+
+    return answer() if quick and len(body) <= _QUICK_BYTES else await run_in_threadpool(answer)

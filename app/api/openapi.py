@@ -1,0 +1,72 @@
+"""The OpenAPI document, also for the routes that read their own bodies."""
+
+import json
+from typing import Any, get_args
+
+from fastapi import FastAPI
+from pydantic import TypeAdapter
+
+from app.analysis.plan import AnyParams
+from app.api.problems import MEDIA_TYPE, Problem
+from app.api.schemas import Batch, JsonUpload, Patients
+
+_REFERENCE = "#/components/schemas/{model}"
+_PROBLEM = Problem(title="Not Found", status=404, detail="There is no such model")
+_EXAMPLE_ID = "0655e7a1c2b3d4f09a8b7c6d5e4f3a2b"
+
+
+def example(
+    value: Any, status: int = 200, shape: Any = None, media_type: str = "application/json"
+) -> dict[int | str, dict[str, Any]]:
+    # FastAPI drops nulls from the document, so the example travels as text until `document` restores it.
+    content = {"content": {media_type: {"x-example": json.dumps(value)}}}
+    return {status: content | ({"model": shape} if shape else {})}
+
+
+def json_body(shape: type, value: Any) -> dict[str, Any]:
+    content = {"schema": {"$ref": _REFERENCE.format(model=shape.__name__)}, "example": value}
+    return {"requestBody": {"required": True, "content": {"application/json": content}}}
+
+
+def upload_body(options: Any, json_shape: type | None = None, json_value: Any = None) -> dict[str, Any]:
+    parts = {
+        "file": {"type": "array", "items": {"type": "string", "format": "binary"}},
+        "options": {"type": "string", "description": "JSON", "examples": [json.dumps(options)]},
+    }
+    content = {"multipart/form-data": {"schema": {"type": "object", "required": ["file"], "properties": parts}}}
+    if json_shape:
+        content |= json_body(json_shape, json_value)["requestBody"]["content"]
+    return {"requestBody": {"required": True, "content": content}}
+
+
+def document(api: FastAPI) -> dict[str, Any]:
+    found = FastAPI.openapi(api)
+    schemas = found["components"]["schemas"]
+    if "Problem" in schemas:
+        return found
+    others = TypeAdapter[Any](AnyParams | Batch | JsonUpload | Patients | Problem).json_schema(ref_template=_REFERENCE)
+    schemas.update(others["$defs"] | schemas)
+    by_method = [{"$ref": _REFERENCE.format(model=params.__name__)} for params in get_args(AnyParams)]
+    schemas["JobRequest"]["properties"]["params"]["anyOf"] = by_method
+    for unused in ("HTTPValidationError", "ValidationError"):
+        schemas.pop(unused, None)
+    found["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    for path, operations in found["paths"].items():
+        for operation in operations.values():
+            _complete(operation, needs_key=path.startswith("/v1"))
+    return found
+
+
+def _complete(operation: dict[str, Any], needs_key: bool) -> None:
+    operation["security"] = [{"key": []}] if needs_key else []
+    for parameter in operation.get("parameters", ()):
+        if parameter["in"] == "path":
+            parameter["example"] = {"name": "production", "subtype": 0}.get(parameter["name"], _EXAMPLE_ID)
+    responses = operation["responses"]
+    responses.pop("422", None)
+    for response in responses.values():
+        for content in response.get("content", {}).values():
+            if "x-example" in content:
+                content["example"] = json.loads(content.pop("x-example"))
+    problem = {"schema": {"$ref": _REFERENCE.format(model="Problem")}, "example": _PROBLEM.model_dump()}
+    responses["default"] = {"description": "What went wrong, and where", "content": {MEDIA_TYPE: problem}}

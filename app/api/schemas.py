@@ -1,0 +1,157 @@
+"""The shapes that routes take and give."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation
+
+from app.analysis.assignment import Assignment
+from app.analysis.description import Description
+from app.analysis.plan import Kind, Plan
+from app.analysis.prediction import Prediction
+from app.ingest.dataset import ColumnSummary
+from app.ingest.options import DatasetOptions, Name, Strict
+from app.ingest.patients import Patient
+from app.ingest.source import Layout
+from app.limits import BATCH_PATIENTS
+from models.cohort import Conventions
+
+
+class Stored(BaseModel):
+    id: str
+    created_at: datetime
+
+
+class Page(BaseModel):
+    next: str | None = Field(description="The cursor of the next page, if there is one.")
+
+
+class JsonUpload(DatasetOptions):
+    patients: list[Patient]
+
+
+class Dataset(Stored):
+    name: str | None = None
+    status: Literal["reading", "ready", "failed"]
+    error: str | None = None
+    layout: Layout | None = None
+    n_patients: int | None = None
+    n_visits: int | None = None
+    has_ids: bool | None = Field(None, description="Without ids, patients are numbered by row, from 1.")
+    columns: list[ColumnSummary] = []
+    conventions: Conventions | None = None
+    options: DatasetOptions | None = Field(None, description="As given, with the key columns that were found.")
+    dropped: dict[str, int] = {}
+    warnings: list[str] = []
+
+
+class Datasets(Page):
+    datasets: list[Dataset]
+
+
+class Patients(Strict):
+    patients: list[Patient] = Field(max_length=BATCH_PATIENTS)
+
+
+class PatientPage(Page):
+    patients: list[Patient]
+
+
+class JobRequest(Plan):
+    dataset_id: Name
+
+
+class Job(Stored):
+    kind: Kind
+    dataset_id: str
+    request: dict[str, Any]
+    status: Literal["queued", "running", "succeeded", "failed", "cancelled"]
+    stage: str
+    progress: float
+    attempt: int
+    finished_at: datetime | None = None
+    model_id: str | None = None
+    error: str | None = None
+
+
+class Jobs(Page):
+    jobs: list[Job]
+
+
+class Subtype(BaseModel):
+    subtype: int
+    name: str
+    size: int
+
+
+class Model(Description, Stored):
+    dataset_id: str
+    job_id: str
+    version: int = Field(description="1, or one more than that of its `earlier_model`.")
+    format_version: int
+    checksum: str = Field(description="SHA-256 of the stored model. Equal for equal models.")
+    subtypes: list[Subtype]
+
+
+class Models(Page):
+    models: list[Model]
+
+
+class SubtypeName(Strict):
+    name: Name
+
+
+class AliasTarget(Strict):
+    model_id: Name
+
+
+class Alias(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    name: str
+    model_id: str
+    previous_model_id: str | None
+    version: int = Field(description="Counts the models that it has pointed to.")
+
+
+class Aliases(Page):
+    aliases: list[Alias]
+
+
+class Batch(Strict):
+    """Either patients or a dataset."""
+
+    # Each patient is checked alone, so that a bad one does not fail the rest.
+    patients: list[SkipValidation[Patient]] | None = Field(None, max_length=BATCH_PATIENTS)
+    dataset_id: Name | None = None
+
+
+class Assignments(BaseModel):
+    assignments: list[Assignment]
+
+
+class Predictions(BaseModel):
+    predictions: list[Prediction]
+
+
+class CodeMapOptions(Strict):
+    name: Name | None = None
+
+
+class CodeMapSize(BaseModel):
+    n_codes: int
+    n_groups: int
+
+
+class CodeMap(Stored):
+    name: str | None = None
+    kinds: dict[str, CodeMapSize] = Field(description="For dx, pr and any.")
+
+
+class CodeMaps(Page):
+    code_maps: list[CodeMap]
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
+    broker: bool | None = Field(None, description="While it is down, lookups go on and new jobs wait.")

@@ -1,0 +1,41 @@
+"""The API as an ASGI app."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+
+from app.api import aliases, code_maps, datasets, health, jobs, lookups, models
+from app.api.dependencies import Services
+from app.api.gate import Gate
+from app.api.model_cache import ModelCache
+from app.api.openapi import document
+from app.api.problems import handle_errors
+from app.broker import Broker
+from app.logs import set_up_logs
+from app.settings import Settings
+from app.store.database import Database
+
+
+class Api(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        return document(self)
+
+
+def create_api() -> FastAPI:
+    set_up_logs()
+    settings = Settings()
+    api = Api(
+        title="phenoserve",
+        summary="Finds patient subtypes, and tells an EHR which one a new patient belongs to.",
+        version=version("phenoserve"),
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    db = Database(settings.database)
+    api.state.services = Services(db, Broker(settings), ModelCache(db))
+    for module in (lookups, datasets, jobs, models, aliases, code_maps, health):  # routes are tried in this order
+        api.include_router(module.router)
+    handle_errors(api)
+    api.add_middleware(Gate, admin_key=settings.admin_key())
+    return api

@@ -1,0 +1,120 @@
+"""The `phenoserve` command. Each subcommand imports what it needs when it runs, so that --help is quick."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+cli = typer.Typer(
+    help="Find patient subtypes, and tell an EHR which one a new patient belongs to.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Host = Annotated[str, typer.Option(help="The address to listen on.")]
+Port = Annotated[int, typer.Option(min=1, max=65535)]
+Files = Annotated[list[Path], typer.Argument(exists=True, dir_okay=False, help="CSV, Parquet or JSON patients.")]
+Options = Annotated[str, typer.Option(metavar="JSON", help="""Dataset options, such as '{"ignore": ["name"]}'.""")]
+
+
+@cli.command()
+def serve(
+    host: Host = "127.0.0.1",
+    port: Port = 8000,
+    workers: Annotated[int, typer.Option(min=1, help="The number of API processes.")] = 1,
+    worker: Annotated[bool, typer.Option(help="Run a Celery worker too.")] = True,
+) -> None:
+    """Migrate the database, then run the API and a worker."""
+    from app.cli.service import run_service
+
+    with _plain_errors():
+        run_service(host, port, workers, worker)
+
+
+@cli.command()
+def worker(
+    check: Annotated[bool, typer.Option("--check", help="Only check that this machine's worker is well.")] = False,
+) -> None:
+    """Run one more Celery worker."""
+    from app.cli.workers import check_workers, run_worker
+
+    with _plain_errors():
+        check_workers() if check else run_worker()
+
+
+@cli.command()
+def migrate() -> None:
+    """Bring the database up to date, and stop."""
+    from app.cli.startup import prepare
+
+    with _plain_errors():
+        prepare()
+
+
+@cli.command()
+def demo(host: Host = "127.0.0.1", port: Port = 8000) -> None:
+    """Serve, train both methods on a generated cohort, and look up a new patient."""
+    from app.cli.demo import run_demo
+
+    with _plain_errors():
+        run_demo(host, port)
+
+
+@cli.command()
+def fit(
+    files: Files,
+    out: Annotated[Path, typer.Option(dir_okay=False, metavar="MODEL", help="The model file to write.")],
+    method: Annotated[Literal["tlstm", "glrm"] | None, typer.Option(help="[default: tlstm for visits]")] = None,
+    n_subtypes: Annotated[int | None, typer.Option(help="[default: chosen from the data]")] = None,
+    seed: int = 0,
+    options: Options = "{}",
+    params: Annotated[str, typer.Option(metavar="JSON", help="The method's parameters.")] = "{}",
+    code_map: Annotated[
+        list[Path] | None, typer.Option(exists=True, dir_okay=False, help="A file of a code map. Repeatable.")
+    ] = None,
+    code_kind: Annotated[Literal["dx", "pr"] | None, typer.Option(help="What bare codes are, for the map.")] = None,
+) -> None:
+    """Train a model on files, with no server."""
+    from app.cli.offline import fit_files
+
+    with _plain_errors():
+        plan = {"method": method, "n_subtypes": n_subtypes, "seed": seed}
+        fit_files(files, out, plan, options, params, code_map or [], code_kind)
+
+
+@cli.command()
+def assign(
+    model: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A file that `fit` wrote.")],
+    files: Files,
+    options: Options = "{}",
+) -> None:
+    """Print each patient's subtype as CSV, with no server. Files are read as the training files were."""
+    from app.cli.offline import assign_files
+
+    with _plain_errors():
+        assign_files(model, files, options)
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    from app.errors import UserError
+    from models.errors import ModelError
+
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except (UserError, ModelError, OSError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        raise typer.Exit(1) from None
+
+
+def main() -> None:
+    # Child processes must not find a user's own app.py or models.py in the current folder.
+    os.environ["PYTHONSAFEPATH"] = "1"
+    cli()

@@ -1,0 +1,87 @@
+"""`fit` and `assign`: the service's readers and models, on files."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any
+
+import typer
+from pydantic import TypeAdapter
+
+from app.analysis.assignment import Assignment, assign_cohort
+from app.analysis.members import members_of, to_csv
+from app.analysis.pipeline import Pipeline
+from app.analysis.plan import Plan, settle
+from app.analysis.training import train
+from app.cli.progress import progress_bar
+from app.errors import InputError
+from app.ingest.code_map_files import read_code_map
+from app.ingest.code_maps import CodeKind
+from app.ingest.dataset import OPTIONS, Summary, read_dataset
+from app.ingest.files import File
+from app.validation import parse_json, validate
+
+
+def fit_files(
+    paths: list[Path],
+    out: Path,
+    choices: dict[str, Any],
+    options: str,
+    params: str,
+    map_paths: list[Path],
+    code_kind: CodeKind | None,
+) -> None:
+    if out.resolve() in {path.resolve() for path in paths + map_paths}:
+        raise InputError("--out: the model would overwrite one of the input files")
+    if not os.access(out.parent, os.W_OK):
+        raise InputError("--out: its folder is missing or cannot be written to")
+    plan = validate(TypeAdapter(Plan), choices | {"params": parse_json(params, "--params")})
+    with progress_bar("Fitting") as report:
+        report("reading", 0)
+        dataset = read_dataset(_files(paths), validate(OPTIONS, parse_json(options, "--options"), "options"))
+        _show_notes(dataset.summary)
+        code_map = read_code_map(_files(map_paths)).model_copy(update={"bare_kind": code_kind}) if map_paths else None
+        trained = train(dataset, settle(plan, dataset.summary), report, code_map)
+    # Written beside its place and then moved, so that a failure leaves an earlier model whole.
+    with NamedTemporaryFile(dir=out.parent, delete=False) as draft:
+        draft.write(trained.content)
+    Path(draft.name).replace(out)
+    sizes = Counter([] if trained.members is None else trained.members["subtype"].drop_nulls())
+    found = (
+        f"subtypes of {', '.join(str(sizes[k]) for k in sorted(sizes))} patients" if len(sizes) > 1 else "no subtypes"
+    )
+    typer.echo(f"Wrote {out}: {trained.pipeline.model.method} found {found}", err=True)
+
+
+def assign_files(model: Path, paths: list[Path], options: str) -> None:
+    pipeline = Pipeline.from_bytes(model.read_bytes(), str(model))
+    given = validate(OPTIONS, parse_json(options, "--options"), "options")
+    flags: Counter[str] = Counter()
+    with progress_bar("Assigning") as report:
+        report("reading", 0)
+        cohort, summary = read_dataset(_files(paths), given, pipeline.options_for_new_files())
+        _show_notes(summary)
+
+        def assignments() -> Iterator[Assignment]:
+            for done, assignment in enumerate(assign_cohort(pipeline, "", cohort.batches(1000))):
+                report("encoding", done / len(cohort))
+                flags.update(assignment["flags"])
+                if "error" in assignment and flags["invalid"] == 1:
+                    typer.echo(f"The first invalid patient, in the order of ids: {assignment['error']}", err=True)
+                yield assignment
+
+        members = members_of(assignments())
+    typer.echo(to_csv(members), nl=False)
+    for flag, count in sorted(flags.items()):
+        typer.echo(f"Flagged {flag}: {count}", err=True)
+
+
+def _files(paths: list[Path]) -> list[File]:
+    return [File(path.name, path.read_bytes()) for path in paths]
+
+
+def _show_notes(summary: Summary) -> None:
+    for line in (*summary.warnings, *(f"Dropped {count}: {reason}" for reason, count in summary.dropped.items())):
+        typer.echo(line, err=True)

@@ -1,0 +1,49 @@
+"""`serve`."""
+
+import logging
+import socket
+from contextlib import nullcontext
+
+import uvicorn
+
+from app.cli.startup import exit_on_sigterm, prepare
+from app.cli.workers import running_workers
+from app.errors import InputError
+
+_logger = logging.getLogger(__name__)
+
+
+def address(host: str, port: int) -> str:
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def check_port(host: str, port: int) -> None:
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        raise InputError(
+            f"Cannot listen on {host} port {port}; choose another with --port ({error.strerror})"
+        ) from None
+
+
+def run_service(host: str, port: int, processes: int, with_worker: bool) -> None:
+    exit_on_sigterm()
+    check_port(host, port)
+    settings = prepare()
+    settings.admin_key()
+    key = "PHENOSERVE_API_KEY" if settings.api_key else settings.key_file
+    _logger.info("Starting on %s; the key is in %s", address(host, port), key)
+    with running_workers() if with_worker else nullcontext():
+        uvicorn.run(
+            "app.api.server:create_api",
+            factory=True,
+            host=host,
+            port=port,
+            workers=processes,
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_graceful_shutdown=10,
+            timeout_worker_healthcheck=60,
+        )

@@ -1,0 +1,68 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from benchmarks.service import COMMAND, free_port, launched, wait_for
+from tests.samples import QUICK, fit, read
+
+ROWS = [f"p{i:02},{i % 2 * 5 + i / 50},{('a', 'b', 'c')[i % 3]},{i % 4},{i % 2}\n" for i in range(40)]
+TABLE = "who,x,kind,grade,died\n" + "".join(ROWS)
+OPTIONS = {"patient_column": "who", "outcomes": ["died"], "types": {"grade": "categorical"}}
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("commands")
+    for name in ("app.py", "models.py"):
+        (folder / name).write_text("raise SystemExit('the wrong module')\n")
+
+    def command(*arguments, **files):
+        for name, text in files.items():
+            (folder / f"{name}.csv").write_text(text)
+        return subprocess.run([COMMAND, *arguments], cwd=folder, capture_output=True, text=True)
+
+    flags = ["--n-subtypes", "2", "--options", json.dumps(OPTIONS), "--params", json.dumps(QUICK["glrm"])]
+    fitted = command("fit", "all.csv", "--out", "model", *flags, all=TABLE)
+    assert (fitted.returncode, fitted.stdout) == (0, ""), fitted.stderr
+    return command
+
+
+def test_assign_prints_the_members_also_for_one_patient_with_fewer_columns(run):
+    members = fit(read(TABLE, **OPTIONS), method="glrm", n_subtypes=2).members
+    assert run("assign", "model", "all.csv").stdout == members.write_csv()
+    alone = run("assign", "model", "one.csv", one="who,x,kind,grade\n" + ROWS[1][:-3])
+    assert alone.stdout == members[1].write_csv()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["assign", "all.csv", "all.csv"], "Error: all.csv is not a phenoserve model"),
+        (["fit", "all.csv", "--out", "all.csv"], "Error: --out: the model would overwrite"),
+        (["fit", "all.csv", "--out", "other", "--n-subtypes", "41"], "Error: 41 subtypes cannot be found"),
+    ],
+)
+def test_a_mistake_gets_one_plain_line(run, arguments, message):
+    result = run(*arguments)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert result.stderr.splitlines()[-1].startswith(message)
+    assert "Traceback" not in result.stderr
+
+
+def test_help_loads_no_heavy_library():
+    script = "import sys, app.cli; print(sorted({'numpy', 'pydantic', 'sqlalchemy'} & set(sys.modules)))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
+
+
+def test_the_demo_prints_a_curl_line_that_works_with_a_key_of_its_own(tmp_path, need):
+    need("curl")
+    with launched(tmp_path, ["demo", "--port", str(free_port())], {}):
+        lines = wait_for(lambda: [line for line in (tmp_path / "log.txt").read_text().splitlines() if "curl " in line])
+        answer = subprocess.check_output(lines[0], shell=True, env=os.environ | {"no_proxy": "*"})
+    assert json.loads(answer)["subtype"] in (0, 1, 2)
+    key = tmp_path / "data" / "api-key"
+    assert key.stat().st_mode & 0o777 == 0o600
+    assert key.read_text().strip() not in (tmp_path / "log.txt").read_text()

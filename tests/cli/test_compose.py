@@ -1,0 +1,55 @@
+"""No Docker engine is needed: Compose checks the file, and its commands are then run directly."""
+
+import os
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+import yaml
+
+from benchmarks.servers import Redis
+from benchmarks.service import launched, serving, wait_for
+
+SECRETS = dict.fromkeys(("POSTGRES_PASSWORD", "REDIS_PASSWORD", "PHENOSERVE_API_KEY"), "made-up")
+
+
+@pytest.fixture
+def config(need, tmp_path):
+    (tmp_path / "empty").touch()
+    command = [need("docker-compose"), "--env-file", tmp_path / "empty", "config"]
+    root, path = Path(__file__).parents[2], {"PATH": os.environ["PATH"]}
+    return lambda secrets: subprocess.run(command, cwd=root, env=path | secrets, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("unset", SECRETS)
+def test_no_secret_has_a_default(config, unset):
+    result = config({name: value for name, value in SECRETS.items() if name != unset})
+    assert result.returncode != 0
+    assert "set it in .env" in result.stderr
+
+
+def test_the_commands_make_a_service_with_no_shared_disk(config, need, postgres, tmp_path):
+    need("redis-server")
+    services = yaml.safe_load(config(SECRETS).stdout)["services"]
+    assert [name for name, service in services.items() if "healthcheck" not in service] == ["migrate"]
+    assert [name for name, service in services.items() if "ports" in service] == ["api"]
+    with ExitStack() as stack:
+        broker = stack.enter_context(Redis())
+        settings = {"PHENOSERVE_DATABASE_URL": postgres.new_database(), "PHENOSERVE_BROKER_URL": broker.url}
+
+        def start(machine, command):
+            (tmp_path / machine).mkdir(exist_ok=True)
+            return stack.enter_context(launched(tmp_path / machine, command, settings))
+
+        def worker_is_well():
+            return start("worker", services["worker"]["healthcheck"]["test"][2:]).wait() == 0
+
+        assert start("migrate", services["migrate"]["command"]).wait() == 0
+        assert not worker_is_well()
+        start("worker", services["worker"]["command"])
+        flags = [flag.replace("0.0.0.0", "127.0.0.1") for flag in services["api"]["command"][1:]]
+        service = stack.enter_context(serving(tmp_path, *flags, **settings))
+        model = service.train(service.upload(b"x,y\n1.5,1\n1.25,2\n9.5,8\n9.25,9\n"), n_subtypes=2)
+        assert service.members(model)["subtype"].n_unique() == 2
+        assert wait_for(worker_is_well, 60)

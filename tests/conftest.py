@@ -1,0 +1,60 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from benchmarks.servers import Postgres, Redis, find_program
+from benchmarks.service import serving
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def need():
+    def program(name):
+        found = find_program(name)
+        if found is None:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+        return found
+
+    return program
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Public data sets, which are not part of the repository."""
+    folder = Path(__file__).parents[2] / "shared"
+    if not (folder / "cohorts").is_dir():
+        pytest.skip("the public data sets are not in a folder `shared` beside the checkout")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def postgres(need):
+    need("postgres")
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["embedded", "distributed"])
+def set_up(request, need):
+    """The settings of an empty installation, of each kind in turn."""
+    if request.param == "embedded":
+        yield {}
+        return
+    need("redis-server")
+    database = request.getfixturevalue("postgres").new_database()
+    with Redis() as broker:
+        yield {"PHENOSERVE_DATABASE_URL": database, "PHENOSERVE_BROKER_URL": broker.url}
+
+
+@pytest.fixture(scope="session")
+def service(tmp_path_factory):
+    """One embedded server for all the tests that do it no harm, in a folder with a user's own modules."""
+    folder = tmp_path_factory.mktemp("service")
+    for name in ("app.py", "models.py", "worker.py", "migrations.py"):
+        (folder / name).write_text("raise SystemExit('the user\\'s own module was imported')\n")
+    with serving(folder) as running:
+        yield running

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from models.arrays import Floats, Ints, kernel, owners, starts_of
+from models.arrays import Floats, Ints, kernel, owners
 from models.cohort import Cohort, Timeline
 from models.saved import Saved
 from models.table import Column, Table, merge_rules, pack
@@ -17,7 +17,7 @@ from models.tlstm.ops import Sparse
 from models.tlstm.params import TlstmParams
 from models.tlstm.slots import Slots
 
-_MOST_CHANNELS = 48
+_LEAST_CHANNELS, _MOST_CHANNELS = 16, 48
 
 
 class Steps(NamedTuple):
@@ -58,9 +58,9 @@ class Design:
 
     @cached_property
     def channels(self) -> int:
-        """How many curves over time describe a patient."""
-        widest = max(slots.size for slots in self.slots.values())
-        return min(-(-widest // 16) * 16, _MOST_CHANNELS)
+        """How many curves describe a patient: one for each slot of a narrow table. A wide one's slots share them."""
+        sizes = [slots.size for slots in self.slots.values() if slots.size <= _MOST_CHANNELS]
+        return -(-max([*sizes, 1]) // _LEAST_CHANNELS) * _LEAST_CHANNELS
 
     @cached_property
     def input_width(self) -> int:
@@ -100,13 +100,15 @@ def outcomes_of(inputs: Cohort, targets: Sequence[Target]) -> Cohort:
     """The targets as a cohort: a patient's own as the record, and target sequences as visits."""
     static = [(target, np.arange(len(inputs))) for target in targets if target.timeline is None]
     timelines = [target.timeline for target in targets if target.timeline is not None]
-    moments = [np.column_stack([owners(timeline.starts), timeline.times]) for timeline in timelines]
-    distinct, rows = np.unique(np.concatenate([np.empty((0, 2)), *moments]), axis=0, return_inverse=True)
-    own_rows = np.split(rows.ravel(), np.cumsum([len(own) for own in moments], dtype=int))[:-1]
+    patients = np.concatenate([np.empty(0, np.int64), *(owners(own.starts) for own in timelines)])
+    timeline, rows = Timeline.of(
+        patients, np.concatenate([np.empty(0), *(own.times for own in timelines)]), len(inputs)
+    )
+    own_rows = np.split(rows, np.cumsum([len(own.times) for own in timelines], dtype=int))[:-1]
     timed = list(zip((target for target in targets if target.timeline is not None), own_rows, strict=True))
-    starts = starts_of(np.bincount(distinct[:, 0].astype(np.int64), minlength=len(inputs)))
-    timeline = Timeline(starts, distinct[:, 1].copy())
-    return replace(inputs, records=_table(static, len(inputs)), visits=_table(timed, len(distinct)), timeline=timeline)
+    return replace(
+        inputs, records=_table(static, len(inputs)), visits=_table(timed, len(timeline.times)), timeline=timeline
+    )
 
 
 def _table(targets: list[tuple[Target, Ints]], n_rows: int) -> Table:

@@ -47,7 +47,7 @@ class Tlstm:
         rng, outcomes = np.random.default_rng(seed), outcomes_of(inputs, targets)
         design = Design.fit(inputs, outcomes, targets, params)
         untrained = cls(design, {}, {})._network
-        untrained.initialise(rng)
+        untrained.initialise(rng.spawn(1)[0])
         weights, epochs, history = train(untrained, inputs, outcomes if targets else None, rng, progress)
 
         model, size = cls(design, weights, history), params.hidden_sizes[-1]

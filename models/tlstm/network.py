@@ -38,6 +38,10 @@ class Network(ABC):
     def unfold(self, table: str, code: Array, at: Timeline | None) -> Array:
         """The decoder's state for one of the design's tables: a row for each time or, without times, each patient."""
 
+    def roughness(self) -> Array:
+        """The penalty on the decoder's weights, for the whole cohort."""
+        return 0
+
     def decode(self, table: str, code: Array, at: Timeline | None, slots: Any = slice(None)) -> Array:
         matrix, bias = self.weights[f"{table}.output"][slots], self.weights[f"{table}.output.bias"][slots]
         return self.ops.affine(self.unfold(table, code, at), matrix.T, bias)

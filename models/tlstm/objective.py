@@ -25,7 +25,8 @@ class Losses(NamedTuple):
 
 
 class Objective:
-    def __init__(self, network: Network, ops: PlainOps) -> None:
+    def __init__(self, network: Network, ops: PlainOps, n_patients: int) -> None:
+        self.n_patients = n_patients
         self.network, self.ops, self.design = network, ops, network.design
         self.likelihoods = {table: Likelihood(slots, ops) for table, slots in self.design.slots.items()}
         visits, records = (self.design.slots[table].shares.sum() for table in ("visits", "records"))
@@ -40,8 +41,9 @@ class Objective:
         source = code.detach() if self.design.guided else code
         rebuilt = self._decoded("records", source, steps.records, None, rng)
         rebuilt = rebuilt + self._decoded("visits", source, steps.visits, steps.timeline, rng)
+        penalty = network.roughness() * (len(inputs) / self.n_patients)
         if outcomes is None:
-            return Losses(rebuilt + divergence, rebuilt + divergence)
+            return Losses(rebuilt + divergence + penalty, rebuilt + divergence)
 
         predicted = produced = code.new_zeros(())
         for table, cells, at in (("outcomes", outcomes.records, None), ("courses", outcomes.visits, outcomes.timeline)):
@@ -54,8 +56,10 @@ class Objective:
             if self.design.guided:
                 produced = produced + self._decoded(table, code, entries, at, rng)
         if self.design.guided:
-            return Losses(produced + divergence + predicted + self.side_weight * rebuilt, produced + divergence)
-        return Losses(predicted + self.side_weight * (rebuilt + divergence), predicted)
+            return Losses(
+                produced + divergence + penalty + predicted + self.side_weight * rebuilt, produced + divergence
+            )
+        return Losses(predicted + self.side_weight * (rebuilt + divergence + penalty), predicted)
 
     def _sample(self, reading: Reading, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         """A draw from each posterior, and their Kullback-Leibler divergence from the standard normal prior."""

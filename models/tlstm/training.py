@@ -45,7 +45,11 @@ def train(
         for name, values in network.weights.items()
     }
     averaged = {name: values.detach().clone() for name, values in weights.items()}
-    learning, checking = _objective(network, weights, device, rng), _objective(network, averaged, device, None)
+    kind = FusedOps if device == "cpu" else PlainOps
+    learning, checking = (
+        Objective(type(network)(network.design, own, ops), ops, len(inputs))
+        for own, ops in ((weights, kind(device, rng)), (averaged, kind(device)))
+    )
     optimiser = torch.optim.AdamW(_groups(weights), params.learning_rate, betas=(0.9, 0.99), fused=True)
 
     held_out, learners = np.split(
@@ -87,11 +91,6 @@ def train(
         "device": device,
     }
     return Trained({name: values.cpu().numpy() for name, values in kept.items()}, epochs, history)
-
-
-def _objective(network: Network, weights: dict[str, Tensor], device: str, rng: np.random.Generator | None) -> Objective:
-    ops = (FusedOps if device == "cpu" else PlainOps)(device, rng)
-    return Objective(type(network)(network.design, weights, ops), ops)
 
 
 def _groups(weights: dict[str, Tensor]) -> list[dict[str, Any]]:

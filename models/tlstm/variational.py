@@ -16,12 +16,13 @@ from models.tlstm.slots import Slots
 
 LARGEST_EMBEDDING = 16
 # Repeats of one measurement are far from independent, so a patient's count for at most this many.
-MOST_REPEATS = 16
+MOST_REPEATS = 64
 # Logarithms of precisions are stored divided by this, as they must travel further than other weights.
 LOG_PACE = 3
 LOG_PRECISION_LIMIT = 6
 _LEAST_SPREAD = 0.05  # of the prior's variance
-_LEAST_EFFECT = 0.05  # of one feature's variance
+_LEAST_EFFECT = 0.005  # of one feature's variance
+_STIFFNESS = 200  # the prior precision of a loading's change from one knot to the next
 _GATE = 4  # the logit of a weight that starts nearly on, or nearly off
 
 
@@ -76,6 +77,10 @@ class VariationalAutoencoder(Network):
         flat = loadings.reshape(-1, loadings.shape[-1])
         curves = self.ops.affine(code, flat[:, :-1].T, flat[:, -1]).reshape(-1, self.design.channels)
         return curves if at is None else self.ops.product(self.design.clock.basis(at).blend, curves)
+
+    def roughness(self) -> Array:
+        shapes = (values for name, values in self.weights.items() if name.endswith(".shape"))
+        return _STIFFNESS / 2 * sum(((shape[1:] - shape[:-1]) ** 2).sum() for shape in shapes)
 
     def on_principal_axes(self, means: Floats, covariances: Floats) -> tuple[dict[str, Floats], int]:
         """The same model, with z standard normal over these patients and its axes in order of their effect on the

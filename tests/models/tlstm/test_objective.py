@@ -46,7 +46,7 @@ def supervised(mixed):
 
 
 def loss(network, weights, ops, inputs, targets):
-    objective = Objective(type(network)(network.design, weights, ops), ops)
+    objective = Objective(type(network)(network.design, weights, ops), ops, 100)
     return objective(inputs, outcomes_of(inputs, targets), np.random.default_rng(0)).total
 
 

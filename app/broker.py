@@ -10,7 +10,7 @@ from celery.loaders.app import AppLoader
 
 from app.settings import Settings
 
-Queue = Literal["training", "short"]
+Queue = Literal["training", "short", "reports"]
 
 TASK = "phenoserve.run"
 
@@ -19,7 +19,7 @@ _logger = logging.getLogger(__name__)
 
 
 def queue_of(kind: str) -> Queue:
-    return "short" if kind in ("read", "assign") else "training"
+    return "short" if kind in ("read", "assign") else "reports" if kind in ("report", "validate") else "training"
 
 
 class Loader(AppLoader):  # type: ignore[misc]

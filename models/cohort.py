@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from models.arrays import Floats, Ints, kernel, starts_of, take_runs
-from models.table import Table
+from models.table import Role, Table
 
 TimeUnit = Literal["minutes", "hours", "days", "weeks", "months", "years"]
 
@@ -40,6 +40,16 @@ class Timeline(NamedTuple):
     def of(patients: Ints, times: Floats, n_patients: int) -> tuple["Timeline", Ints]:
         """From pairs in any order, with repeats. Also says which of the timeline's times each pair has."""
         return _distinct_times(patients, times, np.lexsort((times, patients)), n_patients)
+
+
+@kernel
+def first_times(timeline: Timeline) -> Floats:
+    """NaN for a patient without visits."""
+    firsts = np.full(len(timeline.starts) - 1, np.nan)
+    for patient in range(len(firsts)):
+        if timeline.starts[patient] < timeline.starts[patient + 1]:
+            firsts[patient] = timeline.times[timeline.starts[patient]]
+    return firsts
 
 
 @kernel
@@ -93,17 +103,18 @@ class Cohort:
             yield self if len(self) <= size else self.take(np.arange(first, min(first + size, len(self))))
 
     def in_unit(self, unit: TimeUnit) -> Self:
+        """Dates are the same in any unit, so only numeric times change."""
+        if self.conventions.dated or unit == self.conventions.time_unit:
+            return self
         times = self.timeline.times * (DAYS_IN[self.conventions.time_unit] / DAYS_IN[unit])
         timeline = Timeline(self.timeline.starts, times)
         return replace(self, timeline=timeline, conventions=replace(self.conventions, time_unit=unit))
 
+    def with_roles(self, *roles: Role) -> Self:
+        return replace(self, records=self.records.with_roles(*roles), visits=self.visits.with_roles(*roles))
+
     def inputs(self) -> Self:
-        """The same patients without outcome, site and ignored columns."""
-
-        def only_inputs(table: Table) -> Table:
-            return table.select([j for j, column in enumerate(table.columns) if column.role == "input"])
-
-        return replace(self, records=only_inputs(self.records), visits=only_inputs(self.visits))
+        return self.with_roles("input")
 
     def without_empty_visits(self) -> Self:
         """A visit that holds no input would still tell its time, which may be that of an outcome."""

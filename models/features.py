@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from models.arrays import Bools, Floats, Ints, kernel, starts_of
-from models.cohort import Cohort, Timeline
+from models.cohort import Cohort, Timeline, first_times
 from models.saved import Saved
 from models.table import FLAG_TYPES, Cells, Column, Table
 
@@ -98,7 +98,7 @@ class Scaled(NamedTuple):
 @dataclass(frozen=True)
 class Features:
     """In the cohort that encoders get, real columns are about standard normal, ordinal ones hold ranks from 0, periodic
-    ones turns in [0, 1), and time counts from each patient's first visit. Other cells are as they were."""
+    ones turns in [0, 1), and time counts from each patient's origin, by default the first visit."""
 
     records: Scales
     visits: Scales
@@ -107,12 +107,12 @@ class Features:
     def fit(cls, inputs: Cohort, scaling: Scaling) -> Self:
         return cls(Scales.fit(inputs.records, scaling), Scales.fit(inputs.visits, scaling))
 
-    def transform(self, inputs: Cohort) -> Scaled:
+    def transform(self, inputs: Cohort, origins: Floats | None = None) -> Scaled:
         inputs = inputs.without_empty_visits()
+        origins = np.nan_to_num(first_times(inputs.timeline)) if origins is None else origins
         records, extreme = self.records.transform(inputs.records)
         visits, extreme_visits = self.visits.transform(inputs.visits)
-        times, origins = _restart_clocks(inputs.timeline, extreme_visits, extreme)
-        timeline = Timeline(inputs.timeline.starts, times)
+        timeline = Timeline(inputs.timeline.starts, _restart_clocks(inputs.timeline, origins, extreme_visits, extreme))
         has_data = _has_data(records.cells, self.records.n_sparse_flags, timeline)
         return Scaled(Cohort(inputs.ids, records, visits, timeline, inputs.conventions), origins, extreme, has_data)
 
@@ -185,15 +185,14 @@ def _interpolate(value: float, given: Floats, scaled: Floats, low: int, high: in
 
 
 @kernel
-def _restart_clocks(timeline: Timeline, extreme_visits: Bools, extreme_patients: Bools) -> tuple[Floats, Floats]:
-    """Count time from each patient's first visit, and mark the patients with an extreme visit."""
-    times, origins = np.empty(len(timeline.times)), np.zeros(len(extreme_patients))
+def _restart_clocks(timeline: Timeline, origins: Floats, extreme_visits: Bools, extreme_patients: Bools) -> Floats:
+    """Count time from each patient's origin, and mark the patients with an extreme visit."""
+    times = np.empty(len(timeline.times))
     for patient in range(len(origins)):
         for visit in range(timeline.starts[patient], timeline.starts[patient + 1]):
-            origins[patient] = timeline.times[timeline.starts[patient]]
             times[visit] = timeline.times[visit] - origins[patient]
             extreme_patients[patient] |= extreme_visits[visit]
-    return times, origins
+    return times
 
 
 @kernel

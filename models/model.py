@@ -10,7 +10,9 @@ from models.arrays import Bools, Floats, Ints
 from models.cohort import Cohort
 from models.encoder import Encoder, Encoding, Progress
 from models.errors import ModelError
-from models.features import Features
+from models.features import Features, Scaled
+from models.frame import Frame
+from models.framing import Framed, apply_frame, only_eligible
 from models.methods import Method, encoder_class
 from models.params import Clustering, MethodParams
 from models.saved import Saved
@@ -20,13 +22,14 @@ from models.targets import find_target
 # Patients are encoded this many at a time, since each brings a covariance matrix.
 BATCH = 5_000
 MOST_SUBTYPES = 100
+NO_DATA, NOT_ELIGIBLE = -1, -2
 
 _MOST_CLUSTERED = 100_000
 _MOST_COVARIANCE_CELLS = 50_000_000
 
 
 class Assignments(NamedTuple):
-    subtype: Ints  # -1 for a patient with no data
+    subtype: Ints  # or NO_DATA, or NOT_ELIGIBLE
     confidence: Floats
     distances: Floats
     embedding: Floats
@@ -37,24 +40,39 @@ class Assignments(NamedTuple):
 @dataclass(frozen=True)
 class Model:
     method: Method
+    frame: Frame
     features: Features
     encoder: Encoder
     subtypes: Subtypes | None = None
 
     @classmethod
     def fit(
-        cls, cohort: Cohort, method: Method, params: MethodParams, targets: Sequence[str], seed: int, progress: Progress
+        cls,
+        cohort: Cohort,
+        frame: Frame,
+        method: Method,
+        params: MethodParams,
+        targets: Sequence[str],
+        seed: int,
+        progress: Progress,
     ) -> Self:
-        """Fit the features and the encoder. `cluster` then adds the subtypes."""
-        features = Features.fit(cohort.inputs(), params.scaling)
-        inputs, origins, _, has_data = features.transform(cohort.inputs())
+        """Fit the features and the encoder to the eligible patients. `cluster` then adds the subtypes."""
+        cohort = only_eligible(cohort, frame)
+        framed = apply_frame(cohort, frame)
+        features = Features.fit(framed.inputs, params.scaling)
+        inputs, origins, _, has_data = features.transform(framed.inputs, framed.origins)
         outcomes = [find_target(cohort, name, origins) for name in targets]
         if has_data.sum() < 2:
-            raise ModelError("A model needs at least two patients with data")
+            raise ModelError("A model needs at least two eligible patients with data")
         if not has_data.all():
             kept = np.flatnonzero(has_data)
             inputs, outcomes = inputs.take(kept), [outcome.take(kept) for outcome in outcomes]
-        return cls(method, features, encoder_class(method).fit(inputs, outcomes, params, seed, progress))
+        return cls(method, frame, features, encoder_class(method).fit(inputs, outcomes, params, seed, progress))
+
+    def prepare(self, cohort: Cohort) -> tuple[Framed, Scaled]:
+        """The inputs within the frame: in their own units, and as the encoder takes them."""
+        framed = apply_frame(cohort, self.frame)
+        return framed, self.features.transform(framed.inputs, framed.origins)
 
     def cluster(
         self,
@@ -66,10 +84,10 @@ class Model:
         earlier: Ints | None = None,
     ) -> Self:
         """`earlier` holds each patient's subtype in a model whose numbers are to be kept, or -1."""
-        inputs, _, _, has_data = self.features.transform(cohort.inputs())
+        framed, (inputs, _, _, has_data) = self.prepare(cohort)
         dimensions = self.encoder.encode(inputs.take(np.arange(1))).embedding.shape[1]
         most = min(_MOST_CLUSTERED, _MOST_COVARIANCE_CELLS // dimensions**2)
-        chosen = np.sort(np.random.default_rng(seed).permutation(np.flatnonzero(has_data))[:most])
+        chosen = np.sort(np.random.default_rng(seed).permutation(np.flatnonzero(has_data & framed.eligible))[:most])
         parts = []
         for batch in inputs.take(chosen).batches(BATCH):
             parts.append(self.encoder.encode(batch))
@@ -83,15 +101,15 @@ class Model:
         kept = None if earlier is None else earlier[chosen]
         return replace(self, subtypes=Subtypes.fit(encoding, n_subtypes, clustering, seed, progress, kept))
 
-    def assign(self, inputs: Cohort) -> Assignments:
-        """Training members and new patients both come this way. `inputs` has the model's columns."""
+    def assign(self, cohort: Cohort) -> Assignments:
+        """Training members and new patients both come this way. `cohort` has the model's inputs and anchors."""
         if self.subtypes is None:
             raise ModelError("This model predicts targets and has no subtypes; train one with `n_subtypes`")
-        scaled = self.features.transform(inputs)
+        framed, scaled = self.prepare(cohort)
         encoding = self.encoder.encode(scaled.inputs)
         nearest = self.subtypes.assign(encoding)
         return Assignments(
-            subtype=np.where(scaled.has_data, nearest.subtype, -1),
+            subtype=np.where(framed.eligible, np.where(scaled.has_data, nearest.subtype, NO_DATA), NOT_ELIGIBLE),
             confidence=nearest.confidence,
             distances=nearest.distances,
             embedding=encoding.embedding,
@@ -102,14 +120,14 @@ class Model:
     def save(self) -> Saved:
         parts = {"features": self.features.save(), "encoder": self.encoder.save()}
         saved = Saved.join(**parts, **({"subtypes": self.subtypes.save()} if self.subtypes else {}))
-        return Saved(saved.config | {"method": self.method}, saved.arrays)
+        return Saved(saved.config | {"method": self.method, "frame": self.frame.model_dump(mode="json")}, saved.arrays)
 
     @classmethod
     def load(cls, saved: Saved) -> Self:
         method = saved.config["method"]
         subtypes = Subtypes.load(saved.part("subtypes")) if "subtypes" in saved.config else None
         encoder = encoder_class(method).load(saved.part("encoder"))
-        return cls(method, Features.load(saved.part("features")), encoder, subtypes)
+        return cls(method, Frame(**saved.config["frame"]), Features.load(saved.part("features")), encoder, subtypes)
 
 
 def check_number(n_subtypes: int | None, n_patients: int) -> None:

@@ -6,10 +6,11 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from models.arrays import Floats, Ints, kernel, owners, starts_of, take_runs
+from models.arrays import Bools, Floats, Ints, kernel, owners, starts_of, take_runs
 
-ColumnType = Literal["real", "boolean", "epistemic", "ordinal", "categorical", "count", "periodic", "code"]
-Role = Literal["input", "outcome", "site", "ignored"]
+ColumnType = Literal["real", "boolean", "epistemic", "ordinal", "categorical", "count", "periodic", "code", "date"]
+# An anchor places a patient in time, as a birth date does. Lookups read it, but it is no input.
+Role = Literal["input", "anchor", "outcome", "site", "ignored"]
 
 FLAG_TYPES = ("boolean", "epistemic")
 
@@ -18,7 +19,7 @@ _MEAN, _SUM, _LARGEST = range(3)
 
 @dataclass(frozen=True)
 class Column:
-    """A cell holds a number: the value itself, the index of its level, 0 or 1 for a flag, or a code's count."""
+    """A cell holds a number: a value, the index of its level, 0 or 1 for a flag, a code's count, or a date's time."""
 
     name: str
     type: ColumnType
@@ -51,6 +52,15 @@ class Table:
         order, starts = _counting_sort(self.cells.columns, np.arange(len(self.cells.columns)), len(self.columns))
         return starts, owners(self.cells.starts)[order], self.cells.values[order]
 
+    def find(self, role: Role, *names: str) -> int | None:
+        """The first column of this role with one of these names, whatever its case."""
+        keys = [name.casefold() for name in names]
+        found = (j for j, column in enumerate(self.columns) if column.role == role and column.name.casefold() in keys)
+        return next(found, None)
+
+    def with_roles(self, *roles: Role) -> Self:
+        return self.select([j for j, column in enumerate(self.columns) if column.role in roles])
+
     def stored(self, column: int) -> tuple[Ints, Floats]:
         """The rows and values of the cells that a column stores."""
         starts, rows, values = self._by_column
@@ -81,9 +91,12 @@ class Table:
         renumbered = np.full(len(self.columns), -1, np.int32)
         renumbered[columns] = np.arange(len(columns))
         moved = renumbered[self.cells.columns]
-        kept = moved >= 0
+        renamed = type(self)(tuple(self.columns[j] for j in columns), self.cells._replace(columns=moved))
+        return renamed.keep_cells(moved >= 0)
+
+    def keep_cells(self, kept: Bools) -> Self:
         starts = starts_of(kept.astype(np.int64))[self.cells.starts]
-        return type(self)(tuple(self.columns[j] for j in columns), Cells(starts, moved[kept], self.cells.values[kept]))
+        return type(self)(self.columns, Cells(starts, self.cells.columns[kept], self.cells.values[kept]))
 
 
 def merge_rules(columns: tuple[Column, ...]) -> Ints:

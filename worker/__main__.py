@@ -25,6 +25,8 @@ def stop_with_parent() -> None:
 
 def main(queue: Queue) -> None:
     set_up_logs()
+    if queue == "reports":
+        os.nice(19)  # reports yield to training and to lookups
     warnings.simplefilter("ignore", SecurityWarning)  # it is about pickled messages, which are refused
     # As an option, this would be passed on to SQLAlchemy, which refuses it.
     Transport.polling_interval = 0.05

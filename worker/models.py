@@ -11,7 +11,7 @@ from app.analysis.pipeline import FORMAT_VERSION
 from app.analysis.plan import Plan
 from app.analysis.training import Report, Trained, train
 from app.errors import NotFoundError
-from app.store import chunks, code_maps, datasets, leases, models
+from app.store import chunks, code_maps, datasets, leases, models, reports
 from app.store.database import Database
 from app.store.rows import JobRow, ModelRow, new_id
 
@@ -50,6 +50,8 @@ def train_and_publish(db: Database, job: JobRow, report: Report) -> None:
         )
         with leases.succeeding(db, job, model_id=row.id) as session:
             session.add(row)
+            if row.subtypes:
+                reports.queue(db, session, row, job.request)
 
 
 def _keys(dataset_id: str, plan: Plan) -> tuple[str, str]:

@@ -11,7 +11,7 @@ from app.store.database import Database
 from app.store.leases import LeaseLostError
 from app.store.rows import JobRow
 from models.errors import ModelError
-from worker import datasets, models, results
+from worker import datasets, models, reports, results
 from worker.heartbeat import Heartbeat
 
 _logger = logging.getLogger(__name__)
@@ -22,6 +22,8 @@ _WORK: dict[str, Callable[[Database, JobRow, Report], None]] = {
     "compare": results.compare_cells,
     "cross_validate": results.cross_validate_ranks,
     "assign": results.assign_dataset,
+    "report": reports.make_report,
+    "validate": reports.validate_dataset,
 }
 
 

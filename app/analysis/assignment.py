@@ -13,7 +13,7 @@ from app.ingest.lookup import Parsed
 from app.ingest.patients import PATIENT
 from app.validation import validate
 from models.cohort import Cohort
-from models.model import BATCH
+from models.model import BATCH, NO_DATA
 
 Flag = Literal[
     "no_data", "not_eligible", "invalid", "unknown_features", "unknown_levels", "out_of_distribution", "ambiguous"
@@ -80,7 +80,9 @@ def _assign(pipeline: Pipeline, model_id: str, patients: list[Parsed]) -> list[A
     ):
         flags: list[Any] = sorted(patient.flags)
         if subtype < 0:
-            answers.append(_unassigned(patient.id, model_id, ["no_data", *flags]))
+            answers.append(
+                _unassigned(patient.id, model_id, ["no_data" if subtype == NO_DATA else "not_eligible", *flags])
+            )
             continue
         flags += ["out_of_distribution"] * far + ["ambiguous"] * ambiguous
         answers.append(

@@ -7,10 +7,11 @@ from pydantic import BaseModel, Field
 
 from app.analysis.pipeline import Pipeline
 from app.analysis.plan import Plan
+from app.analysis.study import Grouping
 from app.analysis.training import Trained
-from app.ingest.code_maps import Grouping
 from models.cohort import TimeUnit
 from models.features import Scales
+from models.frame import Frame
 from models.methods import Method
 from models.subtypes.subtypes import Choice
 from models.table import ColumnType
@@ -36,6 +37,7 @@ class Description(BaseModel):
     seed: int
     params: dict[str, Any] = Field(description="As used, with whatever the job chose.")
     targets: list[str]
+    frame: Frame
     choice: Choice | None = Field(description="The curve behind the number of subtypes, if the job chose it.")
     code_map: Grouping | None
     refit: Refit | None = None
@@ -53,6 +55,8 @@ class Input(BaseModel):
 class Inputs(BaseModel):
     record: list[Input]
     visits: list[Input]
+    anchors: list[str] = Field(description="Dates or times in the record that place a patient in the frame.")
+    frame: Frame = Field(description="The time window, and who is eligible.")
     time_unit: TimeUnit
     dated: bool = Field(description="Whether times must be ISO 8601 dates, or else numbers of `time_unit`.")
     code_columns: dict[str, str] = Field(description="Fields that may hold a code, and the prefix that it gets.")
@@ -69,6 +73,7 @@ def describe(trained: Trained, plan: Plan, n_patients: int) -> Description:
         seed=plan.seed,
         params=model.encoder.params.model_dump(mode="json") | clustering,
         targets=plan.targets,
+        frame=plan.frame,
         choice=model.subtypes.choice if model.subtypes else None,
         code_map=trained.grouping,
     )
@@ -85,6 +90,8 @@ def describe_inputs(pipeline: Pipeline) -> Inputs:
     return Inputs(
         record=_inputs(features.records),
         visits=_inputs(features.visits),
+        anchors=[one.name for one in pipeline.reading.records if one.role == "anchor" and one.type != "code"],
+        frame=pipeline.model.frame,
         time_unit=conventions.time_unit,
         dated=conventions.dated,
         code_columns=conventions.code_columns,

@@ -11,7 +11,7 @@ from app.ingest.export import show_value
 from app.ingest.patients import Patient
 from app.ingest.spelling import name_key
 from models.arrays import Floats, owners
-from models.cohort import Timeline
+from models.cohort import Timeline, first_times
 from models.features import Scales
 from models.table import Table
 
@@ -26,14 +26,13 @@ def impute(pipeline: Pipeline, patients: list[Patient]) -> list[Patient]:
         > limits.FILLED_CELLS
     ):
         raise TooLargeError(f"The answer would hold more than {limits.FILLED_CELLS:,} values; send fewer patients")
-    inputs, origins, _, _ = features.transform(cohort)
+    (framed, zeros, origins, _), (inputs, *_) = pipeline.model.prepare(cohort)
     starts, times = cohort.timeline
-    # Where every visit is empty, time counts from the first of them.
-    unmeasured = (np.diff(inputs.timeline.starts) == 0) & (np.diff(starts) > 0)
-    origins[unmeasured] = times[starts[:-1][unmeasured]]
+    # Where nothing fixes time zero, time counts from the first visit that was sent.
+    origins = np.where(np.isnan(zeros), first_times(cohort.timeline), origins)
     filled = pipeline.model.encoder.impute(inputs, Timeline(starts, times - origins[owners(starts)]))
-    records = _complete_rows(cohort.records, features.records, filled.records)
-    visits, rows = _complete_rows(cohort.visits, features.visits, filled.visits), iter(visit_rows.tolist())
+    records = _complete_rows(framed.records, features.records, filled.records)
+    visits, rows = _complete_rows(cohort.inputs().visits, features.visits, filled.visits), iter(visit_rows.tolist())
     for patient, record in zip(patients, records, strict=True):
         if record:
             patient["record"] = _merge(patient.get("record"), record)

@@ -14,7 +14,7 @@ _SCHEMA = pl.Schema({"patient_id": pl.String(), "subtype": pl.Int64(), "confiden
 
 def training_members(model: Model, cohort: Cohort, progress: Progress) -> pl.DataFrame:
     parts = []
-    for batch in cohort.inputs().batches(BATCH):
+    for batch in cohort.batches(BATCH):
         assigned = model.assign(batch)
         parts.append(pl.DataFrame([batch.ids, assigned.subtype, assigned.confidence], _SCHEMA, orient="col"))
         progress(min(len(parts) * BATCH / len(cohort), 1))

@@ -27,18 +27,18 @@ class Pipeline:
 
     @cached_property
     def reader(self) -> PatientReader:
-        return PatientReader(self.model.features, self.reading)
+        return PatientReader(self.reading, self.model.frame)
 
     def options_for_new_files(self) -> DatasetOptions:
         """The training files' options, with each column's type fixed: a few new patients would suggest others."""
-        columns = self.model.features.records.columns + self.model.features.visits.columns
+        columns = self.reading.records + self.reading.visits
         # A level is matched by its text, so an unknown one is flagged and does not refuse the file.
         types = {one.name: "categorical" if one.levels else one.type for one in columns if one.type != "code"}
         fixed = {
             "types": types | dict.fromkeys(self.reading.conventions.code_columns, "code"),
             "levels": {},
             "periods": {column.name: column.period for column in columns if column.period},
-            "ignore": self.reading.skipped,
+            "ignore": self.reading.options.ignore + self.reading.options.outcomes,
         }
         return self.reading.options.model_copy(update=fixed)
 

@@ -10,19 +10,21 @@ from app.ingest.dataset import Summary
 from app.ingest.options import Name, Strict
 from app.ingest.spelling import name_key
 from app.validation import validate
+from models.frame import Frame
 from models.glrm.params import CrossValidationParams, GlrmParams
 from models.methods import PARAMS, Method
 from models.params import Params
 from models.tlstm.params import CompareParams, TlstmParams
 
-Kind = Literal["train", "compare", "cross_validate", "assign"]
+Kind = Literal["train", "compare", "cross_validate", "validate", "assign"]
 
 _FIXED_METHODS: dict[Kind, Method] = {"compare": "tlstm", "cross_validate": "glrm"}
 _OWN_PARAMS: dict[Kind, type[Params]] = {"compare": CompareParams, "cross_validate": CrossValidationParams}
 _FIELDS: dict[Kind, set[str]] = {
-    "train": {"method", "n_subtypes", "targets", "params", "code_map_id", "code_kind", "earlier_model"},
-    "compare": {"method", "n_subtypes", "targets", "labels", "params", "code_map_id", "code_kind"},
-    "cross_validate": {"method", "params", "code_map_id", "code_kind"},
+    "train": {"method", "n_subtypes", "targets", "params", "frame", "code_map_id", "code_kind", "earlier_model"},
+    "compare": {"method", "n_subtypes", "targets", "labels", "params", "frame", "code_map_id", "code_kind"},
+    "cross_validate": {"method", "params", "frame", "code_map_id", "code_kind"},
+    "validate": {"model_id"},
     "assign": {"model_id"},
 }
 
@@ -37,12 +39,13 @@ class Plan(Strict):
     )
     seed: StrictInt = Field(0, ge=0, lt=2**32)
     params: dict[str, Any] = Field({}, description="Those of the method or kind of job. An unknown one is refused.")
+    frame: Frame = Frame()
     targets: list[Name] = Field([], max_length=1000, description="Outcome columns to predict.")
     labels: Name | None = Field(None, description="compare: the outcome column of true subtypes, for the Rand index.")
     code_map_id: Name | None = Field(None, description="Groups the codes. The model keeps it, and takes raw codes.")
     code_kind: CodeKind | None = Field(None, description="What codes without dx: or pr: before them are, for the map.")
     earlier_model: Name | None = Field(None, description="train: a model whose subtype numbers and names to keep.")
-    model_id: Name | None = Field(None, description="assign: the model, or its alias.")
+    model_id: Name | None = Field(None, description="validate, assign: the model, or its alias.")
 
     def typed_params(self) -> Any:
         shape = _OWN_PARAMS.get(self.kind) or PARAMS[self.method or "tlstm"]
@@ -53,9 +56,9 @@ def settle(plan: Plan, dataset: Summary) -> Plan:
     """Check a plan against its dataset, choose the method, and spell columns as the dataset does."""
     for name in plan.model_dump(exclude_defaults=True).keys() - _FIELDS[plan.kind] - {"kind", "seed"}:
         raise InputError(f"{name}: a job of the kind {plan.kind} has no use for it")
-    if plan.kind == "assign":
+    if plan.kind in ("validate", "assign"):
         if plan.model_id is None:
-            raise InputError("model_id: a job of the kind assign needs it")
+            raise InputError(f"model_id: a job of the kind {plan.kind} needs it")
         return plan
     has_visits = any(column.part == "visits" and column.role == "input" for column in dataset.columns)
     method = _FIXED_METHODS.get(plan.kind) or plan.method or ("tlstm" if has_visits or plan.targets else "glrm")
@@ -76,6 +79,9 @@ def settle(plan: Plan, dataset: Summary) -> Plan:
 
     targets = list(dict.fromkeys(outcome("targets", name) for name in plan.targets))
     labels = plan.labels and outcome("labels", plan.labels)
-    settled = plan.model_copy(update={"method": method, "targets": targets, "labels": labels})
+    spellings = {name_key(column.name): column.name for column in dataset.columns}
+    zero = plan.frame.zero_column
+    frame = plan.frame.model_copy(update={"zero_column": zero and spellings.get(name_key(zero), zero)})
+    settled = plan.model_copy(update={"method": method, "frame": frame, "targets": targets, "labels": labels})
     settled.typed_params()
     return settled

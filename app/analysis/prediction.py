@@ -12,7 +12,7 @@ from models.table import Column
 
 
 class Prediction(TypedDict):
-    """A number, the chance of a yes, `{class: chance}`, or `[{time, value}]`. Null for a patient with no data."""
+    """A number, the chance of a yes, `{class: chance}`, or `[{time, value}]`. Null if ineligible or without data."""
 
     patient_id: str | None
     values: dict[str, Any]
@@ -22,8 +22,7 @@ def predict(pipeline: Pipeline, patients: list[Patient]) -> list[Prediction]:
     encoder = pipeline.model.encoder
     if not encoder.targets:
         raise ConflictError("This model predicts nothing; train one with `targets`")
-    cohort = pipeline.reader.read(patients)[0].without_empty_visits()
-    scaled = pipeline.model.features.transform(cohort)
+    (cohort, _, _, eligible), scaled = pipeline.model.prepare(pipeline.reader.read(patients)[0])
     starts = cohort.timeline.starts.tolist()
     times = [show_time(time, cohort.conventions) for time in cohort.timeline.times.tolist()]
     predictions = [Prediction(patient_id=read_id(patient, ""), values={}) for patient in patients]
@@ -32,7 +31,7 @@ def predict(pipeline: Pipeline, patients: list[Patient]) -> list[Prediction]:
         for i, prediction in enumerate(predictions):
             own = range(starts[i], starts[i + 1])
             value = [{"time": times[visit], "value": values[visit]} for visit in own] if at_visits else values[i]
-            prediction["values"][column.name] = value if scaled.has_data[i] else None
+            prediction["values"][column.name] = value if eligible[i] and scaled.has_data[i] else None
     return predictions
 
 

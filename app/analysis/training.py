@@ -1,6 +1,7 @@
 """From a dataset and a plan to a model that is ready to store."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,9 @@ from app.analysis.assignment import assign_cohort
 from app.analysis.members import members_of, training_members
 from app.analysis.pipeline import Pipeline
 from app.analysis.plan import Plan
-from app.ingest.code_maps import CodeMap, Grouping, group_codes
+from app.analysis.study import Grouping, prepare_study
+from app.ingest.code_maps import CodeMap
+from app.ingest.code_rules import CodeRules
 from app.ingest.dataset import Dataset
 from app.ingest.lookup import Reading
 from app.ingest.spelling import name_key
@@ -36,10 +39,6 @@ def stage(report: Report, name: str, start: float, end: float) -> Progress:
     return lambda share: report(name, start + share * (end - start))
 
 
-def grouped(cohort: Cohort, code_map: CodeMap | None) -> tuple[Cohort, Grouping | None]:
-    return group_codes(cohort, code_map) if code_map else (cohort, None)
-
-
 def train(
     dataset: Dataset,
     plan: Plan,
@@ -51,21 +50,25 @@ def train(
     """`encoded` is a model with the very encoder that this plan would fit."""
     params = plan.typed_params()
     check_number(plan.n_subtypes, len(dataset.cohort))
-    cohort, grouping = grouped(dataset.cohort, code_map)
+    cohort, grouping = prepare_study(dataset.cohort, CodeRules(code_map, plan.frame))
     fitting = stage(report, "training", 0.05, 0.8)
-    model = encoded or Model.fit(cohort, plan.method or "tlstm", params, plan.targets, plan.seed, fitting)
-    model, before = Model(model.method, model.features, model.encoder), None
+    model = encoded or Model.fit(cohort, plan.frame, plan.method or "tlstm", params, plan.targets, plan.seed, fitting)
+    model, before = replace(model, subtypes=None), None
     if plan.n_subtypes or not plan.targets or earlier:
         clustering = stage(report, "clustering", 0.8, 0.95)
         before = members_of(assign_cohort(earlier, "", dataset.cohort.batches(1000))) if earlier else None
         numbers = None if before is None else before["subtype"].fill_null(-1).to_numpy()
         model = model.cluster(cohort, plan.n_subtypes, params.clustering, plan.seed, clustering, numbers)
+    read = cohort.with_roles("input", "anchor")
+    names = {name_key(column.name) for column in read.records.columns + read.visits.columns}
     reading = Reading(
+        records=read.records.columns,
+        visits=read.visits.columns,
         conventions=cohort.conventions,
         options=dataset.summary.options.model_copy(update={"name": None}),
         has_ids=dataset.summary.has_ids,
-        skipped=sorted({name_key(column.name) for column in dataset.summary.columns if column.role != "input"}),
-        constant=_constant_columns(cohort.inputs()),
+        skipped=sorted({name_key(column.name) for column in dataset.summary.columns} - names),
+        constant=_constant_columns(model.prepare(cohort)[0].inputs),
         code_map=code_map,
     )
     # Members come from the stored form, so they are what every later lookup answers.

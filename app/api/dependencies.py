@@ -7,6 +7,7 @@ from fastapi import Depends, Query, Request
 
 from app.api.model_cache import ModelCache, Served
 from app.broker import Broker
+from app.settings import Settings
 from app.store import models
 from app.store.database import ID, Database
 from app.store.rows import ModelRow
@@ -14,6 +15,7 @@ from app.store.rows import ModelRow
 
 @dataclass(frozen=True)
 class Services:
+    settings: Settings
     db: Database
     broker: Broker
     cache: ModelCache

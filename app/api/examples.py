@@ -64,6 +64,7 @@ MODEL: Example = {
     "seed": 0,
     "params": {"scaling": "normal_scores", "clustering": "mixture"},
     "targets": [],
+    "frame": {"end": 1095, "min_visits": 2},
     "choice": None,
     "code_map": None,
     "dataset_id": _DATASET_ID,
@@ -75,6 +76,8 @@ MODEL: Example = {
 INPUTS: Example = {
     "record": [{"name": "sex", "type": "categorical", "levels": ["f", "m"], "period": None, "usual_range": None}],
     "visits": [{"name": "bili", "type": "real", "levels": [], "period": None, "usual_range": [-27.5, 56.0]}],
+    "anchors": [],
+    "frame": {"end": 1095, "min_visits": 2},
     "time_unit": "days",
     "dated": False,
     "code_columns": {},

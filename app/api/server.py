@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from app.api import aliases, code_maps, datasets, health, jobs, lookups, models
+from app.api import aliases, code_maps, datasets, health, jobs, lookups, models, reports
 from app.api.dependencies import Services
 from app.api.gate import Gate
 from app.api.model_cache import ModelCache
@@ -33,8 +33,17 @@ def create_api() -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     db = Database(settings.database)
-    api.state.services = Services(db, Broker(settings), ModelCache(db))
-    for module in (lookups, datasets, jobs, models, aliases, code_maps, health):  # routes are tried in this order
+    api.state.services = Services(settings, db, Broker(settings), ModelCache(db))
+    for module in (
+        lookups,
+        datasets,
+        jobs,
+        models,
+        reports,
+        aliases,
+        code_maps,
+        health,
+    ):  # routes are tried in this order
         api.include_router(module.router)
     handle_errors(api)
     api.add_middleware(Gate, admin_key=settings.admin_key())

@@ -9,12 +9,13 @@ import polars as pl
 
 from app import limits
 from app.errors import InputError, TooLargeError
-from app.ingest.column_types import infer_type, read_column, reason_to_ignore
+from app.ingest.column_types import infer_type, read_column, read_dates, reason_to_ignore
 from app.ingest.entries import Entries
 from app.ingest.options import DatasetOptions
 from app.ingest.source import Field, Notes, Source, distinct
 from app.ingest.spelling import name_key
 from models.arrays import Bools, Floats, Ints
+from models.framing import RECORDED
 from models.table import FLAG_TYPES, Column, ColumnType, Table, merge_rules, pack
 
 
@@ -47,7 +48,7 @@ class _Cells:
 
 class Builder:
     def __init__(self, n_patients: int, options: DatasetOptions, notes: Notes) -> None:
-        self.n_patients, self.notes = n_patients, notes
+        self.n_patients, self.options, self.notes = n_patients, options, notes
         self.records, self.visits = _Cells(), _Cells()
         self.ignored: list[Column] = []
         self.roles = options.roles()
@@ -78,7 +79,18 @@ class Builder:
             return
         levels = self.levels.get(key, ()) if column.type == "ordinal" else ()
         period = self.periods.get(key) if column.type == "periodic" else None
-        column, by_label = read_column(replace(column, levels=levels, period=period), entries, self.notes)
+        if column.type != "date":
+            column, by_label = read_column(replace(column, levels=levels, period=period), entries, self.notes)
+        else:
+            column = replace(column, role="anchor" if role == "input" else role)
+            try:
+                by_label = read_dates(name, entries, self.options)
+            except InputError as error:
+                if not unvouched:
+                    raise
+                self.notes.warnings.append(f"{error}. Until then, the column is ignored")
+                self.ignored.append(replace(column, role="ignored"))
+                return
         values = by_label[entries.index]
         known = ~np.isnan(values)
         patients, visits = _rows_of(pieces)
@@ -87,7 +99,7 @@ class Builder:
     def _add_cells(self, column: Column, patients: Ints, visits: Ints, values: Floats) -> None:
         timed: Bools = visits >= 0
         # An outcome that is repeated on each of a patient's visits is one fact about that patient.
-        if column.role != "input" and self._one_value_each(patients, values):
+        if column.role != "input" and column.name != RECORDED and self._one_value_each(patients, values):
             timed = np.zeros_like(timed)
         if timed.any():
             self.visits.add([column], visits[timed], np.zeros(timed.sum(), np.int32), values[timed])

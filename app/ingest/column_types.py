@@ -8,8 +8,10 @@ import numpy as np
 from app import limits
 from app.errors import InputError
 from app.ingest.entries import Entries
+from app.ingest.options import DatasetOptions
 from app.ingest.source import Notes
 from app.ingest.spelling import FLAGS, level_key, words
+from app.ingest.times import written_dates
 from models.arrays import Bools, Floats
 from models.table import FLAG_TYPES, Column, ColumnType
 
@@ -17,6 +19,7 @@ _MOST_GRADES = 10
 _MOST_INFERRED_LEVELS = 200
 _IGNORED = "is ignored, since it {}; to keep it, give it a type under `types`"
 _ID_NAME = re.compile(r"(.*_)?(id|mrn|nbr|uuid|ssn|identifier)|unnamed_\d+|index|index_level_\d+|row_?names")
+_OUTCOME_NAME = re.compile(r"death|died|deceased|(^|_)dod($|_)")
 _CODE_LIKE = r"^([A-Za-z]\d[\w.]*|\d+[A-Za-z]\d?)$"
 _DATE_LIKE = (
     r"^(\d{1,4}[-/.](\d{1,2}|[A-Za-z]{3})[-/.]\d{2,4}|\d{1,2} ?[A-Za-z]{3,9} ?\d{4}|[A-Za-z]{3,9} \d\d?, \d{4})"
@@ -28,6 +31,8 @@ def infer_type(entries: Entries) -> ColumnType:
     texts = entries.labels.filter(entries.texts)
     if np.isin(numbers, (0, 1)).all() and texts.str.to_lowercase().is_in(list(FLAGS)).all():
         return "boolean"
+    if len(numbers) == 0 and texts.str.contains(_DATE_LIKE).all():
+        return "date"
     if not (entries.numeric or _mostly_numbers(entries, len(numbers))):
         return "categorical"
     if np.isin(numbers, (0, 1)).all():
@@ -59,10 +64,10 @@ def reason_to_ignore(name: str, kind: ColumnType, entries: Entries) -> str | Non
     numbers = entries.numbers[~np.isnan(entries.numbers)]
     if _ID_NAME.fullmatch(words(name)) and kind != "boolean" and (numbers % 1 == 0).all():
         return _IGNORED.format("looks like an id")
+    if kind == "date" and _OUTCOME_NAME.search(words(name)):
+        return "is ignored, since it dates an outcome; to keep it, list it under `outcomes`"
     if kind != "categorical":
         return None
-    if entries.labels.filter(given).str.contains(_DATE_LIKE).all():
-        return _IGNORED.format("holds dates")
     if n_distinct > 20 and (n_distinct > _MOST_INFERRED_LEVELS or 2 * n_distinct > entries.count(given)):
         return _IGNORED.format("has too many different texts to be a category")
     return None
@@ -93,6 +98,14 @@ def read_column(column: Column, entries: Entries, notes: Notes) -> tuple[Column,
     if column.type == "periodic" and column.period is None:
         column = replace(column, period=_found_period(column.name, values[~np.isnan(values)], notes))
     return column, values
+
+
+def read_dates(name: str, entries: Entries, options: DatasetOptions) -> Floats:
+    values, given = np.full(len(entries.labels), np.nan), ~entries.missing
+    texts = entries.labels.filter(given).to_list()
+    values[given] = written_dates(texts, options.time_unit, options.date_order, f"Column '{name}'")
+    _refuse(entries, given & np.isnan(values), "is not a date")
+    return values
 
 
 def _refuse(entries: Entries, labels: Bools, cause: str) -> None:

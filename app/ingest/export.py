@@ -1,4 +1,4 @@
-"""A cohort's inputs, back in the JSON shape of a patient."""
+"""A cohort's inputs and anchors, back in the JSON shape of a patient."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 
 from app.ingest.patients import Patient, Visit
-from app.ingest.times import show_time
-from models.cohort import Cohort
+from app.ingest.times import show_date, show_time
+from models.cohort import Cohort, TimeUnit
 from models.table import FLAG_TYPES, Column, Table
 
 
 def to_patients(cohort: Cohort) -> Iterator[Patient]:
-    inputs = cohort.inputs().without_empty_visits()
-    timed = zip(inputs.timeline.times.tolist(), _rows(inputs.visits), strict=True)
+    inputs = cohort.with_roles("input", "anchor").without_empty_visits()
+    unit = cohort.conventions.time_unit
+    timed = zip(inputs.timeline.times.tolist(), _rows(inputs.visits, unit), strict=True)
     lengths = np.diff(inputs.timeline.starts).tolist()
-    for id_, (record, codes), length in zip(inputs.ids, _rows(inputs.records), lengths, strict=True):
+    for id_, (record, codes), length in zip(inputs.ids, _rows(inputs.records, unit), lengths, strict=True):
         visits = [
             Visit(time=show_time(time, cohort.conventions), values=values, codes=visit_codes)
             for time, (values, visit_codes) in islice(timed, length)
@@ -33,7 +34,7 @@ def show_value(column: Column, value: float) -> Any:
     return int(value) if column.type in ("count", "ordinal") and value.is_integer() and abs(value) < 2**53 else value
 
 
-def _rows(table: Table) -> Iterator[tuple[dict[str, Any], list[str]]]:
+def _rows(table: Table, unit: TimeUnit) -> Iterator[tuple[dict[str, Any], list[str]]]:
     noes = {column.name: False for column in table.columns if column.sparse and column.type != "code"}
     cells = zip(table.cells.columns.tolist(), table.cells.values.tolist(), strict=True)
     for length in np.diff(table.cells.starts).tolist():
@@ -45,6 +46,8 @@ def _rows(table: Table) -> Iterator[tuple[dict[str, Any], list[str]]]:
                 values[column.name] = value
             elif column.type == "code":
                 codes += [column.name] * int(value)
+            elif column.type == "date":
+                values[column.name] = show_date(value, unit)
             elif value != value:  # NaN: a sparse flag that is missing
                 del values[column.name]
             else:

@@ -9,23 +9,26 @@ from pydantic import BaseModel
 from app.errors import InputError
 from app.ingest.code_columns import is_code
 from app.ingest.code_maps import CodeMap
+from app.ingest.code_rules import CodeRules
 from app.ingest.options import DatasetOptions
 from app.ingest.patients import Patient, as_text, path, read_id, read_time
 from app.ingest.spelling import name_key
 from app.ingest.vocabulary import Vocabulary
 from models.arrays import Ints
 from models.cohort import Cohort, Conventions, Timeline
-from models.features import Features
-from models.table import Table, pack
+from models.frame import Frame
+from models.table import Column, Table, pack
 
 
 class Reading(BaseModel):
-    """What lookups need to know of the training data, beyond its features."""
+    """What lookups need to know of the training data."""
 
+    records: tuple[Column, ...]  # inputs and anchors
+    visits: tuple[Column, ...]
     conventions: Conventions
     options: DatasetOptions
     has_ids: bool
-    skipped: list[str]  # name keys of outcome, site and ignored columns, which may be sent and are not read
+    skipped: list[str]  # name keys of the dataset's other columns, which may be sent and are not read
     constant: list[str]  # name keys of visit columns that never changed for a patient, and so may stand in a record
     code_map: CodeMap | None = None
 
@@ -52,10 +55,10 @@ class _FieldError(ValueError):
 
 
 class PatientReader:
-    def __init__(self, features: Features, reading: Reading) -> None:
+    def __init__(self, reading: Reading, frame: Frame) -> None:
         self.reading, self.skipped, self.constant = reading, set(reading.skipped), set(reading.constant)
-        self.records = Vocabulary(features.records.columns, reading.code_map)
-        self.visits = Vocabulary(features.visits.columns, reading.code_map)
+        rules, unit = CodeRules(reading.code_map, frame), reading.conventions.time_unit
+        self.records, self.visits = Vocabulary(reading.records, rules, unit), Vocabulary(reading.visits, rules, unit)
 
     def read(self, patients: list[Patient]) -> tuple[Cohort, Ints]:
         return self.cohort([self.parse(patient, f"patients[{number}]") for number, patient in enumerate(patients)])
@@ -116,8 +119,8 @@ class PatientReader:
             except ValueError as error:
                 raise _FieldError(f"codes[{position}]: {error}") from None
             if found is not None:
-                columns.append(found)
-                numbers.append(1.0)
+                columns += found
+                numbers += [1.0] * len(found)
             elif name_key(code) not in self.skipped:
                 flags.add("unknown_features")
         cells.lengths.append(len(columns) - before)

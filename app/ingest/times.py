@@ -38,9 +38,13 @@ def iso_time(text: str, unit: TimeUnit) -> float | None:
 
 
 def show_time(time: float, conventions: Conventions) -> float | str:
-    if not conventions.dated:
-        return int(time) if time.is_integer() else time
-    moment = _EPOCH + round(time * _milliseconds_in(conventions.time_unit)) * _MILLISECOND
+    if conventions.dated:
+        return show_date(time, conventions.time_unit)
+    return int(time) if time.is_integer() else time
+
+
+def show_date(time: float, unit: TimeUnit) -> str:
+    moment = _EPOCH + round(time * _milliseconds_in(unit)) * _MILLISECOND
     return moment.isoformat().removesuffix("T00:00:00+00:00").replace("+00:00", "Z")
 
 

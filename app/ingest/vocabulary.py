@@ -6,9 +6,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from app.ingest.code_maps import CodeMap
+from app import limits
+from app.ingest.code_rules import CodeRules
 from app.ingest.patients import as_text
 from app.ingest.spelling import FLAGS, level_key, name_key
+from app.ingest.times import iso_time
+from models.cohort import TimeUnit
 from models.table import FLAG_TYPES, Column, merge_rules
 
 # Gives a value's number, or None for an unknown level. Raises ValueError with the cause.
@@ -22,8 +25,8 @@ class Feature(NamedTuple):
 
 
 class Vocabulary:
-    def __init__(self, columns: tuple[Column, ...], code_map: CodeMap | None) -> None:
-        self.columns, self.code_map = columns, code_map
+    def __init__(self, columns: tuple[Column, ...], code_rules: CodeRules, unit: TimeUnit) -> None:
+        self.columns, self._code_rules = columns, code_rules
         self.rules = merge_rules(columns)
         self.sparse_flags = frozenset(j for j, column in enumerate(columns) if column.sparse and column.type != "code")
         # Exact names stand beside their keys, so that most lookups need no key.
@@ -32,23 +35,36 @@ class Vocabulary:
         for j, column in enumerate(columns):
             names = (column.name, name_key(column.name))
             if column.type == "code":
-                self.codes |= dict.fromkeys(names, j)
+                self.codes[names[1]] = j
             else:
-                self.features |= dict.fromkeys(names, Feature(j, _value_reader(column), column.type == "real"))
-        prefixed = {j: key[3:] for key, j in self.codes.items() if key.startswith(("dx:", "pr:"))}
-        uses = Counter(prefixed.values())
-        self._unprefixed = {bare: j for j, bare in prefixed.items() if uses[bare] == 1}
+                self.features |= dict.fromkeys(names, Feature(j, _value_reader(column, unit), column.type == "real"))
+        # A code may come without its system or kind, where only one code fits.
+        bare = {key: key.partition(":")[2] for key in self.codes if ":" in key}
+        uses = Counter(bare.values())
+        self._with_prefix = {rest: key for key, rest in bare.items() if uses[rest] == 1}
+        self._found: dict[str, tuple[int, ...]] = {}
 
-    def find_code(self, code: str) -> int | None:
-        group = self.code_map.group_of(code) if self.code_map else None
-        for name in (group, code):
-            if name in self.codes:
-                return self.codes[name]
+    def find_code(self, code: str) -> tuple[int, ...] | None:
+        """The columns that a code counts in: none if the frame leaves it out, and None if it is unknown."""
+        if (found := self._found.get(code)) is not None:
+            return found
         key = name_key(code)
-        return self.codes.get(key, self._unprefixed.get(key))
+        name = code if key in self.codes else self._with_prefix.get(key, code)
+        group = self._code_rules.group_of(name) or name
+        marks = tuple(self.codes[mark] for mark in self._code_rules.marks(name, group) if mark in self.codes)
+        if not self._code_rules.keeps(name, group):
+            return marks
+        column = self.codes.get(name_key(group))
+        if column is None or self.columns[column].role != "input":
+            return marks or None
+        if len(self._found) < limits.CODES:
+            self._found[code] = (column, *marks)
+        return (column, *marks)
 
 
-def _value_reader(column: Column) -> ValueReader:
+def _value_reader(column: Column, unit: TimeUnit) -> ValueReader:
+    if column.type == "date":
+        return partial(_read_date, unit)
     if column.type == "categorical" or column.levels:
         positions = {level_key(level): float(position) for position, level in enumerate(column.levels)}
         # Where "yes" is a level, true means it too.
@@ -63,6 +79,13 @@ def _value_reader(column: Column) -> ValueReader:
 def _read_level(positions: dict[str, float], flags: dict[float, float], value: Any) -> float | None:
     position = positions.get(level_key(as_text(value)))
     return flags.get(value) if position is None and value in (0, 1) else position
+
+
+def _read_date(unit: TimeUnit, value: Any) -> float:
+    time = iso_time(value, unit) if type(value) is str else None
+    if time is None:
+        raise ValueError("must be an ISO 8601 date or time")
+    return time
 
 
 def _read_flag(value: Any) -> float:

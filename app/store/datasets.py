@@ -5,7 +5,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 from sqlalchemy import delete as delete_rows
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from app.errors import ConflictError
 from app.ingest.dataset import Dataset, Summary
@@ -93,6 +93,8 @@ def delete(db: Database, dataset_id: str) -> None:
         if busy := session.scalar(select(JobRow.id).where(own, jobs.VISIBLE, JobRow.status.in_(jobs.ACTIVE))):
             raise ConflictError(f"Job {busy} is using this dataset; wait for it or cancel it")
         session.execute(delete_rows(JobRow).where(own, JobRow.kind == "read"))
+        unreported = update(JobRow).where(own, JobRow.kind == "report", JobRow.status.in_(jobs.ACTIVE))
+        session.execute(unreported.values(status="failed", error="Its dataset was deleted before it was finished"))
         # These results list the dataset's patients.
         for job in session.scalars(select(JobRow).where(own, JobRow.kind == "assign")):
             chunks.delete_with_chunks(session, job)

@@ -11,7 +11,9 @@ from app.store.database import Database, find
 from app.store.rows import JobRow
 
 ACTIVE = ("queued", "running")
-VISIBLE = JobRow.kind != "read"
+# Nobody asks for these. A dataset or a model stands for each.
+INTERNAL = ("read", "report")
+VISIBLE = JobRow.kind.not_in(INTERNAL)
 
 # How long a message has to reach a worker before the sweeper suspects that it was lost.
 GRACE_SECONDS = 5
@@ -30,7 +32,7 @@ def create(db: Database, kind: str, dataset_id: str, request: dict[str, Any]) ->
 
 def get(db: Database, job_id: str) -> JobRow:
     job = db.get(JobRow, job_id)
-    if job.kind == "read":  # its dataset stands for it
+    if job.kind in INTERNAL:
         raise NotFoundError("job")
     return job
 

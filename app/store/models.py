@@ -8,7 +8,7 @@ from sqlalchemy.exc import IntegrityError
 
 from app.analysis.pipeline import Pipeline
 from app.errors import ConflictError, DamagedError, InputError, NotFoundError
-from app.store import aliases, chunks
+from app.store import aliases, chunks, reports
 from app.store.database import ID, Database, find
 from app.store.rows import ModelRow
 
@@ -67,5 +67,6 @@ def delete(db: Database, model_id: str) -> None:
     try:
         with db.transaction() as session:
             chunks.delete_with_chunks(session, find(session, ModelRow, model_id))
+            reports.remove(session, model_id)
     except IntegrityError:
         raise ConflictError("An alias points to this model; move or delete the alias first") from None

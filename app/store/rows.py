@@ -72,7 +72,7 @@ class JobRow(Resource):
     lapses: Mapped[int] = mapped_column(default=0)  # leases that ran out
     due_at: Mapped[float]  # when the sweeper next looks at it: the end of its lease, or of its message's grace
     finished_at: Mapped[float | None]
-    model_id: Mapped[str | None]
+    model_id: Mapped[str | None] = mapped_column(index=True)  # that it made, or that it reports on
     error: Mapped[str | None]
 
 

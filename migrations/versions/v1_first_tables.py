@@ -42,7 +42,7 @@ def upgrade() -> None:
     _resource("code_maps", _optional("name"), summary=JSON)
     model = Column("model_id", Text, ForeignKey("models.id", name="fk_aliases_model_id"), nullable=False)
     _table("aliases", ["name"], model, _optional("previous_model_id"), name=Text, version=Integer)
-    for table, column in (("jobs", "dataset_id"), ("jobs", "status"), ("models", "encoder_key")):
+    for table, column in (("jobs", "dataset_id"), ("jobs", "status"), ("jobs", "model_id"), ("models", "encoder_key")):
         op.create_index(f"ix_{table}_{column}", table, [column])
 
 

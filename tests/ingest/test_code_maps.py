@@ -1,16 +1,22 @@
 import pytest
 
 from app.analysis.assignment import assign_one
+from app.analysis.study import prepare_study
 from app.errors import InputError
 from app.ingest.code_map_files import read_code_map
-from app.ingest.code_maps import group_codes
+from app.ingest.code_rules import CodeRules
 from app.ingest.export import to_patients
 from app.ingest.files import File
 from models.errors import ModelError
+from models.frame import Frame
 from tests.samples import as_file, fit, read
 
 TABLE = "code,group,kind\n4019,pressure,dx\n4011,pressure,dx\n0389,sepsis,dx\n0380,sepsis,dx\n4019,lymph,pr\n"
 MAP = read_code_map([as_file(TABLE)])
+
+
+def group_codes(cohort, code_map):
+    return prepare_study(cohort, CodeRules(code_map, Frame()))
 
 
 @pytest.mark.parametrize(

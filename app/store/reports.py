@@ -1,0 +1,37 @@
+"""Each model's report, which is the result of a job that is queued with the model."""
+
+from typing import Any
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.errors import ConflictError
+from app.store import chunks
+from app.store.database import Database
+from app.store.rows import JobRow, ModelRow
+
+
+def queue(db: Database, session: Session, model: ModelRow, plan: dict[str, Any]) -> None:
+    """It is due at once, so the sweeper sends its message."""
+    session.add(JobRow(kind="report", dataset_id=model.dataset_id, model_id=model.id, request=plan, due_at=db.now()))
+
+
+def job_of(db: Database, model_id: str) -> JobRow:
+    with db.transaction() as session:
+        job = session.scalar(select(JobRow).where(JobRow.kind == "report", JobRow.model_id == model_id))
+    if job is None:
+        raise ConflictError("This model predicts targets and has no subtypes to report on")
+    return job
+
+
+def read(db: Database, model_id: str, name: str = "result") -> bytes | None:
+    """None until it is ready."""
+    job = job_of(db, model_id)
+    if job.status == "failed":
+        raise ConflictError(f"The report failed: {job.error}")
+    return chunks.read(db, job, name) if job.status == "succeeded" else None
+
+
+def remove(session: Session, model_id: str) -> None:
+    for job in session.scalars(select(JobRow).where(JobRow.kind == "report", JobRow.model_id == model_id)):
+        chunks.delete_with_chunks(session, job)

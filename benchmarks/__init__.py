@@ -1,0 +1,1 @@
+"""Commands that measure the product. Each prints a table that docs/ quotes."""

@@ -1,0 +1,148 @@
+"""Cutting a cohort to a study's frame. Training and lookup both do it here."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from models.arrays import Bools, Floats, Ints, kernel, owners
+from models.cohort import DAYS_IN, Cohort, Timeline, first_times
+from models.frame import Frame
+from models.table import Table, merge_rules, pack
+
+# The names of anchors.
+ZERO_CODE, REQUIRED_CODE = "(time zero)", "(required)"  # stand beside each code that the frame names
+BIRTH_DATES = ("birth_date", "birthdate", "birth date", "date_of_birth", "date of birth", "dob")
+RECORDED = "recorded"  # at a visit whose codes were written down later: when that was
+
+AGE = "age"
+
+_WHOLE_RECORD = Frame()
+
+
+class Framed(NamedTuple):
+    inputs: Cohort  # in their own units and times; one who is not eligible keeps a place
+    zeros: Floats  # (patients): time zero, or NaN
+    origins: Floats  # (patients): where the window opens, or 0
+    eligible: Bools
+
+
+def apply_frame(cohort: Cohort, frame: Frame) -> Framed:
+    inputs = cohort.inputs().without_empty_visits()
+    zeros, eligible = first_times(inputs.timeline), np.ones(len(cohort), bool)
+    if frame.zero_column or frame.zero_codes:
+        zeros = _record_values(cohort, frame.zero_column) if frame.zero_column else _first_marked(cohort)
+        eligible = ~np.isnan(zeros)
+    if cohort.conventions.dated and cohort.records.find("anchor", *BIRTH_DATES) is not None:
+        years = (
+            (zeros - _record_values(cohort, *BIRTH_DATES)) * DAYS_IN[cohort.conventions.time_unit] / DAYS_IN["years"]
+        )
+        inputs = replace(inputs, records=_with_ages(inputs.records, years))
+    origins = np.where(np.isnan(zeros), 0, zeros + frame.start)
+    if frame == _WHOLE_RECORD:
+        return Framed(inputs, zeros, origins, eligible)
+    ends = zeros + (np.inf if frame.end is None else frame.end)
+    known = _without_late_codes(cohort, ends)
+    inputs = _windowed(replace(known.inputs(), records=inputs.records), zeros + frame.start, ends, frame.merge_within)
+    if frame.required_codes:
+        eligible &= _count_required(known, ends) >= frame.min_required_codes
+    if frame.min_age is not None or frame.max_age is not None:
+        ages = _ages(inputs)
+        eligible &= (ages >= (frame.min_age or -np.inf)) & (
+            ages <= (np.inf if frame.max_age is None else frame.max_age)
+        )
+    eligible &= (np.diff(inputs.timeline.starts) >= frame.min_visits) & (_count_values(inputs) >= frame.min_values)
+    return Framed(inputs, zeros, origins, eligible)
+
+
+def only_eligible(cohort: Cohort, frame: Frame) -> Cohort:
+    eligible = apply_frame(cohort, frame).eligible
+    return cohort if eligible.all() else cohort.take(np.flatnonzero(eligible))
+
+
+def _record_values(cohort: Cohort, *names: str) -> Floats:
+    column = cohort.records.find("anchor", *names)
+    return np.full(len(cohort), np.nan) if column is None else cohort.records.select([column]).dense()[:, 0]
+
+
+def _visit_cells(cohort: Cohort, column: int | None) -> tuple[Ints, Floats, Floats]:
+    """The patient, time and value of each cell of a column, in the order of patients and times."""
+    rows, values = (np.empty(0, np.int64), np.empty(0)) if column is None else cohort.visits.stored(column)
+    return owners(cohort.timeline.starts)[rows], cohort.timeline.times[rows], values
+
+
+def _first_of_each(n_patients: int, patients: Ints, values: Floats) -> Floats:
+    firsts, (present, positions) = np.full(n_patients, np.nan), np.unique(patients, return_index=True)
+    firsts[present] = values[positions]
+    return firsts
+
+
+def _first_marked(cohort: Cohort) -> Floats:
+    patients, times, _ = _visit_cells(cohort, cohort.visits.find("anchor", ZERO_CODE))
+    return _first_of_each(len(cohort), patients, times)
+
+
+def _count_required(cohort: Cohort, ends: Floats) -> Floats:
+    patients, times, counts = _visit_cells(cohort, cohort.visits.find("anchor", REQUIRED_CODE))
+    timed = np.bincount(patients, counts * (times <= ends[patients]), len(cohort))
+    return np.asarray(timed + np.nan_to_num(_record_values(cohort, REQUIRED_CODE)))
+
+
+def _with_ages(records: Table, years: Floats) -> Table:
+    """An age that was given stays."""
+    column = records.find("input", AGE)
+    if column is None or records.columns[column].type != "real":
+        return records
+    lacking = np.flatnonzero(np.isnan(records.select([column]).dense()[:, 0]) & ~np.isnan(years))
+    rows, columns = np.append(owners(records.cells.starts), lacking), np.full(len(lacking), column, np.int32)
+    columns, values = np.append(records.cells.columns, columns), np.append(records.cells.values, years[lacking])
+    return Table(records.columns, pack(rows, columns, values, len(records), merge_rules(records.columns)))
+
+
+def _ages(inputs: Cohort) -> Floats:
+    """In completed years, from the record or else from the first visit that has one."""
+    if (column := inputs.records.find("input", AGE)) is not None:
+        return np.floor(inputs.records.select([column]).dense()[:, 0])
+    patients, _, ages = _visit_cells(inputs, inputs.visits.find("input", AGE))
+    return np.floor(_first_of_each(len(inputs), patients, ages))
+
+
+def _without_late_codes(cohort: Cohort, ends: Floats) -> Cohort:
+    """A diagnosis that is dated inside the window, but was only made after it, would leak the future."""
+    recorded = cohort.visits.find("anchor", RECORDED)
+    if recorded is None:
+        return cohort
+    late = cohort.visits.select([recorded]).dense()[:, 0] > ends[owners(cohort.timeline.starts)]
+    codes, cells = np.array([column.type == "code" for column in cohort.visits.columns]), cohort.visits.cells
+    return replace(cohort, visits=cohort.visits.keep_cells(~(late[owners(cells.starts)] & codes[cells.columns])))
+
+
+def _windowed(inputs: Cohort, starts: Floats, ends: Floats, merge_within: float) -> Cohort:
+    patients, times, visits = owners(inputs.timeline.starts), inputs.timeline.times, inputs.visits
+    inside = (times >= starts[patients]) & (times <= ends[patients])
+    inputs = replace(inputs, visits=visits.keep_cells(inside[owners(visits.cells.starts)])).without_empty_visits()
+    if not merge_within:
+        return inputs
+    patients, (columns, cells) = owners(inputs.timeline.starts), (inputs.visits.columns, inputs.visits.cells)
+    timeline, rows = Timeline.of(patients, _merged_times(inputs.timeline, merge_within), len(inputs))
+    merged = pack(rows[owners(cells.starts)], cells.columns, cells.values, len(timeline.times), merge_rules(columns))
+    return replace(inputs, visits=Table(columns, merged), timeline=timeline)
+
+
+def _count_values(inputs: Cohort) -> Floats:
+    cells = inputs.records.cells
+    sparse_flags = np.array([column.sparse and column.type != "code" for column in inputs.records.columns], bool)
+    # Each sparse flag counts as known, stored or not, until a NaN says otherwise.
+    gains = np.where(sparse_flags[cells.columns], -1.0 * np.isnan(cells.values), 1)
+    in_record = np.bincount(owners(cells.starts), gains, len(inputs)) + sparse_flags.sum()
+    return np.asarray(in_record + np.diff(inputs.visits.cells.starts[inputs.timeline.starts]))
+
+
+@kernel
+def _merged_times(timeline: Timeline, within: float) -> Floats:
+    times = timeline.times.copy()
+    for patient in range(len(timeline.starts) - 1):
+        for visit in range(timeline.starts[patient] + 1, timeline.starts[patient + 1]):
+            if times[visit] - times[visit - 1] <= within:
+                times[visit] = times[visit - 1]
+    return times

@@ -1,116 +1,94 @@
-"""How many subtypes there are. Each number is fitted on two halves of the patients, and judged on the other half."""
-
-from functools import partial
-from itertools import combinations
+"""How many subtypes there are. Each number is refitted on two halves of the patients, and judged on the other half."""
 
 import numpy as np
 from pydantic import BaseModel, Field
 
-from models.arrays import Floats, Ints
+from models.arrays import Ints
 from models.encoder import Encoding, Progress
-from models.subtypes.mixture import Judged, Mixture
-from models.subtypes.numbering import after_earlier
-from models.subtypes.readings import read, some_of
-from models.subtypes.search import QUICK, find_mixture, useful_axes
+from models.subtypes.readings import some_of
+from models.subtypes.search import Sample, useful_axes
+from models.subtypes.valleys import find_valleys
 
-MOST_SUBTYPES = 16
-LEAST_STABILITY = 0.5
-CLEAR_GAP = 2.5
-FAINT_GAP = 1.0
-_PATIENCE = 3  # numbers in a row that bring no gain
-_LEAST_MEMBERS = 5
-# Windows on the line from one centroid (0) to another (1). A small subtype draws the valley towards itself.
-_WINDOWS = np.array([0, 1, 0.4, 0.5, 0.6])
-_WINDOW_WIDTH = 1 / 3
+MOST_SUBTYPES = 12
+LEAST_STABILITY = 0.7
+LEAST_GAP = 3.0
+MOST_OVERLAP = 1.25
+_LEAST_GAIN = 0.01  # however many patients there are
+_PATIENCE = 3  # numbers in a row that do not gain that much
+_LEAST_MEMBERS = 10
+_STARTS = 2
+_REFIT_STEPS = 15
 
 
 class Trial(BaseModel):
     n_subtypes: int
-    gain: float = Field(description="Log likelihood of a held-out patient, over that under a single cloud.")
-    stability: float = Field(description="Of the least stable subtype: the Jaccard index between the halves' models.")
+    gain: float = Field(description="The log likelihood of a held-out patient, less that under a single cloud.")
+    stability: float = Field(description="The least stable subtype's Jaccard index between the two halves' models.")
     gap: float | None = Field(
-        description="Of the two least distinct subtypes: by how many standard errors fewer held-out patients lie "
-        "between them than at either centroid. Where the two form one peak, it is about 0 or below."
+        description="The depth, in standard errors, of the deepest valley that divides the held-out patients. "
+        "In one cloud with no subtypes it is about 0 or below."
     )
+    overlap: float | None = Field(
+        description="For the two least distinct subtypes, the patients between them over those at the smaller one's "
+        "centroid. Well above 1, they are slices of one peak."
+    )
+    groups: int = Field(description="How many are left when subtypes with no valley between them count as one.")
 
 
 class Choice(BaseModel):
     n_subtypes: int
     trials: list[Trial]
-    least_stability: float = Field(LEAST_STABILITY, description="No number with a lower stability is chosen.")
-    clear_gap: float = Field(CLEAR_GAP, description="Unless a stable number has this gap, there are no subtypes.")
-    faint_gap: float = Field(FAINT_GAP, description="Otherwise the likeliest stable number with this gap is chosen.")
+    least_stability: float = Field(LEAST_STABILITY, description="A number with a lower stability is not chosen.")
+    most_overlap: float = Field(MOST_OVERLAP, description="Nor is one with more overlap.")
+    least_gap: float = Field(LEAST_GAP, description="Unless one of the others has this gap, there are no subtypes.")
 
 
 def choose(encoding: Encoding, rng: np.random.Generator, progress: Progress) -> Choice:
     """Patients must come in random order."""
     patients, axes = np.arange(len(encoding.embedding)), useful_axes(encoding)
-    most = min(MOST_SUBTYPES, len(patients) // (2 * _LEAST_MEMBERS))
-    trials = [Trial(n_subtypes=1, gain=0, stability=1, gap=None)]
+    most = min(MOST_SUBTYPES, len(patients) // _LEAST_MEMBERS)
+    trials = [Trial(n_subtypes=1, gain=0, stability=1, gap=None, overlap=None, groups=1)]
     if most < 2:
         return Choice(n_subtypes=1, trials=trials)
-    halves = [some_of(encoding, patients[half::2]) for half in (0, 1)]
-    readings = [read(half, axes) for half in halves]
 
-    def fit_halves(n_subtypes: int) -> list[Mixture]:
-        tick = partial(progress, (n_subtypes - 1) / most)
-        return [find_mixture(half, axes, n_subtypes, QUICK, rng, tick) for half in halves]
+    def tick() -> None:
+        progress(len(trials) / most)
 
-    def labels(mixture: Mixture) -> Ints:
-        return np.concatenate([mixture.judge(half).chances.argmax(axis=0) for half in readings])
-
-    def held_out(first: Mixture, second: Mixture) -> tuple[list[Judged], float]:
-        judged = [first.judge(readings[1]), second.judge(readings[0])]
-        return judged, float(np.concatenate([half.log_likelihoods for half in judged]).mean())
-
-    _, single_cloud = held_out(*fit_halves(1))
-    for n_subtypes in range(2, most + 1):
-        first, second = fit_halves(n_subtypes)
-        by_first = labels(first)
-        second = second.reordered(after_earlier(labels(second), n_subtypes, by_first)[0])
-        judged, likelihood = held_out(first, second)
-        stability = _least_jaccard(by_first, labels(second), n_subtypes)
-        gap = _least_gap([first, second], judged)
-        trials.append(Trial(n_subtypes=n_subtypes, gain=likelihood - single_cloud, stability=stability, gap=gap))
-        if n_subtypes - _likeliest(trials) >= _PATIENCE:
+    few = Sample.for_starts(encoding, axes, tick)
+    halves = [Sample(some_of(encoding, patients[half::2]), axes, tick) for half in (0, 1)]
+    # What a further subtype must gain: the Bayesian information criterion's price for its centroid and share.
+    price = max((len(axes) + 1) * np.log(len(patients)) / (2 * len(patients)), _LEAST_GAIN)
+    single_cloud = 0.0
+    for n_subtypes in range(1, most + 1):
+        found = few.search(n_subtypes, _STARTS, rng)
+        mixtures = [half.climb(found, _REFIT_STEPS).mixture for half in halves]
+        judged = [[mixture.judge(half.readings) for half in halves] for mixture in mixtures]
+        held_out = [judged[0][1], judged[1][0]]
+        likelihood = float(np.concatenate([half.log_likelihoods for half in held_out]).mean())
+        if n_subtypes == 1:
+            single_cloud = likelihood
+            continue
+        first, second = (np.concatenate([half.chances.argmax(axis=0) for half in both]) for both in judged)
+        stability, valleys = _least_jaccard(first, second, n_subtypes), find_valleys(mixtures, held_out)._asdict()
+        trials.append(Trial(n_subtypes=n_subtypes, gain=likelihood - single_cloud, stability=stability, **valleys))
+        if n_subtypes - _likeliest(trials, price) >= _PATIENCE:
             break
-    return Choice(n_subtypes=_decide(trials), trials=trials)
+    return Choice(n_subtypes=_decide(trials, price), trials=trials)
 
 
-def _likeliest(trials: list[Trial]) -> int:
-    """A further subtype has to gain a little more than nothing."""
-    return max(trials, key=lambda trial: trial.gain - 0.005 * trial.n_subtypes).n_subtypes
+def _likeliest(trials: list[Trial], price: float) -> int:
+    return max(trials, key=lambda trial: trial.gain - price * trial.n_subtypes).n_subtypes
 
 
-def _decide(trials: list[Trial]) -> int:
-    gaps = {trial.n_subtypes: trial.gap or 0 for trial in trials if trial.stability >= LEAST_STABILITY}
-    if max(gaps.values()) < CLEAR_GAP:
+def _decide(trials: list[Trial], price: float) -> int:
+    sound = [trial for trial in trials if trial.stability >= LEAST_STABILITY and (trial.overlap or 0) <= MOST_OVERLAP]
+    if all((trial.gap or 0) < LEAST_GAP for trial in sound):
         return 1
-    return _likeliest(
-        [trial for trial in trials if trial.n_subtypes == 1 or gaps.get(trial.n_subtypes, 0) >= FAINT_GAP]
-    )
+    # Slicing distinct subtypes further may fit better, but finds nothing unless it opens a new valley.
+    distinct = [trial for trial in sound if trial.groups == trial.n_subtypes]
+    return _likeliest(distinct + [trial for trial in sound if trial.groups > distinct[-1].groups], price)
 
 
 def _least_jaccard(first: Ints, second: Ints, n_subtypes: int) -> float:
     both, *sizes = (np.bincount(labels, minlength=n_subtypes) for labels in (first[first == second], first, second))
-    return float((both / np.maximum(sum(sizes) - both, 1)).min())
-
-
-def _least_gap(mixtures: list[Mixture], held_out: list[Judged]) -> float:
-    """Under a single peak of any shape, no window holds fewer patients than one on each side of it, but by chance."""
-    nearest = [judged.chances.argmax(axis=0) for judged in held_out]
-    gaps = []
-    for pair in combinations(range(len(mixtures[0].shares)), 2):
-        places = np.concatenate([_places(*half, *pair) for half in zip(mixtures, held_out, nearest, strict=True)])
-        counts = (np.abs(places - _WINDOWS[:, None]) < _WINDOW_WIDTH / 2).sum(axis=1)
-        peak, valley = counts[:2].min(), counts[2:].min()
-        gaps.append((peak - valley) / np.sqrt(max(peak + valley, 1)))
-    return float(min(gaps))
-
-
-def _places(mixture: Mixture, judged: Judged, nearest: Ints, start: int, end: int) -> Floats:
-    """Where two subtypes' members lie on the line between their centroids, by generalised least squares."""
-    members = np.flatnonzero((nearest == start) | (nearest == end))
-    line = mixture.centroids[end] - mixture.centroids[start]
-    from_start, from_end = ((line @ judged.residuals.pulls[subtype])[members] for subtype in (start, end))
-    return np.asarray(from_start / np.maximum(from_start - from_end, 1e-12))
+    return float((both / np.maximum(sizes[0] + sizes[1] - both, 1)).min())

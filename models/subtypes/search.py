@@ -1,6 +1,6 @@
 """The search for a mixture: many short climbs from k-means starts, and a long one from the best."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,14 +18,7 @@ _LEAST_RELIABILITY = 0.02  # the share of an axis's prior variance that records 
 _TOLERANCE = 1e-4  # of the log likelihood of one patient
 
 
-class Effort(NamedTuple):
-    rounds: int  # of starts, each with one in every metric
-    finalists: int
-    steps: int  # of the last climb
-
-
-THOROUGH = Effort(rounds=8, finalists=4, steps=60)
-QUICK = Effort(rounds=2, finalists=2, steps=10)
+STARTS, STEPS = 8, 60
 SHORT, LONG, WEIGHT, NINIT = 5, 20, 1.0, 1
 
 
@@ -45,15 +38,11 @@ def useful_axes(encoding: Encoding) -> Ints:
 
 
 def find_mixture(
-    encoding: Encoding, axes: Ints, n_subtypes: int, effort: Effort, rng: np.random.Generator, tick: Callable[[], None]
+    encoding: Encoding, axes: Ints, n_subtypes: int, rng: np.random.Generator, tick: Callable[[], None]
 ) -> Mixture:
     """Patients must come in random order, as the first ones stand for all. `tick` is called after every step."""
-    sample = Sample(some_of(encoding, np.arange(min(len(encoding.embedding), _PATIENTS_FOR_STARTS))), axes, tick)
-    views = sample.views() * effort.rounds if n_subtypes > 1 else [sample.points]
-    tried = [sample.climb(sample.start(kmeans(view, n_subtypes, rng, NINIT), n_subtypes), SHORT) for view in views]
-    finalists = sorted(tried, key=lambda climbed: -climbed.merit)[: effort.finalists]
-    best = max((sample.climb(mixture, LONG) for _, mixture in finalists), key=lambda climbed: climbed.merit)
-    return Sample(encoding, axes, tick).climb(best.mixture, effort.steps).mixture
+    found = Sample.for_starts(encoding, axes, tick).search(n_subtypes, STARTS, rng)
+    return Sample(encoding, axes, tick).climb(found, STEPS).mixture
 
 
 class Sample:
@@ -74,6 +63,17 @@ class Sample:
             information = matrix_power(covariance, -1, 1e-12) - identity
         # Distances between these are those between the records that the points stand for, in units of their noise.
         self.recorded = self.centred @ matrix_power(information, 0.5, 1e-3)
+
+    @classmethod
+    def for_starts(cls, encoding: Encoding, axes: Ints, tick: Callable[[], None]) -> "Sample":
+        return cls(some_of(encoding, np.arange(min(len(encoding.embedding), _PATIENTS_FOR_STARTS))), axes, tick)
+
+    def search(self, n_subtypes: int, rounds: int, rng: np.random.Generator) -> Mixture:
+        finalists = []
+        for view in self.views() if n_subtypes > 1 else [self.points]:
+            starts = (self.start(kmeans(view, n_subtypes, rng, NINIT), n_subtypes) for _ in range(rounds))
+            finalists.append(self.climb(_best(self.climb(start, SHORT) for start in starts), LONG))
+        return _best(finalists)
 
     def views(self) -> list[Floats]:
         """Each metric hides some subtypes from k-means: whitening drowns them in noise, and the others in a trait."""
@@ -113,3 +113,7 @@ class Sample:
 
 def _filled(chances: Floats) -> int:
     return int(np.count_nonzero(np.bincount(chances.argmax(axis=0))))
+
+
+def _best(tried: Iterable[Climbed]) -> Mixture:
+    return max(tried, key=lambda climbed: climbed.merit).mixture

@@ -19,7 +19,7 @@ from models.subtypes.measured import Measured
 from models.subtypes.mixture import Mixture
 from models.subtypes.numbering import after_earlier
 from models.subtypes.readings import bounded, some_of
-from models.subtypes.search import MOST_PATIENTS, THOROUGH, Sample, find_mixture, useful_axes
+from models.subtypes.search import MOST_PATIENTS, Sample, find_mixture, useful_axes
 from models.subtypes.spheres import Spheres, count_distinct, group_means, kmeans, ward
 
 Geometry = Mixture | Spheres
@@ -134,7 +134,7 @@ def _group(
     if clustering == "ward":
         return Spheres.around(points, ward(points, n_subtypes, tick), n_subtypes)
     if clustering == "mixture":
-        mixture = find_mixture(sample, useful_axes(sample), n_subtypes, THOROUGH, rng, tick)
+        mixture = find_mixture(sample, useful_axes(sample), n_subtypes, rng, tick)
         # Records may say so little that a small subtype is never the likeliest. Plain distances still divide them.
         if len(np.unique(_measure(mixture, sample).nearest)) == n_subtypes:
             return mixture

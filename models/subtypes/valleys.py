@@ -1,0 +1,74 @@
+"""Whether fewer patients lie between two subtypes than at their centroids.
+
+The null is one cloud with a single peak, of any shape. Along a line through such a cloud, no window holds fewer patients
+than one on each side of it, except by chance.
+"""
+
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from models.arrays import Floats
+from models.subtypes.mixture import Judged, Mixture
+
+# Windows on the line from one centroid (0) to another (1). A small subtype draws the valley towards itself.
+_PEAKS = np.array([0, 1])
+_VALLEYS = np.array([0.4, 0.5, 0.6])
+_WIDTH = 1 / 3
+_DISTINCT = 0.85  # neighbours that overlap less than this have a valley between them
+
+
+class Valleys(NamedTuple):
+    gap: float
+    overlap: float
+    groups: int
+
+
+def find_valleys(mixtures: list[Mixture], held_out: list[Judged]) -> Valleys:
+    """Pools several fits of the same subtypes, each with patients that it was not fitted to."""
+    depths, overlaps = {}, {}
+    for pair in _neighbours(mixtures[0], held_out[0]):
+        places = np.concatenate([_places(*fit, *pair) for fit in zip(mixtures, held_out, strict=True)])
+        peak, valley = _fewest(places, _PEAKS), _fewest(places, _VALLEYS)
+        depths[pair] = (peak - valley) / np.sqrt(max(peak + valley, 1))
+        overlaps[pair] = (valley + 1) / (peak + 1)
+    n_subtypes = len(mixtures[0].shares)
+    joins = _joins({pair: -overlap for pair, overlap in overlaps.items()}, n_subtypes)
+    groups = 1 + sum(-join < _DISTINCT for join in joins)
+    return Valleys(_joins(depths, n_subtypes)[-1], max(overlaps.values()), groups)
+
+
+def _fewest(places: Floats, windows: Floats) -> int:
+    return int((np.abs(places - windows[:, None]) < _WIDTH / 2).sum(axis=1).min())
+
+
+def _neighbours(mixture: Mixture, judged: Judged) -> list[tuple[int, int]]:
+    """Pairs to whose midpoint no third centroid is nearer, but for rounding. They link all the subtypes."""
+    offsets = mixture.centroids[:, None] - mixture.centroids
+    squares = ((offsets @ judged.residuals.precisions.mean(axis=2)) * offsets).sum(axis=2)
+    pairs = combinations(range(len(squares)), 2)
+    return [(i, j) for i, j in pairs if (squares[i] + squares[j]).min() >= 0.999 * squares[i, j]]
+
+
+def _places(mixture: Mixture, judged: Judged, start: int, end: int) -> Floats:
+    """Where the patients in a tube around the line between two centroids lie along it, by generalised least squares.
+
+    The two subtypes' own members would not do: other subtypes pinch them at the middle, which looks like a valley.
+    So each patient is slid to the middle, and is in the tube if no other centroid is nearer there.
+    """
+    squares, pulls, _, _ = judged.residuals
+    along = (mixture.centroids[end] - mixture.centroids[start]) @ pulls  # (subtypes, patients)
+    places = along[start] / np.maximum(along[start] - along[end], 1e-100)
+    nearest = (squares + (1 - 2 * places) * along).argmin(axis=0)
+    return np.asarray(places[(nearest == start) | (nearest == end)])
+
+
+def _joins(depths: dict[tuple[int, int], float], n_subtypes: int) -> list[float]:
+    """The valleys that are crossed when neighbours are joined across the shallowest first, until all are one."""
+    groups, crossed = np.arange(n_subtypes), []
+    for (i, j), depth in sorted(depths.items(), key=lambda item: item[1]):
+        if groups[i] != groups[j]:
+            groups[groups == groups[j]] = groups[i]
+            crossed.append(float(depth))
+    return crossed

@@ -29,6 +29,7 @@ class Column:
     # In a sparse column an absent cell is 0, and a missing value is stored as NaN. In any other it is missing.
     # Codes are sparse and never missing. A record's flags may be sparse too.
     sparse: bool = False
+    unit: str | None = None
 
 
 class Cells(NamedTuple):

@@ -1,0 +1,1 @@
+"""FHIR, OMOP and MEDS."""

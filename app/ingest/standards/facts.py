@@ -1,0 +1,74 @@
+"""What the standard formats have in common: dated facts, a birth, a sex and perhaps a death."""
+
+import re
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from app.ingest.spelling import MISSING
+
+BIRTH_DATE, SEX, DEATH, FOLLOW_UP_END = "birth_date", "sex", "death", "follow_up_end"
+
+AFTER_DEATH, TELLS_OF_DEATH, NO_TIME = "event at or after death", "event that tells of death", "event without a time"
+NO_CODE, NO_VALUE, FREE_TEXT = "event without a code", "measurement without a value", "value that is free text"
+NOT_FINITE, PLAIN_VISIT = "number that is not finite or is too large", "outpatient visit that says nothing more"
+
+LARGEST_VALUE = 3.4e38  # of single precision
+
+# Causes, dates, certificates and states of death.
+DEATH_CODES = frozenset(
+    (system, code)
+    for system, codes in {
+        "loinc": "69453-9 69409-1 79378-6 69449-7 81956-5 31211-6",
+        "snomed": "308646001 419099009 419620001 371828006 184305005 399753006 397709008 26636000 230802007",
+        "omop": "4216643 4306655",
+        "icd9cm": "34882 7980 7981 7982 7989",
+        "icd10cm": "G9382 R99",
+        "icd10": "R960 R961 R98 R99 I461",
+    }.items()
+    for code in codes.split()
+)
+DEATH_WORDS = r"(?i)\b(died|dead|death|deceased|expired)\b"  # in a discharge status
+
+SEXES = {"f": "female", "female": "female", "m": "male", "male": "male", "o": "other", "other": "other"}
+
+_SCORE = re.compile(r"([<>]=?)?\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)")
+_LONGEST_LEVEL = 40
+
+Value = float | bool | str
+
+
+class Fact(NamedTuple):
+    """Times are ISO 8601 in UTC, all of one width, so they compare as text."""
+
+    time: str | None
+    system: str
+    code: str
+    value: Value | None  # None for a plain code, such as a diagnosis
+    unit: str | None
+    recorded: str | None  # only if that was later than `time`
+
+    @property
+    def name(self) -> str:
+        return f"{self.system}:{self.code}"
+
+
+@dataclass(slots=True)
+class History:
+    id: str
+    birth_date: str | None = None
+    sex: str | None = None
+    dead: bool = False
+    death_time: str | None = None
+    last_seen: str = ""
+    facts: list[Fact] = field(default_factory=list)
+
+
+def text_value(text: str) -> tuple[float | str | None, str]:
+    """A score or a short answer, or else None and why. A score that is a bound comes with its sign."""
+    text = text.strip()
+    if score := _SCORE.fullmatch(text):
+        number = float(score[2])
+        return (number, score[1] or "") if abs(number) <= LARGEST_VALUE else (None, NOT_FINITE)
+    if text.lower() in MISSING:
+        return None, NO_VALUE
+    return (text, "") if len(text) <= _LONGEST_LEVEL and text.isprintable() else (None, FREE_TEXT)

@@ -11,6 +11,8 @@ from models.cohort import Cohort
 from models.encoder import Progress
 from models.errors import ModelError
 from models.features import Features
+from models.frame import Frame
+from models.framing import apply_frame
 from models.subtypes.subtypes import Subtypes
 from models.targets import Target, find_target
 from models.tlstm.baseline import Summaries, kmeans_predictions, linear_predictions
@@ -32,6 +34,7 @@ class _Side(NamedTuple):
 
 def compare(
     cohort: Cohort,
+    frame: Frame,
     target_names: Sequence[str],
     labels_name: str | None,
     n_subtypes: int | None,
@@ -40,12 +43,12 @@ def compare(
     progress: Progress,
 ) -> Comparison:
     """`cohort` still has its outcome columns. Without `n_subtypes`, there are as many subtypes as true labels."""
-    splits = [
-        compare_on_split(
-            cohort, target_names, labels_name, n_subtypes, params, seed, repeat, _part(progress, repeat, params.repeats)
+    splits = []
+    for repeat in range(params.repeats):
+        part = _part(progress, repeat, params.repeats)
+        splits.append(
+            compare_on_split(cohort, frame, target_names, labels_name, n_subtypes, params, seed, repeat, part)
         )
-        for repeat in range(params.repeats)
-    ]
     return gather(cohort, target_names, params, splits)
 
 
@@ -60,6 +63,7 @@ def gather(
 
 def compare_on_split(
     cohort: Cohort,
+    frame: Frame,
     target_names: Sequence[str],
     labels_name: str | None,
     n_subtypes: int | None,
@@ -73,8 +77,8 @@ def compare_on_split(
         raise ModelError("a comparison needs `targets` to predict, or a column of true labels")
     rng = np.random.default_rng([seed, repeat])
     tested, trained = np.split(rng.permutation(len(cohort)), [_test_size(cohort, params)])
-    features = Features.fit(cohort.take(trained).inputs(), params.training.scaling)
-    training, test = (_side(cohort.take(own), features, target_names, labels_name) for own in (trained, tested))
+    features = Features.fit(apply_frame(cohort.take(trained), frame).inputs, params.training.scaling)
+    training, test = (_side(cohort.take(own), frame, features, target_names, labels_name) for own in (trained, tested))
     if training.labels is not None and n_subtypes is None:
         n_subtypes = max(len(np.unique(training.labels[~np.isnan(training.labels)])), 1)
 
@@ -94,8 +98,11 @@ def _test_size(cohort: Cohort, params: CompareParams) -> int:
     return size
 
 
-def _side(cohort: Cohort, features: Features, target_names: Sequence[str], labels_name: str | None) -> _Side:
-    scaled = features.transform(cohort.inputs())
+def _side(
+    cohort: Cohort, frame: Frame, features: Features, target_names: Sequence[str], labels_name: str | None
+) -> _Side:
+    framed = apply_frame(cohort, frame)
+    scaled = features.transform(framed.inputs, framed.origins)
     inputs, origins = scaled.inputs, scaled.origins
     labels = None if labels_name is None else find_target(cohort, labels_name, origins)
     targets = [find_target(cohort, name, origins) for name in target_names]

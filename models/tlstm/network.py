@@ -11,7 +11,7 @@ from models.tlstm.design import Design, Steps
 from models.tlstm.ops import Array, Layer, Ops
 
 _HEAD_UNITS = 64
-_HEAD_DROPOUT = 0.3
+_HEAD_DROPOUT = 0.5
 
 
 class Reading(NamedTuple):

@@ -33,7 +33,7 @@ class VariationalAutoencoder(Network):
         design, weights = self.design, self.weights
         channels, knots, units = design.channels, len(design.clock.knots), design.params.hidden_sizes[-1]
         size = (design.params.embedding_size or LARGEST_EMBEDDING) + 1
-        self._add_encoder(rng, (2 * knots + 2) * channels + units, units + 2 * channels)
+        self._add_encoder(rng, (2 * knots + 9) * channels + units, units + 2 * channels)
         self._add_affine("evidence.state", rng, units, 2 * channels, gain=0.1)
         weights["evidence.precision"] = np.zeros((2, channels))
         visits, records = (_wiring(design.slots[table], channels, rng) for table in ("visits", "records"))
@@ -66,10 +66,8 @@ class VariationalAutoencoder(Network):
         record = evidence[ops.array(steps.starts[:-1])][:, None]
         mean, covariance = self._posterior(record, pooled, shared[:, :-1])
 
-        summary: tuple[Array, ...] = ()
-        if self.design.targets:
-            totals, seen = pooled[..., :channels], pooled[..., channels:]
-            summary = totals / (seen + 0.25), seen / (seen + 2), record, hidden[ops.array(steps.starts[1:] - 1)]
+        last = hidden[ops.array(steps.starts[1:] - 1)]
+        summary = (*self._summarise(pooled), record, last) if self.design.slots["outcomes"].size else ()
         return Reading(mean, covariance, summary, (hidden, evidence))
 
     def unfold(self, table: str, code: Array, at: Timeline | None) -> Array:
@@ -106,6 +104,16 @@ class VariationalAutoencoder(Network):
             return np.zeros((axes.shape[1], axes.shape[1]))
         loadings = self._loadings(table)[..., :-1] @ axes
         return np.asarray((loadings.mT @ (output.T @ output) @ loadings).mean(axis=0))
+
+    def _summarise(self, pooled: Array) -> tuple[Array, ...]:
+        """For each channel: its mean and its amount of evidence at each knot; its overall, early and late means; how
+        far each of those is from normal, either way; and its total evidence."""
+        channels, lateness = self.design.channels, np.linspace(0, 1, pooled.shape[1], dtype=np.float32)
+        windows = self.ops.array(np.exp(-6 * np.stack([0 * lateness, lateness, 1 - lateness]))) @ pooled
+        means = windows[..., :channels] / (windows[..., channels:] + 0.1)
+        totals, seen = pooled[..., :channels], pooled[..., channels:]
+        amount = self.ops.xp.log(1 + windows[:, 0, channels:])
+        return totals / (seen + 0.25), seen / (seen + 2), 2 * means, 2 * abs(means) - 1, amount - 1
 
     def _loadings(self, table: str) -> Array:
         return self.weights[f"{table}.level"] + self.weights[f"{table}.shape"]

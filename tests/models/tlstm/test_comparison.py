@@ -4,6 +4,7 @@ from pydantic import ValidationError
 
 from models.cohort import Timeline
 from models.errors import ModelError
+from models.frame import Frame
 from models.table import Column
 from models.tlstm.baseline import Summaries
 from models.tlstm.comparison import compare, compare_on_split
@@ -37,7 +38,7 @@ def cohort():
 
 def test_every_method_is_scored_on_patients_it_never_saw(cohort):
     told = []
-    result = compare(cohort, ["d", "died", "group", "e", "coin"], None, None, PARAMS, 0, told.append)
+    result = compare(cohort, Frame(), ["d", "died", "group", "e", "coin"], None, None, PARAMS, 0, told.append)
     assert Comparison.model_validate_json(result.model_dump_json()) == result
     assert (result.n_training, result.n_test, told[-1]) == (84, 36, 1)
     assert told == sorted(told)
@@ -55,8 +56,8 @@ def test_every_method_is_scored_on_patients_it_never_saw(cohort):
 
 def test_true_labels_alone_give_rand_indices_and_a_split_stands_alone(cohort):
     params = PARAMS.model_copy(update={"cells": ("tlstm",)})
-    result = compare(cohort, [], "group", None, params, 0, lambda _: None)
-    second = compare_on_split(cohort, [], "group", 3, params, 0, 1, lambda _: None)
+    result = compare(cohort, Frame(), [], "group", None, params, 0, lambda _: None)
+    second = compare_on_split(cohort, Frame(), [], "group", 3, params, 0, 1, lambda _: None)
     assert second["tlstm"].loss == result.methods[0].loss_curves[1] != result.methods[0].loss_curves[0]
     for method in result.methods:
         assert method.rand.mean >= method.adjusted_rand.mean > 0.8
@@ -79,8 +80,8 @@ def test_scores_wrap_around_a_period_and_may_be_undefined():
 
 def test_impossible_comparisons_are_refused(cohort):
     with pytest.raises(ModelError, match="needs `targets`"):
-        compare(cohort, [], None, None, PARAMS, 0, lambda _: None)
+        compare(cohort, Frame(), [], None, None, PARAMS, 0, lambda _: None)
     with pytest.raises(ModelError, match="too few patients"):
-        compare(cohort.take(np.arange(3)), ["died"], None, None, PARAMS, 0, lambda _: None)
+        compare(cohort.take(np.arange(3)), Frame(), ["died"], None, None, PARAMS, 0, lambda _: None)
     with pytest.raises(ValidationError, match="twice"):
         CompareParams(cells=("lstm", "lstm"))

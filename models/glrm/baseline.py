@@ -7,6 +7,7 @@ import numpy as np
 from models.arrays import Floats
 from models.glrm.blocks import in_blocks
 from models.glrm.layout import Layout
+from models.glrm.losses import Spread
 from models.glrm.params import GlrmParams
 from models.glrm.rows import Matrix, cell_terms
 
@@ -41,26 +42,25 @@ def fit_baseline(matrix: Matrix, layout: Layout, params: GlrmParams) -> Baseline
     scales = 1 / np.maximum(2 * excess / counts.clip(1), _LEAST_SPREAD) if params.scale_losses else ones
     heaviest = scales.copy()
     if params.marginal and params.scale_losses:
-        # 1 where a likelihood predicts the column's variance, and less where grades or counts vary more than that.
         precision = (curvatures + 1e-6) / (squared_slopes + 1e-6)
         for source, span in zip(layout.sources, layout.spans, strict=True):
-            if source.loss.likelihood:
-                scales[span] = np.minimum(precision[span] / params.least_noise, 1)
-            heaviest[span] = scales[span] / (params.least_noise if source.loss.gains_weight(source.column) else 1)
+            spread = Spread(scales[span], precision[span], 1 / params.least_noise)
+            scales[span], heaviest[span] = source.loss.weights(source.column, spread)
     if layout.width < 3:  # too few columns to tell noise from signal, and a model that saw only noise would be empty
         scales = heaviest
     return Baseline(offsets, scales, heaviest, counts, floors, excess)
 
 
 def residuals(matrix: Matrix, layout: Layout, baseline: Baseline) -> Floats:
-    """What the offsets leave unexplained, on comparable scales, with 0 for a missing cell."""
+    """What the offsets leave unexplained, scaled by how much loss a step could save, with 0 for a missing cell."""
     left = np.empty(matrix.values.shape, np.float32)
 
     def work(rows: slice) -> Floats:
         u = np.tile(baseline.offsets, (rows.stop - rows.start, 1))
-        left[rows] = -cell_terms(matrix.rows(rows), layout.runs, baseline.scales, u)[:, 1]
-        return np.asarray(np.square(left[rows], dtype=float).sum(0))
+        terms = cell_terms(matrix.rows(rows), layout.runs, baseline.scales, u)
+        left[rows] = -terms[:, 1]
+        return np.asarray(terms[:, 2].sum(0))
 
-    squares = sum(in_blocks(work, len(left), layout.width), np.zeros(layout.width))
-    left /= np.sqrt(np.maximum(squares / baseline.counts.clip(1), 0.05))
+    curvatures = sum(in_blocks(work, len(left), layout.width), np.zeros(layout.width))
+    left /= np.sqrt(np.maximum(curvatures / baseline.counts.clip(1), 0.05))
     return left

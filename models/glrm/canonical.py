@@ -11,8 +11,8 @@ def rebalance(
 ) -> tuple[Floats, Loadings]:
     """Make the factors uncorrelated, largest first, and share their size between X and Y at the least penalty.
 
-    `uncertainty` is the patients' mean covariance, if X is integrated out. `ratios` holds each column's penalty over X's;
-    without any, X gets unit variance. Alternating steps would take hundreds of sweeps to find this balance.
+    Alternating steps would take hundreds of sweeps to find this balance. `uncertainty` is the patients' mean
+    covariance, if X is integrated out. `ratios` holds each column's penalty over X's; with none, X gets unit variance.
     """
     mean = x.mean(0) * centre
     x, offsets = x - mean, loadings.offsets + mean @ loadings.y

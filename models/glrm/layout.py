@@ -23,7 +23,7 @@ from models.table import Column, ColumnType, Table
 _DEFAULT_LOSSES: dict[ColumnType, AnyLoss] = {
     "real": losses.Quadratic(),
     "boolean": losses.Logistic(),
-    "epistemic": losses.Epistemic(),
+    "epistemic": losses.Epistemic(smoothing=1),  # with sharp corners, a rare flag is best left out of every factor
     "ordinal": losses.Ordinal(),
     "categorical": losses.Categorical(),
     "count": losses.Poisson(),

@@ -1,7 +1,7 @@
 """Every loss: its formula, its options, and the columns that it suits.
 
 A formula takes the model's value `u`, the observed value `a` and three options. It returns the loss, its slope in `u`,
-and a curvature: the second derivative or, where that would mislead a Newton step, that of a parabola above the loss.
+and a curvature: the second derivative or, where that would send a Newton step too far, something larger.
 To add a loss, write its formula, give it a branch in `evaluate`, describe it in a class and list that in `AnyLoss`.
 """
 
@@ -46,20 +46,27 @@ def pinball(u: float, a: float, options: Options) -> Terms:
 
 
 @scalar
-def hinge(u: float, a: float, options: Options) -> Terms:
-    """`yes` max(1 - u, 0) where a = 1, and `no` max(1 + u, 0) where a = 0."""
-    yes, no, width = options
-    low, high = pinball(u, 1.0, (yes * a, 0.0, width)), pinball(u, -1.0, (0.0, no * (1 - a), width))
-    return low[0] + high[0], low[1] + high[1], low[2] + high[2]
-
-
-@scalar
 def binomial(u: float, a: float, options: Options) -> Terms:
     """`a` successes in some trials, at the log odds `u`."""
     trials, odds = options[0], exp(-abs(u))
     likelier = 1 / (1 + odds)
     chance = likelier if u > 0 else odds * likelier
     return trials * (max(u, 0.0) + log1p(odds)) - a * u, trials * chance - a, trials * odds * likelier**2
+
+
+@scalar
+def ramp(z: float, width: float) -> Terms:
+    """max(z, 0), rounded as a logistic loss is. Along the straight part the curvature aims a step at the corner."""
+    loss, slope, curvature = binomial(z / width, 0.0, (1.0, 0.0, 0.0))
+    return width * loss, slope, max(curvature / width, slope / (1 + abs(z)))
+
+
+@scalar
+def hinge(u: float, a: float, options: Options) -> Terms:
+    """`yes` max(1 - u, 0) where a = 1, and `no` max(1 + u, 0) where a = 0."""
+    yes, no, width = options[0] * a, options[1] * (1 - a), options[2]
+    low, high = ramp(1 - u, width), ramp(1 + u, width)
+    return yes * low[0] + no * high[0], no * high[1] - yes * low[1], yes * low[2] + no * high[2]
 
 
 @scalar
@@ -129,7 +136,15 @@ class Coding(IntEnum):
     CHOICES = 3  # for each level but the last: is it this one, given that it is no earlier one?
 
 
-Smoothing = Annotated[float, Field(ge=1e-3, le=1, description="Half the width over which the corner is rounded.")]
+class Spread(NamedTuple):
+    """How a column varies around its offset."""
+
+    scale: Floats  # one over twice its mean loss: for the quadratic loss, one over its variance
+    precision: Floats  # its curvature over its squared slope: 1 where a likelihood predicts its variance
+    gain: float  # one over `least_noise`
+
+
+Smoothing = Annotated[float, Field(ge=1e-3, le=1, description="About how far from a corner the loss is rounded.")]
 _NUMBERS: tuple[ColumnType, ...] = ("real", "ordinal", "count", "code")
 _YES_OR_NO: tuple[ColumnType, ...] = ("boolean", "epistemic", "code", "categorical")
 
@@ -137,25 +152,26 @@ _YES_OR_NO: tuple[ColumnType, ...] = ("boolean", "epistemic", "code", "categoric
 class Loss(Params):
     formula: ClassVar[Formula]
     suits: ClassVar[tuple[ColumnType, ...]] = _NUMBERS
-    # A negative log likelihood has a scale of its own. Any other loss is scaled by its spread.
-    likelihood: ClassVar[bool] = False
+    flags: ClassVar[bool] = False  # takes only values from 0 to 1
 
     def options(self, column: Column) -> Options:
         return 0, 0, 0
 
     def coding(self, column: Column) -> Coding:
-        return Coding.ONE_HOT if column.type == "categorical" else Coding.VALUE
+        if column.type == "categorical":
+            return Coding.ONE_HOT
+        return Coding.FLAG if self.flags else Coding.VALUE
 
-    def gains_weight(self, column: Column) -> bool:
-        """Whether the column comes to count for more as the factors explain it."""
-        return not self.likelihood
+    def weights(self, column: Column, spread: Spread) -> tuple[Floats, Floats]:
+        """Under the marginal objective: the weight at first, and what it may grow to as factors explain the column."""
+        return spread.scale, spread.scale * spread.gain
 
     def predict(self, u: Floats, options: Options) -> Floats:
         """The value, rate or chance that `u` stands for."""
         return u
 
     def link(self, a: Floats, options: Options) -> Floats:
-        """The inverse of `predict`."""
+        """The `u` that fits `a` best."""
         return a
 
     def average(self, a: Floats, weights: Floats) -> Floats:
@@ -195,33 +211,35 @@ class Quantile(Loss):
         return self.quantile, 1 - self.quantile, self.smoothing
 
 
-class _YesOrNo(Loss):
-    suits = _YES_OR_NO
-
-    def coding(self, column: Column) -> Coding:
-        return Coding.ONE_HOT if column.type == "categorical" else Coding.FLAG
-
-
-class _Margin(_YesOrNo):
-    smoothing: Smoothing = 0.1
-    formula = Formula.HINGE
+class Hinge(Loss):
+    name: Literal["hinge"] = "hinge"
+    smoothing: Smoothing = 0.05
+    formula, suits, flags = Formula.HINGE, _YES_OR_NO, True
 
     def options(self, column: Column) -> Options:
         return 1, 1, self.smoothing
 
+    def weights(self, column: Column, spread: Spread) -> tuple[Floats, Floats]:
+        weight = np.minimum(spread.precision, 1 / self.smoothing)
+        return weight, weight
+
     def predict(self, u: Floats, options: Options) -> Floats:
-        return (u + 1) / 2
+        """A hinge gives no chance. This score is above one half where a yes would have the lesser loss."""
+        yes, no, width = options
+        if_yes, if_no = yes * np.logaddexp(0, (1 - u) / width), no * np.logaddexp(0, (1 + u) / width)
+        return np.asarray(if_no / (if_yes + if_no))
 
     def link(self, a: Floats, options: Options) -> Floats:
-        return 2 * a - 1
+        """Just past the corner of the answer that weighs more. Setting the slope to 0 gives a quadratic equation."""
+        yes, no, width = options
+        log_odds = _log_odds(a) + math.log(yes / no)
+        lead = np.expm1(np.abs(log_odds))
+        root = (lead + np.sqrt(lead**2 + 4 * (lead + 1) * math.exp(-2 / width))) / 2
+        return np.asarray(np.sign(log_odds) * (1 + width * np.log(root + 1e-300)))
 
 
-class Hinge(_Margin):
-    name: Literal["hinge"] = "hinge"
-
-
-class Epistemic(_Margin):
-    name: Literal["epistemic"] = "epistemic"
+class Epistemic(Hinge):
+    name: Literal["epistemic"] = "epistemic"  # type: ignore[assignment]
     yes_weight: float = Field(4, ge=1e-3, le=1e3, description="The cost of missing a recorded yes.")
     no_weight: float = Field(1, ge=1e-3, le=1e3, description="The cost of contradicting a no, which is less certain.")
 
@@ -229,8 +247,15 @@ class Epistemic(_Margin):
         return self.yes_weight, self.no_weight, self.smoothing
 
 
-class _Odds(_YesOrNo):
-    formula, likelihood = Formula.BINOMIAL, True
+class _Likelihood(Loss):
+    def weights(self, column: Column, spread: Spread) -> tuple[Floats, Floats]:
+        """1, unless grades or counts vary so much more than the likelihood expects that they would rule the fit."""
+        weight = np.minimum(spread.precision * spread.gain, 1)
+        return weight, weight
+
+
+class _Odds(_Likelihood):
+    formula = Formula.BINOMIAL
 
     def options(self, column: Column) -> Options:
         return 1, 0, 0
@@ -239,11 +264,12 @@ class _Odds(_YesOrNo):
         return np.asarray(options[0] * expit(u))
 
     def link(self, a: Floats, options: Options) -> Floats:
-        return np.asarray(logit(np.clip(a / options[0], 1e-6, 1 - 1e-6)))
+        return _log_odds(a / options[0])
 
 
 class Logistic(_Odds):
     name: Literal["logistic"] = "logistic"
+    suits, flags = _YES_OR_NO, True
 
 
 class Categorical(_Odds):
@@ -253,8 +279,10 @@ class Categorical(_Odds):
     def coding(self, column: Column) -> Coding:
         return Coding.CHOICES
 
-    def gains_weight(self, column: Column) -> bool:
-        return len(column.levels) > 2  # two levels are a flag
+    def weights(self, column: Column, spread: Spread) -> tuple[Floats, Floats]:
+        """With the whole gain, a category would come to explain itself. One of two levels is a flag, and has none."""
+        weight, _ = super().weights(column, spread)
+        return weight, weight * (math.sqrt(spread.gain) if len(column.levels) > 2 else 1)
 
 
 class Ordinal(_Odds):
@@ -264,14 +292,10 @@ class Ordinal(_Odds):
     def options(self, column: Column) -> Options:
         return max(len(column.levels) - 1, 1), 0, 0
 
-    def coding(self, column: Column) -> Coding:
-        return Coding.VALUE
 
-
-class Poisson(Loss):
+class Poisson(_Likelihood):
     name: Literal["poisson"] = "poisson"
-    formula, likelihood = Formula.POISSON, True
-    suits = ("count", "code", "ordinal", "boolean", "epistemic")
+    formula, suits = Formula.POISSON, ("count", "code", "ordinal", "boolean", "epistemic")
 
     def predict(self, u: Floats, options: Options) -> Floats:
         return np.exp(np.minimum(u, _LARGEST_LOG_RATE))
@@ -292,6 +316,10 @@ class Periodic(Loss):
 
     def average(self, a: Floats, weights: Floats) -> Floats:
         return np.asarray(np.angle((weights * np.exp(2j * math.pi * a)).sum(0, complex)) / (2 * math.pi))
+
+
+def _log_odds(share: Floats) -> Floats:
+    return np.asarray(logit(np.clip(share, 1e-6, 1 - 1e-6)))
 
 
 def spelled_out(choice: object) -> object:

@@ -76,12 +76,15 @@ class GlrmParams(MethodParams):
         return losses
 
     @model_validator(mode="after")
-    def _check_objective(self) -> Self:
+    def _check_choices(self) -> Self:
         if self.objective == "marginal" and not self._has_normal_prior:
             raise ValueError(
                 "the `marginal` objective needs a `quadratic` regularizer on X with no weight of its own, "
                 "and `student`, `quadratic` or `none` on Y"
             )
+        for column_type, loss in self.type_losses.items():
+            if column_type not in loss.suits:
+                raise ValueError(f"the {loss.name} loss does not suit {column_type} columns")
         if self.x_regularizer.name == "student":
             raise ValueError("the `student` regularizer is for Y only")
         if self.penalty and not self.penalised:

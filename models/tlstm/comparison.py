@@ -17,7 +17,7 @@ from models.subtypes.subtypes import Subtypes
 from models.targets import Target, find_target
 from models.tlstm.baseline import Summaries, kmeans_predictions, linear_predictions
 from models.tlstm.design import outcomes_of
-from models.tlstm.encoder import Tlstm
+from models.tlstm.encoder import Tlstm, part_of
 from models.tlstm.params import CompareParams, TlstmParams
 from models.tlstm.scores import Comparison, Trial, classes_of, score, summarise
 
@@ -45,7 +45,7 @@ def compare(
     """`cohort` still has its outcome columns. Without `n_subtypes`, there are as many subtypes as true labels."""
     splits = []
     for repeat in range(params.repeats):
-        part = _part(progress, repeat, params.repeats)
+        part = part_of(progress, repeat, params.repeats)
         splits.append(
             compare_on_split(cohort, frame, target_names, labels_name, n_subtypes, params, seed, repeat, part)
         )
@@ -84,10 +84,10 @@ def compare_on_split(
 
     trials, shared_seed = {}, int(rng.integers(2**31))
     for position, cell in enumerate(params.cells):
-        settings = params.training.model_copy(update={"cell": cell})
-        part = _part(progress, position, len(params.cells) + 1)
+        settings = params.training.model_copy(update={"cell": cell, "networks": params.training.networks or 1})
+        part = part_of(progress, position, len(params.cells) + 1)
         trials[str(cell)] = _try_cell(training, test, n_subtypes, settings, shared_seed, part)
-    part = _part(progress, len(params.cells), len(params.cells) + 1)
+    part = part_of(progress, len(params.cells), len(params.cells) + 1)
     return trials | {BASELINE: _try_baseline(training, test, n_subtypes, shared_seed, part)}
 
 
@@ -165,7 +165,3 @@ def _agreement(labels: Floats, subtypes: Ints) -> tuple[float | None, float | No
         return None, None
     truth = np.unique(labels[known], return_inverse=True)[1]
     return float(rand_score(truth, subtypes[known])), float(adjusted_rand_score(truth, subtypes[known]))
-
-
-def _part(progress: Progress, position: int, parts: int) -> Progress:
-    return lambda done: progress((position + done) / parts)

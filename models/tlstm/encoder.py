@@ -22,14 +22,14 @@ from models.tlstm.slots import PRESENCE
 from models.tlstm.variational import VariationalAutoencoder
 
 _CHUNK = 128  # patients encoded at once
+_PREDICTORS = 3  # networks, by default
 _SAMPLE = 2000  # patients who decide the embedding's axes
 
 
 class Tlstm:
-    def __init__(self, design: Design, weights: dict[str, Floats], history: dict[str, Any]) -> None:
-        kind = PaperAutoencoder if design.params.autoencoder == "paper" else VariationalAutoencoder
-        self._network: Network = kind(design, weights, Ops())
-        self._design, self.history = design, history
+    def __init__(self, design: Design, weights: Sequence[dict[str, Floats]], history: dict[str, Any]) -> None:
+        self._networks = [_network(design, own) for own in weights]
+        self._design, self._network, self.history = design, self._networks[0], history
 
     @property
     def params(self) -> TlstmParams:
@@ -46,16 +46,20 @@ class Tlstm:
         _refuse_hopeless(inputs, targets, params)
         rng, outcomes = np.random.default_rng(seed), outcomes_of(inputs, targets)
         design = Design.fit(inputs, outcomes, targets, params)
-        untrained = cls(design, {}, {})._network
-        untrained.initialise(rng.spawn(1)[0])
-        weights, epochs, history = train(untrained, inputs, outcomes if targets else None, rng, progress)
+        count = params.networks or (_PREDICTORS if targets and params.target_use == "predict" else 1)
+        runs = []
+        for run in range(count):
+            untrained = _network(design, {})
+            untrained.initialise(rng.spawn(1)[0])
+            runs.append(train(untrained, inputs, outcomes if targets else None, rng, part_of(progress, run, count)))
 
-        model, size = cls(design, weights, history), params.hidden_sizes[-1]
-        if isinstance(model._network, VariationalAutoencoder):
+        weights, epochs, history = runs[0]
+        first, size = cls(design, [weights], history), params.hidden_sizes[-1]
+        if isinstance(first._network, VariationalAutoencoder):
             sample = inputs.take(rng.permutation(len(inputs))[:_SAMPLE])
-            weights, size = model._network.on_principal_axes(*model._posteriors(sample))
-        used = params.model_copy(update={"epochs": epochs, "embedding_size": size})
-        return cls(replace(design, params=used), weights, history)
+            weights, size = first._network.on_principal_axes(*first._posteriors(sample))
+        used = params.model_copy(update={"epochs": epochs, "embedding_size": size, "networks": count})
+        return cls(replace(design, params=used), [weights, *(run.weights for run in runs[1:])], history)
 
     def encode(self, inputs: Cohort) -> Encoding:
         if self.params.autoencoder == "variational":
@@ -73,29 +77,32 @@ class Tlstm:
 
     def predict(self, inputs: Cohort, at: Timeline | None = None) -> list[Floats]:
         """Target sequences are predicted at the visits, or at the times of `at`, from the visits up to each."""
-        network, slots = self._network, self._design.slots
-        outputs: dict[bool, list[Floats]] = {timed: [] for _, timed in self.targets}
+        kinds, slots = [timed for _, timed in self.targets], self._design.slots
+        outputs: dict[bool, list[Floats]] = {timed: [] for timed in kinds}
         for part, times in _chunks(inputs, at):
             steps = self._design.steps(part)
-            reading = network.encode(steps)
+            readings = [(network, network.encode(steps)) for network in self._networks]
             for timed, own in outputs.items():
-                own.append(
+                each = [
                     network.predict_courses(reading, steps, times) if timed else network.predict_outcomes(reading)
-                )
+                    for network, reading in readings
+                ]
+                own.append(sum(each[1:], each[0]) / len(each))
         joined = {timed: np.concatenate(own) for timed, own in outputs.items()}
-        kinds = [timed for _, timed in self.targets]
         return [
             slots["courses" if timed else "outcomes"].expected(kinds[:position].count(timed), joined[timed])
             for position, timed in enumerate(kinds)
         ]
 
     def save(self) -> Saved:
-        return Saved.join(design=self._design.save(), network=Saved(self.history, self._network.weights))
+        networks = {f"network{run}": Saved({}, network.weights) for run, network in enumerate(self._networks)}
+        return Saved.join(design=self._design.save(), history=Saved(self.history, {}), **networks)
 
     @classmethod
     def load(cls, saved: Saved) -> Self:
-        history, weights = saved.part("network")
-        return cls(Design.load(saved.part("design")), weights, history)
+        design = Design.load(saved.part("design"))
+        weights = [saved.part(f"network{run}").arrays for run in range(design.params.networks or 1)]
+        return cls(design, weights, saved.config["history"])
 
     def _read(self, inputs: Cohort) -> Reading:
         return self._network.encode(self._design.steps(inputs))
@@ -111,6 +118,15 @@ class Tlstm:
             return np.empty((len(code if at is None else at.times), 0))
         outputs = self._network.decode(table, code, at, np.flatnonzero(np.isin(slots.columns, wanted)))
         return slots.select(wanted).likeliest(outputs)
+
+
+def part_of(progress: Progress, position: int, parts: int) -> Progress:
+    return lambda done: progress((position + done) / parts)
+
+
+def _network(design: Design, weights: dict[str, Floats]) -> Network:
+    kind = PaperAutoencoder if design.params.autoencoder == "paper" else VariationalAutoencoder
+    return kind(design, weights, Ops())
 
 
 def _chunks(inputs: Cohort, at: Timeline | None) -> Iterator[tuple[Cohort, Timeline]]:
@@ -129,6 +145,8 @@ def _refuse_hopeless(inputs: Cohort, targets: Sequence[Target], params: TlstmPar
         raise ModelError("there is nothing to fit: it takes at least two patients and one observed input")
     if params.target_use == "guide" and not targets:
         raise ModelError("`target_use` is `guide`, but the job names no `targets`")
+    if (params.networks or 1) > 1 and not targets:
+        raise ModelError("several `networks` only improve predictions, but the job names no `targets`")
     for target in targets:
         if len(np.unique(target.values[~np.isnan(target.values)])) < 2:
             raise ModelError(f"the target '{target.column.name}' needs at least two different known values")

@@ -40,6 +40,13 @@ class TlstmParams(MethodParams):
         description="With targets: `predict` trains for the best predictions, and `guide` has the decoder produce "
         "the targets in place of the inputs, so that subtypes follow them.",
     )
+    networks: int | None = Field(
+        None,
+        ge=1,
+        le=16,
+        description="How many networks are trained, each holding out other patients. Predictions are their average, "
+        "and the embedding is the first one's. Unset, 3 when predicting targets, but 1 in a comparison.",
+    )
     epochs: int | None = Field(
         None, ge=1, le=10_000, description="The most passes over the patients. Unset, chosen from their number."
     )
@@ -53,7 +60,7 @@ class TlstmParams(MethodParams):
         "0 trains on everyone and keeps the last weights.",
     )
     patience: int = Field(
-        6, ge=1, le=1000, description="Stop after this many checks on the held-out patients bring no gain."
+        8, ge=1, le=1000, description="Stop after this many checks on the held-out patients bring no gain."
     )
     device: Literal["auto", "cpu"] = Field("auto", description="`auto` trains on a GPU when the worker has one.")
 

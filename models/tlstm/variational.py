@@ -82,7 +82,8 @@ class VariationalAutoencoder(Network):
 
     def on_principal_axes(self, means: Floats, covariances: Floats) -> tuple[dict[str, Floats], int]:
         """The same model, with z standard normal over these patients and its axes in order of their effect on the
-        decoded values. Unless the size was given, axes are dropped that patients do not differ on, or that move nothing."""
+        decoded values. Unless the size was given, it drops axes that patients do not differ on or that move nothing.
+        """
         centre, between = means.mean(axis=0), np.atleast_2d(np.cov(means.T, bias=True))
         spreads, axes = eigh(between, between + covariances.mean(axis=0))
         axes, size = np.linalg.inv(axes).T, self.design.params.embedding_size
@@ -119,7 +120,7 @@ class VariationalAutoencoder(Network):
         return self.weights[f"{table}.level"] + self.weights[f"{table}.shape"]
 
     def _posterior(self, record: Array, pooled: Array, shared: Array) -> tuple[Array, Array]:
-        """Between knots a and b, the loading is (1 - f) a + f b, whose square is (1 - f) a² + f b² - f (1 - f) (a - b)².
+        """Between two knots the loading is (1 - f) a + f b, whose square is (1 - f) a² + f b² - f (1 - f) (a - b)².
         So a sum over visits needs only the weights pooled at the knots, and those shared by neighbours."""
         xp, channels, patients = self.ops.xp, self.design.channels, len(record)
         precision = xp.exp((LOG_PACE * self.weights["evidence.precision"]).clip(max=LOG_PRECISION_LIMIT))
@@ -130,15 +131,21 @@ class VariationalAutoencoder(Network):
         totals, counts = (xp.concatenate(parts, axis=1) for parts in (totals, counts))
         totals, counts = (part.reshape(patients, 1, part.shape[1] * channels) for part in (totals, counts))
 
-        at_knots = self._loadings("visits")
-        loadings = xp.concatenate([self._loadings("records"), at_knots, at_knots[1:] - at_knots[:-1]])
-        loadings = loadings.reshape(-1, loadings.shape[-1])
-        gram = self.ops.double((loadings.T * counts) @ loadings)
+        loadings, transposed, identity = self.ops.once(self._regressors)
+        gram = self.ops.double((transposed * counts) @ loadings)
         pull = self.ops.double(totals @ loadings[: totals.shape[-1]])[:, 0, :-1] - gram[:, :-1, -1]
         # The prior, and a little more, so that rounding cannot make a large precision indefinite.
-        ridge = self.ops.array(np.eye(pull.shape[1])) * (1 + 1e-5 * gram[:, :-1, :-1])
+        ridge = identity * (1 + 1e-5 * gram[:, :-1, :-1])
         covariance = xp.linalg.inv(gram[:, :-1, :-1] + ridge)
         return (covariance @ pull[..., None])[..., 0], (covariance + covariance.mT) / 2
+
+    def _regressors(self) -> tuple[Array, Array, Array]:
+        """A row of loadings for each piece of evidence; the same laid out by column; and z's identity matrix."""
+        at_knots = self._loadings("visits")
+        loadings = self.ops.xp.concatenate([self._loadings("records"), at_knots, at_knots[1:] - at_knots[:-1]])
+        size = loadings.shape[-1]
+        loadings = loadings.reshape(-1, size)
+        return loadings, loadings.T.flatten().reshape(size, -1), self.ops.array(np.eye(size - 1))
 
 
 def _wiring(slots: Slots, channels: int, rng: np.random.Generator) -> Floats:

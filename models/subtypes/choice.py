@@ -6,7 +6,8 @@ from pydantic import BaseModel, Field
 from models.arrays import Ints
 from models.encoder import Encoding, Progress
 from models.subtypes.readings import some_of
-from models.subtypes.search import Sample, useful_axes
+from models.subtypes.sample import Sample, useful_axes
+from models.subtypes.search import Search
 from models.subtypes.valleys import find_valleys
 
 MOST_SUBTYPES = 12
@@ -54,13 +55,13 @@ def choose(encoding: Encoding, rng: np.random.Generator, progress: Progress) -> 
     def tick() -> None:
         progress(len(trials) / most)
 
-    few = Sample.for_starts(encoding, axes, tick)
+    search = Search(encoding, axes, tick)
     halves = [Sample(some_of(encoding, patients[half::2]), axes, tick) for half in (0, 1)]
     # What a further subtype must gain: the Bayesian information criterion's price for its centroid and share.
     price = max((len(axes) + 1) * np.log(len(patients)) / (2 * len(patients)), _LEAST_GAIN)
     single_cloud = 0.0
     for n_subtypes in range(1, most + 1):
-        found = few.search(n_subtypes, _STARTS, rng)
+        found = search.best(n_subtypes, _STARTS, rng)
         mixtures = [half.climb(found, _REFIT_STEPS).mixture for half in halves]
         judged = [[mixture.judge(half.readings) for half in halves] for mixture in mixtures]
         held_out = [judged[0][1], judged[1][0]]

@@ -9,12 +9,14 @@ from models.encoder import Encoding
 from models.subtypes.measured import Measured
 from models.subtypes.readings import Readings, Residuals, read, residuals
 
-TAILS = 8.0  # degrees of freedom
+TAILS = 16.0  # degrees of freedom
+_TEMPERATURES = 0.1, 10.0
 
 
 class Judged(NamedTuple):
     residuals: Residuals
     chances: Floats  # (subtypes, patients)
+    weights: Floats  # the chances, less for an outlier
     log_likelihoods: Floats  # (patients), up to a constant
 
 
@@ -23,52 +25,60 @@ class Mixture(NamedTuple):
     shares: Floats  # (subtypes)
     centroids: Floats  # (subtypes, axes)
     spread: Floats  # (axes, axes)
+    temperature: Floats  # (1): divides the evidence when patients are measured, but not in fitting
 
     def reordered(self, order: Ints) -> Self:
         return self._replace(shares=self.shares[order], centroids=self.centroids[order])
 
     def measure(self, encoding: Encoding) -> Measured:
-        found, costs = self._costs(read(encoding, self.axes))
+        found, costs = self._costs(read(encoding, self.axes), self.temperature[0])
         return Measured(np.ascontiguousarray(costs.T), found.squares.T)
 
     def judge(self, readings: Readings) -> Judged:
-        found, costs = self._costs(readings)
+        found, costs = self._costs(readings, 1)
         least = costs.min(axis=0)
-        chances = np.exp((least - costs) / 2)
-        total = chances.sum(axis=0)
-        return Judged(found, chances / total, np.log(total * self.shares.max()) - (least + found.log_volumes) / 2)
+        odds = np.exp((least - costs) / 2)
+        total = odds.sum(axis=0)
+        weights = odds / total * (TAILS + readings.freedom) / (TAILS + found.squares)
+        return Judged(found, odds / total, weights, np.log(total * self.shares.max()) - (least + found.log_volumes) / 2)
 
     def improved(self, readings: Readings, judged: Judged, floor: float) -> Self:
         """One step of expectation and maximisation. No variance of the spread falls below `floor`."""
-        (squares, pulls, precisions, _), chances = judged.residuals, judged.chances
+        (_, pulls, precisions, _), chances, weights, _ = judged
         size, patients = readings.values.shape
-        weights = chances * (TAILS + readings.freedom) / (TAILS + np.abs(squares))  # outliers count for less
-        precisions = precisions.reshape(size * size, patients)
-        weighted = pulls * weights[:, None]
+        weighted, precision = pulls * weights[:, None], precisions.sum(axis=2)
 
-        # Each centroid goes to its generalised least squares estimate.
-        curvatures = (weights @ precisions.T).reshape(-1, size, size)
-        curvatures += 1e-9 * precisions[:, 0].reshape(size, size)  # a subtype with no members stays where it is
-        moves = np.linalg.solve(curvatures, weighted.sum(axis=2)[..., None])
+        # Each centroid goes to its generalised least squares estimate. One with no members stays where it is.
+        curvatures = (weights @ precisions.reshape(-1, patients).T).reshape(-1, size, size) + 1e-12 * precision
+        centroids = self.centroids + np.linalg.solve(curvatures, weighted.sum(axis=2)[..., None])[..., 0]
 
-        # The new spread X solves X A X = S G S. Unlike the usual update, this is quick to reach a variance near 0.
-        scatter = (weighted @ pulls.mT).sum(axis=0)
-        root = matrix_power(precisions.sum(axis=1).reshape(size, size), 0.5)
-        inverse = np.linalg.inv(root)
-        spread = inverse @ matrix_power(root @ self.spread @ scatter @ self.spread @ root, 0.5) @ inverse
+        # The new spread X solves X A X = S G S, where A sums the precisions and G the pulls' outer products.
+        # Unlike the usual update, this is quick to reach a variance near 0.
+        root = matrix_power(precision, 0.5)
+        target = root @ self.spread @ (weighted @ pulls.mT).sum(axis=0) @ self.spread @ root
+        spread = np.linalg.solve(root, np.linalg.solve(root, matrix_power(target, 0.5)).T)
+
         counts = chances.sum(axis=1) + 1
-        return self._replace(
-            shares=counts / counts.sum(),
-            centroids=self.centroids + moves[..., 0],
-            spread=matrix_power(spread, 1, floor),
-        )
+        return self._replace(shares=counts / counts.sum(), centroids=centroids, spread=matrix_power(spread, 1, floor))
 
-    def _costs(self, readings: Readings) -> tuple[Residuals, Floats]:
+    def tempered(self, readings: Readings) -> Self:
+        """The temperature is the variance seen in the directions that tell subtypes apart, over the one expected.
+
+        It is below 1 where an encoder overstates its noise, which a spread cannot take back by going below 0.
+        """
+        (_, pulls, precisions, _), _, weights, _ = self.judge(readings)
+        directions = self.centroids - self.shares @ self.centroids
+        seen = (weights[:, None] * (directions @ pulls) ** 2).sum()
+        expected = np.trace(directions @ precisions.sum(axis=2) @ directions.T)
+        return self._replace(temperature=np.clip([seen / expected if expected > 0 else 1.0], *_TEMPERATURES))
+
+    def _costs(self, readings: Readings, temperature: float) -> tuple[Residuals, Floats]:
         found = residuals(readings.values, readings.noise, self.spread, self.centroids)
         rarity = 2 * np.log(self.shares.max() / self.shares)
-        return found, (TAILS + readings.freedom) * np.log1p(np.abs(found.squares) / TAILS) + rarity[:, None]
+        return found, (TAILS + readings.freedom) / temperature * np.log1p(found.squares / TAILS) + rarity[:, None]
 
 
 def matrix_power(symmetric: Floats, power: float, floor: float = 0) -> Floats:
+    """Eigenvalues are first raised to `floor`."""
     values, vectors = np.linalg.eigh(symmetric)
     return np.asarray((vectors * np.maximum(values, floor) ** power) @ vectors.T)

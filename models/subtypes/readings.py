@@ -87,7 +87,7 @@ def residuals(values: Floats, noise: Floats, spread: Floats, centroids: Floats) 
                 value, centre = values[a, span], centroids[k, a]
                 for p in range(lanes):
                     square[p] += pull[p] * (value[p] - centre)
-    return Residuals(squares, pulls, precisions, log_volumes)
+    return Residuals(np.abs(squares), pulls, precisions, log_volumes)
 
 
 @kernel

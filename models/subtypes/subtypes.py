@@ -1,6 +1,5 @@
 """From encoded patients to subtypes, and from a new patient to the nearest centroid."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, Self
@@ -19,11 +18,13 @@ from models.subtypes.measured import Measured
 from models.subtypes.mixture import Mixture
 from models.subtypes.numbering import after_earlier
 from models.subtypes.readings import bounded, some_of
-from models.subtypes.search import MOST_PATIENTS, Sample, find_mixture, useful_axes
+from models.subtypes.sample import Sample, Tick
+from models.subtypes.search import find_mixture
 from models.subtypes.spheres import Spheres, count_distinct, group_means, kmeans, ward
 
 Geometry = Mixture | Spheres
 
+_MOST_PATIENTS = 20_000  # that a mixture is fitted to, or the number of subtypes chosen on
 _CHUNK = 2048  # patients measured at once
 _KMEANS_STARTS = 10
 _REFIT_STEPS = 10
@@ -60,7 +61,7 @@ class Subtypes:
         _check(encoding, n_subtypes or 1)
         points = bounded(encoding.embedding)
         shuffling, choosing, grouping = np.random.default_rng(seed).spawn(3)
-        sample = some_of(encoding, shuffling.permutation(len(points))[:MOST_PATIENTS])
+        sample = some_of(encoding, shuffling.permutation(len(points))[:_MOST_PATIENTS])
         choice, share = None, 0.8 if n_subtypes is None else 0
         # Threads would split sums in ways that depend on their number. scikit-learn must be loaded to be limited.
         import sklearn.cluster  # noqa: F401
@@ -129,26 +130,26 @@ def _group(
     n_subtypes: int,
     clustering: Clustering,
     rng: np.random.Generator,
-    tick: Callable[[], None],
+    tick: Tick,
 ) -> Geometry:
     if clustering == "ward":
         return Spheres.around(points, ward(points, n_subtypes, tick), n_subtypes)
     if clustering == "mixture":
-        mixture = find_mixture(sample, useful_axes(sample), n_subtypes, rng, tick)
+        mixture = find_mixture(sample, n_subtypes, rng, tick)
         # Records may say so little that a small subtype is never the likeliest. Plain distances still divide them.
         if len(np.unique(_measure(mixture, sample).nearest)) == n_subtypes:
             return mixture
     tried = []
     for _ in range(_KMEANS_STARTS):
         tick()
-        tried.append(Spheres.around(points, kmeans(points, n_subtypes, rng, 1), n_subtypes))
+        tried.append(Spheres.around(points, kmeans(points, n_subtypes, rng), n_subtypes))
     return min(tried, key=lambda spheres: spheres.variance[0])
 
 
-def _held_out(geometry: Geometry, tick: Callable[[], None], fitted: Encoding, measured: Encoding) -> Measured:
+def _held_out(geometry: Geometry, tick: Tick, fitted: Encoding, measured: Encoding) -> Measured:
     if isinstance(geometry, Spheres):
         return geometry.refitted(fitted).measure(measured)
-    return Sample(fitted, geometry.axes, tick).climb(geometry, _REFIT_STEPS).mixture.measure(measured)
+    return Sample(fitted, geometry.axes, tick).finish(geometry, _REFIT_STEPS).measure(measured)
 
 
 def _measure(geometry: Geometry, encoding: Encoding) -> Measured:

@@ -1,7 +1,7 @@
 """Whether fewer patients lie between two subtypes than at their centroids.
 
-The null is one cloud with a single peak, of any shape. Along a line through such a cloud, no window holds fewer patients
-than one on each side of it, except by chance.
+The null is one cloud with a single peak, of any shape. Along a line through such a cloud, no window holds fewer
+patients than one on each side of it, except by chance.
 """
 
 from itertools import combinations

@@ -18,7 +18,7 @@ _FOLDS = 6
 _ENOUGH_CELLS = 60_000  # a smaller table is judged on several folds
 _MOST_CELLS, _MOST_PATIENTS = 3_000_000, 5000
 _TOLERANCE = 2e-4
-_WORTH_A_RUNG = 0.005  # a higher rank must explain this much more, as a share of what is explained
+_WORTH_A_RUNG = 0.001  # what a higher rank must add to the explained loss: little, as a spare factor does little harm
 
 Setting = TypeVar("Setting", int, float)
 

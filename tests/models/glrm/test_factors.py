@@ -22,7 +22,8 @@ def test_centroids_read_in_the_columns_own_units(halves):
     read = {(profile.column, profile.level): profile.values for profile in factors.centroids}
     np.testing.assert_allclose(read["lab0", None], [group[:, 0].mean() for group in groups], atol=1.5)
     assert np.rint(read["diabetes", None]).tolist() == [np.rint(group[:, 5].mean()) for group in groups] == [0, 1]
-    np.testing.assert_allclose(read["site", "leg"], [(group[:, 8] == 1).mean() for group in groups], atol=0.15)
+    likeliest = np.argmax([read["site", level] for level in MIXED[8].levels], axis=0)
+    assert likeliest.tolist() == [np.bincount(group[:, 8].astype(int)).argmax() for group in groups] == [0, 1]
     np.testing.assert_allclose(np.sum([read["site", level] for level in MIXED[8].levels], axis=0), 1)
     np.testing.assert_allclose(np.sum([read["stage", grade] for grade in "1234"], axis=0), 1)
 

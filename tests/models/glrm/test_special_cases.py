@@ -57,7 +57,7 @@ def test_non_negative_factors_reach_the_objective_of_nmf():
     values = random.exponential(size=(200, 3)) @ random.exponential(size=(3, 10)) + random.random((200, 10))
     regularizers = {"x_regularizer": "non_negative", "y_regularizer": "non_negative"}
     model = fit(as_given(values), rank=3, scale_losses=False, offsets=False, tolerance=1e-8, **regularizers)
-    error = NMF(3, tol=1e-3, max_iter=5000, random_state=0).fit(values).reconstruction_err_
+    error = NMF(3, tol=1e-5, max_iter=50_000, random_state=0).fit(values).reconstruction_err_
     assert np.linalg.norm(rebuilt(model, as_given(values)) - values) == pytest.approx(error, rel=2e-3)
 
 

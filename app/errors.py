@@ -32,3 +32,9 @@ class DamagedError(UserError):
     """Something stored cannot be read back. Restoring a backup mends it."""
 
     status = 503
+
+
+class MissingDataError(UserError):
+    """A CDS Hooks call neither brings the patient's record nor lets it be fetched."""
+
+    status = 412

@@ -2,11 +2,30 @@
 
 import secrets
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 from platformdirs import user_data_path
-from pydantic import Field, SecretStr, field_validator
+from pydantic import AnyHttpUrl, BaseModel, ConfigDict, Field, SecretStr, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+class CdsClient(BaseModel):
+    """An EHR that may call the CDS Hooks services."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    issuer: str
+    keys: list[dict[str, Any]] = Field(min_length=1)  # public JSON Web Keys, each with a `kid`
+    jku: list[str] = []  # key set URLs that its tokens may name; they are never fetched
+    fhir_servers: list[AnyHttpUrl] = []
+
+    @field_validator("keys")
+    @classmethod
+    def _public(cls, keys: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        if any(key.get("kty") not in ("RSA", "EC") or "kid" not in key or "d" in key for key in keys):
+            raise ValueError("each key must be a public RSA or EC key with a `kid`")
+        return keys
 
 
 class Settings(BaseSettings):
@@ -18,6 +37,17 @@ class Settings(BaseSettings):
     broker_url: SecretStr | None = None
     count_floor: int = Field(11, ge=1)
     lease_seconds: float = Field(30, ge=1)
+    public_url: AnyHttpUrl | None = None
+    cds_clients: list[CdsClient] = []
+    cds_origins: list[str] = []
+
+    @field_validator("cds_clients")
+    @classmethod
+    def _has_audience(cls, clients: list[CdsClient], given: ValidationInfo) -> list[CdsClient]:
+        # The Host header cannot stand in: a token meant for another service would pass under that service's name.
+        if clients and not given.data.get("public_url"):
+            raise ValueError("set PHENOSERVE_PUBLIC_URL too, since tokens name it as their audience")
+        return clients
 
     @field_validator("data_dir")
     @classmethod

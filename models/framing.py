@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from models.arrays import Bools, Floats, Ints, kernel, owners
-from models.cohort import DAYS_IN, Cohort, Timeline, first_times
+from models.cohort import DAYS_IN, Cohort, Timeline, TimeUnit, first_times
 from models.frame import Frame
 from models.table import Table, merge_rules, pack
 
@@ -34,9 +34,7 @@ def apply_frame(cohort: Cohort, frame: Frame) -> Framed:
         zeros = _record_values(cohort, frame.zero_column) if frame.zero_column else _first_marked(cohort)
         eligible = ~np.isnan(zeros)
     if cohort.conventions.dated and cohort.records.find("anchor", *BIRTH_DATES) is not None:
-        years = (
-            (zeros - _record_values(cohort, *BIRTH_DATES)) * DAYS_IN[cohort.conventions.time_unit] / DAYS_IN["years"]
-        )
+        years = years_between(_record_values(cohort, *BIRTH_DATES), zeros, cohort.conventions.time_unit)
         inputs = replace(inputs, records=_with_ages(inputs.records, years))
     origins = np.where(np.isnan(zeros), 0, zeros + frame.start)
     if frame == _WHOLE_RECORD:
@@ -51,13 +49,22 @@ def apply_frame(cohort: Cohort, frame: Frame) -> Framed:
         eligible &= (ages >= (frame.min_age or -np.inf)) & (
             ages <= (np.inf if frame.max_age is None else frame.max_age)
         )
-    eligible &= (np.diff(inputs.timeline.starts) >= frame.min_visits) & (_count_values(inputs) >= frame.min_values)
+    eligible &= (np.diff(inputs.timeline.starts) >= frame.min_visits) & (count_values(inputs) >= frame.min_values)
     return Framed(inputs, zeros, origins, eligible)
 
 
 def only_eligible(cohort: Cohort, frame: Frame) -> Cohort:
     eligible = apply_frame(cohort, frame).eligible
     return cohort if eligible.all() else cohort.take(np.flatnonzero(eligible))
+
+
+def years_between(births: Floats, dates: Floats, unit: TimeUnit) -> Floats:
+    """By the calendar, so that an age is whole on each birthday. Both count from 1970."""
+    days = np.floor(np.stack([births, dates]) * DAYS_IN[unit] + 1e-7)
+    day = np.nan_to_num(days).astype(np.int64).astype("datetime64[D]")
+    month = day.astype("datetime64[M]")
+    in_long_months = 31 * month.astype(np.int64) + (day - month).astype(np.int64)
+    return np.where(np.isnan(days).any(axis=0), np.nan, (in_long_months[1] - in_long_months[0]) / (12 * 31))
 
 
 def _record_values(cohort: Cohort, *names: str) -> Floats:
@@ -129,7 +136,7 @@ def _windowed(inputs: Cohort, starts: Floats, ends: Floats, merge_within: float)
     return replace(inputs, visits=Table(columns, merged), timeline=timeline)
 
 
-def _count_values(inputs: Cohort) -> Floats:
+def count_values(inputs: Cohort) -> Floats:
     cells = inputs.records.cells
     sparse_flags = np.array([column.sparse and column.type != "code" for column in inputs.records.columns], bool)
     # Each sparse flag counts as known, stored or not, until a NaN says otherwise.

@@ -16,7 +16,14 @@ from models.cohort import Cohort
 from models.model import BATCH, NO_DATA
 
 Flag = Literal[
-    "no_data", "not_eligible", "invalid", "unknown_features", "unknown_levels", "out_of_distribution", "ambiguous"
+    "no_data",
+    "not_eligible",
+    "invalid",
+    "unknown_features",
+    "unknown_levels",
+    "unknown_units",
+    "out_of_distribution",
+    "ambiguous",
 ]
 
 
@@ -59,12 +66,12 @@ def assign_cohort(pipeline: Pipeline, model_id: str, parts: Iterable[Cohort]) ->
 
     def patients() -> Iterator[Any]:
         for part in parts:
-            yield from to_patients(_in_units_of(pipeline, part))
+            yield from to_patients(in_units_of(pipeline, part))
 
     return assign_each(pipeline, model_id, patients())
 
 
-def _in_units_of(pipeline: Pipeline, cohort: Cohort) -> Cohort:
+def in_units_of(pipeline: Pipeline, cohort: Cohort) -> Cohort:
     theirs, ours = cohort.conventions, pipeline.reading.conventions
     if len(cohort.visits) and pipeline.model.features.visits.columns and theirs.dated != ours.dated:
         kinds = ("numbers", "dates")

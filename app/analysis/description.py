@@ -13,7 +13,7 @@ from models.cohort import TimeUnit
 from models.features import Scales
 from models.frame import Frame
 from models.methods import Method
-from models.subtypes.subtypes import Choice
+from models.subtypes.choice import Choice
 from models.table import ColumnType
 
 
@@ -47,6 +47,7 @@ class Description(BaseModel):
 class Input(BaseModel):
     name: str
     type: ColumnType
+    unit: str | None = None
     levels: tuple[str, ...]
     period: float | None
     usual_range: tuple[float, float] | None = Field(description="A value outside it is flagged out_of_distribution.")
@@ -104,6 +105,7 @@ def _inputs(scales: Scales) -> list[Input]:
         Input(
             name=column.name,
             type=column.type,
+            unit=column.unit,
             levels=column.levels,
             period=column.period,
             usual_range=(low, high) if high - low < float("inf") and not column.levels else None,

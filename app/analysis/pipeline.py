@@ -20,7 +20,7 @@ FORMAT_VERSION = 1
 _CONFIG, _CHECKSUM, _VERSION = "config", "checksum", "format_version"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Pipeline:
     model: Model
     reading: Reading

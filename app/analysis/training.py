@@ -20,6 +20,7 @@ from app.ingest.spelling import name_key
 from models.arrays import owners
 from models.cohort import Cohort
 from models.encoder import Progress
+from models.framing import count_values
 from models.model import Model, check_number
 
 # Announces a stage and the share of the whole work that is done. It may raise, to cancel the work.
@@ -61,14 +62,16 @@ def train(
         model = model.cluster(cohort, plan.n_subtypes, params.clustering, plan.seed, clustering, numbers)
     read = cohort.with_roles("input", "anchor")
     names = {name_key(column.name) for column in read.records.columns + read.visits.columns}
+    framed, scaled = model.prepare(cohort)
     reading = Reading(
+        few_values=int(np.quantile(count_values(framed.inputs)[framed.eligible & scaled.has_data], 0.05) / 2),
         records=read.records.columns,
         visits=read.visits.columns,
         conventions=cohort.conventions,
         options=dataset.summary.options.model_copy(update={"name": None}),
         has_ids=dataset.summary.has_ids,
         skipped=sorted({name_key(column.name) for column in dataset.summary.columns} - names),
-        constant=_constant_columns(model.prepare(cohort)[0].inputs),
+        constant=_constant_columns(framed.inputs),
         code_map=code_map,
     )
     # Members come from the stored form, so they are what every later lookup answers.

@@ -1,4 +1,4 @@
-"""Uploading maps that group codes."""
+"""Uploading maps that take codes to groups, or to columns."""
 
 from fastapi import APIRouter, Request, Response
 from pydantic import TypeAdapter
@@ -9,7 +9,10 @@ from app.api.dependencies import Cursor, Db, Limit
 from app.api.openapi import example, upload_body
 from app.api.schemas import CodeMap, CodeMapOptions, CodeMaps
 from app.api.uploads import receive_upload
+from app.ehr.input_map import InputMap, is_input_map, read_input_map
 from app.ingest.code_map_files import read_code_map
+from app.ingest.code_maps import CodeMap as Groups
+from app.ingest.files import File
 from app.store import code_maps
 from app.store.rows import CodeMapRow
 from app.validation import validate
@@ -21,10 +24,11 @@ _OPTIONS = TypeAdapter(CodeMapOptions)
 
 @router.post("", status_code=201, responses=example(examples.CODE_MAP, 201), openapi_extra=upload_body({"name": "CCS"}))
 async def upload_code_map(request: Request, response: Response, db: Db) -> CodeMap:
-    """Upload a table with the columns `code`, `group` and perhaps `kind`, or AHRQ's CCS files as shipped."""
+    """For a job: a table with the columns `code`, `group` and perhaps `kind`, or AHRQ's CCS files as shipped.
+    For an alias: a table with the columns `system`, `code`, `column` and perhaps `unit`."""
     async with receive_upload(request) as upload:
         name = validate(_OPTIONS, upload.options, "options").name
-        row = await run_in_threadpool(lambda: code_maps.create(db, name, read_code_map(upload.files())))
+        row = await run_in_threadpool(lambda: code_maps.create(db, name, _read(upload.files())))
     response.headers["Location"] = f"/v1/code-maps/{row.id}"
     return _show(row)
 
@@ -44,8 +48,12 @@ def read_code_map_summary(code_map_id: str, db: Db) -> CodeMap:
 
 @router.delete("/{code_map_id}", status_code=204)
 def delete_code_map(code_map_id: str, db: Db) -> None:
-    """Models keep their own copy, and go on serving."""
+    """Models keep their own copy of a map to groups. A map that an alias uses cannot be deleted."""
     code_maps.delete(db, code_map_id)
+
+
+def _read(files: list[File]) -> Groups | InputMap:
+    return read_input_map(files) if is_input_map(files[0]) else read_code_map(files)
 
 
 def _show(row: CodeMapRow) -> CodeMap:

@@ -82,6 +82,9 @@ INPUTS: Example = {
     "dated": False,
     "code_columns": {},
     "groups_codes": False,
+    "mapped": {"sex": ["patient:gender"]},
+    "unmapped": ["bili"],
+    "unknown_columns": [],
 }
 MEMBERS = "patient_id,subtype,confidence\np17,1,0.91\np18,0,0.99\n"
 ASSIGNMENT: Example = {
@@ -94,11 +97,19 @@ ASSIGNMENT: Example = {
     "flags": [],
 }
 PREDICTIONS: Example = {"predictions": [{"patient_id": "p17", "values": {"died": 0.12}}]}
-ALIAS: Example = {"name": "production", "model_id": _MODEL_ID, "previous_model_id": None, "version": 1}
+ALIAS: Example = {
+    "name": "production",
+    "model_id": _MODEL_ID,
+    "code_map_id": None,
+    "cds_hooks": False,
+    "previous_model_id": None,
+    "version": 1,
+}
 CODE_MAP: Example = {
     "id": _MAP_ID,
     "created_at": _CREATED,
     "name": "CCS",
+    "maps_to": "groups",
     "kinds": {"dx": {"n_codes": 15072, "n_groups": 283}, "pr": {"n_codes": 3948, "n_groups": 231}},
 }
 _BILI = {"column": "bili", "level": None, "time": None}
@@ -110,4 +121,55 @@ FACTORS: Example = {
     ],
     "tree": [{"left": 0, "right": 1, "height": 0.78, "size": 2}],
     "centroids": [_BILI | {"values": [0.9, 4.2]}, _BILI | {"column": "ascites", "values": [0.02, 0.31]}],
+}
+_FHIR_PATIENT = {"resourceType": "Patient", "id": "p17", "gender": "female", "birthDate": "1963-02-11"}
+_BILIRUBIN = {
+    "resourceType": "Observation",
+    "status": "final",
+    "code": {"coding": [{"system": "http://loinc.org", "code": "1975-2"}]},
+    "subject": {"reference": "Patient/p17"},
+    "effectiveDateTime": "2024-03-01",
+    "valueQuantity": {"value": 1.1, "system": "http://unitsofmeasure.org", "code": "mg/dL"},
+}
+BUNDLE: Example = {
+    "resourceType": "Bundle",
+    "type": "collection",
+    "entry": [{"resource": _FHIR_PATIENT}, {"resource": _BILIRUBIN}],
+}
+OBSERVATION: Example = {
+    "resourceType": "Observation",
+    "status": "final",
+    "code": {"coding": [{"system": "urn:phenoserve:assignment", "code": "subtype"}]},
+    "subject": {"reference": "Patient/p17"},
+    "valueCodeableConcept": {"coding": [{"system": f"urn:phenoserve:model:{_MODEL_ID}", "code": "1"}]},
+}
+DISCOVERY: Example = {
+    "services": [
+        {
+            "hook": "patient-view",
+            "id": "production",
+            "title": "Subtype: production",
+            "description": "Which of 2 subtypes this patient is nearest to.",
+            "prefetch": {"patient": "Patient/{{context.patientId}}"},
+        }
+    ]
+}
+HOOK_REQUEST: Example = {
+    "hook": "patient-view",
+    "hookInstance": "7c1f6d0e-52c4-4a56-9d3a-0b6f1f3f8a11",
+    "context": {"userId": "Practitioner/7", "patientId": "p17"},
+    "prefetch": {
+        "patient": _FHIR_PATIENT,
+        "observation": {"resourceType": "Bundle", "type": "searchset", "entry": [{"resource": _BILIRUBIN}]},
+    },
+}
+CARDS: Example = {
+    "cards": [
+        {
+            "summary": "Nearest subtype: Late flare (confidence 91%)",
+            "detail": "What most favours this subtype:\n\n- bili: high",
+            "indicator": "info",
+            "source": {"label": "phenoserve: production"},
+        }
+    ]
 }

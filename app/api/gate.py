@@ -10,6 +10,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from app import limits
 from app.api.problems import problem
 
+_ONE_RECORD_BYTES = 128 * limits.MEGABYTE  # a long life in FHIR is tens of megabytes
+
 
 class Gate:
     def __init__(self, app: ASGIApp, admin_key: str) -> None:
@@ -46,6 +48,8 @@ def _digest(key: str) -> bytes:
 def _body_limit(path: str) -> int:
     if path == "/v1/datasets":
         return limits.UPLOAD_BYTES
+    if path.endswith("/assign") or path.startswith("/cds-services/"):
+        return _ONE_RECORD_BYTES
     return limits.PATIENTS_JSON_BYTES if path.endswith(("-batch", "/impute", "/predict")) else limits.OTHER_BODY_BYTES
 
 

@@ -10,9 +10,9 @@ from app.api.dependencies import Cursor, Db, Limit, services
 from app.api.openapi import example
 from app.api.schemas import Assignments, Job, JobRequest, Jobs
 from app.errors import ConflictError
-from app.store import datasets, jobs, models
+from app.store import code_maps, datasets, jobs, models
 from app.store.database import Database
-from app.store.rows import CodeMapRow, JobRow
+from app.store.rows import JobRow
 
 router = APIRouter(prefix="/v1/jobs", tags=["Jobs"])
 
@@ -25,7 +25,7 @@ def start_job(asked: Asked, request: Request, response: Response, db: Db) -> Job
     plan = Plan.model_validate(asked.model_dump(exclude={"dataset_id"}))
     plan = settle(plan, datasets.ready(db, asked.dataset_id)[1])
     if plan.code_map_id:
-        db.get(CodeMapRow, plan.code_map_id)
+        code_maps.get(db, plan.code_map_id, "groups")
     stored: dict[str, Any] = plan.model_dump(exclude_none=True)
     # An alias means the model that it points to now.
     stored |= {field: _with_subtypes(db, stored[field]) for field in ("earlier_model", "model_id") if field in stored}

@@ -17,27 +17,41 @@ from app.api.dependencies import services
 from app.api.model_cache import Served
 from app.api.openapi import example, json_body
 from app.api.schemas import Assignments, Batch, Patients, Predictions
+from app.ehr.observation import to_observation
 from app.errors import InputError, TooLargeError
 from app.ingest.patients import Patient
+from app.ingest.standards.bundles import read_bundle
 from app.store import datasets
 from app.validation import parse_json, validate
 
 router = APIRouter(prefix="/v1/models/{model}", tags=["Lookups"])
 
 _BATCH, _PATIENTS = TypeAdapter(Batch), TypeAdapter(Patients)
+_JSON, _FHIR = "application/json", "application/fhir+json"
 _SOME_PATIENTS = {"patients": [examples.PATIENT]}
 # A lookup this small takes less time than handing it to a thread.
 _QUICK_BYTES = 32_768
 
 
-@router.post(
-    "/assign",
-    responses=example(examples.ASSIGNMENT, 200, Assignment),
-    openapi_extra=json_body(Patient, examples.PATIENT),
-)
+_ASSIGN_BODY, _ASSIGN_ANSWER = json_body(Patient, examples.PATIENT), example(examples.ASSIGNMENT, 200, Assignment)
+_ASSIGN_BODY["requestBody"]["content"][_FHIR] = {"schema": {"type": "object"}, "example": examples.BUNDLE}
+_ASSIGN_ANSWER[200]["content"][_FHIR] = {"schema": {"type": "object"}, "example": examples.OBSERVATION}
+
+
+@router.post("/assign", responses=_ASSIGN_ANSWER, openapi_extra=_ASSIGN_BODY)
 async def assign_patient(model: str, request: Request) -> Response:
-    """The subtype whose centroid is nearest."""
-    return await _answer(request, model, lambda served, sent: assign_one(served.pipeline, served.id, sent), quick=True)
+    """The subtype whose centroid is nearest. As `application/fhir+json`, this takes one patient's Bundle, read by
+    the alias's map, and gives an Observation."""
+    gets_fhir, wants_fhir = (_FHIR in request.headers.get(name, "").lower() for name in ("content-type", "accept"))
+
+    def work(served: Served, sent: Any) -> Any:
+        if gets_fhir:
+            assignment = served.translator.assign(served.translator.translate(read_bundle(sent).history), served.id)
+        else:
+            assignment = assign_one(served.pipeline, served.id, sent)
+        return to_observation(assignment, served.names) if wants_fhir else assignment
+
+    return await _answer(request, model, work, quick=True, media_type=_FHIR if wants_fhir else _JSON)
 
 
 @router.post(
@@ -87,10 +101,12 @@ async def predict_targets(model: str, request: Request) -> Response:
     return await _answer(request, model, work)
 
 
-async def _answer(request: Request, model: str, work: Callable[[Served, Any], Any], quick: bool = False) -> Response:
+async def _answer(
+    request: Request, model: str, work: Callable[[Served, Any], Any], quick: bool = False, media_type: str = _JSON
+) -> Response:
     served, body = await services(request).cache.get(model), await request.body()
 
     def answer() -> Response:
-        return Response(orjson.dumps(work(served, parse_json(body, "The body"))), media_type="application/json")
+        return Response(orjson.dumps(work(served, parse_json(body, "The body"))), media_type=media_type)
 
     return answer() if quick and len(body) <= _QUICK_BYTES else await run_in_threadpool(answer)

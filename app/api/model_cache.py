@@ -3,13 +3,15 @@
 import asyncio
 import time
 from collections import OrderedDict
+from functools import lru_cache
 from typing import NamedTuple
 
 from starlette.concurrency import run_in_threadpool
 
 from app.analysis.assignment import assign_one
 from app.analysis.pipeline import Pipeline
-from app.store import models
+from app.ehr.translation import Translator
+from app.store import code_maps, models
 from app.store.database import Database
 from app.store.rows import ModelRow
 
@@ -22,23 +24,33 @@ _MOST_MODELS = 16
 class Served(NamedTuple):
     id: str
     pipeline: Pipeline
+    names: dict[int, str]
+    translator: Translator
+    published: bool
 
 
 class ModelCache:
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._names: dict[str, tuple[float, Served]] = {}
+        self._names: dict[tuple[str, str | None], tuple[float, Served]] = {}
         self._loads: OrderedDict[str, asyncio.Future[Pipeline]] = OrderedDict()
+        self._translator = lru_cache(_MOST_MODELS)(self._new_translator)
 
-    async def get(self, model: str) -> Served:
+    async def get(self, model: str, code_map_id: str | None = None) -> Served:
         asked_at = time.monotonic()
-        if (known := self._names.get(model)) and asked_at - known[0] < FRESH_SECONDS:
+        if (known := self._names.get((model, code_map_id))) and asked_at - known[0] < FRESH_SECONDS:
             return known[1]
-        row = await run_in_threadpool(models.get, self._db, model)
-        served = Served(row.id, await self._loaded(row))
+        row, alias = await run_in_threadpool(models.resolve, self._db, model)
+        pipeline, map_id = await self._loaded(row), code_map_id or (alias.code_map_id if alias else None)
+        translator = await run_in_threadpool(self._translator, pipeline, map_id)
+        names = {subtype["subtype"]: subtype["name"] for subtype in row.subtypes}
+        served = Served(row.id, pipeline, names, translator, published=bool(alias and alias.cds_hooks))
         self._names = {name: old for name, old in self._names.items() if asked_at - old[0] < FRESH_SECONDS}
-        self._names[model] = asked_at, served
+        self._names[model, code_map_id] = asked_at, served
         return served
+
+    def _new_translator(self, pipeline: Pipeline, code_map_id: str | None) -> Translator:
+        return Translator(pipeline, code_maps.load_inputs(self._db, code_map_id))
 
     async def _loaded(self, row: ModelRow) -> Pipeline:
         """Requests that arrive during a load share it."""

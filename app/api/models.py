@@ -3,15 +3,15 @@
 import time
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Response
+from fastapi import APIRouter, Body, Request, Response
 
-from app.analysis.description import Inputs, describe_inputs
+from app.analysis.description import describe_inputs
 from app.analysis.members import to_csv
 from app.api import examples
-from app.api.dependencies import Cursor, Db, Limit, ServedModel, StoredModel
+from app.api.dependencies import CodeMapId, Cursor, Db, Limit, ServedModel, StoredModel, services
 from app.api.model_cache import FRESH_SECONDS
 from app.api.openapi import example
-from app.api.schemas import Model, Models, SubtypeName
+from app.api.schemas import Model, ModelInputs, Models, SubtypeName
 from app.errors import ConflictError
 from app.store import models
 from app.store.rows import ModelRow
@@ -35,9 +35,10 @@ def read_model(row: StoredModel) -> Model:
 
 
 @router.get("/{model}/inputs", responses=example(examples.INPUTS))
-def read_inputs(served: ServedModel) -> Inputs:
-    """What to send in a lookup."""
-    return describe_inputs(served.pipeline)
+async def read_inputs(model: str, request: Request, code_map_id: CodeMapId = None) -> ModelInputs:
+    """What to send in a lookup, and which inputs a FHIR Bundle cannot fill yet."""
+    served = await services(request).cache.get(model, code_map_id)
+    return ModelInputs(**dict(describe_inputs(served.pipeline)), **dict(served.translator.sources.coverage()))
 
 
 @router.get("/{model}/history", responses=example({"training_loss": [1.9, 1.4], "held_out_loss": [2.0, 1.6]}))
@@ -72,7 +73,9 @@ def rename_subtype(
     row: StoredModel, subtype: int, given: Annotated[SubtypeName, Body(examples=[{"name": "Late flare"}])], db: Db
 ) -> Model:
     """Give a subtype a name of your own."""
-    return _show(models.rename_subtype(db, row.id, subtype, given.name))
+    renamed = models.rename_subtype(db, row.id, subtype, given.name)
+    time.sleep(FRESH_SECONDS)
+    return _show(renamed)
 
 
 @router.delete("/{model}", status_code=204)

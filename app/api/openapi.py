@@ -9,8 +9,10 @@ from pydantic import TypeAdapter
 from app.analysis.plan import AnyParams
 from app.api.problems import MEDIA_TYPE, Problem
 from app.api.schemas import Batch, JsonUpload, Patients
+from app.ehr.hooks import HookRequest
 
 _REFERENCE = "#/components/schemas/{model}"
+_SCHEMES = {"v1": "key", "cds-services": "cds_client"}
 _PROBLEM = Problem(title="Not Found", status=404, detail="There is no such model")
 _EXAMPLE_ID = "0655e7a1c2b3d4f09a8b7c6d5e4f3a2b"
 
@@ -44,24 +46,31 @@ def document(api: FastAPI) -> dict[str, Any]:
     schemas = found["components"]["schemas"]
     if "Problem" in schemas:
         return found
-    others = TypeAdapter[Any](AnyParams | Batch | JsonUpload | Patients | Problem).json_schema(ref_template=_REFERENCE)
+    others = TypeAdapter[Any](AnyParams | Batch | HookRequest | JsonUpload | Patients | Problem).json_schema(
+        ref_template=_REFERENCE
+    )
     schemas.update(others["$defs"] | schemas)
     by_method = [{"$ref": _REFERENCE.format(model=params.__name__)} for params in get_args(AnyParams)]
     schemas["JobRequest"]["properties"]["params"]["anyOf"] = by_method
     for unused in ("HTTPValidationError", "ValidationError"):
         schemas.pop(unused, None)
-    found["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    found["components"]["securitySchemes"] = {
+        "key": {"type": "http", "scheme": "bearer"},
+        "cds_client": {"type": "http", "scheme": "bearer", "bearerFormat": "JWT"},
+    }
     for path, operations in found["paths"].items():
         for operation in operations.values():
-            _complete(operation, needs_key=path.startswith("/v1"))
+            _complete(operation, _SCHEMES.get(path.split("/")[1]))
     return found
 
 
-def _complete(operation: dict[str, Any], needs_key: bool) -> None:
-    operation["security"] = [{"key": []}] if needs_key else []
+def _complete(operation: dict[str, Any], scheme: str | None) -> None:
+    operation["security"] = [{scheme: []}] if scheme else []
     for parameter in operation.get("parameters", ()):
         if parameter["in"] == "path":
-            parameter["example"] = {"name": "production", "subtype": 0}.get(parameter["name"], _EXAMPLE_ID)
+            parameter["example"] = {"name": "production", "alias": "production", "subtype": 0}.get(
+                parameter["name"], _EXAMPLE_ID
+            )
     responses = operation["responses"]
     responses.pop("422", None)
     for response in responses.values():

@@ -6,9 +6,10 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
 from app.analysis.assignment import Assignment
-from app.analysis.description import Description
+from app.analysis.description import Description, Inputs
 from app.analysis.plan import Kind, Plan
 from app.analysis.prediction import Prediction
+from app.ehr.sources import Coverage
 from app.ingest.dataset import ColumnSummary
 from app.ingest.options import DatasetOptions, Name, Strict
 from app.ingest.patients import Patient
@@ -97,12 +98,20 @@ class Models(Page):
     models: list[Model]
 
 
+class ModelInputs(Inputs, Coverage):
+    pass
+
+
 class SubtypeName(Strict):
     name: Name
 
 
 class AliasTarget(Strict):
+    """What is left out stays as it was."""
+
     model_id: Name
+    code_map_id: Name | None = Field(None, description="The map from an EHR's codes to the model's columns.")
+    cds_hooks: bool = Field(False, description="Publish it as a CDS Hooks service.")
 
 
 class Alias(BaseModel):
@@ -110,6 +119,8 @@ class Alias(BaseModel):
 
     name: str
     model_id: str
+    code_map_id: str | None
+    cds_hooks: bool
     previous_model_id: str | None
     version: int = Field(description="Counts the models that it has pointed to.")
 
@@ -145,7 +156,9 @@ class CodeMapSize(BaseModel):
 
 class CodeMap(Stored):
     name: str | None = None
-    kinds: dict[str, CodeMapSize] = Field(description="For dx, pr and any.")
+    maps_to: Literal["groups", "columns"]
+    kinds: dict[str, CodeMapSize] = Field({}, description="Of a map to groups: its size for dx, pr and any.")
+    columns: list[str] = Field([], description="Of a map to columns: those that it fills.")
 
 
 class CodeMaps(Page):

@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from app.api import aliases, code_maps, datasets, health, jobs, lookups, models, reports
+from app.api import aliases, cds_hooks, code_maps, datasets, health, jobs, lookups, models, reports
 from app.api.dependencies import Services
 from app.api.gate import Gate
 from app.api.model_cache import ModelCache
@@ -34,17 +34,11 @@ def create_api() -> FastAPI:
     )
     db = Database(settings.database)
     api.state.services = Services(settings, db, Broker(settings), ModelCache(db))
-    for module in (
-        lookups,
-        datasets,
-        jobs,
-        models,
-        reports,
-        aliases,
-        code_maps,
-        health,
-    ):  # routes are tried in this order
+    # Routes are tried in this order.
+    for module in (lookups, cds_hooks, datasets, jobs, models, reports, aliases, code_maps, health):
         api.include_router(module.router)
     handle_errors(api)
     api.add_middleware(Gate, admin_key=settings.admin_key())
+    if settings.cds_origins:
+        api.add_middleware(cds_hooks.Cors, settings.cds_origins)
     return api

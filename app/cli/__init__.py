@@ -18,7 +18,7 @@ cli = typer.Typer(
 
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=1, max=65535)]
-Files = Annotated[list[Path], typer.Argument(exists=True, dir_okay=False, help="CSV, Parquet or JSON patients.")]
+Files = Annotated[list[Path], typer.Argument(exists=True, help="Tables, JSON patients, or FHIR, OMOP or MEDS files or folders.")]
 Options = Annotated[str, typer.Option(metavar="JSON", help="""Dataset options, such as '{"ignore": ["name"]}'.""")]
 
 
@@ -74,6 +74,7 @@ def fit(
     seed: int = 0,
     options: Options = "{}",
     params: Annotated[str, typer.Option(metavar="JSON", help="The method's parameters.")] = "{}",
+    frame: Annotated[str, typer.Option(metavar="JSON", help="Time zero, the window, and who is eligible.")] = "{}",
     code_map: Annotated[
         list[Path] | None, typer.Option(exists=True, dir_okay=False, help="A file of a code map. Repeatable.")
     ] = None,
@@ -81,9 +82,10 @@ def fit(
 ) -> None:
     """Train a model on files, with no server."""
     from app.cli.offline import fit_files
+    from app.validation import parse_json
 
     with _plain_errors():
-        plan = {"method": method, "n_subtypes": n_subtypes, "seed": seed}
+        plan = {"method": method, "n_subtypes": n_subtypes, "seed": seed, "frame": parse_json(frame, "--frame")}
         fit_files(files, out, plan, options, params, code_map or [], code_kind)
 
 

@@ -6,6 +6,7 @@ from typing import get_args
 
 from filelock import FileLock
 from pydantic import ValidationError
+from pydantic_settings import SettingsError
 from sqlalchemy.exc import ArgumentError, OperationalError
 
 from app.broker import Broker, Queue
@@ -24,6 +25,8 @@ def prepare() -> Settings:
     except ValidationError as error:
         causes = (f"PHENOSERVE_{str(one['loc'][0]).upper()}: {one['msg']}" for one in error.errors())
         raise InputError("; ".join(causes)) from None
+    except SettingsError as error:
+        raise InputError(f"A PHENOSERVE_ variable is not valid JSON: {error}") from None
     except ArgumentError:
         raise InputError("PHENOSERVE_DATABASE_URL must start with postgresql:// or sqlite:///") from None
     except OperationalError as error:

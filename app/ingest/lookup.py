@@ -28,6 +28,7 @@ class Reading(BaseModel):
     conventions: Conventions
     options: DatasetOptions
     has_ids: bool
+    few_values: int  # a patient with no more values and codes than this has far less than the training patients
     skipped: list[str]  # name keys of the dataset's other columns, which may be sent and are not read
     constant: list[str]  # name keys of visit columns that never changed for a patient, and so may stand in a record
     code_map: CodeMap | None = None

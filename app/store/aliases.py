@@ -2,7 +2,7 @@
 
 import re
 
-from sqlalchemy import select
+from sqlalchemy import case, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import IntegrityError
 
@@ -26,18 +26,21 @@ def every(db: Database) -> list[AliasRow]:
         return list(session.scalars(select(AliasRow).order_by(AliasRow.name)))
 
 
-def point(db: Database, name: str, model_id: str) -> AliasRow:
+def point(db: Database, name: str, model_id: str, code_map_id: str | None, cds_hooks: bool) -> AliasRow:
     if not _NAME.fullmatch(name) or ID.fullmatch(name):
         raise InputError("name: an alias has up to 64 letters, digits, dots, dashes or underscores, and is not an id")
-    created = (sqlite if db.embedded else postgresql).insert(AliasRow).values(name=name, model_id=model_id, version=1)
-    moved = {"model_id": model_id, "previous_model_id": AliasRow.model_id, "version": AliasRow.version + 1}
+    fields = {"model_id": model_id, "code_map_id": code_map_id, "cds_hooks": cds_hooks}
+    moved = AliasRow.model_id != model_id
+    history = {
+        "previous_model_id": case((moved, AliasRow.model_id), else_=AliasRow.previous_model_id),
+        "version": AliasRow.version + case((moved, 1), else_=0),
+    }
+    created = (sqlite if db.embedded else postgresql).insert(AliasRow).values(name=name, version=1, **fields)
     try:
         with db.transaction() as session:
-            session.execute(
-                created.on_conflict_do_update(index_elements=["name"], set_=moved, where=AliasRow.model_id != model_id)
-            )
+            session.execute(created.on_conflict_do_update(index_elements=["name"], set_=fields | history))
     except IntegrityError:
-        raise NotFoundError("model") from None
+        raise NotFoundError("model or code map") from None
     return get(db, name)
 
 

@@ -1,29 +1,57 @@
-"""Stored code maps. A model keeps its own copy, so deleting one breaks nothing."""
+"""Stored code maps: to groups, of which a model keeps its own copy, or to columns, for an alias."""
 
+from typing import Any, Literal
+
+from sqlalchemy.exc import IntegrityError
+
+from app.ehr.input_map import InputMap
+from app.errors import ConflictError, InputError
 from app.ingest.code_maps import CodeKind, CodeMap
 from app.store import chunks
 from app.store.database import Database, find
 from app.store.rows import CodeMapRow
 
 
-def create(db: Database, name: str | None, code_map: CodeMap) -> CodeMapRow:
-    kinds = {
-        kind or "any": {"n_codes": len(groups), "n_groups": len(set(groups.values()))}
-        for kind, groups in code_map.groups.items()
-    }
+def create(db: Database, name: str | None, code_map: CodeMap | InputMap) -> CodeMapRow:
     with chunks.new_folder(db) as folder:
         chunks.write(db, folder, "map", code_map.model_dump_json().encode())
-        row = CodeMapRow(folder=folder, name=name, summary={"kinds": kinds})
+        row = CodeMapRow(folder=folder, name=name, summary=_summary(code_map))
         with db.transaction() as session:
             session.add(row)
     return row
 
 
+def _summary(code_map: CodeMap | InputMap) -> dict[str, Any]:
+    if isinstance(code_map, InputMap):
+        return {"maps_to": "columns", "columns": sorted({rule.column for rule in code_map.rules})}
+    kinds = {
+        kind or "any": {"n_codes": len(groups), "n_groups": len(set(groups.values()))}
+        for kind, groups in code_map.groups.items()
+    }
+    return {"maps_to": "groups", "kinds": kinds}
+
+
+def get(db: Database, code_map_id: str, maps_to: Literal["groups", "columns"]) -> CodeMapRow:
+    row = db.get(CodeMapRow, code_map_id)
+    if row.summary["maps_to"] != maps_to:
+        raise InputError(f"code_map_id: this map takes codes to {row.summary['maps_to']}, not to {maps_to}")
+    return row
+
+
+def load_inputs(db: Database, code_map_id: str | None) -> InputMap:
+    if code_map_id is None:
+        return InputMap()
+    return InputMap.model_validate_json(chunks.read(db, get(db, code_map_id, "columns"), "map"))
+
+
 def load(db: Database, code_map_id: str, bare_kind: CodeKind | None = None) -> CodeMap:
-    stored = CodeMap.model_validate_json(chunks.read(db, db.get(CodeMapRow, code_map_id), "map"))
+    stored = CodeMap.model_validate_json(chunks.read(db, get(db, code_map_id, "groups"), "map"))
     return stored.model_copy(update={"bare_kind": bare_kind})
 
 
 def delete(db: Database, code_map_id: str) -> None:
-    with db.transaction() as session:
-        chunks.delete_with_chunks(session, find(session, CodeMapRow, code_map_id))
+    try:
+        with db.transaction() as session:
+            chunks.delete_with_chunks(session, find(session, CodeMapRow, code_map_id))
+    except IntegrityError:
+        raise ConflictError("An alias uses this map; change or delete the alias first") from None

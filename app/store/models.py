@@ -10,12 +10,17 @@ from app.analysis.pipeline import Pipeline
 from app.errors import ConflictError, DamagedError, InputError, NotFoundError
 from app.store import aliases, chunks, reports
 from app.store.database import ID, Database, find
-from app.store.rows import ModelRow
+from app.store.rows import AliasRow, ModelRow
+
+
+def resolve(db: Database, model: str) -> tuple[ModelRow, AliasRow | None]:
+    """By id or alias."""
+    alias = None if ID.fullmatch(model) else aliases.get(db, model)
+    return db.get(ModelRow, alias.model_id if alias else model), alias
 
 
 def get(db: Database, model: str) -> ModelRow:
-    """By id or alias."""
-    return db.get(ModelRow, model if ID.fullmatch(model) else aliases.get(db, model).model_id)
+    return resolve(db, model)[0]
 
 
 def write(db: Database, folder: str, content: bytes, members: pl.DataFrame | None) -> None:

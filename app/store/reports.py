@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import orjson
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -30,6 +31,11 @@ def read(db: Database, model_id: str, name: str = "result") -> bytes | None:
     if job.status == "failed":
         raise ConflictError(f"The report failed: {job.error}")
     return chunks.read(db, job, name) if job.status == "succeeded" else None
+
+
+def verdict(db: Database, model_id: str) -> str | None:
+    content = read(db, model_id)
+    return None if content is None else str(orjson.loads(content)["verdict"])
 
 
 def remove(session: Session, model_id: str) -> None:

@@ -98,6 +98,15 @@ class AliasRow(Row):
     model_id: Mapped[str] = mapped_column(ForeignKey("models.id"))
     previous_model_id: Mapped[str | None]
     version: Mapped[int]
+    code_map_id: Mapped[str | None] = mapped_column(ForeignKey("code_maps.id"))
+    cds_hooks: Mapped[bool]
+
+
+class UsedToken(Row):
+    __tablename__ = "used_tokens"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    expires_at: Mapped[float] = mapped_column(index=True)
 
 
 class CodeMapRow(Resource):

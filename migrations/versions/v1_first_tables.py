@@ -1,9 +1,9 @@
-"""Datasets, jobs, models, aliases, code maps and the chunks of their files."""
+"""Datasets, jobs, models, aliases, code maps, used tokens and the chunks of files."""
 
 from typing import Any
 
 from alembic import op
-from sqlalchemy import JSON, Column, Double, ForeignKey, Integer, LargeBinary, PrimaryKeyConstraint, Text
+from sqlalchemy import JSON, Boolean, Column, Double, ForeignKey, Integer, LargeBinary, PrimaryKeyConstraint, Text
 
 revision = "1"
 down_revision = None
@@ -41,7 +41,19 @@ def upgrade() -> None:
     )
     _resource("code_maps", _optional("name"), summary=JSON)
     model = Column("model_id", Text, ForeignKey("models.id", name="fk_aliases_model_id"), nullable=False)
-    _table("aliases", ["name"], model, _optional("previous_model_id"), name=Text, version=Integer)
+    code_map = Column("code_map_id", Text, ForeignKey("code_maps.id", name="fk_aliases_code_map_id"))
+    _table(
+        "aliases",
+        ["name"],
+        model,
+        code_map,
+        _optional("previous_model_id"),
+        name=Text,
+        version=Integer,
+        cds_hooks=Boolean,
+    )
+    _table("used_tokens", ["digest"], digest=Text, expires_at=Double)
+    op.create_index("ix_used_tokens_expires_at", "used_tokens", ["expires_at"])
     for table, column in (("jobs", "dataset_id"), ("jobs", "status"), ("jobs", "model_id"), ("models", "encoder_key")):
         op.create_index(f"ix_{table}_{column}", table, [column])
 

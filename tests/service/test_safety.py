@@ -27,7 +27,7 @@ def test_every_route_needs_the_key(service, document):
     for method, path, _ in operations(document):
         for header in ("", "Bearer wrong", service.settings["PHENOSERVE_API_KEY"]):
             status = service.request(method, re.sub(r"{.*?}", "x", path), headers={"Authorization": header}).status_code
-            assert (status == 401) == path.startswith("/v1"), (method, path)
+            assert (status == 401) == path.startswith(("/v1", "/cds-services")), (method, path)
 
 
 def test_every_route_has_examples_that_fit_its_schemas(document):
@@ -67,7 +67,7 @@ def test_bad_requests_get_a_problem_store_nothing_and_leak_nothing(service, mode
         (422, service.post(f"{model}/assign-batch", json={})),
         (422, service.post(f"{model}/impute", json={"patients": [{"visits": [{"time": SECRET}]}]})),
         (409, service.post(f"{model}/predict", json={"patients": [{}]})),
-        (413, service.post(f"{model}/assign", content=iter([b" " * (1 << 20)] * 17))),
+        (413, service.post(f"{model}/explain", content=iter([b" " * (1 << 20)] * 17))),
         (
             422,
             service.post(

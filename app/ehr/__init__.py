@@ -1,0 +1,1 @@
+"""Answering an EHR in its own protocols: FHIR and CDS Hooks."""

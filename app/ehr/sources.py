@@ -1,0 +1,85 @@
+"""Where in a FHIR record each of a model's columns comes from."""
+
+from collections import defaultdict
+from typing import NamedTuple, get_args
+
+from pydantic import BaseModel, Field
+
+from app.ehr.input_map import AGE_IN_YEARS, GENDER, InputMap, ResourceType, Rule
+from app.ingest.lookup import Reading
+from app.ingest.spelling import name_key
+from models.framing import AGE, BIRTH_DATES
+from models.table import Column
+
+_SEXES = {"female": ("female", "f", "woman"), "male": ("male", "m", "man"), "other": ("other",)}
+_KINDS_OF_CODE = ("dx:", "pr:")
+
+
+class Route(NamedTuple):
+    rule: Rule
+    column: Column
+    static: bool
+
+
+class Coverage(BaseModel):
+    mapped: dict[str, list[str]] = Field(description="For each column that the map fills, the codes that fill it.")
+    unmapped: list[str] = Field(description="Inputs that no Bundle can fill yet.")
+    unknown_columns: list[str] = Field(description="Columns that the map names, but the model lacks.")
+
+
+class Sources:
+    def __init__(self, reading: Reading, input_map: InputMap) -> None:
+        self._columns = reading.records + reading.visits
+        places = {name_key(one.name): (one, True) for one in reading.records}
+        places |= {name_key(one.name): (one, False) for one in reading.visits}
+        self.birth_date = next((one.name for one in reading.records if name_key(one.name) in BIRTH_DATES), None)
+        # A model that was trained on a standard export already goes by the EHR's codes.
+        self.native = any(map(_is_native, reading.visits)) or bool(reading.code_map and reading.conventions.dated)
+        self._unknown = sorted({rule.column for rule in input_map.rules if name_key(rule.column) not in places})
+        self.routes = defaultdict[str, list[Route]](list)
+        mapped = {rule.source for rule in input_map.rules}
+        usual = [rule for rule in self._usual_rules() if rule.source not in mapped]
+        for rule in input_map.rules + usual:
+            if place := places.get(name_key(rule.column)):
+                self.routes[rule.source].append(Route(rule, *place))
+
+    def _usual_rules(self) -> list[Rule]:
+        rules = [] if self.birth_date else [Rule(system="patient", code="age", column=AGE)]
+        for column in (one for one in self._columns if name_key(one.name) in ("sex", "gender")):
+            rules += [
+                Rule(system="patient", code="gender", column=column.name, answer=sex, value=level)
+                for sex, spellings in _SEXES.items()
+                for level in column.levels
+                if name_key(level) in spellings
+            ]
+        return rules
+
+    def coverage(self) -> Coverage:
+        mapped = defaultdict[str, set[str]](set)
+        for source, routes in self.routes.items():
+            for route in routes:
+                mapped[route.column.name].add(source)
+        filled = {*mapped, *([AGE] if self.birth_date else [])}
+        inputs = (one for one in self._columns if one.role == "input" and not (self.native and ":" in one.name))
+        return Coverage(
+            mapped={name: sorted(sources) for name, sources in sorted(mapped.items())},
+            unmapped=[one.name for one in inputs if one.name not in filled],
+            unknown_columns=self._unknown,
+        )
+
+    def resource_types(self) -> list[str]:
+        """Empty if nothing but age and sex can be filled."""
+        every: tuple[str, ...] = get_args(ResourceType)
+        needed = set(every if self.native else ())
+        for source in self.routes.keys() - {GENDER, AGE_IN_YEARS}:
+            for rule, _, _ in self.routes[source]:
+                is_result = rule.unit or rule.answer or source.startswith("loinc:")
+                needed.update([rule.resource] if rule.resource else ["Observation"] if is_result else every)
+        if needed - {"Observation"}:
+            needed.add("Encounter")  # which dates whatever has no date of its own
+        return [kind for kind in every if kind in needed]
+
+
+def _is_native(column: Column) -> bool:
+    system, colon, _ = column.name.partition(":")
+    return bool(colon) and system == system.lower() and not column.name.startswith(_KINDS_OF_CODE)

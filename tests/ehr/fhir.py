@@ -1,0 +1,79 @@
+"""FHIR resources for the tests, and a FHIR server on loopback."""
+
+import json
+import threading
+from contextlib import contextmanager
+from datetime import date, timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, urlsplit
+
+LOINC, SNOMED, LOCAL = "http://loinc.org", "http://snomed.info/sct", "http://example.org/lab"
+START = date(2020, 1, 1)
+
+
+def concept(system, code):
+    return {"coding": [{"system": system, "code": code}]}
+
+
+def person(id_, gender="female", born="1960-01-01"):
+    return {"resourceType": "Patient", "id": id_, "gender": gender, "birthDate": born}
+
+
+def result(patient, day, code, value, unit=None, system=LOINC):
+    if isinstance(value, bool):
+        given = {"valueBoolean": value}
+    elif isinstance(value, str):
+        given = {"valueCodeableConcept": concept(SNOMED, value)}
+    else:
+        given = {
+            "valueQuantity": {"value": value} | ({"system": "http://unitsofmeasure.org", "code": unit} if unit else {})
+        }
+    about = {"subject": {"reference": f"Patient/{patient}"}, "effectiveDateTime": str(START + timedelta(day))}
+    return {"resourceType": "Observation", "status": "final", "code": concept(system, code), **about, **given}
+
+
+def diagnosis(patient, day, code, recorded=None):
+    times = {"onsetDateTime": str(START + timedelta(day)), "recordedDate": str(START + timedelta(recorded or day))}
+    return {
+        "resourceType": "Condition",
+        "code": concept(SNOMED, code),
+        "subject": {"reference": f"Patient/{patient}"},
+    } | times
+
+
+def bundle(resources, kind="collection", **more):
+    return {"resourceType": "Bundle", "type": kind, "entry": [{"resource": one} for one in resources], **more}
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        server, url = self.server, urlsplit(self.path)
+        server.requests.append((self.path, self.headers["Authorization"]))
+        kind, _, id_ = url.path.removeprefix("/r4/").partition("/")
+        query = {name: values[0] for name, values in parse_qs(url.query).items()}
+        own = [one for one in server.resources if one["resourceType"] == kind]
+        if id_:
+            body = next((one for one in own if one["id"] == id_), None)
+        else:
+            own = [one for one in own if one["subject"]["reference"] == f"Patient/{query['patient']}"]
+            first = int(query.get("from", 0))
+            following = f"{server.next_base or server.base}/{kind}?patient={query['patient']}&from={first + 5}"
+            links = [{"relation": "next", "url": following}] * (first + 5 < len(own))
+            body = bundle(own[first : first + 5], "searchset", total=len(own), link=links)
+        self.send_response(200 if body and self.headers["Authorization"] == "Bearer access" else 404)
+        self.end_headers()
+        self.wfile.write(json.dumps(body).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def fhir_server():
+    """It answers reads and searches by patient, five resources a page."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.base, server.next_base = f"http://127.0.0.1:{server.server_port}/r4", None
+        server.resources, server.requests = [], []
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()

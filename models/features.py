@@ -14,7 +14,8 @@ from models.table import FLAG_TYPES, Cells, Column, Table
 
 Scaling = Literal["normal_scores", "standard"]
 
-_QUANTILES = np.linspace(0, 1, 65)
+# Few knots in the middle: enough to remove skew, but not to flatten a column that has several modes.
+_QUANTILES = np.array([0, 0.001, 0.004, 0.02, 0.1, 0.5, 0.9, 0.98, 0.996, 0.999, 1])
 
 
 class Curves(NamedTuple):
@@ -141,8 +142,7 @@ def _line(column: Column, values: Floats, scaling: Scaling) -> tuple[Floats, Flo
 
 def _normal_scores(ordered: Floats) -> tuple[Floats, Floats]:
     """Each knot goes to the normal quantile of its middle rank, so that skew and outliers do not steer a model."""
-    tails = np.array([0.001, 0.004, 0.996, 0.999])
-    knots = np.unique(ordered[np.rint(np.append(_QUANTILES, tails) * (len(ordered) - 1)).astype(int)])
+    knots = np.unique(ordered[np.rint(_QUANTILES * (len(ordered) - 1)).astype(int)])
     middle_ranks = (np.searchsorted(ordered, knots, "left") + np.searchsorted(ordered, knots, "right")) / 2
     return knots, ndtri(middle_ranks / len(ordered))
 

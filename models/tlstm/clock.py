@@ -49,7 +49,9 @@ class Clock(NamedTuple):
         )
 
     def in_gaps(self, elapsed: Floats) -> Floats:
-        return np.asarray(np.minimum(elapsed, _LATEST * self.units[0]) / self.units[0])
+        return np.asarray(
+            np.minimum(np.maximum(elapsed, -_LATEST * self.units[0]), _LATEST * self.units[0]) / self.units[0]
+        )
 
     def discounts(self, gaps: Floats, cell: Cell, decay: Decay) -> Floats:
         """(steps, 2): what scales the short-term memory, and what scales the forget gate."""

@@ -14,11 +14,11 @@ from models.saved import Saved
 from models.table import Column
 from models.targets import Target
 from models.tlstm.design import Design, outcomes_of
-from models.tlstm.network import Network, Reading
+from models.tlstm.imputation import decoded, fill_visits, fit_persistence
+from models.tlstm.network import Network
 from models.tlstm.ops import Ops
 from models.tlstm.paper import PaperAutoencoder
 from models.tlstm.params import TlstmParams
-from models.tlstm.slots import PRESENCE
 from models.tlstm.variational import VariationalAutoencoder
 
 _CHUNK = 128  # patients encoded at once
@@ -27,9 +27,9 @@ _SAMPLE = 2000  # patients who decide the embedding's axes
 
 
 class Tlstm:
-    def __init__(self, design: Design, weights: Sequence[dict[str, Floats]], history: dict[str, Any]) -> None:
-        self._networks = [_network(design, own) for own in weights]
-        self._design, self._network, self.history = design, self._networks[0], history
+    def __init__(self, networks: Sequence[Network], persistence: Floats, history: dict[str, Any]) -> None:
+        self._networks, self._persistence, self.history = networks, persistence, history
+        self._network, self._design = networks[0], networks[0].design
 
     @property
     def params(self) -> TlstmParams:
@@ -54,25 +54,27 @@ class Tlstm:
             runs.append(train(untrained, inputs, outcomes if targets else None, rng, part_of(progress, run, count)))
 
         weights, epochs, history = runs[0]
-        first, size = cls(design, [weights], history), params.hidden_sizes[-1]
-        if isinstance(first._network, VariationalAutoencoder):
-            sample = inputs.take(rng.permutation(len(inputs))[:_SAMPLE])
-            weights, size = first._network.on_principal_axes(*first._posteriors(sample))
+        first, size = _network(design, weights), params.hidden_sizes[-1]
+        sample = inputs.take(rng.permutation(len(inputs))[:_SAMPLE])
+        if isinstance(first, VariationalAutoencoder):
+            weights, size = first.on_principal_axes(*_posteriors(first, sample))
         used = params.model_copy(update={"epochs": epochs, "embedding_size": size, "networks": count})
-        return cls(replace(design, params=used), [weights, *(run.weights for run in runs[1:])], history)
+        design = replace(design, params=used)
+        networks = [_network(design, own) for own in (weights, *(run.weights for run in runs[1:]))]
+        return cls(networks, fit_persistence(networks[0], sample), history)
 
     def encode(self, inputs: Cohort) -> Encoding:
         if self.params.autoencoder == "variational":
-            return Encoding(*self._posteriors(inputs))
-        codes = [self._read(part).code for part, _ in _chunks(inputs, None)]
+            return Encoding(*_posteriors(self._network, inputs))
+        codes = [self._network.read(part).code for part, _ in _chunks(inputs, None)]
         return Encoding(np.concatenate(codes)[:, : self.params.hidden_sizes[-1]].astype(np.float64))
 
     def impute(self, inputs: Cohort, at: Timeline) -> Filled:
         records, visits = [], []
         for part, times in _chunks(inputs, at):
-            code = self._read(part).code
-            records.append(self._fill("records", code, None))
-            visits.append(self._fill("visits", code, times))
+            code = self._network.read(part).code
+            records.append(decoded(self._network, "records", code, None))
+            visits.append(fill_visits(self._network, self._persistence, part, code, times))
         return Filled(np.concatenate(records), np.concatenate(visits))
 
     def predict(self, inputs: Cohort, at: Timeline | None = None) -> list[Floats]:
@@ -96,28 +98,15 @@ class Tlstm:
 
     def save(self) -> Saved:
         networks = {f"network{run}": Saved({}, network.weights) for run, network in enumerate(self._networks)}
-        return Saved.join(design=self._design.save(), history=Saved(self.history, {}), **networks)
+        fitted = Saved(self.history, {"persistence": self._persistence})
+        return Saved.join(design=self._design.save(), fitted=fitted, **networks)
 
     @classmethod
     def load(cls, saved: Saved) -> Self:
         design = Design.load(saved.part("design"))
         weights = [saved.part(f"network{run}").arrays for run in range(design.params.networks or 1)]
-        return cls(design, weights, saved.config["history"])
-
-    def _read(self, inputs: Cohort) -> Reading:
-        return self._network.encode(self._design.steps(inputs))
-
-    def _posteriors(self, inputs: Cohort) -> tuple[Floats, Floats]:
-        means, covariances = zip(*(self._read(part)[:2] for part, _ in _chunks(inputs, None)), strict=True)
-        return np.concatenate(means), np.concatenate(covariances)
-
-    def _fill(self, table: str, code: Floats, at: Timeline | None) -> Floats:
-        slots = self._design.slots[table]
-        wanted = np.flatnonzero(slots.kinds != PRESENCE)
-        if not len(wanted):
-            return np.empty((len(code if at is None else at.times), 0))
-        outputs = self._network.decode(table, code, at, np.flatnonzero(np.isin(slots.columns, wanted)))
-        return slots.select(wanted).likeliest(outputs)
+        history, arrays = saved.part("fitted")
+        return cls([_network(design, own) for own in weights], arrays["persistence"], history)
 
 
 def part_of(progress: Progress, position: int, parts: int) -> Progress:
@@ -127,6 +116,11 @@ def part_of(progress: Progress, position: int, parts: int) -> Progress:
 def _network(design: Design, weights: dict[str, Floats]) -> Network:
     kind = PaperAutoencoder if design.params.autoencoder == "paper" else VariationalAutoencoder
     return kind(design, weights, Ops())
+
+
+def _posteriors(network: Network, inputs: Cohort) -> tuple[Floats, Floats]:
+    means, covariances = zip(*(network.read(part)[:2] for part, _ in _chunks(inputs, None)), strict=True)
+    return np.concatenate(means), np.concatenate(covariances)
 
 
 def _chunks(inputs: Cohort, at: Timeline | None) -> Iterator[tuple[Cohort, Timeline]]:

@@ -32,23 +32,18 @@ class _Recur(torch.autograd.Function):
     def forward(ctx: Any, discounts: Floats, starts: Ints, *tensors: Tensor) -> tuple[Tensor, Tensor]:
         drive, recurrent, split, split_bias, start = map(_numpy, tensors)
         trace = kernels.forward(drive, recurrent, split, split_bias, start, discounts, starts)
-        ctx.kept = trace, recurrent, split, start, discounts, starts
+        ctx.kept = trace, start, discounts, starts
+        ctx.save_for_backward(*tensors[1:3])
         return torch.from_numpy(trace.hidden), torch.from_numpy(trace.memory)
 
     @staticmethod
     def backward(ctx: Any, d_hidden: Tensor, d_memory: Tensor) -> tuple[Tensor | None, ...]:
-        trace, recurrent, split, start, discounts, starts = ctx.kept
-        hidden_before = _before(trace.hidden, start[:, : len(split)], starts)
-        memory_before = _before(trace.memory, start[:, len(split) :], starts)
+        trace, start, discounts, starts = ctx.kept
+        recurrent_t, split_t = (_numpy(matrix.T) for matrix in ctx.saved_tensors)
+        hidden_before = _before(trace.hidden, start[:, : len(split_t)], starts)
+        memory_before = _before(trace.memory, start[:, len(split_t) :], starts)
         slopes = kernels.backward(
-            trace,
-            memory_before,
-            _numpy(d_hidden),
-            _numpy(d_memory),
-            recurrent.T.copy(),
-            split.T.copy(),
-            discounts,
-            starts,
+            trace, memory_before, _numpy(d_hidden), _numpy(d_memory), recurrent_t, split_t, discounts, starts
         )
         d_gates, d_short, d_start = map(torch.from_numpy, slopes)
         d_recurrent = torch.from_numpy(hidden_before).T @ d_gates

@@ -129,7 +129,7 @@ def _add_product(total: Floats, vector: Floats, matrix: Floats) -> None:
     for k in range(0, whole, 4):
         a, b, c, d = vector[k], vector[k + 1], vector[k + 2], vector[k + 3]
         for j in range(len(total)):
-            total[j] = total[j] + a * matrix[k, j] + b * matrix[k + 1, j] + c * matrix[k + 2, j] + d * matrix[k + 3, j]
+            total[j] += a * matrix[k, j] + b * matrix[k + 1, j] + c * matrix[k + 2, j] + d * matrix[k + 3, j]
     for k in range(whole, len(vector)):
         for j in range(len(total)):
             total[j] += vector[k] * matrix[k, j]

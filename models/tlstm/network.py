@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from models.arrays import Floats, Ints, kernel, owners
-from models.cohort import Timeline
+from models.cohort import Cohort, Timeline
 from models.tlstm.design import Design, Steps
 from models.tlstm.ops import Array, Layer, Ops
 
@@ -37,6 +37,9 @@ class Network(ABC):
     @abstractmethod
     def unfold(self, table: str, code: Array, at: Timeline | None) -> Array:
         """The decoder's state for one of the design's tables: a row for each time or, without times, each patient."""
+
+    def read(self, inputs: Cohort) -> Reading:
+        return self.encode(self.design.steps(inputs))
 
     def roughness(self) -> Array:
         """The penalty on the decoder's weights, for the whole cohort."""
@@ -86,7 +89,7 @@ class Network(ABC):
                 drive = self._affine(f"{name}.{level + 1}.input", hidden)
         return hidden, memory
 
-    def _read(self, steps: Steps) -> tuple[Array, Array]:
+    def _run_encoder(self, steps: Steps) -> tuple[Array, Array]:
         drive = self.ops.product(steps.inputs, self.weights["encoder.input"])
         return self._run("encoder", len(self.design.params.hidden_sizes), drive, None, steps.gaps, steps.starts)
 

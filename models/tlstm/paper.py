@@ -24,7 +24,7 @@ class PaperAutoencoder(Network):
             self._add_output(table, rng.normal(0, inputs**-0.5, (self.design.slots[table].size, inputs)))
 
     def encode(self, steps: Steps) -> Reading:
-        hidden, memory = self._read(steps)
+        hidden, memory = self._run_encoder(steps)
         last = self.ops.array(steps.starts[1:] - 1)
         return Reading(self.ops.xp.concatenate([hidden[last], memory[last]], axis=1), None, (hidden[last],), (hidden,))
 

@@ -51,7 +51,7 @@ class VariationalAutoencoder(Network):
 
     def encode(self, steps: Steps) -> Reading:
         ops, xp, channels = self.ops, self.ops.xp, self.design.channels
-        hidden, _ = self._read(steps)
+        hidden, _ = self._run_encoder(steps)
         said = ops.product(steps.inputs, self.weights["evidence.input"]) + self._affine("evidence.state", hidden)
         weight = 0.5 + 0.5 * xp.tanh(0.5 * said[:, channels:])
         evidence = xp.concatenate([weight * said[:, :channels], weight], axis=1)  # (steps, 2 channels)

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from pydantic import ValidationError
+from scipy.signal import lfilter
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
@@ -176,6 +177,17 @@ def test_imputed_values_have_their_columns_types(mixed, autoencoder):
             if column.type not in ("real", "periodic"):
                 assert (own == own.clip(0).round()).all()
                 assert column.type == "count" or own.max() <= given.max()
+
+
+def test_imputation_beats_carrying_a_wandering_value_forward():
+    rng = np.random.default_rng(0)
+    values = lfilter([0.6], [1, -0.8], rng.normal(size=(60, 100))).reshape(-1, 1)
+    hidden = np.arange(len(values)) % 5 == 2
+    whole = cohort_of(visits=table_of(values), times=[np.arange(100.0)] * 60)
+    inputs = keep_visits(whole, ~hidden)
+    error = (fit(inputs, epochs=50).impute(inputs, whole.timeline).visits - values)[hidden].std()
+    # The best that any method can do is sqrt((1 - 0.8²) / (1 + 0.8²)) = 0.47. Carrying forward gives 0.63.
+    assert 0.44 < error < 0.55
 
 
 @pytest.fixture(scope="module")

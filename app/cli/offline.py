@@ -20,7 +20,7 @@ from app.errors import InputError
 from app.ingest.code_map_files import read_code_map
 from app.ingest.code_maps import CodeKind
 from app.ingest.dataset import OPTIONS, Summary, read_dataset
-from app.ingest.files import File
+from app.ingest.packing import File, is_hidden
 from app.validation import parse_json, validate
 
 
@@ -33,8 +33,8 @@ def fit_files(
     map_paths: list[Path],
     code_kind: CodeKind | None,
 ) -> None:
-    if out.resolve() in {path.resolve() for path in paths + map_paths}:
-        raise InputError("--out: the model would overwrite one of the input files")
+    if any(out.resolve().is_relative_to(path.resolve()) for path in paths + map_paths):
+        raise InputError("--out: the model would overwrite one of the input files, or lie among them")
     if not os.access(out.parent, os.W_OK):
         raise InputError("--out: its folder is missing or cannot be written to")
     plan = validate(TypeAdapter(Plan), choices | {"params": parse_json(params, "--params")})
@@ -79,7 +79,13 @@ def assign_files(model: Path, paths: list[Path], options: str) -> None:
 
 
 def _files(paths: list[Path]) -> list[File]:
-    return [File(path.name, path.read_bytes()) for path in paths]
+    """A folder stands for all the files below it."""
+    files = []
+    for path in paths:
+        inside = {one.relative_to(path).as_posix(): one for one in sorted(path.rglob("*")) if one.is_file()}
+        named = inside if path.is_dir() else {path.name: path}
+        files += [File(name, one.read_bytes()) for name, one in named.items() if one is path or not is_hidden(name)]
+    return files
 
 
 def _show_notes(summary: Summary) -> None:

@@ -4,15 +4,16 @@ from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
-import polars as pl
 
 from app import limits
 from app.errors import InputError, TooLargeError
 from app.ingest.builder import Builder, Piece, Rows
 from app.ingest.code_columns import find_code_columns, is_code
+from app.ingest.column_reader import ColumnReader
 from app.ingest.options import DatasetOptions
-from app.ingest.source import Field, Notes, Source, distinct
+from app.ingest.source import Field, Notes, Source
 from app.ingest.spelling import name_key
+from app.ingest.texts import Texts
 from models.cohort import Cohort, Conventions, Timeline
 from models.table import Column
 
@@ -20,29 +21,31 @@ from models.table import Column
 def assemble(sources: list[Source], options: DatasetOptions, notes: Notes) -> tuple[Cohort, list[Column], set[str]]:
     """Also returns the ignored columns, whose values are not kept, and the name keys of all columns."""
     _check_joinable(sources)
-    ids = pl.concat([source.ids.unique() for source in sources]).unique().sort()
-    timeline, rows = _locate_rows(sources, ids, notes)
-    builder = Builder(len(ids), options, notes)
+    ids, timeline, rows = _locate_rows(sources, notes)
+    reader, builder = ColumnReader(options, notes), Builder(len(ids), notes)
     pieces = [Piece(source, own, field) for source, own in zip(sources, rows, strict=True) for field in source.fields]
-    inputs = [piece.field for piece in pieces if name_key(piece.field.name) not in builder.roles]
-    code_columns = find_code_columns(inputs, builder.types)
+    inputs = [piece.field for piece in pieces if name_key(piece.field.name) not in reader.roles]
+    code_columns = find_code_columns(inputs, reader.types)
     codes = [Piece(source, own, source.codes) for source, own in zip(sources, rows, strict=True)]
     by_name = defaultdict[str, list[Piece]](list)
     for piece in pieces:
         key = name_key(piece.field.name)
         if key in code_columns:
-            codes.append(piece._replace(field=_as_codes(piece.field, code_columns[key], builder.more_missing)))
+            codes.append(piece._replace(field=_as_codes(piece.field, code_columns[key], reader.more_missing)))
         else:
             by_name[key].append(piece)
     if len(by_name) > limits.COLUMNS:
         raise TooLargeError(f"The upload has more than {limits.COLUMNS:,} columns")
     # By name, so that the order of columns, rows and files does not change a model.
+    known = set(by_name) | set(code_columns)
     for key in sorted(by_name):
-        builder.add_column(by_name[key])
-    known = builder.add_codes(codes) | set(by_name) | set(code_columns)
+        for column, own_pieces, values in reader.read(by_name[key]):
+            builder.add_column(column, own_pieces, values)
+            known.add(name_key(column.name))
+    known |= builder.add_codes(codes, reader.roles)
     conventions = Conventions(options.time_unit, any(source.dated for source in sources), code_columns)
     records, visits = builder.records.table(len(ids)), builder.visits.table(len(timeline.times))
-    cohort = Cohort(ids.to_list(), records, visits, timeline, conventions).without_empty_visits()
+    cohort = Cohort(ids, records, visits, timeline, conventions).without_empty_visits()
     notes.drop("visit without a value or code", len(visits) - len(cohort.visits))
     if not len(cohort.visits):
         cohort = replace(cohort, conventions=replace(conventions, dated=False))
@@ -58,23 +61,25 @@ def _check_joinable(sources: list[Source]) -> None:
         raise InputError(f"The times of {timed[True]} are dates, but those of {timed[False]} are numbers")
 
 
-def _locate_rows(sources: list[Source], ids: pl.Series, notes: Notes) -> tuple[Timeline, list[Rows]]:
-    patients = [source.ids.cast(pl.Enum(ids)).to_physical().to_numpy().astype(np.int64) for source in sources]
+def _locate_rows(sources: list[Source], notes: Notes) -> tuple[list[str], Timeline, list[Rows]]:
+    joined, ends = Texts.join([source.ids for source in sources]), np.cumsum([len(source.ids) for source in sources])
+    ids = joined.labels.sort().to_list()
+    everyone = (joined.labels.rank("ordinal").to_numpy().astype(np.int64) - 1)[joined.index]
+    patients = np.split(everyone, ends[:-1])
     if len(sources) > 1:
         seen = [np.bincount(own, minlength=len(ids)) > 0 for own in patients]
         only_once = np.sum(seen, axis=0) == 1
         for source, own in zip(sources, seen, strict=True):
             if alone := int((own & only_once).sum()):
                 notes.warnings.append(f"{alone} of the {own.sum()} patients of {source.name} are in no other file")
-    everyone, times = np.concatenate(patients), np.concatenate([source.times for source in sources])
+    times = np.concatenate([source.times for source in sources])
     timed = ~np.isnan(times)
     visits = np.full(len(times), -1)
     timeline, visits[timed] = Timeline.of(everyone[timed], times[timed], len(ids))
-    ends = np.cumsum([len(own) for own in patients])
-    return timeline, [Rows(*pair) for pair in zip(patients, np.split(visits, ends[:-1]), strict=True)]
+    return ids, timeline, [Rows(*pair) for pair in zip(patients, np.split(visits, ends[:-1]), strict=True)]
 
 
 def _as_codes(field: Field, prefix: str, more_missing: frozenset[str]) -> Field:
-    labels, index = distinct(field.texts)
-    given = np.array([is_code(label) and name_key(label) not in more_missing for label in labels], bool)[index]
-    return Field(field.name, field.rows[given], (f"{prefix}:" + labels).gather(index[given]))
+    texts = field.texts
+    given = texts.where(np.array([is_code(label) and name_key(label) not in more_missing for label in texts.labels]))
+    return Field(field.name, field.rows[given], Texts(f"{prefix}:" + texts.labels, texts.index).take(given))

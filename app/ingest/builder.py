@@ -1,22 +1,19 @@
-"""Typing the fields of every source, and gathering their cells into a cohort's two tables."""
+"""Gathering typed cells into a cohort's two tables."""
 
 from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from app import limits
 from app.errors import InputError, TooLargeError
-from app.ingest.column_types import infer_type, read_column, read_dates, reason_to_ignore
-from app.ingest.entries import Entries
-from app.ingest.options import DatasetOptions
-from app.ingest.source import Field, Notes, Source, distinct
+from app.ingest.source import Field, Notes, Source
 from app.ingest.spelling import name_key
+from app.ingest.texts import Texts
 from models.arrays import Bools, Floats, Ints
 from models.framing import RECORDED
-from models.table import FLAG_TYPES, Column, ColumnType, Table, merge_rules, pack
+from models.table import FLAG_TYPES, Column, Role, Table, merge_rules, pack
 
 
 class Rows(NamedTuple):
@@ -43,69 +40,36 @@ class _Cells:
 
     def table(self, n_rows: int) -> Table:
         rows, columns, values = (np.concatenate(part) for part in zip(*self.triples, strict=True))
+        self.triples.clear()
         return Table(tuple(self.columns), pack(rows, columns, values, n_rows, merge_rules(tuple(self.columns))))
 
 
 class Builder:
-    def __init__(self, n_patients: int, options: DatasetOptions, notes: Notes) -> None:
-        self.n_patients, self.options, self.notes = n_patients, options, notes
+    def __init__(self, n_patients: int, notes: Notes) -> None:
+        self.n_patients, self.notes = n_patients, notes
         self.records, self.visits = _Cells(), _Cells()
         self.ignored: list[Column] = []
-        self.roles = options.roles()
-        self.levels = {name_key(name): tuple(levels) for name, levels in options.levels.items()}
-        self.periods = {name_key(name): period for name, period in options.periods.items()}
-        self.types: dict[str, ColumnType] = {
-            **dict.fromkeys(self.levels, "ordinal"),
-            **dict.fromkeys(self.periods, "periodic"),
-            **{name_key(name): kind for name, kind in options.types.items()},
-        }
-        self.more_missing = frozenset(map(name_key, options.missing_values))
 
-    def add_column(self, pieces: list[Piece]) -> None:
-        name = _checked_name(pieces[0].field.name, pieces[0].source.name)
-        key = name_key(name)
-        role, kind = self.roles.get(key, "input"), self.types.get(key)
-        as_numbers = role != "ignored" and kind != "categorical" and key not in self.levels
-        entries = Entries.join(
-            [Entries.read(source, field, self.more_missing, as_numbers) for source, _, field in pieces]
-        )
-        column = Column(name, kind or ("categorical" if role == "site" else infer_type(entries)), role)
-        unvouched = role == "input" and (kind is None or entries.missing.all())
-        if unvouched and (reason := reason_to_ignore(name, column.type, entries)):
-            self.notes.warnings.append(f"Column '{name}' {reason}")
-            role = "ignored"
-        if role == "ignored":
-            self.ignored.append(replace(column, role=role))
+    def add_column(self, column: Column, pieces: list[Piece], values: Floats) -> None:
+        """`values` has a number, or NaN, for each cell of the pieces."""
+        if column.role == "ignored":
+            self.ignored.append(column)
             return
-        levels = self.levels.get(key, ()) if column.type == "ordinal" else ()
-        period = self.periods.get(key) if column.type == "periodic" else None
-        if column.type != "date":
-            column, by_label = read_column(replace(column, levels=levels, period=period), entries, self.notes)
-        else:
-            column = replace(column, role="anchor" if role == "input" else role)
-            try:
-                by_label = read_dates(name, entries, self.options)
-            except InputError as error:
-                if not unvouched:
-                    raise
-                self.notes.warnings.append(f"{error}. Until then, the column is ignored")
-                self.ignored.append(replace(column, role="ignored"))
-                return
-        values = by_label[entries.index]
-        known = ~np.isnan(values)
         patients, visits = _rows_of(pieces)
-        self._add_cells(column, patients[known], visits[known], values[known])
-
-    def _add_cells(self, column: Column, patients: Ints, visits: Ints, values: Floats) -> None:
+        if not (known := ~np.isnan(values)).all():
+            patients, visits, values = patients[known], visits[known], values[known]
         timed: Bools = visits >= 0
         # An outcome that is repeated on each of a patient's visits is one fact about that patient.
-        if column.role != "input" and column.name != RECORDED and self._one_value_each(patients, values):
-            timed = np.zeros_like(timed)
-        if timed.any():
-            self.visits.add([column], visits[timed], np.zeros(timed.sum(), np.int32), values[timed])
-        if timed.any() and timed.all():
+        if not timed.any() or (
+            column.role != "input" and column.name != RECORDED and self._one_value_each(patients, values)
+        ):
+            self._add_static(column, patients, values)
             return
-        patients, values = patients[~timed], values[~timed]
+        self.visits.add([column], visits[timed], np.zeros(timed.sum(), np.int32), values[timed])
+        if not timed.all():
+            self._add_static(column, patients[~timed], values[~timed])
+
+    def _add_static(self, column: Column, patients: Ints, values: Floats) -> None:
         if not self._one_value_each(patients, values):
             self.notes.warnings.append(f"Some patients have several static values of '{column.name}'; they are merged")
         if column.type in FLAG_TYPES:
@@ -122,15 +86,16 @@ class Builder:
         last[patients] = values
         return bool((last[patients] == values).all())
 
-    def add_codes(self, pieces: list[Piece]) -> set[str]:
+    def add_codes(self, pieces: list[Piece], roles: dict[str, Role]) -> set[str]:
         """Returns the name keys of the codes."""
-        labels, index = distinct(pl.concat([piece.field.texts for piece in pieces]))
+        texts = Texts.join([piece.field.texts for piece in pieces])
+        labels, index = texts.labels.to_list(), texts.index
         if len(labels) > limits.CODES:
             raise TooLargeError(f"The upload has more than {limits.CODES:,} different codes")
         counts = Counter(dict(zip(labels, np.bincount(index, minlength=len(labels)).tolist(), strict=True)))
         spellings = {name_key(code): code for code in sorted(counts, key=lambda code: (counts[code], code)) if code}
         columns = [
-            Column(_checked_name(spellings[key], "The codes"), "code", self.roles.get(key, "input"), sparse=True)
+            Column(checked_name(spellings[key], "The codes"), "code", roles.get(key, "input"), sparse=True)
             for key in sorted(spellings)
         ]
         self.ignored += [column for column in columns if column.role == "ignored"]
@@ -141,8 +106,9 @@ class Builder:
         visits = np.where(np.array([column.role == "input" for column in columns] + [False])[codes], visits, -1)
         for cells, rows, here in ((self.records, patients, visits < 0), (self.visits, visits, visits >= 0)):
             here &= codes >= 0
-            present, offsets = np.unique(codes[here], return_inverse=True)
-            cells.add([columns[j] for j in present], rows[here], offsets, np.ones(len(offsets)))
+            present = np.bincount(codes[here], minlength=len(columns)) > 0
+            offsets = (np.cumsum(present) - 1)[codes[here]]
+            cells.add([columns[j] for j in np.flatnonzero(present)], rows[here], offsets, np.ones(len(offsets)))
         return set(spellings)
 
 
@@ -151,7 +117,7 @@ def _rows_of(pieces: list[Piece]) -> Rows:
     return Rows(patients, np.concatenate([rows.visits[field.rows] for _, rows, field in pieces]))
 
 
-def _checked_name(name: str, place: str) -> str:
+def checked_name(name: str, place: str) -> str:
     if not name or len(name) > limits.NAME_LENGTH or "\0" in name:
         raise InputError(f"{place}: a name is empty, over {limits.NAME_LENGTH} characters, or holds a NUL character")
     return name

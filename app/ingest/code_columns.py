@@ -43,5 +43,5 @@ def _prefix(name: str) -> str:
 
 def _holds_codes(field: Field) -> bool:
     """Rather than flags, counts or grades."""
-    keys = {level_key(text) for text in field.texts.drop_nulls().unique() if is_code(text)}
+    keys = {level_key(text) for text in field.texts.labels if is_code(text)}
     return any(len(key) >= 3 and key not in FLAGS and any(map(str.isdigit, key)) for key in keys)

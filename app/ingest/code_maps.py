@@ -11,6 +11,7 @@ from app.ingest.spelling import name_key
 CodeKind = Literal["dx", "pr"]
 
 ANY_KIND = ""
+_ICD9_KINDS = {"icd9cm": "dx", "icd9proc": "pr"}
 _DIGITS_BEFORE_DOT = {"dx": 3, "pr": 2}
 
 
@@ -37,7 +38,7 @@ class CodeMap(BaseModel):
         prefix, _, bare = name_key(code).rpartition(":")
         if group := self._find(ANY_KIND, code) or self._find(ANY_KIND, bare):
             return group
-        if kind := prefix or self.bare_kind:
+        if kind := _ICD9_KINDS.get(prefix, prefix) or self.bare_kind:
             return self._find(kind, bare)
         diagnosis, procedure = self._find("dx", bare), self._find("pr", bare)
         if diagnosis and procedure:

@@ -9,6 +9,7 @@ from app import limits
 from app.errors import InputError
 from app.ingest.entries import Entries
 from app.ingest.options import DatasetOptions
+from app.ingest.plausibility import doubts
 from app.ingest.source import Notes
 from app.ingest.spelling import FLAGS, level_key, words
 from app.ingest.times import written_dates
@@ -87,10 +88,9 @@ def read_column(column: Column, entries: Entries, notes: Notes) -> tuple[Column,
     if strays.any():
         _drop_strays(column, entries, strays, notes)
     if entries.bounds.any():
-        notes.warnings.append(
-            f"{entries.first_place(entries.bounds)} is the first of {entries.count(entries.bounds)} bounds, "
-            "written with <, > or +; each is read as its number"
-        )
+        notes.warnings.append(f"{entries.places(entries.bounds)}: a bound, with <, > or +, is read as its number")
+    if column.type == "real" and column.role == "input":
+        notes.warnings += doubts(entries, values)
     if column.type == "count":
         _refuse(entries, (values < 0) | (values % 1 > 0), "is not a whole number from 0 up, as a count must be")
     if column.type == "ordinal" and len(np.unique(values)) > limits.LEVELS:
@@ -119,10 +119,7 @@ def _drop_strays(column: Column, entries: Entries, strays: Bools, notes: Notes) 
         fix = "give its order under `levels`" if column.type == "ordinal" else "give it another type under `types`"
         _refuse(entries, strays, f"is {cause}; if the column holds text, {fix}")
     notes.drop(f"value that is {cause}", entries.count(strays))
-    notes.warnings.append(
-        f"{entries.first_place(strays)} is the first of {entries.count(strays)} cells that are {cause}; "
-        "they count as missing"
-    )
+    notes.warnings.append(f"{entries.places(strays)}: this is {cause}, and counts as missing")
 
 
 def _found_levels(name: str, entries: Entries) -> tuple[str, ...]:

@@ -1,19 +1,19 @@
 """From uploaded files to a dataset: a cohort, and a summary of how it was read."""
 
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, Field, TypeAdapter
 
 from app.errors import InputError
 from app.ingest.assemble import assemble
-from app.ingest.files import File, JsonFile, open_file
-from app.ingest.json_source import read_json_patients
-from app.ingest.layouts import read_sheet
-from app.ingest.options import DatasetOptions
+from app.ingest.intake import Intake
+from app.ingest.options import DatasetOptions, Survival
+from app.ingest.packing import File
 from app.ingest.source import Layout, Notes, Source
 from app.ingest.spelling import name_key
+from app.ingest.standards.facts import DEATH, FOLLOW_UP_END
 from app.validation import validate
 from models.cohort import Cohort, Conventions
 from models.table import Column, ColumnType, Role, Table
@@ -31,6 +31,7 @@ class ColumnSummary(BaseModel):
     part: Literal["record", "visits"] | None = Field(description="Where it stands in a patient; null if ignored.")
     levels: tuple[str, ...] = ()
     period: float | None = None
+    unit: str | None = None
 
 
 class Summary(BaseModel):
@@ -41,6 +42,8 @@ class Summary(BaseModel):
     columns: list[ColumnSummary]
     conventions: Conventions
     options: DatasetOptions = Field(description="As given, with the key columns that were found.")
+    standards: list[str] = Field([], description="Which of FHIR, OMOP and MEDS were recognised.")
+    read: dict[str, int] = Field({}, description="The records that were read, by resource type, table or file.")
     dropped: dict[str, int]
     warnings: list[str]
 
@@ -53,20 +56,15 @@ class Dataset(NamedTuple):
 def read_dataset(files: list[File], options: DatasetOptions, defaults: DatasetOptions | None = None) -> Dataset:
     """`options` wins over those beside `patients` in a JSON file, and both over `defaults`, which alone may name
     columns that these files lack."""
-    opened = [open_file(file) for file in files]
-    for file in opened:
-        if isinstance(file, JsonFile) and isinstance(file.parsed, dict):
-            if "patients" not in file.parsed:
-                raise InputError(f"{file.name}: the field `patients` is required")
-            inline = {name: value for name, value in file.parsed.items() if name != "patients"}
-            options = validate(OPTIONS, inline | options.model_dump(exclude_unset=True))
-    notes, given = Notes(), options
+    notes = Notes()
+    intake = Intake(files, notes)
+    options = given = validate(OPTIONS, intake.inline_options | options.model_dump(exclude_unset=True))
     if defaults:
         options = defaults.model_copy(update={name: getattr(given, name) for name in given.model_fields_set})
-    sources = [
-        _json_source(file, options, len(opened) > 1) if isinstance(file, JsonFile) else read_sheet(file, options, notes)
-        for file in opened
-    ]
+    sources, standards = intake.sources(options), intake.standards
+    del intake  # it holds what the sources were made from
+    if standards:
+        options = _with_death_as_outcome(options, sources)
     cohort, ignored, known = assemble(sources, options, notes)
     _check_names(given, sources, known)
     for source in sources:
@@ -76,7 +74,7 @@ def read_dataset(files: list[File], options: DatasetOptions, defaults: DatasetOp
         ]
     columns = [*_summarise(cohort.records, "record"), *_summarise(cohort.visits, "visits")]
     if not any(column.role == "input" for column in columns):
-        raise InputError(" ".join(["No column is left as an input.", *(f"{note}." for note in notes.warnings[:3])]))
+        raise _nothing_left(notes)
     columns += [ColumnSummary(name=one.name, type=one.type, role=one.role, missing=None, part=None) for one in ignored]
     if (unshown := len(notes.warnings) - _MOST_WARNINGS) > 0:
         notes.warnings[_MOST_WARNINGS:] = [f"{unshown} more warnings are not shown"]
@@ -90,15 +88,25 @@ def read_dataset(files: list[File], options: DatasetOptions, defaults: DatasetOp
         columns=columns,
         conventions=cohort.conventions,
         options=options.model_copy(update={key: getattr(options, key) or name for key, name in found.items()}),
-        dropped=notes.dropped,
+        standards=standards,
+        read=dict(sorted(notes.read.items())),
+        dropped=dict(sorted(notes.dropped.items())),
         warnings=notes.warnings,
     )
     return Dataset(cohort, summary)
 
 
-def _json_source(file: JsonFile, options: DatasetOptions, one_of_several: bool) -> Source:
-    patients: Any = file.parsed["patients"] if isinstance(file.parsed, dict) else file.parsed
-    return read_json_patients(patients, options.time_unit, f"{file.name}: patients" if one_of_several else "patients")
+def _with_death_as_outcome(options: DatasetOptions, sources: list[Source]) -> DatasetOptions:
+    present, roles = {field.name for source in sources for field in source.fields}, options.roles()
+    offered = [name for name in (DEATH, FOLLOW_UP_END) if name in present and roles.get(name, "outcome") == "outcome"]
+    if len(offered) == 2 and options.survival is None:
+        return options.model_copy(update={"survival": Survival(time=FOLLOW_UP_END, event=DEATH)})
+    return options.model_copy(update={"outcomes": options.outcomes + [name for name in offered if name not in roles]})
+
+
+def _nothing_left(notes: Notes) -> InputError:
+    reasons = [*notes.warnings[:3], *(f"Dropped {count}: {reason}" for reason, count in notes.dropped.most_common(5))]
+    return InputError(" ".join(["No column is left as an input.", *(f"{reason}." for reason in reasons)]))
 
 
 def _check_names(options: DatasetOptions, sources: list[Source], known: set[str]) -> None:
@@ -119,5 +127,5 @@ def _summarise(table: Table, part: Literal["record", "visits"]) -> Iterator[Colu
     unknown = np.bincount(table.cells.columns[np.isnan(table.cells.values)], minlength=len(table.columns))
     for j, column in enumerate(table.columns):
         missing = unknown[j] if column.sparse else len(table) - stored[j]
-        fields = {name: getattr(column, name) for name in ("name", "type", "role", "levels", "period")}
+        fields = {name: getattr(column, name) for name in ("name", "type", "role", "levels", "period", "unit")}
         yield ColumnSummary(**fields, missing=missing / len(table), part=part)

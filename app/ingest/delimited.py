@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,103 +13,158 @@ from charset_normalizer import from_bytes
 
 from app.errors import InputError
 from app.ingest.sheet import Sheet, check_header
+from app.ingest.texts import Texts
+from models.arrays import Ints
 
 _SEPARATORS = (",", ";", "\t", "|")
 _SAMPLE_ROWS = 60
+_BATCH_CHARACTERS = 1 << 25
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
 _LINE = re.compile(r".*\n|.+")
 
 
 class _Shape(NamedTuple):
     separator: str
-    header_row: int
     header: list[str]
+    header_row: int  # from 1
+    body_start: int  # in characters
     agreeing_rows: int
+
+    @property
+    def quoted(self) -> bool:
+        """OMOP's vocabulary comes with tabs, and with quotation marks that quote nothing."""
+        return not (self.separator == "\t" and self.header[:2] == ["concept_id", "concept_name"])
+
+
+class _Batch(NamedTuple):
+    columns: list[Texts]
+    row_numbers: Ints
+    last_row: int
 
 
 def decode(content: bytes, file: str) -> str:
     match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1, enable_fallback=False).best()
     text = "\0" if match is None else str(match)
     if "\0" in text:
-        raise InputError(f"{file} is neither Parquet nor text in UTF-8, UTF-16 or Windows-1252")
+        raise InputError(f"{file} is neither a known binary format nor text in UTF-8, UTF-16 or Windows-1252")
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_delimited(text: str, file: str) -> Sheet:
-    shapes = (_shape(text, separator, file) for separator in _SEPARATORS)
+def read_delimited(text: str, file: str, separators: tuple[str, ...] = _SEPARATORS) -> Sheet:
+    shapes = (_shape(text, separator) for separator in separators)
     shape = max(shapes, key=lambda shape: (len(shape.header) > 1, shape.agreeing_rows, len(shape.header)))
     if not any(shape.header):
         raise InputError(f"{file} is empty")
     if 2 * sum(bool(_NUMBER.fullmatch(name)) for name in shape.header) >= len(shape.header):
-        raise InputError(f"{file}: row {shape.header_row + 1} holds numbers where the column names belong")
+        raise InputError(f"{file}: row {shape.header_row} holds numbers where the column names belong")
     names = [name or f"unnamed {position}" for position, name in enumerate(shape.header, 1)]
     check_header(names, file)
-    frame = _body(text, shape, file)
-    frame.columns = names
-    filled = pl.any_horizontal(pl.all().str.contains(r"\S")).fill_null(False)
-    header_again = pl.all_horizontal(pl.nth(j).eq_missing(name) for j, name in enumerate(names[:3]))
-    kept = frame.select(filled & ~header_again).to_series()
-    columns = [
-        column for column, given in zip(frame.filter(kept), shape.header, strict=True) if given or column.count()
-    ]
-    row_numbers = np.flatnonzero(kept.to_numpy()) + shape.header_row + 2
+    cells, row_numbers = _body(text, shape, file)
+    filled = np.zeros(len(cells[0]), bool)
+    for texts in cells:
+        filled = filled if filled.all() else filled | texts.filled
+    header_again = np.all(
+        [one.where(one.labels == name) for one, name in zip(cells, shape.header[:3], strict=False)], 0
+    )
+    columns = {
+        name: texts
+        for name, texts, given in zip(names, cells, shape.header, strict=True)
+        if given or texts.filled.any()
+    }
     # Spreadsheets write semicolons where the comma is the decimal mark, so there 1.234 may be a thousand.
-    return Sheet(file, pl.DataFrame(columns), row_numbers, None if shape.separator == ";" else ".")
+    sheet = Sheet(file, columns, row_numbers, None if shape.separator == ";" else ".")
+    return sheet.keep(filled & ~header_again)
 
 
-def _rows(text: str, separator: str, file: str, strict: bool = False) -> Iterator[list[str]]:
-    lines = (line[0] for line in _LINE.finditer(text))
-    reader, last_good = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict), 0
-    try:
-        for row in reader:
-            yield row
-            last_good = reader.line_num
-    except csv.Error:
-        if strict:
-            raise InputError(f"{file}, line {last_good + 1}: a quotation mark is stray or never closed") from None
-
-
-def _shape(text: str, separator: str, file: str) -> _Shape:
+def _shape(text: str, separator: str) -> _Shape:
     """The header is the first row that fills about as many cells as the rows below it. Titles fill fewer."""
-    rows = [[cell.strip() for cell in row] for row in islice(_rows(text, separator, file), _SAMPLE_ROWS)]
+    line_ends = [0]
+
+    def lines() -> Iterator[str]:
+        for line in _LINE.finditer(text):
+            line_ends.append(line.end())
+            yield line[0]
+
+    rows, ends = [], []
+    try:
+        for row in islice(csv.reader(lines(), delimiter=separator, skipinitialspace=True), _SAMPLE_ROWS):
+            rows.append([cell.strip() for cell in row])
+            ends.append(line_ends[-1])
+    except csv.Error:
+        pass  # reading the body names the row
     filled = [sum(map(bool, row)) for row in rows]
     widths = Counter(len(row) for row, count in zip(rows, filled, strict=True) if count > 1)
+    if not any(filled):
+        return _Shape(separator, [], 0, 0, 0)
     if not widths:
-        first = next((number for number, count in enumerate(filled) if count), 0)
-        return _Shape(separator, first, rows[first][:1] if rows else [], 0)
+        first = next(number for number, count in enumerate(filled) if count)
+        return _Shape(separator, rows[first][:1], first + 1, ends[first], 0)
     width, agreeing = widths.most_common(1)[0]
     fullest = max(count for row, count in zip(rows, filled, strict=True) if len(row) == width)
-    enough = max(2, fullest - 1, 0) if fullest < 8 else 3 * fullest // 4
-    first = next(number for number, row in enumerate(rows) if filled[number] >= enough and not row[0].startswith("# "))
-    return _Shape(separator, first, rows[first], agreeing)
+    enough = max(2, fullest - 1) if fullest < 8 else 3 * fullest // 4
+    candidates = [number for number, count in enumerate(filled) if count >= enough]
+    first = next((number for number in candidates if not rows[number][0].startswith("# ")), candidates[0])
+    return _Shape(separator, rows[first], first + 1, ends[first], agreeing)
 
 
-def _body(text: str, shape: _Shape, file: str) -> pl.DataFrame:
-    width = len(shape.header)
-    schema = {str(position): pl.String for position in range(width)}
-    # Polars is fast, but pads short rows and is unsure of loose quotes, so it reads only plainly regular files.
-    if '"' not in text:
-        body = [*text.split("\n", shape.header_row + 1), ""][shape.header_row + 1].encode()
-        if body.strip():
-            try:
-                frame = pl.read_csv(body, has_header=False, separator=shape.separator, schema=schema)
-                if body.count(shape.separator.encode()) == frame.height * (width - 1):
-                    return frame
-            except pl.exceptions.PolarsError:
-                pass
-    rows = islice(enumerate(_rows(text, shape.separator, file, strict=True), 1), shape.header_row + 1, None)
-    parts = [pl.DataFrame(schema=schema)]
-    while batch := [_fitted(row, number, width, file) for number, row in islice(rows, 1 + 500_000 // width)]:
-        parts.append(pl.DataFrame(dict(zip(schema, zip(*batch, strict=True), strict=True)), schema=schema))
-    return pl.concat(parts).select(pl.all().replace("", None))
+def _body(text: str, shape: _Shape, file: str) -> tuple[list[Texts], Ints]:
+    """With each row's number. In batches, so that only a few cells are ever held as separate strings."""
+    batches, start, row = list[_Batch](), shape.body_start, shape.header_row
+    while start < len(text) or not batches:
+        batch = text[start : _batch_end(text, start, shape.quoted)]
+        batches.append(_regular_rows(batch, shape, row) or _loose_rows(batch, shape, row, file))
+        start, row = start + len(batch), batches[-1].last_row
+    columns = [Texts.join(list(parts)) for parts in zip(*(batch.columns for batch in batches), strict=True)]
+    return columns, np.concatenate([batch.row_numbers for batch in batches])
+
+
+def _batch_end(text: str, start: int, quoted: bool) -> int:
+    """A line end outside quotation marks."""
+    end, quotes = text.find("\n", start + _BATCH_CHARACTERS), 0
+    while end >= 0 and quoted and (quotes := quotes + text.count('"', start, end)) % 2:
+        start, end = end, text.find("\n", end + 1)
+    return end + 1 or len(text)
+
+
+def _regular_rows(batch: str, shape: _Shape, last_row: int) -> _Batch | None:
+    """Polars is fast, but pads short rows and is unsure of loose quotes, so it reads only plainly regular rows."""
+    separator, width, has_quotes = shape.separator, len(shape.header), shape.quoted and '"' in batch
+    cell = f'("([^"]|"")*"|[^"{separator}\n]*)'
+    if batch.count("\n") * (width - 1) > len(batch) or batch.isspace():
+        return None
+    if has_quotes and not pl.Series([batch]).str.contains(f"^({cell}[{separator}\n])*{cell}$")[0]:
+        return None
+    schema, quote = {str(position): pl.String for position in range(width)}, '"' if has_quotes else None
+    try:
+        frame = pl.read_csv(batch.encode(), has_header=False, separator=separator, schema=schema, quote_char=quote)
+    except pl.exceptions.PolarsError:
+        return None
+    inner = frame.select(pl.all().str.count_matches(separator, literal=True).sum()).row(0) if has_quotes else ()
+    if batch.count(separator) - sum(inner) != frame.height * (width - 1):
+        return None
+    return _Batch(
+        [Texts.of(column) for column in frame], np.arange(frame.height) + last_row + 1, last_row + frame.height
+    )
+
+
+def _loose_rows(batch: str, shape: _Shape, last_row: int, file: str) -> _Batch:
+    width, lines = len(shape.header), (line[0] for line in _LINE.finditer(batch))
+    quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if shape.quoted else csv.QUOTE_NONE
+    reader = csv.reader(lines, delimiter=shape.separator, skipinitialspace=True, strict=True, quoting=quoting)
+    rows, numbers, number = [], [], last_row
+    try:
+        for number, row in enumerate(reader, last_row + 1):
+            if len(row) == width or any(map(str.strip, row)):
+                rows.append(row if len(row) == width else _fitted(row, number, width, file))
+                numbers.append(number)
+    except csv.Error:
+        raise InputError(f"{file}, row {number + 1}: a quotation mark is stray or never closed") from None
+    columns = [Texts.of(column) for column in (zip(*rows, strict=True) if rows else [()] * width)]
+    return _Batch(columns, np.array(numbers, np.int64), number)
 
 
 def _fitted(row: list[str], number: int, width: int, file: str) -> list[str]:
-    if len(row) == width:
-        return row
-    if not any(cell.strip() for cell in row):
-        return [""] * width
-    if len(row) > width and not any(cell.strip() for cell in row[width:]):
+    if len(row) > width and not any(map(str.strip, row[width:])):
         return row[:width]
     raise InputError(
         f"{file}, row {number} has {len(row)} cells where the header has {width}; "

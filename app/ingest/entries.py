@@ -9,8 +9,9 @@ import numpy as np
 import polars as pl
 
 from app.ingest.numbers import plain_numbers, written_numbers
-from app.ingest.source import Field, Source, distinct
+from app.ingest.source import Field, Source
 from app.ingest.spelling import MISSING, level_key
+from app.ingest.units import convert
 from models.arrays import Bools, Floats, Ints, starts_of
 
 
@@ -26,13 +27,15 @@ class Entries:
     numeric: bool
 
     @classmethod
-    def read(cls, source: Source, field: Field, more_missing: frozenset[str], as_numbers: bool) -> Self:
-        labels, index = distinct(field.texts)
+    def read(
+        cls, source: Source, field: Field, more_missing: frozenset[str], as_numbers: bool, unit: str | None
+    ) -> Self:
+        labels, index = field.texts.labels, field.texts.index
         numbers, bounds = plain_numbers(labels)
-        missing = (labels == "").to_numpy()
+        missing = labels.str.len_bytes().to_numpy() == 0
         if source.mark is not None:
             odd = np.isnan(numbers)
-            if odd.any() or more_missing:
+            if (odd & ~missing).any() or more_missing:
                 missing = _spelled_missing(labels, numbers, more_missing)
             # 1.234 is a plain number, but in some files it is a thousand.
             if as_numbers and ((odd & ~missing).any() or labels.str.contains(r"^-?[1-9]\d{0,2}\.\d{3}$").any()):
@@ -40,10 +43,11 @@ class Entries:
                 missing = missing | _spelled_missing(labels, numbers, more_missing)
 
         def place(cell: int) -> str:
-            row = source.place(int(field.rows[cell]))
-            return f"{row}, column '{field.name}'" if source.mark else f"{row}.{field.name}"
+            return source.cell_place.format(row=source.place(int(field.rows[cell])), name=field.name)
 
         numbers = np.where(missing, np.nan, numbers)
+        if field.unit != unit:
+            numbers = np.array([convert(number, field.unit, unit) for number in numbers.tolist()], float)
         return cls(labels, numbers, bounds, missing, index, place, source.mark is None, field.numeric)
 
     @classmethod
@@ -62,7 +66,9 @@ class Entries:
             numbers=np.concatenate([part.numbers for part in parts]),
             bounds=np.concatenate([part.bounds for part in parts]),
             missing=np.concatenate([part.missing for part in parts]),
-            index=np.concatenate([part.index + start for part, start in zip(parts, label_starts, strict=False)]),
+            index=np.concatenate(
+                [part.index.astype(np.int64) + start for part, start in zip(parts, label_starts, strict=False)]
+            ),
             place=place,
             strict=any(part.strict for part in parts),
             numeric=any(part.numeric for part in parts),
@@ -86,6 +92,10 @@ class Entries:
 
     def first_place(self, labels: Bools) -> str:
         return self.place(int(np.argmax(labels[self.index])))
+
+    def places(self, labels: Bools) -> str:
+        more = self.count(labels) - 1
+        return self.first_place(labels) + (f" and {more} more" if more else "")
 
 
 def _spelled_missing(labels: pl.Series, numbers: Floats, more: frozenset[str]) -> Bools:

@@ -1,26 +1,27 @@
 """Recognising a file by its content, whatever its name."""
 
-import gzip
 import io
-import zlib
+import re
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
+import orjson
 import polars as pl
 
-from app import limits
-from app.errors import InputError, TooLargeError
+from app.errors import InputError
 from app.ingest.delimited import decode, read_delimited
-from app.ingest.sheet import Sheet, check_header
+from app.ingest.packing import GZIP, ZIP, File, Unpacker, is_zip
+from app.ingest.sheet import Sheet, check_size
+from app.ingest.statistics_files import is_statistics_file, read_statistics_file
+from app.ingest.workbooks import read_workbook
 from app.validation import parse_json
 
-_GZIP, _PARQUET, _ZIP, _OLD_EXCEL = b"\x1f\x8b", b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+__all__ = ["File", "JsonFile", "JsonLines", "ParquetFile", "likely_size", "open_file", "unpacked"]
+
+_PARQUET, _OLD_EXCEL, _UTF8_MARK = b"PAR1", b"\xd0\xcf\x11\xe0", b"\xef\xbb\xbf"
+_JSON_START = re.compile(rb"\s*(\{|\[(?!\w+\]\s*[,;\t|]))[^\0]")  # [age],[sex] is a header
+_SECOND_LINE = re.compile(rb"\s*\{[^\n]*\}\s*\n\s*\{")
 _USUAL_COMPRESSION = 10
-
-
-class File(NamedTuple):
-    name: str
-    content: bytes
 
 
 class JsonFile(NamedTuple):
@@ -28,58 +29,73 @@ class JsonFile(NamedTuple):
     parsed: Any
 
 
+class JsonLines(NamedTuple):
+    name: str
+    content: bytes
+
+    def lines(self) -> Iterator[tuple[int, Any]]:
+        for number, line in enumerate(io.BytesIO(self.content), 1):
+            try:
+                yield number, orjson.loads(line)
+            except orjson.JSONDecodeError:
+                if not line.isspace():
+                    yield number, parse_json(line, f"{self.name}, line {number}")
+
+
+class ParquetFile(NamedTuple):
+    name: str
+    content: bytes
+    schema: pl.Schema
+
+    def read(self, columns: list[str] | None = None) -> pl.DataFrame:
+        try:
+            scan = pl.scan_parquet(io.BytesIO(self.content)).select(pl.selectors.by_name(columns or list(self.schema)))
+            check_size(len(columns or self.schema), scan.select(pl.len()).collect().item(), self.name)
+            return scan.collect()
+        except _PARQUET_DAMAGE:
+            raise _damaged(self.name) from None
+
+    def sheet(self) -> Sheet:
+        try:
+            return Sheet.of(self.read(), self.name)
+        except _PARQUET_DAMAGE:
+            raise _damaged(self.name) from None
+
+
+_PARQUET_DAMAGE = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
+
+
 def likely_size(head: bytes, size: int) -> int:
     """About how large a file is once unpacked."""
-    return size * _USUAL_COMPRESSION if head.startswith((_GZIP, _PARQUET)) else size
-
-
-def open_file(file: File) -> Sheet | JsonFile:
-    content = unpacked(file)
-    if content.startswith(_PARQUET):
-        return _read_parquet(content, file.name)
-    if content.startswith((_ZIP, _OLD_EXCEL)):
-        raise InputError(f"{file.name} is a workbook or a zip archive; save its tables as CSV or Parquet")
-    text = decode(content, file.name)
-    if text[:1000].lstrip().startswith(("{", "[")):
-        return JsonFile(file.name, parse_json(text, file.name))
-    return read_delimited(text, file.name)
+    return size * _USUAL_COMPRESSION if head.startswith((GZIP, ZIP, _PARQUET)) else size
 
 
 def unpacked(file: File) -> bytes:
-    if not file.content.startswith(_GZIP):
-        return file.content
-    try:
-        with gzip.open(io.BytesIO(file.content)) as stream:
-            content = stream.read(limits.UNPACKED_BYTES + 1)
-    except (OSError, EOFError, zlib.error):
-        raise InputError(f"{file.name} is a gzip file that is cut short or corrupt") from None
-    if len(content) > limits.UNPACKED_BYTES:
-        raise TooLargeError(f"{file.name} unpacks to more than {limits.UNPACKED_BYTES // limits.MEGABYTE:,} MB")
-    return content
+    return Unpacker().gunzip(file).content
 
 
-def _read_parquet(content: bytes, file: str) -> Sheet:
-    try:
-        scan = pl.scan_parquet(io.BytesIO(content))
-        width, height = len(scan.collect_schema()), scan.select(pl.len()).collect().item()
-        if width * height > limits.UNPACKED_BYTES // 2:  # as many cells as the largest CSV could hold
-            raise TooLargeError(f"{file} has more than {limits.UNPACKED_BYTES // 2:,} cells")
-        frame = scan.collect()
-        if frame.is_empty():
-            raise InputError(f"{file} is empty")
-        check_header(frame.columns, file)
-        columns = [_as_text(column, file).alias(column.name.strip()) for column in frame]
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
-        raise InputError(f"{file} is a Parquet file that is cut short or corrupt") from None
-    return Sheet(file, pl.DataFrame(columns), np.arange(1, height + 1))
+def open_file(file: File) -> list[Sheet] | JsonFile | JsonLines | ParquetFile:
+    """Of a file that is unpacked. A workbook may have several sheets."""
+    name, content = file
+    if content.startswith(_PARQUET):
+        try:
+            return ParquetFile(name, content, pl.scan_parquet(io.BytesIO(content)).collect_schema())
+        except _PARQUET_DAMAGE:
+            raise _damaged(name) from None
+    if is_zip(content):
+        return read_workbook(file)
+    if is_statistics_file(content):
+        return [read_statistics_file(file)]
+    if content.startswith(_OLD_EXCEL):
+        raise InputError(f"{name} is an old or a password-protected workbook; save it as xlsx or CSV")
+    content = content.removeprefix(_UTF8_MARK)
+    if not _JSON_START.match(content):
+        text = decode(file.content, name)
+        if not _JSON_START.match(text[:1000].encode()):
+            return [read_delimited(text, name)]
+        content = text.encode()
+    return JsonLines(name, content) if _SECOND_LINE.match(content) else JsonFile(name, parse_json(content, name))
 
 
-def _as_text(column: pl.Series, file: str) -> pl.Series:
-    if column.dtype.is_nested():
-        raise InputError(f"{file}, column '{column.name}': a cell must hold one value, not a list or a structure")
-    if column.dtype == pl.Duration:
-        raise InputError(f"{file}, column '{column.name}': save durations as numbers")
-    if column.dtype.is_float():
-        # pandas turns whole numbers into floats once one is missing, and ids must still join.
-        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    return column.cast(pl.String)
+def _damaged(name: str) -> InputError:
+    return InputError(f"{name} is a Parquet file that is cut short or corrupt")

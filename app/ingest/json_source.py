@@ -2,14 +2,17 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import polars as pl
 
-from app.errors import InputError
+from app import limits
+from app.errors import InputError, TooLargeError
 from app.ingest.patients import PATIENT, as_text, read_id, read_time
+from app.ingest.sheet import Sheet, check_header, check_size
 from app.ingest.source import Field, Source
+from app.ingest.texts import Texts
 from app.validation import validate
 from models.cohort import TimeUnit
 
@@ -51,9 +54,7 @@ class _Rows:
                 self.numeric.add(name)
 
 
-def read_json_patients(patients: Any, unit: TimeUnit, place: str) -> Source:
-    if not isinstance(patients, list) or not patients:
-        raise InputError(f"{place}: must be a list of at least one patient")
+def read_json_patients(patients: Iterable[Any], unit: TimeUnit, place: str) -> Source:
     rows, first_with, dated, has_ids = _Rows(place), dict[str, int](), None, True
     for number, given in enumerate(patients):
         patient = validate(PATIENT, given, f"{place}[{number}]")
@@ -72,14 +73,46 @@ def read_json_patients(patients: Any, unit: TimeUnit, place: str) -> Source:
     return Source(
         name=place,
         layout="table" if dated is None else "visits",
-        ids=pl.Series(rows.ids, dtype=pl.String),
+        ids=Texts.of(rows.ids),
         times=np.array(rows.times),
         dated=bool(dated),
         fields=[
-            Field(name.strip(), np.array(at), pl.Series(texts, dtype=pl.String), name in rows.numeric)
+            Field(name.strip(), np.array(at), Texts.of(texts), name in rows.numeric)
             for name, (at, texts) in rows.cells.items()
         ],
-        codes=Field("codes", np.array(rows.code_rows, np.int64), pl.Series(rows.codes, dtype=pl.String)),
+        codes=Field("codes", np.array(rows.code_rows, np.int64), Texts.of(rows.codes)),
         place=rows.place,
         has_ids=has_ids,
+        cell_place="{row}.{name}",
     )
+
+
+def is_flat_row(item: Any) -> bool:
+    """Rather than a patient with a record and visits."""
+    if not isinstance(item, dict) or item.keys() <= {"id"} or not item.keys().isdisjoint(("record", "visits")):
+        return False
+    return not any(isinstance(value, (list, dict)) for value in item.values())
+
+
+def read_json_rows(rows: Iterable[tuple[int, Any]], file: str) -> Sheet:
+    """A table, from an object for each numbered row. A field that a row lacks is missing."""
+    columns, numbers = dict[str, list[str]](), list[int]()
+    for number, row in rows:
+        if not isinstance(row, dict):
+            raise InputError(f"{file}, row {number}: must be an object, as the first row is")
+        for name, value in row.items():
+            if name not in columns and len(columns) == limits.COLUMNS:
+                raise TooLargeError(f"{file} has more than {limits.COLUMNS:,} columns")
+            cells = columns.setdefault(name, [])
+            cells += [""] * (len(numbers) - len(cells))
+            try:
+                cells.append("" if value is None or value != value else as_text(value))
+            except ValueError as error:
+                raise InputError(f"{file}, row {number}, column '{name}': {error}") from None
+            if type(value) is float:
+                cells[-1] = cells[-1].removesuffix(".0")
+        numbers.append(number)
+        check_size(len(columns), len(numbers), file)
+    check_header(list(columns), file)
+    texts = {name.strip(): Texts.of(cells + [""] * (len(numbers) - len(cells))) for name, cells in columns.items()}
+    return Sheet(file, texts, np.array(numbers))

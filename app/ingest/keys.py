@@ -15,6 +15,7 @@ _PATIENT = (
 _TIME = ("time", "visittime", "visitdate", "charttime", "eventtime", "eventdate", "testtime", "timestamp", "datetime")
 _VALUE = ("value", "numericvalue", "valuenum", "result")
 _UNIT = ("unit", "units", "valueuom", "uom")
+_SYSTEM = ("codesystem", "system", "vocabularyid", "icdversion")
 # These can as well be features of a table, so they count only where patients have several rows.
 _PERHAPS_TIME = ("date", "chartdate", "encounterdate", "day", "days", "hour", "hours", "week", "weeks", "months")
 _PERHAPS_CODE = ("parameter", "variable", "test", "event", "itemid", "concept", "icdcode", "diagnosis", "feature")
@@ -23,14 +24,15 @@ _PERHAPS_CODE = ("parameter", "variable", "test", "event", "itemid", "concept", 
 class Keys(NamedTuple):
     patient: str | None
     time: str | None
-    code: str | None
-    value: str | None
-    unit: str | None
+    code: str | None = None
+    value: str | None = None
+    unit: str | None = None
+    system: str | None = None
 
 
 def find_keys(sheet: Sheet, options: DatasetOptions) -> Keys:
     """An option names its column in the files that have it. The other files go by the usual names."""
-    by_key = {name_key(name): name for name in sheet.frame.columns}
+    by_key = {name_key(name): name for name in sheet.columns}
     given = (options.patient_column, options.time_column, options.code_column, options.value_column)
     patient, time, code, value = (by_key.get(name_key(name or "")) for name in given)
     roles = options.roles()
@@ -45,13 +47,14 @@ def find_keys(sheet: Sheet, options: DatasetOptions) -> Keys:
 
     patient = patient or first(_PATIENT)
     if patient is None:
-        return Keys(None, time or first(_TIME), code, None, None)
-    repeats = sheet.frame[patient].n_unique() < sheet.frame.height
+        return Keys(None, time or first(_TIME), code)
+    repeats = len(sheet.columns[patient].labels) < len(sheet)
     time = time or first(_TIME) or (first(_PERHAPS_TIME) if repeats else None)
     value = value or first(_VALUE)
     code = code or first(["code"])
-    if code is None and repeats and (value or sheet.frame.width == 2 + bool(time)):
+    system = first(_SYSTEM)
+    if code is None and repeats and (value or system or len(sheet.columns) == 2 + bool(time)):
         code = first(_PERHAPS_CODE)
-    if code is None or value is None:
-        return Keys(patient, time, code, None, None)
-    return Keys(patient, time, code, value, first(_UNIT))
+    if code is None:
+        return Keys(patient, time)
+    return Keys(patient, time, code, value, first(_UNIT) if value else None, system)

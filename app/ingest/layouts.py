@@ -1,25 +1,25 @@
 """A table in any of the three layouts, as a source."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from app import limits
-from app.errors import InputError, TooLargeError
-from app.ingest.keys import Keys, find_keys
+from app.errors import InputError
+from app.ingest.events import read_events
+from app.ingest.keys import find_keys
 from app.ingest.numbers import written_numbers
 from app.ingest.options import DatasetOptions, DecimalMark
 from app.ingest.sheet import Sheet
-from app.ingest.source import Field, Layout, Notes, Source, distinct
+from app.ingest.source import Field, Layout, Notes, Source
 from app.ingest.spelling import MISSING, name_key
+from app.ingest.texts import Texts
 from app.ingest.times import LARGEST_TIME, elapsed_times, written_dates
-from models.arrays import Bools, Floats
+from models.arrays import Floats
 
 
 def read_sheet(sheet: Sheet, options: DatasetOptions, notes: Notes) -> Source:
-    if sheet.frame.is_empty():
+    if not len(sheet):
         raise InputError(f"{sheet.name} has a header but no rows")
     keys = find_keys(sheet, options)
     layout: Layout = "events" if keys.code else "visits" if keys.time else "table"
@@ -33,27 +33,27 @@ def read_sheet(sheet: Sheet, options: DatasetOptions, notes: Notes) -> Source:
     def mark() -> DecimalMark | None:
         return options.decimal_mark or sheet.mark
 
-    times, dated = np.full(sheet.frame.height, np.nan), False
+    times, dated = np.full(len(sheet), np.nan), False
     if keys.time:
         times, dated = _read_times(sheet, keys.time, options, mark)
     if layout == "visits" and np.isnan(times).any():
         timed = ~np.isnan(times)
         notes.drop("visit without a time", int((~timed).sum()))
         notes.warnings.append(f"{sheet.place(int(np.argmin(timed)))} is the first visit without a time")
-        sheet, times = _keep(sheet, timed), times[timed]
-    frame, rows = sheet.frame, np.arange(sheet.frame.height)
-    others = [name for name in frame.columns if name not in keys]
+        sheet, times = sheet.keep(timed), times[timed]
+    columns, rows = sheet.columns, np.arange(len(sheet))
+    others = [name for name in columns if name not in keys]
     named = {name_key(name) for names in options.named_columns().values() for name in names}
-    # Beside a value column, other columns describe the fact, not the patient.
-    unread = [name for name in others if keys.value and name_key(name) not in named]
-    measures, codes = _read_events(sheet, keys, notes)
+    # Beside a value or a system, other columns describe the fact, not the patient.
+    unread = [name for name in others if (keys.value or keys.system) and name_key(name) not in named]
+    measures, codes = read_events(sheet, keys, notes)
     return Source(
         name=sheet.name,
         layout=layout,
-        ids=frame[keys.patient] if keys.patient else pl.Series(rows + 1).cast(pl.String),
+        ids=columns[keys.patient] if keys.patient else Texts(pl.Series(rows + 1).cast(pl.String), rows),
         times=times,
         dated=dated,
-        fields=[Field(name, rows, frame[name]) for name in others if name not in unread] + measures,
+        fields=[Field(name, rows, columns[name]) for name in others if name not in unread] + measures,
         codes=codes,
         place=sheet.place,
         mark=mark,
@@ -63,37 +63,38 @@ def read_sheet(sheet: Sheet, options: DatasetOptions, notes: Notes) -> Source:
     )
 
 
-def _keep(sheet: Sheet, kept: Bools) -> Sheet:
-    return replace(sheet, frame=sheet.frame.filter(kept), row_numbers=sheet.row_numbers[kept])
-
-
 def _with_ids(sheet: Sheet, column: str, layout: Layout, notes: Notes) -> Sheet:
-    ids = sheet.frame[column].str.strip_chars().fill_null("")
-    if (ids == "").any():
-        raise InputError(f"{sheet.place((ids == '').arg_true()[0])}, column '{column}': the patient id is empty")
-    if (rounded := ids.str.contains(r"^\d[.,]\d+[eE]\+\d+$")).any():
-        raise InputError(
-            f"{sheet.place(rounded.arg_true()[0])}, column '{column}': the patient id was rounded to scientific "
-            "notation, which can merge patients; export the ids as text"
-        )
-    sheet = replace(sheet, frame=sheet.frame.with_columns(ids))
-    if layout != "table" or ids.n_unique() == len(ids):
+    ids = checked_ids(sheet, column)
+    if layout != "table" or len(ids.labels) == len(ids):
         return sheet
-    first_of_its_kind = sheet.frame.to_struct().is_first_distinct().to_numpy()
+    rows = pl.DataFrame([texts.index for texts in sheet.columns.values()], orient="col")
+    first_of_its_kind = rows.to_struct().is_first_distinct().to_numpy()
     notes.drop("duplicate row", int((~first_of_its_kind).sum()))
-    sheet = _keep(sheet, first_of_its_kind)
-    if not (new := sheet.frame[column].is_first_distinct()).all():
+    sheet = sheet.keep(first_of_its_kind)
+    if not (new := pl.Series(sheet.columns[column].index).is_first_distinct().to_numpy()).all():
         raise InputError(
-            f"{sheet.place((~new).arg_true()[0])}, column '{column}': this patient already has a row; if rows are "
-            "visits, name their time with the option `time_column`, or else name another `patient_column`"
+            f"{sheet.first_place(~new, column)}: this patient already has a row; if rows are visits, name their time "
+            "with the option `time_column`, or else name another `patient_column`"
         )
     return sheet
+
+
+def checked_ids(sheet: Sheet, column: str) -> Texts:
+    ids = sheet.columns[column]
+    if not ids.filled.all():
+        raise InputError(f"{sheet.first_place(~ids.filled, column)}: the patient id is empty")
+    if (rounded := ids.labels.str.contains(r"^-?\d[.,]\d+[eE]\+\d+$")).any():
+        raise InputError(
+            f"{sheet.first_place(ids.where(rounded), column)}: the patient id was rounded to scientific notation, "
+            "which can merge patients; export the ids as text"
+        )
+    return ids
 
 
 def _read_times(
     sheet: Sheet, column: str, options: DatasetOptions, mark: Callable[[], DecimalMark | None]
 ) -> tuple[Floats, bool]:
-    place, (labels, index) = f"{sheet.name}, column '{column}'", distinct(sheet.frame[column])
+    place, labels, index = f"{sheet.name}, column '{column}'", sheet.columns[column].labels, sheet.columns[column].index
     given = ~labels.str.to_lowercase().is_in([*MISSING, "none", "-"]).to_numpy()
     texts = labels.filter(given)
     compact_dates = len(texts) > 0 and texts.str.contains(r"^(19|2[01])\d\d(0[1-9]|1[0-2])[0-3]\d$").all()
@@ -113,45 +114,5 @@ def _read_times(
     times[given] = best
     if (unreadable := (given & ~(np.abs(times) <= LARGEST_TIME))[index]).any():
         like = "a date like the others" if dated else "a number like the others" if (best == best).any() else "a time"
-        raise InputError(f"{sheet.place(int(np.argmax(unreadable)))}, column '{column}': this is not {like}")
+        raise InputError(f"{sheet.first_place(unreadable, column)}: this is not {like}")
     return times[index], dated
-
-
-def _read_events(sheet: Sheet, keys: Keys, notes: Notes) -> tuple[list[Field], Field]:
-    """A code that ever has a value is a measure. The others are plain codes."""
-    if keys.code is None:
-        return [], Field("codes", np.empty(0, np.int64), pl.Series(dtype=pl.String))
-    frame = sheet.frame
-    nothing = pl.repeat(None, frame.height, dtype=pl.String, eager=True)
-    labels, index = distinct(frame[keys.code])
-    events = pl.DataFrame(
-        {
-            "row": np.arange(frame.height),
-            "code": labels.gather(index),
-            "key": pl.Series([name_key(label) for label in labels], dtype=pl.String).rank("dense").gather(index),
-            "value": frame[keys.value] if keys.value else nothing,
-            "unit": frame[keys.unit].str.strip_chars().replace("", None) if keys.unit else nothing,
-        }
-    ).filter(pl.col("code") != "")
-    notes.drop("event without a code", frame.height - events.height)
-    values = events["value"].drop_nulls().unique()
-    blanks = values.filter(values.str.strip_chars().str.to_lowercase().is_in(list(MISSING)))
-    measured = (~pl.col("value").is_in(blanks.implode())).any().over("key")
-    codes, measures = events.filter(~measured), events.filter(measured)
-    if measures["key"].n_unique() > limits.COLUMNS:
-        raise TooLargeError(f"{sheet.name} has more than {limits.COLUMNS:,} codes with values")
-    if keys.unit:
-        measures = _apart_by_unit(measures, sheet.name, notes)
-    fields = [Field(part["code"][0], part["row"].to_numpy(), part["value"]) for part in measures.partition_by("key")]
-    return fields, Field("codes", codes["row"].to_numpy(), codes["code"])
-
-
-def _apart_by_unit(measures: pl.DataFrame, file: str, notes: Notes) -> pl.DataFrame:
-    unit = pl.col("unit").str.to_lowercase()
-    mixed = (unit.drop_nulls().n_unique().over("key") > 1) & unit.is_not_null()
-    if count := measures.filter(mixed)["key"].n_unique():
-        notes.warnings.append(f"{file}: {count} codes come in several units; each unit is a column, as `code [unit]`")
-    return measures.with_columns(
-        code=pl.when(mixed).then(pl.format("{} [{}]", "code", "unit")).otherwise("code"),
-        key=pl.struct("key", pl.when(mixed).then(unit)),
-    )

@@ -1,9 +1,11 @@
 """A file's table, as text. Typing comes later, in one place."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
+import numpy as np
 import polars as pl
 
 from app import limits
@@ -11,25 +13,68 @@ from app.errors import InputError, TooLargeError
 from app.ingest.numbers import decimal_mark
 from app.ingest.options import DecimalMark
 from app.ingest.spelling import name_key
-from models.arrays import Ints
+from app.ingest.texts import Texts
+from models.arrays import Bools, Ints
 
 
 @dataclass(frozen=True)
 class Sheet:
     name: str
-    frame: pl.DataFrame
+    columns: dict[str, Texts]
     row_numbers: Ints  # as a spreadsheet would show them
     usual_mark: DecimalMark | None = "."  # for a file that does not show its decimal mark
+
+    @staticmethod
+    def of(frame: pl.DataFrame, file: str) -> "Sheet":
+        """From a format whose columns have types."""
+        if frame.width == 0:
+            raise InputError(f"{file} is empty")
+        check_header(frame.columns, file)
+        columns = {column.name.strip(): Texts.of(as_text(column, file)) for column in frame}
+        return Sheet(file, columns, np.arange(1, frame.height + 1))
+
+    def __len__(self) -> int:
+        return len(self.row_numbers)
+
+    @cached_property
+    def frame(self) -> pl.DataFrame:
+        """For a small table."""
+        return pl.DataFrame({name: texts.cells() for name, texts in self.columns.items()})
 
     def place(self, row: int) -> str:
         return f"{self.name}, row {self.row_numbers[row]}"
 
+    def first_place(self, rows: Bools, column: str) -> str:
+        return f"{self.place(int(np.argmax(rows)))}, column '{column}'"
+
+    def keep(self, rows: Bools) -> Self:
+        if rows.all():
+            return self
+        columns = {name: texts.take(rows) for name, texts in self.columns.items()}
+        return replace(self, columns=columns, row_numbers=self.row_numbers[rows])
+
     @cached_property
     def mark(self) -> DecimalMark | None:
         """None if the file leaves its decimal mark open."""
-        parts = [column.filter(column.str.contains(r"\d[.,]\d")).head(1000) for column in self.frame]
-        marked = pl.concat(parts).str.strip_chars()
+        labels = pl.concat([texts.labels.head(2000) for texts in self.columns.values()])
+        marked = labels.filter(labels.str.contains(r"\d[.,]\d"))
         return decimal_mark(marked) or (None if marked.str.contains(r"\d,\d{3}\b").any() else self.usual_mark)
+
+
+def as_text(column: pl.Series, file: str) -> pl.Series:
+    if column.dtype.is_nested() or column.dtype == pl.Object:
+        raise InputError(f"{file}, column '{column.name}': a cell must hold one value, not a list or a structure")
+    if column.dtype == pl.Duration:
+        raise InputError(f"{file}, column '{column.name}': save durations as numbers")
+    if column.dtype.is_float():
+        # pandas turns whole numbers into floats once one is missing, and ids must still join.
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return column.cast(pl.String)
+
+
+def check_size(width: int, height: int, file: str) -> None:
+    if width * height > limits.CELLS:
+        raise TooLargeError(f"{file} has more than {limits.CELLS:,} cells")
 
 
 def check_header(names: list[str], file: str) -> None:

@@ -44,7 +44,7 @@ def show_time(time: float, conventions: Conventions) -> float | str:
 
 
 def show_date(time: float, unit: TimeUnit) -> str:
-    moment = _EPOCH + round(time * _milliseconds_in(unit)) * _MILLISECOND
+    moment = _EPOCH + round(time * milliseconds_in(unit)) * _MILLISECOND
     return moment.isoformat().removesuffix("T00:00:00+00:00").replace("+00:00", "Z")
 
 
@@ -52,7 +52,7 @@ def elapsed_times(texts: list[str], unit: TimeUnit) -> Floats:
     """Hours and minutes since a start, such as 47:30. NaN for any other text."""
     matches = map(_ELAPSED.fullmatch, texts)
     seconds = [3600 * int(match[1]) + 60 * int(match[2]) + int(match[3] or 0) if match else np.nan for match in matches]
-    return np.array([1000 * second / _milliseconds_in(unit) for second in seconds], float)
+    return np.array([1000 * second / milliseconds_in(unit) for second in seconds], float)
 
 
 def written_dates(texts: list[str], unit: TimeUnit, order: DateOrder | None, place: str) -> Floats:
@@ -97,8 +97,8 @@ def _first_fit(text: str, formats: tuple[str, ...]) -> datetime | None:
 def _in_unit(moment: datetime, unit: TimeUnit) -> float:
     """A time without a zone is in UTC, never in the host's zone."""
     aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-    return (aware - _EPOCH) // _MILLISECOND / _milliseconds_in(unit)
+    return (aware - _EPOCH) // _MILLISECOND / milliseconds_in(unit)
 
 
-def _milliseconds_in(unit: TimeUnit) -> int:
+def milliseconds_in(unit: TimeUnit) -> int:
     return round(DAYS_IN[unit] * 86_400_000)

@@ -105,7 +105,7 @@ def test_cells_at_one_time_merge():
 
 def test_one_code_in_two_units_is_never_pooled():
     text = "patient_id,time,code,value,unit\n1,0,glucose,5.5,mmol/L\n1,0,glucose,99,mg/dL\n1,0,hr,70,bpm\n"
-    assert patients_in(text)[0]["visits"][0]["values"] == {"glucose [mg/dL]": 99, "glucose [mmol/L]": 5.5, "hr": 70}
+    assert patients_in(text)[0]["visits"][0]["values"] == {"glucose": 99, "glucose [mmol/L]": 5.5, "hr": 70}
 
 
 def test_code_columns_become_codes_of_their_kind():
@@ -132,10 +132,10 @@ SECRET = "zq7731"
         (["a,b,A\n1,2,3\n"], {}, "columns 1 and 3 have the same name"),
         ([f"a,b\n1,2\n3,4\n5,6,{SECRET}\n"], {}, "row 4 has 3 cells where the header has 2"),
         ([f"a,b,c\n1,2,3\n4,5,6\n{SECRET},5"], {}, "row 4 has 2 cells"),
-        ([f'a,b\n1,2\n3,"{SECRET}\n'], {}, "line 3: a quotation mark"),
+        ([f'a,b\n1,2\n3,"{SECRET}\n'], {}, "row 3: a quotation mark"),
         ([gzip.compress(VISITS.encode())[:-6]], {}, "cut short or corrupt"),
         ([parquet(typed(VISITS))[:-6]], {}, "cut short or corrupt"),
-        ([bytes(range(256))], {}, "neither Parquet nor text"),
+        ([bytes(range(256))], {}, "neither a known binary format nor text"),
         ([f"patient_id,x\n{SECRET},1\n{SECRET},2\n"], {}, "row 3, column 'patient_id': this patient already has a row"),
         (["patient_id,x\n1,1\n,2\n"], {}, "row 3, column 'patient_id': the patient id is empty"),
         (["patient_id,x\n1.23457E+15,1\n"], {}, "rounded to scientific notation"),

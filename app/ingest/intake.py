@@ -1,0 +1,146 @@
+"""Sorting an upload's files by format, and turning them into sources."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+from app.errors import InputError
+from app.ingest.files import JsonFile, JsonLines, ParquetFile, open_file
+from app.ingest.json_source import is_flat_row, read_json_patients, read_json_rows
+from app.ingest.keys import find_keys
+from app.ingest.layouts import read_sheet
+from app.ingest.options import DatasetOptions
+from app.ingest.packing import File, Unpacker
+from app.ingest.sheet import Sheet
+from app.ingest.source import Notes, Source
+from app.ingest.standards import meds
+from app.ingest.standards.fhir_files import FhirReader, is_manifest, is_resource
+from app.ingest.standards.histories import Histories
+from app.ingest.standards.omop import OmopReader
+from app.ingest.standards.omop_tables import table_name
+
+
+class Intake:
+    """FHIR is taken in file by file, so that its JSON is never all held. The rest waits for the options, some of
+    which a JSON file may hold."""
+
+    def __init__(self, files: list[File], notes: Notes) -> None:
+        self.notes, self.inline_options = notes, dict[str, Any]()
+        self._fhir, self._meds = FhirReader(notes), meds.MedsReader(notes)
+        self._has_fhir = self._has_meds = False
+        self._omop: list[tuple[str, Sheet]] = []
+        self._workbooks: list[list[Sheet]] = []  # a table's file has one sheet
+        self._patients: list[tuple[str, Iterable[Any]]] = []
+        self._meds_metadata: list[ParquetFile] = []
+        self._other_json: list[str] = []
+        self._empty: list[str] = []  # an export writes one for a type or table without rows
+        unpacker, self._n_files = Unpacker(), 0
+        for file in unpacker.unpack(files):
+            self._n_files += 1
+            self._add(file)
+        self._unread = unpacker.documents
+
+    @property
+    def standards(self) -> list[str]:
+        has_omop = any(name != "concept" for name, _ in self._omop)
+        return ["FHIR"] * self._has_fhir + ["OMOP"] * has_omop + ["MEDS"] * self._has_meds
+
+    def _add(self, file: File) -> None:
+        if not file.content or file.content.isspace():
+            self._empty.append(file.name)
+            return
+        opened = open_file(file)
+        if isinstance(opened, JsonFile):
+            self._add_json(*opened)
+        elif isinstance(opened, JsonLines):
+            self._add_lines(opened)
+        elif not isinstance(opened, ParquetFile):
+            self._add_sheets(opened)
+        elif meds.is_shard(opened):
+            self._has_meds = True
+            self._meds.add_shard(opened)
+        elif meds.is_metadata(opened) or "parent_codes" in opened.schema:
+            self._meds_metadata.append(opened)
+        else:
+            self._add_sheets([opened.sheet()])
+
+    def _add_sheets(self, sheets: list[Sheet]) -> None:
+        named = [(table_name(sheet), sheet) for sheet in sheets]
+        self._omop += [(name, sheet) for name, sheet in named if name]
+        if others := [sheet for name, sheet in named if not name]:
+            self._workbooks.append(others)
+
+    def _add_lines(self, file: JsonLines) -> None:
+        _, first = next(file.lines())
+        if is_resource(first):
+            self._has_fhir = True
+            self._fhir.add_lines(file)
+        elif is_flat_row(first):
+            self._add_sheets([read_json_rows(file.lines(), file.name)])
+        else:
+            self._patients.append((file.name, (patient for _, patient in file.lines())))
+
+    def _add_json(self, name: str, parsed: Any) -> None:
+        items = parsed if isinstance(parsed, list) else [parsed]
+        if items and is_resource(items[0]):
+            self._has_fhir = True
+            for item in items:
+                self._fhir.add_resource(item, name)
+        elif is_manifest(parsed):
+            self._fhir.add_manifest(parsed, name)
+        elif isinstance(parsed, list) and items and is_flat_row(items[0]):
+            self._add_sheets([read_json_rows(enumerate(items, 1), name)])
+        elif isinstance(parsed, list) or "patients" in parsed:
+            patients = parsed if isinstance(parsed, list) else parsed.pop("patients")
+            if not isinstance(patients, list) or not patients:
+                raise InputError("patients: must be a list of at least one patient")
+            self._patients.append((name, patients))
+            self.inline_options |= parsed if isinstance(parsed, dict) else {}
+        elif parsed.keys() & {"record", "visits"}:
+            self._patients.append((name, items))
+        else:
+            self._other_json.append(name)
+
+    def sources(self, options: DatasetOptions) -> list[Source]:
+        if self._empty and not self.standards:
+            raise InputError(f"{self._empty[0]} is empty")
+        if self._other_json and not self.standards:
+            raise InputError(f"{self._other_json[0]}: the field `patients` is required")
+        sources = [histories.source(options) for histories in self._histories(options)]
+        for name, patients in self._patients:
+            place = f"{name}: patients" if self._n_files > 1 else "patients"
+            sources.append(read_json_patients(patients, options.time_unit, place))
+        for sheet in chain.from_iterable(self._tables(sheets, options) for sheets in self._workbooks):
+            self.notes.read[sheet.name] += len(sheet)
+            sources.append(read_sheet(sheet, options, self.notes))
+        if unread := self._unread + self._other_json + self._empty:
+            self.notes.warnings.append(f"These hold no patients and are not read: {', '.join(unread[:20])}")
+        if not sources:
+            raise InputError("No file of the upload holds patients")
+        return sources
+
+    def _histories(self, options: DatasetOptions) -> Iterator[Histories]:
+        if self._has_fhir:
+            yield self._fhir.histories()
+        if "OMOP" in self.standards:
+            omop = OmopReader(options, self.notes)
+            for name, sheet in self._omop:
+                omop.add(name, sheet)
+            yield omop.histories()
+        for file in self._meds_metadata:
+            if "subject_id" not in file.schema:
+                self._unread.append(file.name)
+            elif self._has_meds:
+                self._meds.add_metadata(file)
+            else:
+                self._workbooks.append([file.sheet()])
+        if self._has_meds:
+            yield self._meds.histories()
+
+    def _tables(self, sheets: list[Sheet], options: DatasetOptions) -> list[Sheet]:
+        """Beside a standard format, and among a workbook's sheets, a table without patient ids is passed over."""
+        kept = [sheet for sheet in sheets if len(sheet) and find_keys(sheet, options).patient]
+        if not kept and not self.standards:
+            kept = [max(sheets, key=lambda sheet: len(sheet) * len(sheet.columns))]
+        self._unread += [sheet.name for sheet in sheets if not any(sheet is one for one in kept)]
+        return kept

@@ -1,0 +1,125 @@
+"""The people and facts of any standard format, as a source."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from app.ingest.events import split_by_code
+from app.ingest.options import DatasetOptions
+from app.ingest.source import Field, Notes, Source
+from app.ingest.spelling import name_key
+from app.ingest.standards.facts import (
+    AFTER_DEATH,
+    BIRTH_DATE,
+    DEATH,
+    FOLLOW_UP_END,
+    LARGEST_VALUE,
+    NOT_FINITE,
+    SEX,
+    text_value,
+)
+from app.ingest.texts import Texts
+from app.ingest.times import milliseconds_in
+from models.framing import RECORDED
+
+TIME = pl.Datetime("ms")
+
+# A person may have many rows, each with whatever one record tells. `death_sign` dates, say, a discharge as dead.
+_PEOPLE: dict[str, Any] = {"id": pl.String, "birth": TIME, "sex": pl.String, "dead": pl.Boolean, "death": TIME}
+_PEOPLE |= {"death_sign": TIME, "seen": TIME}
+# A fact without a time is static, and one with neither a number nor a text is a plain code.
+_FACTS: dict[str, Any] = {"id": pl.String, "time": TIME, "name": pl.String, "number": pl.Float64, "text": pl.String}
+_FACTS |= {"unit": pl.String, "recorded": TIME}
+
+
+class Histories:
+    def __init__(self, format_name: str, notes: Notes) -> None:
+        self.format, self.notes = format_name, notes
+        self.people, self.facts = [pl.DataFrame(schema=_PEOPLE)], [pl.DataFrame(schema=_FACTS)]
+        self.bounds = 0
+
+    def without(self, facts: pl.DataFrame, dropped: pl.Expr, reason: str) -> pl.DataFrame:
+        kept = facts.filter(~dropped.fill_null(False))
+        self.notes.drop(reason, facts.height - kept.height)
+        return kept
+
+    def add_people(self, frame: pl.DataFrame, **columns: Any) -> None:
+        self.people.append(_shaped(frame.select("id", **columns), _PEOPLE))
+
+    def add_facts(self, facts: pl.DataFrame) -> None:
+        self.facts.append(_shaped(facts, _FACTS))
+
+    def with_texts_read(self, facts: pl.DataFrame) -> pl.DataFrame:
+        """Where `number` is null, `text` may hold a score or a short answer. Anything else there drops the fact."""
+        facts = self.without(facts, ~(pl.col("number").abs() <= LARGEST_VALUE), NOT_FINITE)
+        texts = Texts.of(facts.select(pl.when(pl.col("number").is_null()).then("text")).to_series())
+        numbers, answers, reasons = [], [], []
+        for label, count in zip(texts.labels, np.bincount(texts.index).tolist(), strict=True):
+            value, remark = text_value(label) if label else (None, "")
+            numbers.append(value if isinstance(value, float) else None)
+            answers.append(value if isinstance(value, str) else None)
+            reasons.append(remark if value is None else "")
+            self.bounds += count if remark and value is not None else 0
+            self.notes.drop(remark, count if reasons[-1] else 0)
+        return facts.with_columns(
+            number=pl.coalesce("number", pl.Series(numbers, dtype=pl.Float64).gather(texts.index)),
+            text=pl.Series(answers, dtype=pl.String).gather(texts.index),
+        ).filter(texts.where(np.array([not reason for reason in reasons])))
+
+    def source(self, options: DatasetOptions) -> Source:
+        facts = pl.concat(self.facts)
+        people = _one_row_each(pl.concat([*self.people, _shaped(facts.select("id", seen="time"), _PEOPLE)]))
+        facts = facts.join(people.select("id", "death"), "id", "left", maintain_order="left")
+        facts = self.without(facts, pl.col("time") >= pl.col("death"), AFTER_DEATH)
+        facts, numeric = self._one_kind_each(facts, options)
+        if self.bounds:
+            self.notes.warnings.append(f"{self.bounds} values are bounds, such as >60; each is read as its number")
+        names, units = Texts.of(facts["name"]), Texts.of(facts["unit"])
+        values = Texts.of(facts.select(pl.coalesce("text", pl.col("number").cast(pl.String))).to_series())
+        plain = np.flatnonzero(~values.filled)
+        fields = split_by_code(np.flatnonzero(values.filled), names, values, units, self.format, numeric)
+        fields += _field(RECORDED, facts["recorded"], 0)
+        follow_up_end = people["death"].fill_null(people["seen"])
+        static = {BIRTH_DATE: people["birth"], SEX: people["sex"], DEATH: people["dead"], FOLLOW_UP_END: follow_up_end}
+        fields += [field for name, cells in static.items() for field in _field(name, cells, facts.height)]
+        times = facts["time"].cast(pl.Int64).to_numpy() / milliseconds_in(options.time_unit)
+        return Source(
+            name=f"the {self.format} data",
+            layout="events",
+            ids=Texts.of(pl.concat([facts["id"], people["id"]])),
+            times=np.append(times, np.full(people.height, np.nan)),
+            dated=True,
+            fields=fields,
+            codes=Field("codes", plain, names.take(plain)),
+            place=lambda _: self.format,
+        )
+
+    def _one_kind_each(self, facts: pl.DataFrame, options: DatasetOptions) -> tuple[pl.DataFrame, set[str]]:
+        """A code holds numbers or levels, whichever it has more of. Returns the codes that hold numbers."""
+        told = {name_key(name): kind in ("real", "count") for name, kind in options.types.items()}
+        told |= dict.fromkeys(map(name_key, options.levels), False)
+        counts = facts.group_by("name").agg(pl.col("number", "text").count())
+        numeric = {name for name, numbers, texts in counts.rows() if told.get(name_key(name), numbers >= max(texts, 1))}
+        is_numeric = pl.col("name").is_in(list(numeric))
+        facts = self.without(facts, is_numeric & pl.col("text").is_not_null(), "text where a code holds numbers")
+        return facts.with_columns(unit=pl.when(is_numeric).then("unit")), numeric
+
+
+def _shaped(frame: pl.DataFrame, schema: dict[str, Any]) -> pl.DataFrame:
+    absent = {name: pl.lit(None) for name in schema if name not in frame.columns}
+    return frame.with_columns(**absent).select(pl.col(name).cast(kind) for name, kind in schema.items())
+
+
+def _one_row_each(people: pl.DataFrame) -> pl.DataFrame:
+    return people.group_by("id", maintain_order=True).agg(
+        pl.col("birth", "sex").min(),
+        pl.col("dead").any(),
+        pl.col("seen").max(),
+        death=pl.col("death").min().fill_null(pl.col("death_sign").min()),
+    )
+
+
+def _field(name: str, cells: pl.Series, first_row: int) -> list[Field]:
+    rows = np.flatnonzero(cells.is_not_null().to_numpy()) + first_row
+    return [Field(name, rows, Texts.of(cells.drop_nulls().cast(pl.String)))] if len(rows) else []

@@ -1,0 +1,111 @@
+"""The Medical Event Data Standard: Parquet shards with a row for each event."""
+
+import polars as pl
+
+from app.errors import InputError
+from app.ingest.files import ParquetFile
+from app.ingest.sheet import as_text
+from app.ingest.source import Notes
+from app.ingest.standards.facts import DEATH_CODES, DEATH_WORDS, NO_CODE, NO_VALUE, SEXES, TELLS_OF_DEATH
+from app.ingest.standards.histories import TIME, Histories
+
+_TEXTS = ("subject_id", "code", "text_value", "unit")
+_CODE, _TIME = pl.col("code"), pl.col("time")
+_SEX = r"(?i)^(?:GENDER|SEX)/+(\w+)$"
+_PRESSURE = r"^(\d{2,3})/(\d{2,3})$"
+
+
+def is_shard(file: ParquetFile) -> bool:
+    """With a column `value`, it is a table in the events layout."""
+    dated = isinstance(file.schema.get("time"), (pl.Datetime, pl.Date))
+    return dated and {"subject_id", "code"} <= set(file.schema) and "value" not in file.schema
+
+
+def is_metadata(file: ParquetFile) -> bool:
+    """Descriptions of codes, splits, or a task's labels."""
+    names = set(file.schema)
+    return names == {"subject_id", "split"} or {"subject_id", "prediction_time"} <= names
+
+
+class MedsReader:
+    def __init__(self, notes: Notes) -> None:
+        self.notes, self._histories, self._events = notes, Histories("MEDS", notes), list[pl.DataFrame]()
+
+    def add_shard(self, file: ParquetFile) -> None:
+        events = _read(file)
+        self.notes.read["events"] += events.height
+        self._events.append(events)
+
+    def add_metadata(self, file: ParquetFile) -> None:
+        if "split" not in file.schema:
+            self.notes.warnings.append(f"{file.name} holds a task's labels, which are not read")
+            return
+        for split, count in as_text(file.read()["split"], file.name).value_counts().sort("split").head(20).rows():
+            self.notes.read[f"subjects in the split {str(split)[:40]}"] += count
+
+    def histories(self) -> Histories:
+        histories = self._histories
+        subjects = pl.concat([events["id"].unique() for events in self._events])
+        if repeats := len(subjects) - subjects.n_unique():
+            self.notes.warnings.append(f"{repeats} subjects are in several shards, which MEDS forbids; all are read")
+        histories.add_people(subjects.to_frame())
+        events = histories.without(pl.concat(self._events), _CODE.is_null() | (_CODE == ""), NO_CODE)
+        facts = histories.with_texts_read(_with_pressures_split(self._without_people(events)))
+        valueless = pl.col("number").is_null() & pl.col("text").is_null()
+        facts = histories.without(facts, valueless & (~valueless).any().over("code"), NO_VALUE)
+        histories.add_facts(facts.rename({"code": "name"}))
+        return histories
+
+    def _without_people(self, events: pl.DataFrame) -> pl.DataFrame:
+        """Takes out birth, sex and death."""
+        codes, histories = events["code"].unique(), self._histories
+
+        def matching(pattern: str) -> pl.Expr:
+            return _CODE.is_in(codes.filter(codes.str.contains(pattern)).implode())
+
+        birth, death, sex = matching("^MEDS_BIRTH"), matching("^MEDS_DEATH"), matching(_SEX)
+        named = "|".join(code for system, code in sorted(DEATH_CODES) if system != "omop")
+        sign = matching(rf"(?i)discharge.*{DEATH_WORDS}|(icd|loinc|snomed).*[/:]({named})$|^(died|death)$") & ~death
+        histories.add_people(events.filter(birth), birth=_TIME)
+        histories.add_people(
+            events.filter(sex), sex=_CODE.str.extract(_SEX).str.to_lowercase().replace_strict(SEXES, default=None)
+        )
+        histories.add_people(events.filter(death), dead=True, death=_TIME)
+        histories.add_people(events.filter(sign), dead=True, death_sign=_TIME)
+        # Some diagnosis-related groups go by whether the patient left alive.
+        telling = sign | matching(rf"(?i)^DRG.*({DEATH_WORDS}|\balive\b)")
+        return histories.without(events.filter(~(birth | death | sex)), telling, TELLS_OF_DEATH)
+
+
+def _read(file: ParquetFile) -> pl.DataFrame:
+    frame = file.read([name for name in (*_TEXTS, "time", "numeric_value") if name in file.schema])
+    nothing = pl.repeat(None, frame.height, dtype=pl.String, eager=True)
+    ids, codes, texts, units, numbers = (
+        as_text(frame.get_column(name, default=nothing), file.name) for name in (*_TEXTS, "numeric_value")
+    )
+    times = frame["time"].cast(TIME)
+    for name, wrong, cause in (
+        ("subject_id", ids.is_null(), "is empty"),
+        (
+            "time",
+            ~times.dt.year().fill_null(0).is_between(1, 9999) & times.is_not_null(),
+            "is outside the years 1 to 9999",
+        ),
+    ):
+        if wrong.any():
+            raise InputError(f"{file.name}, row {wrong.arg_true()[0] + 1}, column '{name}': this {cause}")
+    # By way of its shortest text, the single-precision 1.4 is 1.4 again.
+    numbers = numbers.cast(pl.Float64, strict=False)
+    return pl.DataFrame(
+        {"id": ids, "time": times, "code": codes.str.strip_chars(), "number": numbers, "text": texts, "unit": units}
+    )
+
+
+def _with_pressures_split(events: pl.DataFrame) -> pl.DataFrame:
+    """A blood pressure of 111/65 is two values."""
+    both = (pl.col("text").str.contains(_PRESSURE) & _CODE.str.contains(r"(?i)pressure|\bbp\b")).fill_null(False)
+    halves = [
+        events.filter(both).with_columns(code=_CODE + f"//{half}", text=pl.col("text").str.extract(_PRESSURE, group))
+        for group, half in enumerate(("systolic", "diastolic"), 1)
+    ]
+    return pl.concat([events.filter(~both), *halves])

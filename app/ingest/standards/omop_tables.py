@@ -1,0 +1,88 @@
+"""The tables of the OMOP Common Data Model, known by their columns."""
+
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from app.errors import InputError
+from app.ingest.layouts import checked_ids
+from app.ingest.options import DatasetOptions
+from app.ingest.sheet import Sheet
+from app.ingest.spelling import MISSING
+from app.ingest.standards.histories import TIME
+from app.ingest.times import milliseconds_in, written_dates
+
+
+class EventTable(NamedTuple):
+    stem: str  # of its columns `*_concept_id` and `*_source_value`
+    start: str  # of its columns `*_date` and `*_datetime`
+
+
+EVENT_TABLES = {
+    "visit_occurrence": EventTable("visit", "visit_start"),
+    "condition_occurrence": EventTable("condition", "condition_start"),
+    "drug_exposure": EventTable("drug", "drug_exposure_start"),
+    "procedure_occurrence": EventTable("procedure", "procedure"),
+    "device_exposure": EventTable("device", "device_exposure_start"),
+    "measurement": EventTable("measurement", "measurement"),
+    "observation": EventTable("observation", "observation"),
+}
+# Every column that a table has to have for it to be known.
+_MARKS = {
+    **{name: {"person_id", f"{one.stem}_concept_id", f"{one.start}_date"} for name, one in EVENT_TABLES.items()},
+    "person": {"person_id", "gender_concept_id", "year_of_birth"},
+    "observation_period": {"person_id", "observation_period_end_date"},
+    "concept": {"concept_id", "vocabulary_id", "concept_code"},
+}
+_UNREAD = ("visit_detail", "note", "specimen", "payer_plan_period", "drug_era", "dose_era", "condition_era", "episode")
+
+
+def table_name(sheet: Sheet) -> str | None:
+    names = {name.lower() for name in sheet.columns}
+    names |= {name.removesuffix("time") for name in names if name.endswith("_datetime")}
+    stem = PurePosixPath(sheet.name).name.lower().partition(".")[0]
+    if {"person_id", "death_date"} <= names and (stem == "death" or "death_type_concept_id" in names):
+        return "death"
+    known = next((name for name, marks in _MARKS.items() if marks <= names), None)
+    first = next(iter(sheet.columns)).lower().removesuffix("_id")
+    if known is None and first in _UNREAD and "person_id" in names and any("_concept_id" in name for name in names):
+        return first
+    return known or ("cohort" if {"cohort_definition_id", "subject_id", "cohort_start_date"} <= names else None)
+
+
+class OmopTable:
+    """Its columns go by lower-case names, and one that it lacks is null."""
+
+    def __init__(self, sheet: Sheet, options: DatasetOptions) -> None:
+        self.sheet = replace(sheet, columns={name.lower(): texts for name, texts in sheet.columns.items()})
+        self.options = options
+
+    def frame(self, **columns: pl.Series) -> pl.DataFrame:
+        return pl.DataFrame({"id": checked_ids(self.sheet, "person_id").cells(), **columns})
+
+    def text(self, *names: str) -> pl.Series:
+        """From the first of these columns that the table has."""
+        texts = next((self.sheet.columns[name] for name in names if name in self.sheet.columns), None)
+        if texts is None:
+            return pl.repeat(None, len(self.sheet), dtype=pl.String, eager=True)
+        return texts.labels.set(texts.labels.str.to_lowercase().is_in(list(MISSING)), None).gather(texts.index)
+
+    def concept(self, *names: str) -> pl.Series:
+        """Null where it is 0, which means unmapped."""
+        return self.text(*names).str.strip_suffix(".0").replace("0", None)
+
+    def time(self, stem: str) -> pl.Series:
+        return self._dates(f"{stem}_datetime").fill_null(self._dates(f"{stem}_date"))
+
+    def _dates(self, name: str) -> pl.Series:
+        cells = self.text(name)
+        labels, place = cells.drop_nulls().unique(), f"{self.sheet.name}, column '{name}'"
+        days = written_dates(labels.to_list(), "days", self.options.date_order, place)
+        if np.isnan(days).any():
+            unreadable = cells.is_in(labels.filter(np.isnan(days)).implode()).fill_null(False).to_numpy()
+            raise InputError(f"{self.sheet.first_place(unreadable, name)}: this is not a date")
+        times = pl.Series(np.round(days * milliseconds_in("days")).astype(np.int64))
+        return cells.replace_strict(labels, times, default=None, return_dtype=pl.Int64).cast(TIME)

@@ -16,7 +16,6 @@ Tick = Callable[[], None]  # called after every step of the work
 _MOST_AXES = 32
 _LEAST_RELIABILITY = 0.02  # the share of an axis's prior variance that records take away
 _LEAST_VARIANCE = 1e-6  # of the spread, as a share of the cohort's
-_TOLERANCE = 1e-4  # of the log likelihood of one patient
 
 
 class Climbed(NamedTuple):
@@ -63,8 +62,8 @@ class Sample:
         spread = offsets.T @ offsets / len(offsets) + self.blur
         return Mixture(self.axes, counts / counts.sum(), centroids, spread, temperature=np.ones(1))
 
-    def climb(self, mixture: Mixture, steps: int) -> Climbed:
-        """Up the likelihood, until it levels off or the next step would leave a subtype without members."""
+    def climb(self, mixture: Mixture, steps: int, tolerance: float = 1e-4) -> Climbed:
+        """Up the likelihood, until a patient gains under `tolerance` or a step would leave a subtype empty."""
         judged = mixture.judge(self.readings)
         for _ in range(steps):
             self.tick()
@@ -74,7 +73,7 @@ class Sample:
             if not gain > 0 or _filled(rejudged.chances) < _filled(judged.chances):
                 break
             mixture, judged = improved, rejudged
-            if gain < _TOLERANCE:
+            if gain < tolerance:
                 break
         if _filled(judged.chances) < len(mixture.shares):
             return Climbed(mixture, -np.inf, 0)

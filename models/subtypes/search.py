@@ -12,9 +12,11 @@ from models.subtypes.spheres import kmeans
 _MOST_PATIENTS = 3000
 # Small cohorts have more local optima, and starts cost them less.
 _PATIENTS_IN_ALL_STARTS, _FEWEST_STARTS, _MOST_STARTS = 12_000, 4, 24
-_SHORT_CLIMB, _LONG_CLIMB, _LAST_CLIMB = 6, 15, 10
-_WEIGHT_OF_EXPLAINED = 2.0
-_LEAST_SHARE_OF_GAIN = 0.3
+_SHORT_CLIMB, _LONG_CLIMB, _LAST_CLIMB = 6, 50, 10
+# Where the likelihood is this flat, climbing on drifts towards quirks of single columns.
+_FLAT = 1e-3
+_WEIGHT_OF_EXPLAINED = 1.5
+_LEAST_SHARE_OF_GAIN = 0.25
 
 
 def find_mixture(encoding: Encoding, n_subtypes: int, rng: np.random.Generator, tick: Tick) -> Mixture:
@@ -30,7 +32,7 @@ class Search:
     def __init__(self, encoding: Encoding, axes: Ints, tick: Tick) -> None:
         patients = np.arange(min(len(encoding.embedding), _MOST_PATIENTS))
         self.sample = Sample(some_of(encoding, patients), axes, tick)
-        self.single_cloud = self.sample.climb(self.sample.start(0 * patients, 1), _SHORT_CLIMB + _LONG_CLIMB)
+        self.single_cloud = self.sample.climb(self.sample.start(0 * patients, 1), _LONG_CLIMB)
 
     def best(self, n_subtypes: int, starts: int, rng: np.random.Generator) -> Mixture:
         """`starts` is their number in each of the sample's views."""
@@ -43,7 +45,7 @@ class Search:
         promising = [max(tried, key=_merit) for tried in by_view]
         likeliest = max((climbed for tried in by_view for climbed in tried), key=lambda climbed: climbed.likelihood)
         promising += [likeliest] if all(likeliest is not climbed for climbed in promising) else []
-        finalists = [sample.climb(climbed.mixture, _LONG_CLIMB) for climbed in promising]
+        finalists = [sample.climb(climbed.mixture, _LONG_CLIMB, _FLAT) for climbed in promising]
 
         # Slices of a strong trait explain much, but are hardly likelier than a single cloud.
         top = max(climbed.likelihood for climbed in finalists)

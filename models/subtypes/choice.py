@@ -1,14 +1,12 @@
-"""How many subtypes there are. Each number is refitted on two halves of the patients, and judged on the other half."""
+"""How many subtypes there are, and the curve behind the answer."""
 
 import numpy as np
 from pydantic import BaseModel, Field
 
-from models.arrays import Ints
 from models.encoder import Encoding, Progress
-from models.subtypes.readings import some_of
-from models.subtypes.sample import Sample, useful_axes
+from models.subtypes.halves import Halves
+from models.subtypes.sample import useful_axes
 from models.subtypes.search import Search
-from models.subtypes.valleys import find_valleys
 
 MOST_SUBTYPES = 12
 LEAST_STABILITY = 0.7
@@ -18,7 +16,6 @@ _LEAST_GAIN = 0.01  # however many patients there are
 _PATIENCE = 3  # numbers in a row that do not gain that much
 _LEAST_MEMBERS = 10
 _STARTS = 2
-_REFIT_STEPS = 15
 
 
 class Trial(BaseModel):
@@ -46,8 +43,8 @@ class Choice(BaseModel):
 
 def choose(encoding: Encoding, rng: np.random.Generator, progress: Progress) -> Choice:
     """Patients must come in random order."""
-    patients, axes = np.arange(len(encoding.embedding)), useful_axes(encoding)
-    most = min(MOST_SUBTYPES, len(patients) // _LEAST_MEMBERS)
+    patients, axes = len(encoding.embedding), useful_axes(encoding)
+    most = min(MOST_SUBTYPES, patients // _LEAST_MEMBERS)
     trials = [Trial(n_subtypes=1, gain=0, stability=1, gap=None, overlap=None, groups=1)]
     if most < 2:
         return Choice(n_subtypes=1, trials=trials)
@@ -55,23 +52,14 @@ def choose(encoding: Encoding, rng: np.random.Generator, progress: Progress) -> 
     def tick() -> None:
         progress(len(trials) / most)
 
-    search = Search(encoding, axes, tick)
-    halves = [Sample(some_of(encoding, patients[half::2]), axes, tick) for half in (0, 1)]
+    search, halves = Search(encoding, axes, tick), Halves(encoding, axes, tick)
     # What a further subtype must gain: the Bayesian information criterion's price for its centroid and share.
-    price = max((len(axes) + 1) * np.log(len(patients)) / (2 * len(patients)), _LEAST_GAIN)
-    single_cloud = 0.0
-    for n_subtypes in range(1, most + 1):
-        found = search.best(n_subtypes, _STARTS, rng)
-        mixtures = [half.climb(found, _REFIT_STEPS).mixture for half in halves]
-        judged = [[mixture.judge(half.readings) for half in halves] for mixture in mixtures]
-        held_out = [judged[0][1], judged[1][0]]
-        likelihood = float(np.concatenate([half.log_likelihoods for half in held_out]).mean())
-        if n_subtypes == 1:
-            single_cloud = likelihood
-            continue
-        first, second = (np.concatenate([half.chances.argmax(axis=0) for half in both]) for both in judged)
-        stability, valleys = _least_jaccard(first, second, n_subtypes), find_valleys(mixtures, held_out)._asdict()
-        trials.append(Trial(n_subtypes=n_subtypes, gain=likelihood - single_cloud, stability=stability, **valleys))
+    price = max((len(axes) + 1) * np.log(patients) / (2 * patients), _LEAST_GAIN)
+    single_cloud = halves.examine(search.single_cloud.mixture).likelihood
+    for n_subtypes in range(2, most + 1):
+        likelihood, stability, valleys = halves.examine(search.best(n_subtypes, _STARTS, rng))
+        gain = likelihood - single_cloud
+        trials.append(Trial(n_subtypes=n_subtypes, gain=gain, stability=stability, **valleys._asdict()))
         if n_subtypes - _likeliest(trials, price) >= _PATIENCE:
             break
     return Choice(n_subtypes=_decide(trials, price), trials=trials)
@@ -88,8 +76,3 @@ def _decide(trials: list[Trial], price: float) -> int:
     # Slicing distinct subtypes further may fit better, but finds nothing unless it opens a new valley.
     distinct = [trial for trial in sound if trial.groups == trial.n_subtypes]
     return _likeliest(distinct + [trial for trial in sound if trial.groups > distinct[-1].groups], price)
-
-
-def _least_jaccard(first: Ints, second: Ints, n_subtypes: int) -> float:
-    both, *sizes = (np.bincount(labels, minlength=n_subtypes) for labels in (first[first == second], first, second))
-    return float((both / np.maximum(sizes[0] + sizes[1] - both, 1)).min())

@@ -20,6 +20,8 @@ _DISTINCT = 0.85  # neighbours that overlap less than this have a valley between
 
 
 class Valleys(NamedTuple):
+    """The fields are described in `choice.Trial`."""
+
     gap: float
     overlap: float
     groups: int
@@ -36,7 +38,7 @@ def find_valleys(mixtures: list[Mixture], held_out: list[Judged]) -> Valleys:
     n_subtypes = len(mixtures[0].shares)
     joins = _joins({pair: -overlap for pair, overlap in overlaps.items()}, n_subtypes)
     groups = 1 + sum(-join < _DISTINCT for join in joins)
-    return Valleys(_joins(depths, n_subtypes)[-1], max(overlaps.values()), groups)
+    return Valleys(max(_joins(depths, n_subtypes), default=0), max(overlaps.values(), default=0), groups)
 
 
 def _fewest(places: Floats, windows: Floats) -> int:

@@ -15,6 +15,7 @@ from app.broker import Broker
 from app.logs import set_up_logs
 from app.settings import Settings
 from app.store.database import Database
+from app.web.pages import add_pages
 
 
 class Api(FastAPI):
@@ -29,6 +30,7 @@ def create_api() -> FastAPI:
         title="phenoserve",
         summary="Finds patient subtypes, and tells an EHR which one a new patient belongs to.",
         version=version("phenoserve"),
+        docs_url=None,
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
@@ -37,6 +39,7 @@ def create_api() -> FastAPI:
     # Routes are tried in this order.
     for module in (lookups, cds_hooks, datasets, jobs, models, reports, aliases, code_maps, health):
         api.include_router(module.router)
+    add_pages(api)
     handle_errors(api)
     api.add_middleware(Gate, admin_key=settings.admin_key())
     if settings.cds_origins:

@@ -1,0 +1,84 @@
+// Calls to /v1. The key lives as long as the tab, and is never a cookie, so no other site can make a browser send it.
+
+const POLL_MILLISECONDS = 500;
+
+export class Refusal extends Error {
+  constructor(status, detail) {
+    super(detail);
+    this.status = status;
+  }
+
+  get passing() {
+    return [0, 429, 502, 503, 504].includes(this.status);
+  }
+}
+
+export const storedKey = () => sessionStorage.getItem("key");
+
+export async function signIn(key) {
+  // A key that may not list models is still a key.
+  await send("GET", "models?limit=1", { key }).catch(allow(403));
+  sessionStorage.setItem("key", key);
+}
+
+/** Reloading also drops the files and patients that the page holds. */
+export function signOut() {
+  sessionStorage.clear();
+  location.reload();
+}
+
+export async function send(method, path, { body, type, key = storedKey() } = {}) {
+  const headers = { Authorization: `Bearer ${key}`, ...(type && { "Content-Type": type }) };
+  const response = await fetch(`v1/${path}`, { method, body, headers, cache: "no-store" }).catch(() => {
+    const hint = body instanceof FormData ? " If a file has changed since you chose it, choose it again." : "";
+    throw new Refusal(0, `The server did not answer.${hint}`);
+  });
+  if (response.ok) return response;
+  if (response.status === 401 && key === storedKey()) signOut();
+  const problem = await response.json().catch(() => ({}));
+  throw new Refusal(response.status, problem.detail ?? `The server answered with status ${response.status}.`);
+}
+
+export async function call(method, path, json) {
+  const response = await send(method, path, json && { body: JSON.stringify(json), type: "application/json" });
+  return response.status === 204 ? null : response.json();
+}
+
+export const get = (path) => call("GET", path);
+
+/** All pages of a list. */
+export async function every(kind) {
+  const items = [];
+  let cursor = null;
+  do {
+    const page = await get(cursor ? `${kind}?cursor=${cursor}` : kind);
+    items.push(...page[kind.replace("-", "_")]);
+    cursor = page.next;
+  } while (cursor);
+  return items;
+}
+
+/** For `catch`: a refusal with one of these statuses gives undefined. */
+export const allow =
+  (...statuses) =>
+  (error) => {
+    if (!statuses.includes(error.status)) throw error;
+  };
+
+/** Repeats `look` until it gives something or the page is left. It outlasts a restart of the server. */
+export async function waitFor(look, signal, onOutage = () => {}) {
+  for (;;) {
+    const found = await look().catch((error) => {
+      if (!error.passing) throw error;
+      onOutage();
+    });
+    signal.throwIfAborted();
+    if (found) return found;
+    await new Promise((wake) => setTimeout(wake, POLL_MILLISECONDS));
+  }
+}
+
+/** The response, once the server no longer answers 202. */
+export function whenReady(path, signal) {
+  return waitFor(() => send("GET", path).then((response) => response.status !== 202 && response), signal);
+}

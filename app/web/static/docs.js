@@ -1,0 +1,10 @@
+// Starts Swagger UI, with the key of this tab if it is signed in.
+import { storedKey } from "./api.js";
+
+const docs = SwaggerUIBundle({
+  url: "openapi.json",
+  dom_id: "#docs",
+  validatorUrl: null, // or it would send this server's address to swagger.io
+  defaultModelsExpandDepth: 0,
+  onComplete: () => storedKey() && docs.preauthorizeApiKey("key", storedKey()),
+});

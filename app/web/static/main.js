@@ -1,0 +1,78 @@
+// Shows the page that the address names.
+import { signOut, storedKey } from "./api.js";
+import { el, fill, heading, link, note, prose } from "./dom.js";
+import { comparePage } from "./pages/compare.js";
+import { datasetPage } from "./pages/dataset.js";
+import { datasetsPage } from "./pages/datasets.js";
+import { jobPage } from "./pages/job.js";
+import { jobsPage } from "./pages/jobs.js";
+import { lookupPage } from "./pages/lookup.js";
+import { managePage } from "./pages/manage.js";
+import { modelsPage } from "./pages/models.js";
+import { reportPage } from "./pages/report.js";
+import { signInPage } from "./pages/sign-in.js";
+import { trainPage } from "./pages/train.js";
+
+const ID = String.raw`(\w[\w.-]*)`;
+
+// A page takes a signal, which aborts when it is left, and the ids in its address.
+const ROUTES = [
+  ["datasets", datasetsPage],
+  [`datasets/${ID}`, datasetPage],
+  [`datasets/${ID}/train(?:/${ID})?`, trainPage],
+  ["jobs", jobsPage],
+  [`jobs/${ID}`, jobPage],
+  ["models", modelsPage],
+  [`models/${ID}`, reportPage],
+  [`models/${ID}/manage`, managePage],
+  [`compare(?:/${ID})?(?:/${ID})?`, comparePage],
+  [`lookup(?:/${ID})?`, lookupPage],
+];
+
+const main = document.querySelector("main");
+const nav = document.querySelector("nav");
+let visit = new AbortController();
+
+async function build(path, signal) {
+  if (!storedKey()) return signInPage();
+  for (const [pattern, page] of ROUTES) {
+    const found = path.match(`^${pattern}$`);
+    if (found) return page(signal, ...found.slice(1));
+  }
+  throw new Error("There is no such page");
+}
+
+function failurePage(error) {
+  const back = el("p", {}, link("datasets", "Go to the datasets"));
+  return [heading("This page cannot be shown"), note("bad", prose(error.message)), back];
+}
+
+async function show() {
+  visit.abort();
+  visit = new AbortController();
+  const { signal } = visit;
+  const path = location.hash.slice(2) || "datasets";
+  main.setAttribute("aria-busy", "true");
+  const content = await build(path, signal).catch(failurePage);
+  if (signal.aborted) return;
+  fill(main, content);
+  main.removeAttribute("aria-busy");
+  nav.hidden = !storedKey();
+  for (const tab of nav.querySelectorAll("a")) tab.ariaCurrent = tab.hash === `#/${path.split("/")[0]}` ? "page" : null;
+  document.title = `${main.querySelector("h1").textContent} · phenoserve`;
+  scrollTo(0, 0);
+  focusContent();
+}
+
+function focusContent() {
+  (main.querySelector("[autofocus]") ?? main.querySelector("h1")).focus({ preventScroll: true });
+}
+
+document.querySelector("#skip").addEventListener("click", focusContent);
+document.querySelector("#sign-out").addEventListener("click", signOut);
+// A file that misses its target would otherwise replace the page.
+for (const type of ["dragover", "drop"]) {
+  addEventListener(type, (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
+}
+addEventListener("hashchange", show);
+show();

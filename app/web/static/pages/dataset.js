@@ -1,0 +1,108 @@
+// How an upload was read. Correcting it reads the same files again with other options.
+import { announce, button, form, go, refresh, submit } from "../actions.js";
+import { call, every, get } from "../api.js";
+import { bullets, card, el, facts, fill, folded, heading, hint, link, note, prose, row, waiting } from "../dom.js";
+import { COLUMN_OPTIONS, columnOptions, columnsOf } from "../parts/column-options.js";
+import { columnTable } from "../parts/column-table.js";
+import { drafts } from "../parts/drafts.js";
+import { pick, propertiesOf, schemaFields } from "../parts/schema-fields.js";
+import { filePicker, heldFiles, upload, whenRead } from "../parts/uploads.js";
+import { count, counted, datasetName, moment } from "../words.js";
+
+const LAYOUTS = { table: "One row a patient", visits: "Visits", events: "Events" };
+const ORIGIN = {
+  label: "Follow-up time counts from",
+  description: "For survival. From time zero, it is compared only once the input window has ended.",
+  choices: [["inputs_end", "the end of the inputs"]],
+  default: "time zero",
+};
+const OPEN_WARNINGS = 5;
+
+export async function datasetPage(signal, id) {
+  const [dataset, options] = await Promise.all([get(`datasets/${id}`), propertiesOf("DatasetOptions")]);
+  const title = heading(datasetName(dataset), `Uploaded ${moment(dataset.created_at)}`);
+  if (dataset.status === "failed")
+    return [title, note("bad", prose(dataset.error)), link("datasets", "Upload it again")];
+  if (dataset.status === "ready") return [title, summary(dataset), corrections(dataset, options, signal)];
+  whenRead(id, signal).then(refresh, () => signal.aborted || refresh());
+  return [title, card(null, waiting("Reading the files"))];
+}
+
+function summary(dataset) {
+  const dropped = Object.entries(dataset.dropped).map(([reason, times]) => `Left out: ${reason} (${count(times)})`);
+  const remarks = [...dataset.warnings, ...dropped].map(prose);
+  const withRole = (role) => count(dataset.columns.filter((column) => column.role === role).length);
+  const toRead = `${counted(remarks.length, "remark")} on the reading`;
+  return card(
+    null,
+    facts([
+      ["Patients", count(dataset.n_patients)],
+      ["Visits", dataset.n_visits > 0 && count(dataset.n_visits)],
+      ["Layout", LAYOUTS[dataset.layout] ?? dataset.layout],
+      ["Times", dataset.n_visits > 0 && (dataset.conventions.dated ? "Dates" : `In ${dataset.conventions.time_unit}`)],
+      ["Inputs", withRole("input")],
+      ["Outcomes", withRole("outcome")],
+    ]),
+    remarks.length > 0 && note("caution", folded(toRead, remarks.length <= OPEN_WARNINGS, bullets(remarks))),
+  );
+}
+
+function corrections(dataset, options, signal) {
+  const [columns, draft] = [columnsOf(dataset), drafts.read(dataset.id)];
+  const edits = new Map(draft?.edits);
+  const properties = { ...pick(options, (name) => !COLUMN_OPTIONS.includes(name)), origin: ORIGIN };
+  const asRead = schemaFields(properties, { ...dataset.options, origin: dataset.options.survival?.origin });
+  const general = draft ? schemaFields(properties, draft.general) : asRead;
+  const unchanged = JSON.stringify(asRead.read());
+  const picker = filePicker("This page no longer holds the files, so choose the same ones again.");
+  const [status, next, chooseAgain] = [el("div"), row(), card("The files", picker.node)];
+
+  function update() {
+    const changed = edits.size > 0 || JSON.stringify(general.read()) !== unchanged;
+    drafts.write(dataset.id, changed && { edits: [...edits], general: general.read() });
+    chooseAgain.hidden = !changed || heldFiles.has(dataset.id);
+    const what = edits.size ? counted(edits.size, "column") : "Options";
+    const pending = hint(
+      `${what} changed. ${chooseAgain.hidden ? "Not yet applied." : "Choose the files again, below."}`,
+    );
+    if (changed) fill(next, submit("Apply the changes"), button("Discard", discard), pending, status);
+    else fill(next, link(`datasets/${dataset.id}/train`, "Continue to training", "button primary"));
+  }
+
+  function discard() {
+    drafts.write(dataset.id, null);
+    refresh();
+  }
+
+  async function apply() {
+    if (!drafts.read(dataset.id)) return;
+    const { origin, ...rest } = general.read();
+    const wanted = { ...rest, ...columnOptions(dataset, columns, edits, origin) };
+    const corrected = await upload(heldFiles.get(dataset.id) ?? picker.files(), wanted, status, signal);
+    drafts.write(dataset.id, null);
+    await retire(dataset, corrected);
+    if (!signal.aborted) go(`datasets/${corrected.id}`);
+  }
+
+  general.node.addEventListener("input", update);
+  next.classList.add("sticky");
+  update();
+  const advice =
+    "Only inputs shape the subtypes. Mark outcomes, so that the report can test the subtypes against them.";
+  const table = card("Check the types and roles", hint(advice), columnTable(columns, edits, update));
+  return form(apply, table, card("Options", general.node), chooseAgain, next);
+}
+
+/** The earlier reading is deleted, unless that could lose something. */
+async function retire(earlier, corrected) {
+  const uses = (await Promise.all([every("jobs"), every("models")])).flat();
+  const kept = (why) =>
+    announce(`The changes are applied in a new dataset. The earlier one is kept, since ${why}.`, "caution");
+  if (uses.some((use) => use.dataset_id === earlier.id)) return kept("a job or model uses it");
+  const same = (size) => earlier[size] === corrected[size];
+  if (!heldFiles.has(earlier.id) && !(same("n_patients") && same("n_visits")))
+    return kept("it has other patients or visits");
+  await call("DELETE", `datasets/${earlier.id}`);
+  heldFiles.delete(earlier.id);
+  announce("The changes are applied.");
+}

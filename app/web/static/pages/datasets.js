@@ -1,0 +1,52 @@
+import { deleteButton, form, go, submit } from "../actions.js";
+import { every } from "../api.js";
+import { card, el, folded, heading, hint, link, row } from "../dom.js";
+import { pick, propertiesOf, schemaFields } from "../parts/schema-fields.js";
+import { badge, pagedTable } from "../parts/table.js";
+import { filePicker, upload } from "../parts/uploads.js";
+import { count, datasetName, moment } from "../words.js";
+
+const FORMATS = "CSV, Parquet, JSON, FHIR, OMOP or MEDS, also zipped. Several files join on the patient id.";
+const FIRST_OPTIONS = ["name", "time_unit"];
+
+export async function datasetsPage(signal) {
+  const [datasets, options] = await Promise.all([every("datasets"), propertiesOf("DatasetOptions")]);
+  const list = pagedTable(["Dataset", "Status", "Patients", "Visits", "Uploaded", "Actions"], cellsOf, "None yet.");
+  return [
+    heading("Datasets"),
+    card("Add a dataset", uploadForm(options, signal)),
+    card("Uploaded", list.show(datasets)),
+  ];
+}
+
+function uploadForm(options, signal) {
+  const [picker, status] = [filePicker(FORMATS), el("div")];
+  const first = schemaFields(pick(options, (name) => FIRST_OPTIONS.includes(name)));
+  const more = schemaFields(pick(options, (name) => !FIRST_OPTIONS.includes(name)));
+  const send = async () => {
+    const name = picker.files()[0]?.name.replace(/(?<=.)\..*/, "");
+    const dataset = await upload(picker.files(), { name, ...first.read(), ...more.read() }, status, signal);
+    go(`datasets/${dataset.id}`);
+  };
+  const why = hint("You need these only if the files cannot be read as they are. Types and roles are checked next.");
+  return form(
+    send,
+    picker.node,
+    first.node,
+    folded("More options", false, why, more.node),
+    row(submit("Upload"), status),
+  );
+}
+
+function cellsOf(dataset) {
+  const [path, name] = [`datasets/${dataset.id}`, datasetName(dataset)];
+  const train = dataset.status === "ready" && link(`${path}/train`, "Train");
+  return [
+    link(path, name),
+    badge(dataset.status),
+    dataset.n_patients ? count(dataset.n_patients) : "–",
+    dataset.n_visits ? count(dataset.n_visits) : "–",
+    moment(dataset.created_at),
+    row(train, deleteButton(path, `the dataset ${name}`, "Its patients are removed. Its models go on serving.")),
+  ];
+}

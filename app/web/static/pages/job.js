@@ -1,0 +1,52 @@
+// One job, followed until it ends.
+import { button, downloadButton, later } from "../actions.js";
+import { call, get, waitFor } from "../api.js";
+import { card, el, fill, heading, hint, link, note, prose, row } from "../dom.js";
+import { METHODS, counted, moment, percent, shortId, titled } from "../words.js";
+
+export const isActive = (job) => job.status === "queued" || job.status === "running";
+
+export function jobTitle({ kind, request }) {
+  if (kind !== "train") return titled(kind);
+  return `Train ${METHODS[request.method]}${request.n_subtypes ? `, ${counted(request.n_subtypes, "subtype")}` : ""}`;
+}
+
+export async function jobPage(signal, id) {
+  const job = await get(`jobs/${id}`);
+  const title = heading(jobTitle(job), `Job ${shortId(id)} · started ${moment(job.created_at)}`);
+  return [title, card(null, isActive(job) ? follow(job, signal) : ending(job, signal))];
+}
+
+function follow({ id }, signal) {
+  const [stage, share] = [el("strong", { role: "status" }), el("span")];
+  const progress = el("progress", { max: 1, value: 0, "aria-label": "Progress" });
+  const say = (text) => stage.textContent === text || fill(stage, text);
+
+  async function look() {
+    const job = await get(`jobs/${id}`);
+    say(job.status === "queued" ? "Waiting for a worker" : titled(job.stage));
+    fill(share, percent(job.progress));
+    progress.value = job.progress;
+    return !isActive(job) && job;
+  }
+
+  const ended = waitFor(look, signal, () => say("The server does not answer. Trying again")).then((job) => {
+    // Replacing the address keeps the back button from leading here again.
+    if (job.kind === "train" && job.status === "succeeded") location.replace(`#/models/${job.model_id}`);
+    return el("div", { role: "alert" }, ending(job, signal));
+  });
+  const cancel = button("Cancel the job", () => call("POST", `jobs/${id}/cancel`));
+  return later([row(stage, share), progress, row(cancel, hint("The job goes on if you leave this page."))], ended);
+}
+
+function ending(job, signal) {
+  const again =
+    job.kind === "train" && link(`datasets/${job.dataset_id}/train/${job.id}`, "Change and train again", "button");
+  if (job.status === "failed") return [note("bad", "The job failed. ", prose(job.error)), row(again)];
+  if (job.status === "cancelled") return [note("plain", "The job was cancelled, and nothing was kept."), row(again)];
+  const outcome =
+    job.kind === "train"
+      ? link(`models/${job.model_id}`, "Read the report", "button primary")
+      : downloadButton("Download the result", `jobs/${job.id}/result`, `result-${shortId(job.id)}.json`, signal);
+  return [note("good", "The job has succeeded."), row(outcome, again)];
+}

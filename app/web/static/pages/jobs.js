@@ -1,0 +1,52 @@
+import { deleteButton } from "../actions.js";
+import { every, get, waitFor } from "../api.js";
+import { card, el, fill, heading, link, row } from "../dom.js";
+import { badge, pagedTable } from "../parts/table.js";
+import { datasetName, moment, percent, shortId } from "../words.js";
+import { isActive, jobTitle } from "./job.js";
+
+export async function jobsPage(signal) {
+  const [jobs, datasets] = await Promise.all([every("jobs"), every("datasets")]);
+  const cells = new Map(jobs.map((job) => [job.id, [el("div", {}, status(job)), row(actions(job))]]));
+
+  function cellsOf(job) {
+    const dataset = datasets.find(({ id }) => id === job.dataset_id);
+    const [statusCell, actionsCell] = cells.get(job.id);
+    return [
+      link(`jobs/${job.id}`, jobTitle(job)),
+      dataset ? link(`datasets/${dataset.id}`, datasetName(dataset)) : "Deleted",
+      statusCell,
+      moment(job.created_at),
+      actionsCell,
+    ];
+  }
+
+  async function update() {
+    const newest = (await get("jobs")).jobs;
+    for (const job of newest.filter(({ id }) => cells.has(id))) {
+      const [statusCell, actionsCell] = cells.get(job.id);
+      fill(statusCell, status(job));
+      if (!actionsCell.hasChildNodes()) fill(actionsCell, actions(job));
+    }
+    return !newest.some(isActive);
+  }
+
+  // If this fails the list only stops moving, and a job's own page tells why.
+  if (jobs.some(isActive)) waitFor(update, signal).catch(() => {});
+  const list = pagedTable(
+    ["Job", "Dataset", "Status", "Started", "Actions"],
+    cellsOf,
+    "None yet. Train from a dataset.",
+  );
+  return [heading("Jobs"), card(null, list.show(jobs))];
+}
+
+function actions(job) {
+  if (isActive(job)) return null;
+  const model = job.kind === "train" && job.model_id && link(`models/${job.model_id}`, "Model");
+  return [model, deleteButton(`jobs/${job.id}`, `the job ${shortId(job.id)}`, "Its model stays.")];
+}
+
+function status(job) {
+  return job.status === "running" ? badge(job.status, `Running, ${percent(job.progress)}`) : badge(job.status);
+}

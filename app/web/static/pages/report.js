@@ -1,0 +1,47 @@
+import { button, downloadButton, later } from "../actions.js";
+import { get, whenReady } from "../api.js";
+import { card, el, note, row, waiting } from "../dom.js";
+import { modelHeading, modelNamer } from "../parts/catalogue.js";
+import { shortId } from "../words.js";
+
+export async function reportPage(signal, id) {
+  const [stored, named] = await Promise.all([get(`models/${id}`), modelNamer()]);
+  const model = named(stored);
+  const top = modelHeading(model, 0);
+  if (model.n_subtypes === null)
+    return [top, note("plain", "This model predicts targets, and has no subtypes to report on.")];
+  const placeholder = card(null, waiting("Testing the subtypes. The model already answers lookups"));
+  return [top, later(placeholder, report(model, signal))];
+}
+
+async function report({ id }, signal) {
+  const frame = framed(await (await whenReady(`models/${id}/report.html`, signal)).text());
+  const download = (text, route, file) =>
+    downloadButton(text, `models/${id}/${route}`, `${shortId(id)}-${file}`, signal);
+  const print = button("Print", () => frame.contentWindow.print());
+  return [
+    row(
+      print,
+      download("Download the report", "report.html", "report.html"),
+      download("Download Table 1", "report/table.csv", "table-1.csv"),
+    ),
+    frame,
+  ];
+}
+
+/** The frame can run no script and fetch nothing. It is as tall as the report, so that only the page scrolls. */
+function framed(html) {
+  const onload = () => {
+    const root = frame.contentDocument.documentElement;
+    root.innerHTML = html;
+    const fit = () => (frame.style.height = `${Math.ceil(root.getBoundingClientRect().height)}px`);
+    new ResizeObserver(() => requestAnimationFrame(fit)).observe(root);
+  };
+  const frame = el("iframe", {
+    title: "Report",
+    sandbox: "allow-same-origin allow-modals",
+    src: "report-frame",
+    onload,
+  });
+  return frame;
+}

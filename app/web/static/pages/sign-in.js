@@ -1,0 +1,22 @@
+import { form, refresh, submit } from "../actions.js";
+import { signIn } from "../api.js";
+import { card, el, heading, row } from "../dom.js";
+import { field } from "../parts/fields.js";
+
+export function signInPage() {
+  const key = el("input", { type: "password", required: true, autofocus: true, pattern: "[ -~]+" });
+  const enter = async () => {
+    await signIn(key.value.trim()).catch((error) => {
+      throw error.status === 401 ? new Error("The server does not know this key.") : error;
+    });
+    refresh();
+  };
+  const help = "The server's `PHENOSERVE_API_KEY`, or a key that you were given. It is forgotten when this tab closes.";
+  const title = heading("Sign in", "Find patient subtypes, and see whether to believe them.");
+  return el(
+    "div",
+    { class: "narrow" },
+    title,
+    card(null, form(enter, field("API key", key, help), row(submit("Sign in")))),
+  );
+}

@@ -1,0 +1,133 @@
+import { form, go, submit } from "../actions.js";
+import { call, get } from "../api.js";
+import { card, el, fill, folded, heading, hint, link, note } from "../dom.js";
+import { modelChoices, namedModels, visible } from "../parts/catalogue.js";
+import { drafts } from "../parts/drafts.js";
+import { radios } from "../parts/fields.js";
+import { pick, propertiesOf, resolve, schemaFields } from "../parts/schema-fields.js";
+import { counted, datasetName, shortId } from "../words.js";
+
+const METHODS = [
+  ["tlstm", "T-LSTM", "A time-aware LSTM autoencoder. It follows the course of visits, and the gaps between them."],
+  ["glrm", "GLRM", "A generalized low rank model. It suits tables of mixed types, and puts visits in time bins."],
+];
+const NUMBER = {
+  label: "Number of subtypes",
+  placeholder: "Automatic",
+  description: "Left blank, the data decide, and the answer may be that there are none.",
+};
+const FRAME_LABELS = {
+  zero_column: "Time zero: from a column",
+  zero_codes: "Time zero: first of these codes",
+  start: "Window opens at",
+  end: "Window closes at",
+  min_code_patients: "Fewest patients for a code",
+  min_age: "Youngest age",
+  max_age: "Oldest age",
+  min_required_codes: "Fewest required codes",
+  min_visits: "Fewest visits",
+  min_values: "Fewest values",
+};
+const SHOWN_NAMES = 12;
+
+/** With a job's id, the form starts from that job's request. */
+export async function trainPage(signal, id, jobId) {
+  const [dataset, job, models, maps] = await Promise.all([
+    get(`datasets/${id}`),
+    jobId && get(`jobs/${jobId}`),
+    namedModels(),
+    visible("code-maps"),
+  ]);
+  if (dataset.status !== "ready") throw new Error(`The dataset is not ready: its status is ${dataset.status}.`);
+  const plan = await propertiesOf("JobRequest");
+  const asked = job?.request ?? {};
+  const hasVisits = dataset.columns.some((column) => column.part === "visits" && column.role === "input");
+  let method = asked.method ?? (hasVisits ? "tlstm" : "glrm");
+  const given = (own) => (own === method ? asked.params : {});
+  const params = {
+    tlstm: schemaFields(await propertiesOf("TlstmParams"), given("tlstm")),
+    glrm: schemaFields(await propertiesOf("GlrmParams"), given("glrm")),
+  };
+  const number = schemaFields({ n_subtypes: { ...plan.n_subtypes, ...NUMBER } }, asked);
+  const frame = schemaFields(frameProperties(plan), asked.frame);
+  const other = schemaFields(otherProperties(plan, models, maps), asked);
+  const ownParams = el("div", {}, params[method].node);
+
+  function choose(chosen) {
+    method = chosen;
+    fill(ownParams, params[method].node);
+  }
+
+  async function start() {
+    const request = { dataset_id: id, method, ...number.read(), frame: frame.read(), params: params[method].read() };
+    const started = await call("POST", "jobs", { ...request, ...other.read() });
+    if (!signal.aborted) go(`jobs/${started.id}`);
+  }
+
+  const needsWindow = hasVisits && dataset.options.survival?.origin === "time_zero";
+  return [
+    heading("Train a model", [
+      link(`datasets/${id}`, datasetName(dataset)),
+      ` · ${counted(dataset.n_patients, "patient")}`,
+    ]),
+    drafts.read(id) &&
+      note("caution", "Your corrections are not applied. ", link(`datasets/${id}`, "Apply them first"), "."),
+    form(
+      start,
+      card(null, radios("Method", METHODS, method, choose), number.node, hint(roles(dataset))),
+      card(
+        null,
+        folded(
+          "Study frame: time window and who is eligible",
+          needsWindow,
+          frameAdvice(dataset, needsWindow),
+          frame.node,
+        ),
+      ),
+      card(null, folded("Parameters of the method", false, ownParams)),
+      card(null, folded("Seed, targets and earlier models", false, other.node)),
+      el("div", { class: "row sticky" }, submit("Train")),
+    ),
+  ];
+}
+
+function frameProperties(plan) {
+  const entries = Object.entries(resolve(plan.frame).properties);
+  return Object.fromEntries(entries.map(([name, property]) => [name, { ...property, label: FRAME_LABELS[name] }]));
+}
+
+function otherProperties(plan, models, maps) {
+  const earlier = {
+    label: "Keep the subtype numbers and names of",
+    choices: modelChoices(models.filter((one) => one.n_subtypes)),
+  };
+  const grouping = {
+    code_map_id: {
+      ...plan.code_map_id,
+      label: "Code map",
+      choices: maps.map((map) => [map.id, map.name ?? shortId(map.id)]),
+    },
+    code_kind: plan.code_kind,
+  };
+  return {
+    ...pick(plan, (name) => ["seed", "targets"].includes(name)),
+    earlier_model: earlier,
+    ...(maps.length && grouping),
+  };
+}
+
+function frameAdvice(dataset, needsWindow) {
+  return [
+    needsWindow &&
+      note("caution", "Set where the window closes, or the report cannot compare survival between subtypes."),
+    hint(`Times are in ${dataset.conventions.time_unit}. A * at the end of a code matches any rest.`),
+  ];
+}
+
+function roles({ columns }) {
+  const outcomes = columns.filter((column) => column.role === "outcome").map((column) => column.name);
+  const inputs = counted(columns.filter((column) => column.role === "input").length, "input");
+  if (!outcomes.length) return `The model sees ${inputs}. No column is marked as an outcome.`;
+  const listed = outcomes.length > SHOWN_NAMES ? counted(outcomes.length, "column") : outcomes.join(", ");
+  return `The model sees ${inputs}. Held back as outcomes: ${listed}.`;
+}

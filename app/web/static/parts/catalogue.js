@@ -1,0 +1,38 @@
+// Models under names that a reader can tell apart.
+import { allow, every } from "../api.js";
+import { el, heading, link } from "../dom.js";
+import { METHODS, counted, datasetName, moment, shortId, subtypeCount } from "../words.js";
+
+/** Empty for a key that may not see it. */
+export const visible = async (kind) => (await every(kind).catch(allow(403))) ?? [];
+
+/** Gives a function that adds its `dataset`, `aliases`, `title` and a one-line `label` to a model. */
+export async function modelNamer() {
+  const [datasets, aliases] = await Promise.all([visible("datasets"), visible("aliases")]);
+  return (model) => {
+    const dataset = datasets.find(({ id }) => id === model.dataset_id);
+    const own = aliases.filter((alias) => alias.model_id === model.id);
+    const title = `${dataset ? `${datasetName(dataset)}: ` : ""}${METHODS[model.method]}, ${subtypeCount(model)}`;
+    const label = [...own.map((alias) => alias.name), shortId(model.id), title].join(" · ");
+    return { ...model, dataset, aliases: own, title, label };
+  };
+}
+
+export async function namedModels() {
+  const [models, named] = await Promise.all([every("models"), modelNamer()]);
+  return models.map(named);
+}
+
+export const modelChoices = (models) => models.map((model) => [model.id, model.label]);
+
+/** The top of both of a model's pages. */
+export function modelHeading(model, current) {
+  const about = [`Model ${shortId(model.id)}`, counted(model.n_patients, "patient"), moment(model.created_at)];
+  const tabs = [link(`models/${model.id}`, "Report"), link(`models/${model.id}/manage`, "Names, aliases and settings")];
+  tabs[current].ariaCurrent = "page";
+  const compare = model.n_subtypes !== null && link(`compare/${model.id}`, "Compare", "button");
+  return [
+    heading(model.title, about.join(" · "), compare, link(`lookup/${model.id}`, "Look up a patient", "button primary")),
+    el("nav", { class: "tabs", "aria-label": "This model" }, tabs),
+  ];
+}

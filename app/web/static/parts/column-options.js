@@ -1,0 +1,100 @@
+// A dataset's columns as a user corrects them, and the upload options that say the same.
+
+export const ROLES = {
+  input: "Input",
+  outcome: "Outcome",
+  survival_time: "Survival: follow-up time",
+  survival_event: "Survival: event",
+  site: "Site",
+  ignored: "Ignore",
+  patient_column: "Key: patient id",
+  time_column: "Key: time of the visit",
+  code_column: "Key: code of the event",
+  value_column: "Key: value of the event",
+};
+export const SHARED_ROLES = ["input", "outcome", "ignored"];
+export const KEYS = Object.keys(ROLES).filter((role) => role.endsWith("_column"));
+export const COLUMN_OPTIONS = [...KEYS, "types", "levels", "periods", "outcomes", "survival", "site", "ignore"];
+
+const keyOf = (name) => name.trim().toLowerCase();
+const byKey = (given) => new Map(Object.entries(given).map((entry) => [keyOf(entry[0]), entry]));
+
+/** As they were read. A name that stands in both the record and the visits is one column. */
+export function columnsOf({ columns, options, conventions }) {
+  const survival = Object.entries({ survival_time: options.survival?.time, survival_event: options.survival?.event });
+  const special = new Map(survival.filter(([, name]) => name).map(([role, name]) => [keyOf(name), role]));
+  const ignoredByChoice = new Set(options.ignore.map(keyOf));
+  const givenTypes = byKey(options.types);
+  // The values of a column under `ignore` were never looked at, so no type was inferred.
+  const typeOf = ({ name, type }) =>
+    type !== "code" && ignoredByChoice.has(keyOf(name)) ? givenTypes.get(keyOf(name))?.[1] : type;
+  const all = [
+    ...KEYS.filter((role) => options[role]).map((role) => ({ name: options[role], role })),
+    ...Object.keys(conventions.code_columns).map((name) => ({ name, role: "input", type: "code", holdsCodes: true })),
+    ...columns.map((column) => ({
+      ...column,
+      role: special.get(keyOf(column.name)) ?? (column.role === "anchor" ? "input" : column.role),
+      type: typeOf(column),
+      isCode: column.type === "code",
+    })),
+  ];
+  const distinct = [...new Map(all.map((column) => [column.name, column])).values()];
+  return distinct.sort((one, other) => Boolean(one.isCode) - Boolean(other.isCode));
+}
+
+/** `edits` maps a column's name to the fields that differ from how it was read. */
+export const edited = (column, edits) => ({ ...column, ...edits.get(column.name) });
+
+export function edit(column, change, edits) {
+  const changes = Object.entries({ ...edits.get(column.name), ...change });
+  const differing = changes.filter(([name, value]) => JSON.stringify(value) !== JSON.stringify(column[name]));
+  if (differing.length) edits.set(column.name, Object.fromEntries(differing));
+  else edits.delete(column.name);
+}
+
+/** The column that had a role for one gives it up, and does not become an input unseen. */
+export function giveRole(column, role, columns, edits) {
+  const holders = SHARED_ROLES.includes(role) ? [] : columns.filter((one) => edited(one, edits).role === role);
+  for (const holder of holders) edit(holder, { role: role.startsWith("survival") ? "outcome" : "ignored" }, edits);
+  edit(column, { role }, edits);
+}
+
+export function columnOptions(dataset, columns, edits, origin) {
+  const now = columns.map((column) => edited(column, edits));
+  const named = (role) => now.filter((column) => column.role === role).map((column) => column.name);
+  const only = (role) => named(role)[0] ?? null;
+  const [time, event] = [only("survival_time"), only("survival_event")];
+  if (Boolean(time) !== Boolean(event)) throw new Error("Survival needs both a follow-up time and an event column.");
+  return {
+    ...Object.fromEntries(KEYS.map((role) => [role, only(role)])),
+    ...typeOptions(dataset.options, columns, edits),
+    outcomes: named("outcome"),
+    ignore: ignored(dataset.options, columns, edits),
+    site: only("site"),
+    survival: time && { time, event, origin },
+  };
+}
+
+/** Columns that the reader left out by itself stay unlisted, and so keep the warning that says why. */
+function ignored(options, columns, edits) {
+  const listed = new Set(options.ignore.map(keyOf));
+  const chosen = (column) => column.role !== "ignored" || listed.has(keyOf(column.name));
+  return columns.filter((one) => edited(one, edits).role === "ignored" && chosen(one)).map((one) => one.name);
+}
+
+function typeOptions(options, columns, edits) {
+  const [types, levels, periods] = [options.types, options.levels, options.periods].map(byKey);
+  for (const column of columns.filter((one) => edits.has(one.name) && !one.isCode)) {
+    const [now, changes] = [edited(column, edits), edits.get(column.name)];
+    const put = (option, value) =>
+      value ? option.set(keyOf(now.name), [now.name, value]) : option.delete(keyOf(now.name));
+    // A column that the reader left out is kept only if it is given a type.
+    const revived = column.role === "ignored" && now.role === "input";
+    const isFeature = !KEYS.includes(now.role);
+    if (!isFeature || revived || changes.type) put(types, isFeature && now.type);
+    put(levels, isFeature && now.type === "ordinal" && now.levels?.length && now.levels);
+    put(periods, isFeature && now.type === "periodic" && now.period);
+  }
+  const [asTypes, asLevels, asPeriods] = [types, levels, periods].map((option) => Object.fromEntries(option.values()));
+  return { types: asTypes, levels: asLevels, periods: asPeriods };
+}

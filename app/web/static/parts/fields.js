@@ -1,0 +1,34 @@
+// Labelled form controls.
+import { el, newId, prose } from "../dom.js";
+
+export function field(label, control, help) {
+  control.id = newId();
+  const described = help && el("p", { class: "hint", id: newId() }, prose(help));
+  if (described) control.setAttribute("aria-describedby", described.id);
+  return el("div", { class: "field" }, el("label", { for: control.id }, label), control, described || null);
+}
+
+export const grid = (...fields) => el("div", { class: "grid" }, fields);
+
+/** `choices` are pairs of a value and its label. */
+export function select(choices, value, attributes = {}) {
+  const options = choices.map(([choice, label]) => el("option", { value: choice }, label));
+  return el("select", { value, ...attributes }, options);
+}
+
+/** `choices` are triples of a value, its label and a line about it. */
+export function radios(legend, choices, chosen, onchange) {
+  const name = newId();
+  const options = choices.map(([value, label, about]) => {
+    const radio = el("input", { type: "radio", name, checked: value === chosen, onchange: () => onchange(value) });
+    return el("label", { class: "choice" }, radio, el("span", {}, el("strong", {}, label), el("small", {}, about)));
+  });
+  return el("fieldset", { class: "choices" }, el("legend", {}, legend), options);
+}
+
+export function linesOf(text) {
+  return text
+    .split("\n")
+    .map((line) => line.trim())
+    .filter(Boolean);
+}

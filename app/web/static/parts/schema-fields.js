@@ -1,0 +1,130 @@
+// Form fields made from the OpenAPI document, so that they offer every option that the API has.
+// Each control is a `node` and a `read` that gives its value, or undefined while it is blank.
+import { button } from "../actions.js";
+import { el, hint, prose, row } from "../dom.js";
+import { titled } from "../words.js";
+import { field, grid, linesOf, select } from "./fields.js";
+
+let schemas;
+
+export async function propertiesOf(name) {
+  schemas ??= (await (await fetch("openapi.json")).json()).components.schemas;
+  return schemas[name].properties;
+}
+
+/** Follows references, and looks through `X | None`. */
+export function resolve({ $ref, anyOf, ...own }) {
+  if ($ref) return { ...resolve(schemas[$ref.split("/").at(-1)]), description: undefined, ...own };
+  const kinds = anyOf?.filter((kind) => kind.type !== "null") ?? [];
+  return kinds.length === 1 ? { ...resolve(kinds[0]), ...own } : own;
+}
+
+export function pick(properties, wanted) {
+  return Object.fromEntries(Object.entries(properties).filter(([name]) => wanted(name)));
+}
+
+/** A property may also have a `label`, and `choices` as pairs of a value and its label. */
+export function schemaFields(properties, values = {}) {
+  const controls = Object.entries(properties).map(([name, property]) => {
+    const schema = resolve(property);
+    const label = schema.label ?? titled(name);
+    const given = JSON.stringify(values[name]) === JSON.stringify(schema.default) ? undefined : values[name];
+    const { node, read, help = "" } = control(schema, given ?? undefined, label);
+    const about = `${schema.description ?? ""} ${help}`.trim();
+    const shown = node.matches("div") ? group(label, about, node) : field(label, node, about);
+    shown.dataset.option = name;
+    return { name, shown, read };
+  });
+  const entries = () => controls.map(({ name, read }) => [name, read()]).filter(([, value]) => value !== undefined);
+  return { node: grid(controls.map(({ shown }) => shown)), read: () => Object.fromEntries(entries()) };
+}
+
+function group(label, about, node) {
+  return el("fieldset", { class: "wide" }, el("legend", {}, label), about ? hint(prose(about)) : null, node);
+}
+
+function control(schema, value, label) {
+  if (schema.choices || schema.enum || schema.type === "boolean") return oneOf(schema, value);
+  if (schema.type === "integer" || schema.type === "number") return number(schema, value);
+  if (schema.type === "string") return typed(el("input", { value, placeholder: schema.default }), String);
+  if (schema.type === "array") return list(schema, value);
+  if (schema.properties) return nested(schema, value);
+  const each = schema.additionalProperties ?? Object.values(schema.patternProperties ?? {})[0];
+  if (each) return pairs(resolve(each), value, label);
+  return json(value, label);
+}
+
+function typed(node, parse, help) {
+  return { node, help, read: () => (node.value.trim() ? parse(node.value.trim()) : undefined) };
+}
+
+function oneOf(schema, value) {
+  const named = (choice) => [choice, typeof choice === "boolean" ? (choice ? "yes" : "no") : String(choice)];
+  const choices = schema.choices ?? (schema.enum ?? [true, false]).map(named);
+  const blank = schema.default == null ? "not set" : `${named(schema.default)[1]} (default)`;
+  const others = choices.filter(([choice]) => choice !== schema.default);
+  const all = [[undefined, blank], ...others];
+  const chosen = Math.max(
+    all.findIndex(([choice]) => choice === value),
+    0,
+  );
+  const node = select(
+    all.map(([, label], position) => [position, label]),
+    chosen,
+  );
+  return { node, read: () => all[node.value][0] };
+}
+
+function number(schema, value) {
+  const limits = { min: schema.minimum, max: schema.maximum, step: schema.type === "integer" ? 1 : "any" };
+  return typed(
+    el("input", { type: "number", value, placeholder: schema.placeholder ?? schema.default, ...limits }),
+    Number,
+  );
+}
+
+function list(schema, value) {
+  const numeric = ["integer", "number"].includes(resolve(schema.items ?? {}).type);
+  const node = el("textarea", { rows: 2, value: value?.join("\n"), placeholder: schema.default?.join("\n") });
+  return typed(node, (text) => (numeric ? linesOf(text).map(Number) : linesOf(text)), "One on each line.");
+}
+
+function nested(schema, value) {
+  const { node, read } = schemaFields(schema.properties, value);
+  return { node, read: () => (Object.keys(read()).length ? read() : undefined) };
+}
+
+function pairs(each, value, label) {
+  const rows = new Set();
+  const add = (name, given) => {
+    const key = el("input", { value: name, required: true });
+    const inner = control(each, given, label);
+    const entry = () => [key.value, inner.read()];
+    const remove = button("Remove", () => {
+      rows.delete(entry);
+      shown.remove();
+      more.focus();
+    });
+    const shown = row(field("For", key), field("Use", inner.node, inner.help), remove);
+    rows.add(entry);
+    more.before(shown);
+    return key;
+  };
+  const more = button("Add one", () => add().focus(), { "aria-label": `Add one to ${label}` });
+  const node = el("div", { class: "pairs" }, more);
+  for (const [name, given] of Object.entries(value ?? {})) add(name, given);
+  return { node, read: () => (rows.size ? Object.fromEntries(Array.from(rows, (entry) => entry())) : undefined) };
+}
+
+/** A name alone, or a JSON object for one with settings. */
+function json(value, label) {
+  const parse = (text) => {
+    try {
+      return text.startsWith("{") ? JSON.parse(text) : text;
+    } catch {
+      throw new Error(`${label}: this is not valid JSON`);
+    }
+  };
+  const text = typeof value === "object" ? JSON.stringify(value) : value;
+  return typed(el("input", { value: text }), parse, "A name, or a JSON object.");
+}

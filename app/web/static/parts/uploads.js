@@ -1,0 +1,71 @@
+// Choosing files and sending them. They are held in memory only, so that no patient is left in the browser's storage.
+import { button } from "../actions.js";
+import { call, get, send, waitFor } from "../api.js";
+import { bullets, el, fill, hint, waiting } from "../dom.js";
+import { rounded } from "../words.js";
+
+/** By dataset id, for reading them again with corrections. */
+export const heldFiles = new Map();
+
+const size = (bytes) => (bytes < 1e6 ? `${rounded(bytes / 1e3)} kB` : `${rounded(bytes / 1e6)} MB`);
+
+export function filePicker(about) {
+  const chosen = new Map();
+  const list = el("div", { class: "files", "aria-live": "polite" });
+  const input = el("input", { type: "file", multiple: true, onchange: () => add(input.files) });
+
+  function add(files) {
+    for (const file of files) chosen.set(`${file.name} ${file.lastModified}`, file);
+    input.value = "";
+    const lines = Array.from(chosen, ([key, file]) => {
+      const remove = () => {
+        chosen.delete(key);
+        add([]);
+        input.focus();
+      };
+      const look = { class: "quiet", "aria-label": `Remove ${file.name}` };
+      return [`${file.name} (${size(file.size)})`, button("Remove", remove, look)];
+    });
+    fill(list, lines.length > 0 && bullets(lines));
+  }
+
+  const over = (on) => () => zone.classList.toggle("over", on);
+  const zone = el(
+    "label",
+    {
+      class: "drop",
+      ondragover: over(true),
+      ondragleave: over(false),
+      ondrop: (event) => add(event.dataTransfer.files),
+    },
+    el("strong", {}, "Drop files here, or choose them"),
+    hint(about),
+    input,
+  );
+  zone.addEventListener("drop", over(false));
+  return { node: el("div", {}, zone, list), files: () => [...chosen.values()] };
+}
+
+export function whenRead(id, signal) {
+  return waitFor(() => get(`datasets/${id}`).then((dataset) => dataset.status !== "reading" && dataset), signal);
+}
+
+/** Gives the dataset once it is ready, and shows in `status` how far it is. One that fails is not kept. */
+export async function upload(files, options, status, signal) {
+  if (!files.length) throw new Error("Choose the files first.");
+  const body = new FormData();
+  for (const file of files) body.append("file", file);
+  body.append("options", JSON.stringify(options));
+  try {
+    fill(status, waiting("Sending the files"));
+    const { id } = await (await send("POST", "datasets", { body })).json();
+    heldFiles.set(id, files);
+    fill(status, waiting("Reading the files"));
+    const dataset = await whenRead(id, signal);
+    if (dataset.status === "ready") return dataset;
+    await call("DELETE", `datasets/${id}`);
+    throw new Error(dataset.error);
+  } finally {
+    fill(status);
+  }
+}

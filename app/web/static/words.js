@@ -1,0 +1,33 @@
+// How numbers, dates and the API's terms read on a page.
+
+export const METHODS = { tlstm: "T-LSTM", glrm: "GLRM" };
+
+export const count = (number) => number.toLocaleString("en");
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const rounded = (number) => Number(number.toPrecision(3)).toLocaleString("en", { maximumFractionDigits: 12 });
+export const capital = (text) => text[0].toUpperCase() + text.slice(1);
+export const titled = (name) => capital(name.replaceAll("_", " "));
+export const shortId = (id) => id.slice(-6);
+export const datasetName = (dataset) => dataset.name ?? `Dataset ${shortId(dataset.id)}`;
+
+/** Rounding never claims none or all. */
+export function percent(share) {
+  if (share > 0 && share < 0.01) return "<1%";
+  return share > 0.99 && share < 1 ? ">99%" : `${Math.round(100 * share)}%`;
+}
+
+export function moment(iso) {
+  return new Date(iso).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
+}
+
+export function subtypeCount(model) {
+  if (model.n_subtypes === null) return "predictions only";
+  return model.n_subtypes === 1 ? "no subtypes" : counted(model.n_subtypes, "subtype");
+}
+
+export function timeWindow(frame, unit = "time units") {
+  const zero = frame.zero_column ?? (frame.zero_codes.length ? `the first ${frame.zero_codes.join(" or ")}` : null);
+  const from = zero ?? "the first record";
+  if (frame.end !== null) return `${frame.start} to ${frame.end} ${unit} from ${from}`;
+  return frame.start ? `${frame.start} ${unit} or more from ${from}` : `from ${from} onwards`;
+}

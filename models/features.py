@@ -14,8 +14,10 @@ from models.table import FLAG_TYPES, Cells, Column, Table
 
 Scaling = Literal["normal_scores", "standard"]
 
-# Few knots in the middle: enough to remove skew, but not to flatten a column that has several modes.
-_QUANTILES = np.array([0, 0.001, 0.004, 0.02, 0.1, 0.5, 0.9, 0.98, 0.996, 0.999, 1])
+# Few knots in the middle remove a record column's skew, but keep its modes. Visits get many: averaging them
+# brings the modes back, while the corners of a coarse line would bend trajectories.
+_RECORD_QUANTILES = np.array([0, 0.001, 0.004, 0.02, 0.1, 0.5, 0.9, 0.98, 0.996, 0.999, 1])
+_VISIT_QUANTILES = np.union1d(np.linspace(0, 1, 65), [0.001, 0.004, 0.996, 0.999])
 
 
 class Curves(NamedTuple):
@@ -35,10 +37,10 @@ class Scales:
     curves: Curves
 
     @classmethod
-    def fit(cls, table: Table, scaling: Scaling) -> Self:
+    def fit(cls, table: Table, scaling: Scaling, quantiles: Floats) -> Self:
         observed = [table.stored(j)[1] for j in range(len(table.columns))]
         pairs = [(column, values[~np.isnan(values)]) for column, values in zip(table.columns, observed, strict=True)]
-        lines = [_line(column, values, scaling) for column, values in pairs]
+        lines = [_line(column, values, scaling, quantiles) for column, values in pairs]
         curves = Curves(
             starts=starts_of(np.array([len(given) for given, _ in lines], np.int64)),
             given=np.concatenate([np.empty(0), *(given for given, _ in lines)]),
@@ -106,7 +108,9 @@ class Features:
 
     @classmethod
     def fit(cls, inputs: Cohort, scaling: Scaling) -> Self:
-        return cls(Scales.fit(inputs.records, scaling), Scales.fit(inputs.visits, scaling))
+        return cls(
+            Scales.fit(inputs.records, scaling, _RECORD_QUANTILES), Scales.fit(inputs.visits, scaling, _VISIT_QUANTILES)
+        )
 
     def transform(self, inputs: Cohort, origins: Floats | None = None) -> Scaled:
         inputs = inputs.without_empty_visits()
@@ -125,7 +129,7 @@ class Features:
         return cls(Scales.load(saved.part("records")), Scales.load(saved.part("visits")))
 
 
-def _line(column: Column, values: Floats, scaling: Scaling) -> tuple[Floats, Floats]:
+def _line(column: Column, values: Floats, scaling: Scaling, quantiles: Floats) -> tuple[Floats, Floats]:
     if len(values) == 0 or column.type in (*FLAG_TYPES, "categorical", "periodic"):
         return np.empty(0), np.empty(0)
     if column.type == "ordinal":
@@ -137,12 +141,12 @@ def _line(column: Column, values: Floats, scaling: Scaling) -> tuple[Floats, Flo
     if scaling == "standard":
         ends = np.array([values.min() - np.ptp(values) - 1, values.max() + np.ptp(values) + 1])
         return ends, (ends - values.mean()) / (values.std() or 1)
-    return _normal_scores(np.sort(values))
+    return _normal_scores(np.sort(values), quantiles)
 
 
-def _normal_scores(ordered: Floats) -> tuple[Floats, Floats]:
+def _normal_scores(ordered: Floats, quantiles: Floats) -> tuple[Floats, Floats]:
     """Each knot goes to the normal quantile of its middle rank, so that skew and outliers do not steer a model."""
-    knots = np.unique(ordered[np.rint(_QUANTILES * (len(ordered) - 1)).astype(int)])
+    knots = np.unique(ordered[np.rint(quantiles * (len(ordered) - 1)).astype(int)])
     middle_ranks = (np.searchsorted(ordered, knots, "left") + np.searchsorted(ordered, knots, "right")) / 2
     return knots, ndtri(middle_ranks / len(ordered))
 

@@ -9,6 +9,7 @@ from celery import Celery
 from celery.loaders.app import AppLoader
 
 from app.settings import Settings
+from app.store.rows import JobRow
 
 Queue = Literal["training", "short", "reports"]
 
@@ -18,7 +19,8 @@ _SOCKET_SECONDS = 2
 _logger = logging.getLogger(__name__)
 
 
-def queue_of(kind: str) -> Queue:
+def queue_of(job: JobRow) -> Queue:
+    kind = job.request["of"] if job.kind == "part" else job.kind
     return "short" if kind in ("read", "assign") else "reports" if kind in ("report", "validate") else "training"
 
 
@@ -45,13 +47,15 @@ class Broker:
             worker_enable_remote_control=False,
         )
 
-    def send(self, job_id: str, kind: str) -> None:
+    def send(self, job: JobRow) -> bool:
         """The job's row is the truth, so a message that cannot be sent now is sent later by the sweeper."""
         try:
             with self._connection() as connection:
-                self.celery.send_task(TASK, (job_id,), queue=queue_of(kind), connection=connection)
+                self.celery.send_task(TASK, (job.id,), queue=queue_of(job), connection=connection)
         except Exception:
-            _logger.warning("The broker did not take job %s; it will be sent again", job_id)
+            _logger.warning("The broker did not take job %s; it will be sent again", job.id)
+            return False
+        return True
 
     def waiting(self, queue: Queue) -> int:
         with self._connection() as connection:

@@ -2,12 +2,16 @@
 
 import secrets
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from filelock import FileLock
 from platformdirs import user_data_path
 from pydantic import AnyHttpUrl, BaseModel, ConfigDict, Field, SecretStr, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+DEFAULT_PROJECT = "default"
+
+Project = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,63}$")]
 
 
 class CdsClient(BaseModel):
@@ -16,6 +20,7 @@ class CdsClient(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     issuer: str
+    project: Project = DEFAULT_PROJECT
     keys: list[dict[str, Any]] = Field(min_length=1)  # public JSON Web Keys, each with a `kid`
     jku: list[str] = []  # key set URLs that its tokens may name; they are never fetched
     fhir_servers: list[AnyHttpUrl] = []
@@ -37,6 +42,11 @@ class Settings(BaseSettings):
     broker_url: SecretStr | None = None
     count_floor: int = Field(11, ge=1)
     lease_seconds: float = Field(30, ge=1)
+    job_seconds: float = Field(6 * 3600, gt=0)
+    job_megabytes: int | None = Field(None, gt=0)
+    rate_limit: int = Field(10_000, ge=1)
+    audit_key: SecretStr | None = None
+    trusted_proxies: str = "127.0.0.1"
     public_url: AnyHttpUrl | None = None
     cds_clients: list[CdsClient] = []
     cds_origins: list[str] = []
@@ -69,13 +79,16 @@ class Settings(BaseSettings):
 
     def pulse_file(self, queue: str) -> Path:
         """Touched by a worker for as long as it is well."""
+        return self.own_folder() / f"{queue}.pulse"
+
+    def own_folder(self) -> Path:
         self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return self.data_dir / f"{queue}.pulse"
+        return self.data_dir
 
     def admin_key(self) -> str:
         if self.api_key:
             return self.api_key.get_secret_value()
-        with FileLock(self._own_file("api-key.lock")):
+        with FileLock(self.own_folder() / "api-key.lock", mode=0o600):
             if not self._own_file(self.key_file.name).read_text().strip():
                 self.key_file.write_text(secrets.token_urlsafe(32) + "\n")
             return self.key_file.read_text().strip()
@@ -85,8 +98,7 @@ class Settings(BaseSettings):
 
     def _own_file(self, name: str) -> Path:
         """Made readable by its owner alone. SQLite gives its side files the same mode."""
-        self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path = self.data_dir / name
+        path = self.own_folder() / name
         if not path.exists():  # closing a file that SQLite has open would drop the process's locks on it
             path.touch(mode=0o600)
         return path

@@ -1,3 +1,4 @@
+import json
 import logging
 import sys
 
@@ -10,6 +11,7 @@ def test_a_logged_exception_shows_its_place_but_not_its_message():
         float(value)
     except ValueError:
         text = SafeFormatter().format(logging.LogRecord("app", logging.ERROR, "", 0, "Failed", None, sys.exc_info()))
+    text = json.loads(text)["exception"]
     assert "float(value)" in text
     assert text.endswith("ValueError")
     assert value not in text

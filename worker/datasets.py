@@ -5,11 +5,13 @@ from sqlalchemy import update
 from app.analysis.training import Report
 from app.ingest.dataset import read_dataset
 from app.store import chunks, datasets, leases
-from app.store.database import Database, find
+from app.store.database import find
 from app.store.rows import DatasetRow, JobRow
+from worker.context import Context
 
 
-def read(db: Database, job: JobRow, report: Report) -> None:
+def read(context: Context, job: JobRow, report: Report) -> None:
+    db = context.db
     report("reading", 0)
     dataset = read_dataset(*datasets.unread_files(db, job))
     report("storing", 0.8)
@@ -18,3 +20,4 @@ def read(db: Database, job: JobRow, report: Report) -> None:
         with leases.succeeding(db, job) as session:
             chunks.remove(session, find(session, DatasetRow, job.dataset_id).folder)
             session.execute(update(DatasetRow).where(DatasetRow.id == job.dataset_id).values(fields))
+    db.forget_deleted()  # the upload may have held ignored columns

@@ -1,23 +1,29 @@
-"""Keeps a job's lease and progress fresh while it runs."""
+"""Keeps a job's lease and progress fresh while it runs, and holds it to its limits."""
 
 import logging
+import os
 import threading
+import time
+from contextlib import suppress
 from typing import Self
 
+import psutil
 from sqlalchemy.exc import SQLAlchemyError
 
+from app.limits import MEGABYTE
 from app.store import leases
-from app.store.database import Database
 from app.store.leases import LeaseLostError
 from app.store.rows import JobRow
+from worker.context import Context
 
 _BEAT_SECONDS = 0.25
+_MEMORY_SHARE = 0.75
 _logger = logging.getLogger(__name__)
 
 
 class Heartbeat:
-    def __init__(self, db: Database, job: JobRow, lease_seconds: float) -> None:
-        self._db, self._job, self._lease_seconds = db, job, lease_seconds
+    def __init__(self, context: Context, job: JobRow) -> None:
+        self._db, self._settings, self._job, self._started = context.db, context.settings, job, time.monotonic()
         self._stage, self._progress = job.stage, 0.0
         self._lost, self._ended = False, threading.Event()
         self._thread = threading.Thread(target=self._beat, daemon=True)
@@ -39,8 +45,23 @@ class Heartbeat:
     def _beat(self) -> None:
         while not self._lost and not self._ended.wait(_BEAT_SECONDS):
             try:
-                leases.renew(self._db, self._job, self._lease_seconds, self._stage, self._progress)
+                self._enforce_limits()
+                leases.renew(self._db, self._job, self._settings.lease_seconds, self._stage, self._progress)
             except LeaseLostError:
                 self._lost = True
             except SQLAlchemyError:
                 _logger.warning("Could not renew the lease of job %s", self._job.id)
+
+    def _enforce_limits(self) -> None:
+        seconds = self._settings.job_seconds
+        megabytes = self._settings.job_megabytes or int(_MEMORY_SHARE * psutil.virtual_memory().total / MEGABYTE)
+        if time.monotonic() - self._started > seconds:
+            reason = f"It passed the time limit of {seconds:,g} s (PHENOSERVE_JOB_SECONDS)"
+        elif psutil.Process().memory_info().rss > megabytes * MEGABYTE:
+            reason = f"It passed the memory limit of {megabytes:,} MB (PHENOSERVE_JOB_MEGABYTES)"
+        else:
+            return
+        with suppress(LeaseLostError):
+            leases.fail(self._db, self._job, reason)
+        _logger.warning("Job %s failed: %s", self._job.id, reason)
+        os._exit(1)  # only this is sure to stop the work and free its memory; Celery starts another process

@@ -4,7 +4,6 @@ import hashlib
 import json
 from contextlib import suppress
 from importlib.metadata import version
-from typing import Any
 
 from app.analysis.description import Refit, describe, moves
 from app.analysis.pipeline import FORMAT_VERSION
@@ -13,13 +12,15 @@ from app.analysis.training import Report, Trained, train
 from app.errors import NotFoundError
 from app.store import chunks, code_maps, datasets, leases, models, reports
 from app.store.database import Database
-from app.store.rows import JobRow, ModelRow, new_id
+from app.store.rows import DatasetRow, JobRow, ModelRow, new_id
+from worker.context import Context
 
 
-def train_and_publish(db: Database, job: JobRow, report: Report) -> None:
+def train_and_publish(context: Context, job: JobRow, report: Report) -> None:
+    db = context.db
     plan, dataset = Plan.model_validate(job.request), datasets.load(db, job.dataset_id)
     earlier = models.get(db, plan.earlier_model) if plan.earlier_model else None
-    encoder_key, subtypes_key = _keys(job.dataset_id, plan)
+    encoder_key, subtypes_key = _keys(db.get(DatasetRow, job.dataset_id), plan)
     donor = models.with_encoder(db, encoder_key, subtypes_key)
     trained = train(
         dataset,
@@ -29,7 +30,13 @@ def train_and_publish(db: Database, job: JobRow, report: Report) -> None:
         earlier=models.load(db, earlier) if earlier else None,
         encoded=models.load(db, donor).model if donor else None,
     )
-    description = describe(trained, plan, len(dataset.cohort))
+    about = describe(trained, plan, len(dataset.cohort))
+    description = about.description
+    if earlier and (subtypes := trained.pipeline.model.subtypes):
+        names = {one["subtype"]: one["name"] for one in earlier.subtypes}
+        about.version = earlier.version + 1
+        for subtype, continued in zip(about.subtypes, subtypes.continues, strict=True):
+            subtype.name = names.get(continued, subtype.name)
     description.encoder_from = donor.id if donor else None
     description.refit = _refit(db, earlier, trained) if earlier else None
     report("storing", 0.99)
@@ -40,13 +47,11 @@ def train_and_publish(db: Database, job: JobRow, report: Report) -> None:
             folder=folder,
             dataset_id=job.dataset_id,
             job_id=job.id,
-            version=earlier.version + 1 if earlier else 1,
             format_version=FORMAT_VERSION,
             checksum=hashlib.sha256(trained.content).hexdigest(),
             encoder_key=encoder_key,
             subtypes_key=subtypes_key,
-            description=description.model_dump(mode="json"),
-            subtypes=_subtypes(trained, earlier),
+            **about.model_dump(mode="json"),
         )
         with leases.succeeding(db, job, model_id=row.id) as session:
             session.add(row)
@@ -54,29 +59,14 @@ def train_and_publish(db: Database, job: JobRow, report: Report) -> None:
                 reports.queue(db, session, row, job.request)
 
 
-def _keys(dataset_id: str, plan: Plan) -> tuple[str, str]:
+def _keys(dataset: DatasetRow, plan: Plan) -> tuple[str, str]:
     """Digests of all that decides the encoder, and of all that then decides the subtypes."""
     params = plan.typed_params().model_dump(mode="json")
     subtypes = [plan.n_subtypes, plan.earlier_model, params.pop("clustering")]
     rest = plan.model_dump(exclude={"n_subtypes", "earlier_model", "params"})
-    encoder = [version("phenoserve"), dataset_id, params, rest]
+    encoder = [version("phenoserve"), dataset.folder, params, rest]  # erasing a patient moves the folder
     first, second = (hashlib.sha256(json.dumps(part, sort_keys=True).encode()) for part in (encoder, subtypes))
     return first.hexdigest(), second.hexdigest()
-
-
-def _subtypes(trained: Trained, earlier: ModelRow | None) -> list[dict[str, Any]]:
-    subtypes, members = trained.pipeline.model.subtypes, trained.members
-    if subtypes is None or members is None:
-        return []
-    names = {one["subtype"]: one["name"] for one in earlier.subtypes} if earlier else {}
-    return [
-        {
-            "subtype": number,
-            "name": names.get(subtypes.continues[number], f"Subtype {number}"),
-            "size": int((members["subtype"] == number).sum()),
-        }
-        for number in range(len(subtypes.centroids))
-    ]
 
 
 def _refit(db: Database, earlier: ModelRow, trained: Trained) -> Refit | None:
@@ -84,7 +74,7 @@ def _refit(db: Database, earlier: ModelRow, trained: Trained) -> Refit | None:
     if subtypes is None or members is None or trained.earlier_members is None:
         return None
     moved = None
-    if trained.pipeline.reading.has_ids and models.load(db, earlier).reading.has_ids:
+    if trained.pipeline.reading.has_ids and earlier.description["has_ids"]:
         with suppress(NotFoundError):
             moved = moves(models.members(db, earlier), members)
     reassigned = moves(trained.earlier_members, members)

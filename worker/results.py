@@ -1,49 +1,83 @@
 """The jobs that end in a result, not in a model."""
 
+import math
+
 import orjson
+from pydantic import TypeAdapter
 
 from app.analysis.assignment import assign_cohort
 from app.analysis.plan import Plan
 from app.analysis.study import prepare_study
 from app.analysis.training import Report, stage
 from app.ingest.code_rules import CodeRules
-from app.store import chunks, code_maps, datasets, leases, models
+from app.store import code_maps, datasets, models
 from app.store.database import Database
 from app.store.rows import JobRow
 from models.cohort import Cohort
+from models.encoder import Progress
 from models.features import Features
 from models.framing import apply_frame, only_eligible
-from models.glrm.cross_validation import cross_validate
+from models.glrm import cross_validation
 from models.model import check_number
+from models.tlstm.comparison import compare_on_split, gather
+from models.tlstm.scores import Trial
+from worker.context import Context
+from worker.fan_out import Split, fan_out, publish
+
+_ASSIGNED_IN_A_PART = 10_000
+_TRIALS = TypeAdapter(dict[str, Trial])
 
 
-def compare_cells(db: Database, job: JobRow, report: Report) -> None:
-    from models.tlstm.comparison import compare  # loads PyTorch, which short work does without
-
+def split_comparison(db: Database, job: JobRow) -> Split:
     plan, cohort = _load(db, job)
     check_number(plan.n_subtypes, len(cohort))
-    progress = stage(report, "comparing", 0.02, 1)
-    result = compare(
-        cohort, plan.frame, plan.targets, plan.labels, plan.n_subtypes, plan.typed_params(), plan.seed, progress
-    )
-    publish(db, job, result.model_dump_json().encode())
+    params = plan.typed_params()
+    task = cohort, plan.frame, plan.targets, plan.labels, plan.n_subtypes, params, plan.seed
+    return Split(params.repeats, lambda repeat, progress: _TRIALS.dump_json(compare_on_split(*task, repeat, progress)))
 
 
-def cross_validate_ranks(db: Database, job: JobRow, report: Report) -> None:
+def compare_cells(context: Context, job: JobRow, report: Report) -> None:
+    splits = fan_out(context, job, split_comparison(context.db, job), stage(report, "comparing", 0.02, 1))
+    plan, cohort = _load(context.db, job)
+    result = gather(cohort, plan.targets, plan.typed_params(), [_TRIALS.validate_json(split) for split in splits])
+    publish(context.db, job, result.model_dump_json().encode())
+
+
+def split_cross_validation(db: Database, job: JobRow) -> Split:
     plan, cohort = _load(db, job)
     params, framed = plan.typed_params(), apply_frame(cohort, plan.frame)
     scaled = Features.fit(framed.inputs, params.scaling).transform(framed.inputs, framed.origins).inputs
-    result = cross_validate(scaled, params, plan.seed, stage(report, "cross-validating", 0.02, 1))
-    publish(db, job, result.model_dump_json().encode())
+
+    def compute(fold: int, progress: Progress) -> bytes:
+        return cross_validation.run_fold(scaled, params, plan.seed, fold, progress).model_dump_json().encode()
+
+    return Split(params.folds, compute)
 
 
-def assign_dataset(db: Database, job: JobRow, report: Report) -> None:
+def cross_validate_ranks(context: Context, job: JobRow, report: Report) -> None:
+    folds = fan_out(context, job, split_cross_validation(context.db, job), stage(report, "cross-validating", 0.02, 1))
+    result = cross_validation.gather([cross_validation.Fold.model_validate_json(fold) for fold in folds])
+    publish(context.db, job, result.model_dump_json().encode())
+
+
+def split_assignment(db: Database, job: JobRow) -> Split:
     row, total = models.get(db, job.request["model_id"]), datasets.ready(db, job.dataset_id)[1].n_patients
-    answers = []
-    for assignment in assign_cohort(models.load(db, row), row.id, datasets.parts(db, job.dataset_id)):
-        answers.append(orjson.dumps(assignment))
-        report("assigning", len(answers) / total)
-    publish(db, job, b'{"assignments":[' + b",".join(answers) + b"]}")
+    pipeline = models.load(db, row)
+
+    def compute(number: int, progress: Progress) -> bytes:
+        start, answers = number * _ASSIGNED_IN_A_PART, []
+        patients = datasets.parts(db, job.dataset_id, start, start + _ASSIGNED_IN_A_PART)
+        for assignment in assign_cohort(pipeline, row.id, patients):
+            answers.append(orjson.dumps(assignment))
+            progress(len(answers) / min(total, _ASSIGNED_IN_A_PART))
+        return b",".join(answers)
+
+    return Split(math.ceil(total / _ASSIGNED_IN_A_PART), compute)
+
+
+def assign_dataset(context: Context, job: JobRow, report: Report) -> None:
+    answers = fan_out(context, job, split_assignment(context.db, job), stage(report, "assigning", 0, 1))
+    publish(context.db, job, b'{"assignments":[' + b",".join(answers) + b"]}")
 
 
 def _load(db: Database, job: JobRow) -> tuple[Plan, Cohort]:
@@ -51,10 +85,3 @@ def _load(db: Database, job: JobRow) -> tuple[Plan, Cohort]:
     code_map = code_maps.load(db, plan.code_map_id, plan.code_kind) if plan.code_map_id else None
     study = prepare_study(datasets.load(db, job.dataset_id).cohort, CodeRules(code_map, plan.frame))
     return plan, only_eligible(study.cohort, plan.frame)
-
-
-def publish(db: Database, job: JobRow, result: bytes) -> None:
-    with chunks.new_folder(db) as folder:
-        chunks.write(db, folder, "result", result)
-        with leases.succeeding(db, job, folder=folder):
-            pass

@@ -4,6 +4,8 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 
+from sqlalchemy.exc import InterfaceError, OperationalError
+
 from app.analysis.training import Report
 from app.errors import UserError
 from app.store import leases
@@ -12,36 +14,55 @@ from app.store.leases import LeaseLostError
 from app.store.rows import JobRow
 from models.errors import ModelError
 from worker import datasets, models, reports, results
+from worker.context import Context
+from worker.fan_out import Split, compute_part
 from worker.heartbeat import Heartbeat
 
 _logger = logging.getLogger(__name__)
 
-_WORK: dict[str, Callable[[Database, JobRow, Report], None]] = {
+_SPLITS: dict[str, Callable[[Database, JobRow], Split]] = {
+    "compare": results.split_comparison,
+    "cross_validate": results.split_cross_validation,
+    "assign": results.split_assignment,
+}
+
+
+def _compute_part(context: Context, part: JobRow, report: Report) -> None:
+    parent = context.db.get(JobRow, part.parent_id or "")
+    compute_part(context, part, _SPLITS[parent.kind](context.db, parent), report)
+
+
+_WORK: dict[str, Callable[[Context, JobRow, Report], None]] = {
     "read": datasets.read,
     "train": models.train_and_publish,
     "compare": results.compare_cells,
     "cross_validate": results.cross_validate_ranks,
     "assign": results.assign_dataset,
-    "report": reports.make_report,
-    "validate": reports.validate_dataset,
+    "report": lambda context, job, report: reports.make_report(context.db, job, report),
+    "validate": lambda context, job, report: reports.validate_dataset(context.db, job, report),
+    "part": _compute_part,
 }
 
 
-def run(db: Database, job_id: str, lease_seconds: float) -> None:
-    job = leases.claim(db, job_id, lease_seconds)
+def run(context: Context, job_id: str) -> None:
+    job = leases.claim(context.db, job_id, context.settings.lease_seconds)
     if job is None:
         return
+    db = context.db.for_project(job.project)
+    context = context._replace(db=db)
     _logger.info("Job %s (%s) started, attempt %d", job.id, job.kind, job.attempt)
     with suppress(LeaseLostError):
         try:
-            with Heartbeat(db, job, lease_seconds) as heartbeat:
-                _WORK[job.kind](db, job, heartbeat.report)
+            with Heartbeat(context, job) as heartbeat:
+                _WORK[job.kind](context, job, heartbeat.report)
             _logger.info("Job %s succeeded", job.id)
         except LeaseLostError:
             _logger.info("Job %s was cancelled or taken over", job.id)
         except (UserError, ModelError) as error:
             _logger.info("Job %s failed", job.id)
             leases.fail(db, job, str(error))
+        except (OperationalError, InterfaceError):
+            _logger.warning("Job %s lost the database; it is tried again when its lease ends", job.id)
         except MemoryError:
             leases.fail(db, job, "The worker ran out of memory")
         except Exception as error:

@@ -16,11 +16,11 @@ _logger = logging.getLogger(__name__)
 
 def sweep(db: Database, broker: Broker, queue: Queue) -> None:
     leases.recover_lapsed(db)
-    overdue = [job for job in leases.overdue_jobs(db) if queue_of(job.kind) == queue]
+    overdue = [job for job in leases.overdue_jobs(db) if queue_of(job) == queue]
     # While messages wait, the jobs are only in line. Sending them again would pile up copies.
     if not broker.waiting(queue):
         for job in overdue:
-            broker.send(job.id, job.kind)
+            broker.send(job)
             leases.mark_sent(db, job)
 
 

@@ -1,6 +1,7 @@
 """The Celery app and its one task."""
 
 import logging
+import sys
 from functools import cache
 from typing import Any
 
@@ -10,6 +11,7 @@ from app.broker import TASK, Broker
 from app.logs import set_up_logs
 from app.settings import Settings
 from app.store.database import Database
+from worker.context import Context
 
 settings = Settings()
 broker = Broker(settings)
@@ -25,7 +27,7 @@ def run_job(job_id: str) -> None:
     from worker.runner import run  # only the pool's process needs the models
 
     try:
-        run(database(), job_id, settings.lease_seconds)
+        run(Context(settings, database(), broker), job_id)
     except Exception:  # Celery would log the message; the job's lease runs out, and it is tried again
         logging.getLogger(__name__).exception("Job %s could not be claimed or ended", job_id)
 
@@ -35,7 +37,8 @@ def _set_up_logs(**_: Any) -> None:
 
 
 def _warm_up(**_: Any) -> None:
-    import worker.runner  # noqa: F401
+    if sys.argv[-1] == "training":  # the other queues load their libraries when they first have work
+        import worker.runner  # noqa: F401
 
 
 celery.task(name=TASK)(run_job)

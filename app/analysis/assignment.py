@@ -11,6 +11,7 @@ from app.errors import InputError
 from app.ingest.export import to_patients
 from app.ingest.lookup import Parsed
 from app.ingest.patients import PATIENT
+from app.ingest.units import UnitColumns, in_units
 from app.validation import validate
 from models.cohort import Cohort
 from models.model import BATCH, NO_DATA
@@ -76,7 +77,7 @@ def in_units_of(pipeline: Pipeline, cohort: Cohort) -> Cohort:
     if len(cohort.visits) and pipeline.model.features.visits.columns and theirs.dated != ours.dated:
         kinds = ("numbers", "dates")
         raise InputError(f"The dataset's times are {kinds[theirs.dated]}, but the model's are {kinds[ours.dated]}")
-    return cohort.in_unit(ours.time_unit)
+    return in_units(cohort.in_unit(ours.time_unit), UnitColumns(pipeline.reading.records + pipeline.reading.visits))
 
 
 def _assign(pipeline: Pipeline, model_id: str, patients: list[Parsed]) -> list[Assignment]:

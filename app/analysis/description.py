@@ -1,5 +1,6 @@
 """What a model says of itself."""
 
+from collections import Counter
 from typing import Any
 
 import polars as pl
@@ -34,6 +35,7 @@ class Description(BaseModel):
     method: Method
     n_subtypes: int | None = Field(description="Null for a model that only predicts.")
     n_patients: int
+    has_ids: bool = Field(True, description="Whether its members have real ids, and not row numbers.")
     seed: int
     params: dict[str, Any] = Field(description="As used, with whatever the job chose.")
     targets: list[str]
@@ -42,6 +44,21 @@ class Description(BaseModel):
     code_map: Grouping | None
     refit: Refit | None = None
     encoder_from: str | None = Field(None, description="The model whose encoder this one reuses.")
+    verdict: str | None = Field(None, description="Of an imported model: that of its report where it was trained.")
+
+
+class Subtype(BaseModel):
+    subtype: int
+    name: str
+    size: int
+
+
+class About(BaseModel):
+    """What is kept beside a model."""
+
+    description: Description
+    subtypes: list[Subtype]
+    version: int = 1
 
 
 class Input(BaseModel):
@@ -64,19 +81,25 @@ class Inputs(BaseModel):
     groups_codes: bool = Field(description="If so, send raw codes: the features of the type code are their groups.")
 
 
-def describe(trained: Trained, plan: Plan, n_patients: int) -> Description:
+def describe(trained: Trained, plan: Plan, n_patients: int) -> About:
     model = trained.pipeline.model
     clustering = {"clustering": plan.typed_params().clustering}
-    return Description(
+    description = Description(
         method=model.method,
         n_subtypes=len(model.subtypes.centroids) if model.subtypes else None,
         n_patients=n_patients,
+        has_ids=trained.pipeline.reading.has_ids,
         seed=plan.seed,
         params=model.encoder.params.model_dump(mode="json") | clustering,
         targets=plan.targets,
         frame=plan.frame,
         choice=model.subtypes.choice if model.subtypes else None,
         code_map=trained.grouping,
+    )
+    sizes = Counter([] if trained.members is None else trained.members["subtype"])
+    numbers = range(description.n_subtypes or 0)
+    return About(
+        description=description, subtypes=[Subtype(subtype=k, name=f"Subtype {k}", size=sizes[k]) for k in numbers]
     )
 
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -12,12 +13,13 @@ from safetensors import SafetensorError
 from app.errors import InputError
 from app.ingest.lookup import PatientReader, Reading
 from app.ingest.options import DatasetOptions
+from app.validation import parse_json
 from models.model import Model
 from models.saved import Saved
 
 FORMAT_VERSION = 1
 
-_CONFIG, _CHECKSUM, _VERSION = "config", "checksum", "format_version"
+_ABOUT, _CONFIG, _CHECKSUM, _VERSION = "about", "config", "checksum", "format_version"
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,12 +44,13 @@ class Pipeline:
         }
         return self.reading.options.model_copy(update=fixed)
 
-    def to_bytes(self) -> bytes:
+    def to_bytes(self, about: str | None = None) -> bytes:
         """Safetensors, with the JSON as one more tensor. The same model always gives the same bytes."""
         saved = self.model.save()
         config = json.dumps({"model": saved.config, "reading": self.reading.model_dump(mode="json")}, sort_keys=True)
         tensors = {name: np.asarray(array, order="C") for name, array in saved.arrays.items()}
         tensors |= {_CONFIG: np.frombuffer(config.encode(), np.uint8), _VERSION: np.array([FORMAT_VERSION])}
+        tensors |= {_ABOUT: np.frombuffer(about.encode(), np.uint8)} if about else {}
         checksum = hashlib.sha256(safetensors.numpy.save(tensors)).digest()
         return safetensors.numpy.save(tensors | {_CHECKSUM: np.frombuffer(checksum, np.uint8)})
 
@@ -62,5 +65,14 @@ class Pipeline:
             raise InputError(f"{name} is corrupt: its checksum does not match")
         if version > FORMAT_VERSION:
             raise InputError(f"{name} has format {version}, which needs a newer phenoserve")
-        config = json.loads(tensors.pop(_CONFIG).tobytes())
-        return Pipeline(Model.load(Saved(config["model"], tensors)), Reading.model_validate(config["reading"]))
+        try:
+            config = json.loads(tensors.pop(_CONFIG).tobytes())
+            return Pipeline(Model.load(Saved(config["model"], tensors)), Reading.model_validate(config["reading"]))
+        except (KeyError, TypeError, ValueError):
+            raise InputError(f"{name} is not a phenoserve model") from None
+
+
+def read_about(content: bytes) -> Any:
+    """The JSON that was saved beside the model, of a file that `from_bytes` has accepted."""
+    about = safetensors.numpy.load(content).get(_ABOUT)
+    return None if about is None else parse_json(about.tobytes(), "The model's description")

@@ -58,7 +58,7 @@ def delete_alias(name: str, db: Db) -> None:
 
 
 def _check_fit_to_publish(db: Database, model: ModelRow, sources: Sources) -> None:
-    verdict = reports.verdict(db, model.id)
+    verdict = reports.verdict(db, model)
     if verdict is None:
         raise ConflictError("The model cannot be published until its report is ready")
     if verdict == "none":

@@ -9,7 +9,8 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api import examples
-from app.api.dependencies import Db, services
+from app.api.access import Caller
+from app.api.dependencies import Db, all_projects, note_answers, serve_model, services
 from app.api.model_cache import Served
 from app.api.openapi import example, json_body
 from app.ehr.card import to_card
@@ -20,8 +21,7 @@ from app.errors import InputError, NotFoundError
 from app.ingest.standards.bundles import read_bundle
 from app.report.explanation import top_reasons
 from app.settings import CdsClient
-from app.store import aliases, reports, tokens
-from app.store.database import Database
+from app.store import aliases, models, reports, tokens
 from app.validation import parse_json, validate
 
 router = APIRouter(prefix="/cds-services", tags=["CDS Hooks"])
@@ -40,13 +40,14 @@ class Cors:
         await (self._open if scope.get("path", "").startswith(router.prefix) else self._app)(scope, receive, send)
 
 
-def _client(request: Request, db: Db) -> CdsClient:
-    settings = services(request).settings
+def _client(request: Request) -> CdsClient:
+    settings, db = all_projects(request).settings, all_projects(request).db
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     audience = str(settings.public_url).rstrip("/") + request.scope["path"]
     caller = verify(token, audience, settings.cds_clients) if scheme.lower() == "bearer" else None
     if caller is None or not tokens.use_once(db, caller.client.issuer, caller.token_id, caller.expires_at):
         raise HTTPException(401, headers={"WWW-Authenticate": "Bearer"})
+    request.state.caller = Caller(caller.client.issuer, caller.client.project, "lookup")
     return caller.client
 
 
@@ -54,7 +55,7 @@ Client = Annotated[CdsClient, Depends(_client)]
 
 
 @router.get("", responses=example(examples.DISCOVERY))
-async def discover_services(request: Request, db: Db, _: Client) -> Discovery:
+async def discover_services(request: Request, _: Client, db: Db) -> Discovery:
     """The aliases that are published, and the data that each wants prefetched."""
     found = []
     for alias in await run_in_threadpool(aliases.every, db):
@@ -69,10 +70,10 @@ async def discover_services(request: Request, db: Db, _: Client) -> Discovery:
 
 
 @router.post("/{alias}", responses=example(examples.CARDS), openapi_extra=json_body(HookRequest, examples.HOOK_REQUEST))
-async def call_service(alias: str, request: Request, db: Db, client: Client) -> Cards:
+async def call_service(alias: str, request: Request, client: Client) -> Cards:
     """A card with the patient's subtype, or none for one who is not eligible or has too little data. 412 if the
     record is neither prefetched in full nor at an allow-listed FHIR server."""
-    served = await services(request).cache.get(alias)
+    served = await serve_model(alias, request)
     if not served.published:
         raise NotFoundError("service")
     call = validate(_REQUEST, await run_in_threadpool(parse_json, await request.body(), "The body"))
@@ -80,16 +81,18 @@ async def call_service(alias: str, request: Request, db: Db, client: Client) -> 
         return Cards(cards=[])
     queries = templates(served.translator.sources.resource_types())
     entries = await gather_entries(call, queries, [str(server) for server in client.fhir_servers])
-    return Cards(cards=await run_in_threadpool(_cards, db, served, alias, call.context.patient_id, entries))
+    return Cards(cards=await run_in_threadpool(_cards, request, served, alias, call.context.patient_id, entries))
 
 
-def _cards(db: Database, served: Served, alias: str, patient_id: str, entries: list[Any]) -> list[Card]:
+def _cards(request: Request, served: Served, alias: str, patient_id: str, entries: list[Any]) -> list[Card]:
     history = read_bundle({"resourceType": "Bundle", "type": "collection", "entry": entries}).history
     if history.id != patient_id:
         raise InputError("prefetch: the data is not that of context.patientId")
     translated = served.translator.translate(history)
     assignment = served.translator.assign(translated, served.id)
+    note_answers(request, [assignment])
     if assignment["subtype"] is None or not served.translator.has_enough_data(translated):
         return []
-    reasons, verdict = top_reasons(served.pipeline, translated.patient), reports.verdict(db, served.id)
+    db = services(request).db
+    reasons, verdict = top_reasons(served.pipeline, translated.patient), reports.verdict(db, models.get(db, served.id))
     return [to_card(assignment, alias, served.names[assignment["subtype"]], reasons, verdict == "supported")]

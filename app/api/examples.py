@@ -173,3 +173,26 @@ CARDS: Example = {
         }
     ]
 }
+KEY: Example = {"id": _MAP_ID, "created_at": _CREATED, "name": "EHR", "scope": "lookup", "revoked": False}
+AUDIT_ENTRY: Example = {
+    "created_at": _CREATED,
+    "actor": _MAP_ID,
+    "address": "127.0.0.1",
+    "request_id": _JOB_ID,
+    "action": "assign_patient",
+    "resource": "production",
+    "status": 200,
+    "model_id": _MODEL_ID,
+    "patient_hash": "9c" * 32,
+    "subtype": 1,
+    "flags": "",
+}
+DRIFT: Example = {
+    "n_lookups": 1000,
+    "drifted": False,
+    "training_shares": [0.65, 0.35],
+    "recent_shares": [0.62, 0.38],
+    "stability_index": 0.004,
+    "p_value": 0.34,
+    "flag_shares": {"ambiguous": 0.04, "out_of_distribution": 0.012},
+}

@@ -1,30 +1,27 @@
-"""What every request passes before its body is read: the key, and the limit on its size."""
+"""What every request passes before its body is read: its key, scope and rate, and the limit on its size."""
 
-import hashlib
-import secrets
-
+from sqlalchemy.exc import SQLAlchemyError
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app import limits
-from app.api.problems import problem
+from app.api.access import OPERATOR, Callers, scope_needed
+from app.api.problems import database_problem, problem
 
 _ONE_RECORD_BYTES = 128 * limits.MEGABYTE  # a long life in FHIR is tens of megabytes
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, admin_key: str) -> None:
-        self.app, self._admin_digest = app, _digest(admin_key)
+    def __init__(self, app: ASGIApp, callers: Callers) -> None:
+        self.app, self._callers = app, callers
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
         headers, path = Headers(scope=scope), scope["path"]
-        scheme, _, key = headers.get("authorization", "").partition(" ")
-        known = scheme.lower() == "bearer" and secrets.compare_digest(_digest(key.strip()), self._admin_digest)
-        if path.startswith("/v1") and not known:
-            refusal = problem(401, "Send a valid key as `Authorization: Bearer KEY`", {"WWW-Authenticate": "Bearer"})
+        if path.startswith(("/v1", "/metrics")) and (refusal := await self._refusal(scope, headers)):
             return await refusal(scope, receive, send)
         limit, received = _body_limit(path), 0
         if int(headers.get("content-length", 0)) > limit:
@@ -40,9 +37,21 @@ class Gate:
 
         return await self.app(scope, counting, send)
 
-
-def _digest(key: str) -> bytes:
-    return hashlib.sha256(key.encode()).digest()
+    async def _refusal(self, scope: Scope, headers: Headers) -> Response | None:
+        try:
+            caller = await self._callers.find(headers.get("authorization", ""))
+        except SQLAlchemyError as error:
+            return database_problem(error)
+        if caller is None:
+            return problem(401, "Send a valid key as `Authorization: Bearer KEY`", {"WWW-Authenticate": "Bearer"})
+        if not self._callers.is_within_rate(caller):
+            return problem(429, "This key has passed its limit of requests a second", {"Retry-After": "1"})
+        scope["state"]["caller"] = caller
+        if not caller.may(needed := scope_needed(scope["method"], scope["path"])):
+            return problem(403, f"This needs a key of the scope {needed}")
+        if scope["path"].startswith("/metrics") and caller.project != OPERATOR.project:
+            return problem(403, "Metrics cover all projects, and need a key of the default one")
+        return None
 
 
 def _body_limit(path: str) -> int:
@@ -50,7 +59,8 @@ def _body_limit(path: str) -> int:
         return limits.UPLOAD_BYTES
     if path.endswith("/assign") or path.startswith("/cds-services/"):
         return _ONE_RECORD_BYTES
-    return limits.PATIENTS_JSON_BYTES if path.endswith(("-batch", "/impute", "/predict")) else limits.OTHER_BODY_BYTES
+    is_large = path.endswith(("-batch", "/impute", "/predict")) or path == "/v1/models"
+    return limits.PATIENTS_JSON_BYTES if is_large else limits.OTHER_BODY_BYTES
 
 
 def _too_large(limit: int) -> str:

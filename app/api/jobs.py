@@ -1,16 +1,18 @@
 """Starting, watching and stopping jobs."""
 
+import hashlib
+import json
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Request, Response
 
 from app.analysis.plan import Plan, settle
 from app.api import examples
-from app.api.dependencies import Cursor, Db, Limit, services
+from app.api.dependencies import Cursor, Db, IdempotencyKey, Limit, services
 from app.api.openapi import example
 from app.api.schemas import Assignments, Job, JobRequest, Jobs
 from app.errors import ConflictError
-from app.store import code_maps, datasets, jobs, models
+from app.store import code_maps, datasets, idempotency, jobs, models
 from app.store.database import Database
 from app.store.rows import JobRow
 
@@ -20,17 +22,20 @@ Asked = Annotated[JobRequest, Body(openapi_examples=examples.JOB_REQUESTS)]
 
 
 @router.post("", status_code=202, responses=example(examples.JOB, 202))
-def start_job(asked: Asked, request: Request, response: Response, db: Db) -> Job:
+def start_job(
+    asked: Asked, request: Request, response: Response, db: Db, idempotency_key: IdempotencyKey = None
+) -> Job:
     """Queue a job. Training ends in a model, and every other kind in a result."""
-    plan = Plan.model_validate(asked.model_dump(exclude={"dataset_id"}))
-    plan = settle(plan, datasets.ready(db, asked.dataset_id)[1])
-    if plan.code_map_id:
-        code_maps.get(db, plan.code_map_id, "groups")
-    stored: dict[str, Any] = plan.model_dump(exclude_none=True)
-    # An alias means the model that it points to now.
-    stored |= {field: _with_subtypes(db, stored[field]) for field in ("earlier_model", "model_id") if field in stored}
-    job = jobs.create(db, plan.kind, asked.dataset_id, stored)
-    services(request).broker.send(job.id, job.kind)
+
+    def fingerprint() -> str:
+        return hashlib.sha256(json.dumps(asked.model_dump(mode="json"), sort_keys=True).encode()).hexdigest()
+
+    def create(fields: dict[str, str]) -> JobRow:
+        job = jobs.create(db, asked.kind, asked.dataset_id, _settled(db, asked), **fields)
+        services(request).broker.send(job)
+        return job
+
+    job = idempotency.once(db, JobRow, idempotency_key, fingerprint, create)
     response.headers["Location"] = f"/v1/jobs/{job.id}"
     return _show(job)
 
@@ -64,6 +69,16 @@ def cancel_job(job_id: str, db: Db) -> Job:
 def delete_job(job_id: str, db: Db) -> None:
     """Remove a job that has ended, with its result. Its model stays."""
     jobs.delete(db, job_id)
+
+
+def _settled(db: Database, asked: JobRequest) -> dict[str, Any]:
+    plan = Plan.model_validate(asked.model_dump(exclude={"dataset_id"}))
+    plan = settle(plan, datasets.ready(db, asked.dataset_id)[1])
+    if plan.code_map_id:
+        code_maps.get(db, plan.code_map_id, "groups")
+    stored = plan.model_dump(exclude_none=True)
+    # An alias means the model that it points to now.
+    return stored | {name: _with_subtypes(db, stored[name]) for name in ("earlier_model", "model_id") if name in stored}
 
 
 def _with_subtypes(db: Database, model: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import orjson
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 from pydantic import TypeAdapter
 from starlette.concurrency import run_in_threadpool
 
@@ -13,7 +13,7 @@ from app.analysis.assignment import Assignment, assign_cohort, assign_each, assi
 from app.analysis.imputation import impute
 from app.analysis.prediction import predict
 from app.api import examples
-from app.api.dependencies import services
+from app.api.dependencies import note_answers, note_patients, serve_model, services
 from app.api.model_cache import Served
 from app.api.openapi import example, json_body
 from app.api.schemas import Assignments, Batch, Patients, Predictions
@@ -49,6 +49,7 @@ async def assign_patient(model: str, request: Request) -> Response:
             assignment = served.translator.assign(served.translator.translate(read_bundle(sent).history), served.id)
         else:
             assignment = assign_one(served.pipeline, served.id, sent)
+        note_answers(request, [assignment])
         return to_observation(assignment, served.names) if wants_fhir else assignment
 
     return await _answer(request, model, work, quick=True, media_type=_FHIR if wants_fhir else _JSON)
@@ -63,14 +64,16 @@ async def assign_batch(model: str, request: Request) -> Response:
     """The same answers as for each patient alone. One who cannot be read is flagged `invalid`."""
 
     def work(served: Served, sent: Any) -> Any:
-        batch, db = validate(_BATCH, sent), services(request).db
+        batch = validate(_BATCH, sent)
         if batch.patients is not None and batch.dataset_id is None:
-            return {"assignments": list(assign_each(served.pipeline, served.id, batch.patients))}
-        if batch.patients is not None or batch.dataset_id is None:
+            assignments = list(assign_each(served.pipeline, served.id, batch.patients))
+            note_answers(request, assignments)
+        elif batch.patients is None and batch.dataset_id is not None:
+            assignments = _assign_stored(request, served, batch.dataset_id)
+            note_answers(request, (one | {"flags": None} for one in map(dict, assignments)))  # these are no drift
+        else:
             raise InputError("body: send either `patients` or `dataset_id`")
-        if datasets.ready(db, batch.dataset_id)[1].n_patients > limits.BATCH_PATIENTS:
-            raise TooLargeError(f"For over {limits.BATCH_PATIENTS:,} patients, start a job of the kind assign")
-        return {"assignments": list(assign_cohort(served.pipeline, served.id, datasets.parts(db, batch.dataset_id)))}
+        return {"assignments": assignments}
 
     return await _answer(request, model, work)
 
@@ -82,7 +85,7 @@ async def impute_patients(model: str, request: Request) -> Response:
     """The same patients, with each missing value filled in its column's own type."""
 
     def work(served: Served, sent: Any) -> Any:
-        return {"patients": impute(served.pipeline, validate(_PATIENTS, sent).patients)}
+        return {"patients": impute(served.pipeline, _patients(request, sent))}
 
     return await _answer(request, model, work)
 
@@ -96,15 +99,30 @@ async def predict_targets(model: str, request: Request) -> Response:
     """The targets of a supervised model. At a visit, only the visits up to then are used."""
 
     def work(served: Served, sent: Any) -> Any:
-        return {"predictions": predict(served.pipeline, validate(_PATIENTS, sent).patients)}
+        return {"predictions": predict(served.pipeline, _patients(request, sent))}
 
     return await _answer(request, model, work)
+
+
+def _assign_stored(request: Request, served: Served, dataset_id: str) -> list[Assignment]:
+    db = services(request).db
+    if not request.state.caller.may("train"):
+        raise HTTPException(403, "dataset_id: reading a stored dataset needs a key of the scope train")
+    if datasets.ready(db, dataset_id)[1].n_patients > limits.BATCH_PATIENTS:
+        raise TooLargeError(f"For over {limits.BATCH_PATIENTS:,} patients, start a job of the kind assign")
+    return list(assign_cohort(served.pipeline, served.id, datasets.parts(db, dataset_id)))
+
+
+def _patients(request: Request, sent: Any) -> list[Patient]:
+    patients = validate(_PATIENTS, sent).patients
+    note_patients(request, (patient.get("id") for patient in patients))
+    return patients
 
 
 async def _answer(
     request: Request, model: str, work: Callable[[Served, Any], Any], quick: bool = False, media_type: str = _JSON
 ) -> Response:
-    served, body = await services(request).cache.get(model), await request.body()
+    served, body = await serve_model(model, request), await request.body()
 
     def answer() -> Response:
         return Response(orjson.dumps(work(served, parse_json(body, "The body"))), media_type=media_type)

@@ -36,6 +36,12 @@ class ModelCache:
         self._loads: OrderedDict[str, asyncio.Future[Pipeline]] = OrderedDict()
         self._translator = lru_cache(_MOST_MODELS)(self._new_translator)
 
+    def for_project(self, db: Database) -> "ModelCache":
+        """Names are a project's own. The bound on loaded models is the process's."""
+        cache = ModelCache(db)
+        cache._loads = self._loads
+        return cache
+
     async def get(self, model: str, code_map_id: str | None = None) -> Served:
         asked_at = time.monotonic()
         if (known := self._names.get((model, code_map_id))) and asked_at - known[0] < FRESH_SECONDS:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Request, Response
 
 from app.analysis.description import describe_inputs
+from app.analysis.drift import Drift, measure_drift
 from app.analysis.members import to_csv
 from app.api import examples
 from app.api.dependencies import CodeMapId, Cursor, Db, Limit, ServedModel, StoredModel, services
@@ -13,7 +14,7 @@ from app.api.model_cache import FRESH_SECONDS
 from app.api.openapi import example
 from app.api.schemas import Model, ModelInputs, Models, SubtypeName
 from app.errors import ConflictError
-from app.store import models
+from app.store import audit, models
 from app.store.rows import ModelRow
 from models.glrm.encoder import Glrm
 from models.glrm.factors import Factors
@@ -25,13 +26,13 @@ router = APIRouter(prefix="/v1/models", tags=["Models"])
 def list_models(db: Db, limit: Limit = 100, cursor: Cursor = None) -> Models:
     """Newest first."""
     rows, next_cursor = db.page(ModelRow, limit, cursor)
-    return Models(models=[_show(row) for row in rows], next=next_cursor)
+    return Models(models=[show_model(row) for row in rows], next=next_cursor)
 
 
 @router.get("/{model}", responses=example(examples.MODEL))
 def read_model(row: StoredModel) -> Model:
     """`model` is an id or an alias, here and below."""
-    return _show(row)
+    return show_model(row)
 
 
 @router.get("/{model}/inputs", responses=example(examples.INPUTS))
@@ -45,6 +46,15 @@ async def read_inputs(model: str, request: Request, code_map_id: CodeMapId = Non
 def read_history(served: ServedModel) -> dict[str, Any]:
     """Loss curves, and the trials behind whatever the job chose."""
     return served.pipeline.model.encoder.history
+
+
+@router.get("/{model}/drift", responses=example(examples.DRIFT))
+def read_drift(row: StoredModel, request: Request, db: Db, last: Limit = 1000) -> Drift:
+    """How the `last` lookups differ from the training cohort, in their subtypes and in their flags."""
+    if not row.subtypes:
+        raise ConflictError("This model predicts targets and has no subtypes")
+    services(request).trail.flush()
+    return measure_drift([subtype["size"] for subtype in row.subtypes], audit.recent_answers(db, row.id, last))
 
 
 @router.get("/{model}/factors", responses=example(examples.FACTORS))
@@ -75,7 +85,7 @@ def rename_subtype(
     """Give a subtype a name of your own."""
     renamed = models.rename_subtype(db, row.id, subtype, given.name)
     time.sleep(FRESH_SECONDS)
-    return _show(renamed)
+    return show_model(renamed)
 
 
 @router.delete("/{model}", status_code=204)
@@ -85,5 +95,5 @@ def delete_model(row: StoredModel, db: Db) -> None:
     time.sleep(FRESH_SECONDS)
 
 
-def _show(row: ModelRow) -> Model:
+def show_model(row: ModelRow) -> Model:
     return Model.model_validate(vars(row) | row.description)

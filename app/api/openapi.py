@@ -12,7 +12,7 @@ from app.api.schemas import Batch, JsonUpload, Patients
 from app.ehr.hooks import HookRequest
 
 _REFERENCE = "#/components/schemas/{model}"
-_SCHEMES = {"v1": "key", "cds-services": "cds_client"}
+_SCHEMES = {"v1": "key", "metrics": "key", "cds-services": "cds_client"}
 _PROBLEM = Problem(title="Not Found", status=404, detail="There is no such model")
 _EXAMPLE_ID = "0655e7a1c2b3d4f09a8b7c6d5e4f3a2b"
 

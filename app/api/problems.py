@@ -1,5 +1,6 @@
 """Every failure as an RFC 9457 problem."""
 
+import errno
 import logging
 from http import HTTPStatus
 from typing import Any
@@ -33,6 +34,11 @@ def problem(status: int, detail: str, headers: Any = None) -> Response:
     return JSONResponse(body.model_dump(), status, headers, MEDIA_TYPE)
 
 
+def database_problem(error: Exception) -> Response:
+    _logger.warning("The database did not answer (%s)", type(error).__name__)
+    return problem(503, "The database is unavailable or full; try again", {"Retry-After": "5"})
+
+
 async def _answer(_: Request, error: Exception) -> Response:
     match error:
         case UserError():
@@ -46,12 +52,15 @@ async def _answer(_: Request, error: Exception) -> Response:
         case ClientDisconnect():
             return problem(400, "The request ended early")
         case OperationalError() | InterfaceError() | TimeoutError():
-            _logger.warning("The database did not answer (%s)", type(error).__name__)
-            return problem(503, "The database is unavailable or full; try again", {"Retry-After": "5"})
+            return database_problem(error)
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT | errno.EFBIG):
+            return problem(507, "The server's disk is full")
+        case OSError():
+            _logger.error("A request failed", exc_info=error)
     return problem(500, "An internal error; the server's log has its place")
 
 
 def handle_errors(api: FastAPI) -> None:
     known = (UserError, ModelError, RequestValidationError, HTTPException, ClientDisconnect)
-    for kind in (*known, OperationalError, InterfaceError, TimeoutError, Exception):
+    for kind in (*known, OperationalError, InterfaceError, TimeoutError, OSError, Exception):
         api.add_exception_handler(kind, _answer)

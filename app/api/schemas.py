@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
 from app.analysis.assignment import Assignment
-from app.analysis.description import Description, Inputs
+from app.analysis.description import Description, Inputs, Subtype
 from app.analysis.plan import Kind, Plan
 from app.analysis.prediction import Prediction
 from app.ehr.sources import Coverage
@@ -42,6 +42,8 @@ class Dataset(Stored):
     columns: list[ColumnSummary] = []
     conventions: Conventions | None = None
     options: DatasetOptions | None = Field(None, description="As given, with the key columns that were found.")
+    standards: list[str] = Field([], description="The standard formats that were recognised.")
+    read: dict[str, int] = Field({}, description="Records read, by resource type, table or file.")
     dropped: dict[str, int] = {}
     warnings: list[str] = []
 
@@ -79,15 +81,9 @@ class Jobs(Page):
     jobs: list[Job]
 
 
-class Subtype(BaseModel):
-    subtype: int
-    name: str
-    size: int
-
-
 class Model(Description, Stored):
-    dataset_id: str
-    job_id: str
+    dataset_id: str | None = Field(None, description="Null if it was imported.")
+    job_id: str | None = None
     version: int = Field(description="1, or one more than that of its `earlier_model`.")
     format_version: int
     checksum: str = Field(description="SHA-256 of the stored model. Equal for equal models.")
@@ -166,5 +162,5 @@ class CodeMaps(Page):
 
 
 class Health(BaseModel):
-    status: Literal["ok"] = "ok"
+    status: Literal["ok", "degraded"] = "ok"
     broker: bool | None = Field(None, description="While it is down, lookups go on and new jobs wait.")

@@ -1,19 +1,37 @@
 """The API as an ASGI app."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from importlib.metadata import version
+from threading import Thread
 from typing import Any
 
 from fastapi import FastAPI
 
-from app.api import aliases, cds_hooks, code_maps, datasets, health, jobs, lookups, models, reports
+from app.api import (
+    administration,
+    aliases,
+    cds_hooks,
+    code_maps,
+    datasets,
+    health,
+    jobs,
+    lookups,
+    models,
+    reports,
+    transfer,
+)
+from app.api.access import Callers
 from app.api.dependencies import Services
 from app.api.gate import Gate
 from app.api.model_cache import ModelCache
+from app.api.observer import Observer
 from app.api.openapi import document
 from app.api.problems import handle_errors
 from app.broker import Broker
 from app.logs import set_up_logs
 from app.settings import Settings
+from app.store.audit import Trail
 from app.store.database import Database
 from app.web.pages import add_pages
 
@@ -26,7 +44,17 @@ class Api(FastAPI):
 def create_api() -> FastAPI:
     set_up_logs()
     settings = Settings()
+    db = Database(settings.database)
+    trail = Trail(db, settings.audit_key.get_secret_value() if settings.audit_key else None)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        Thread(target=trail.keep_flushing, daemon=True).start()
+        yield
+        trail.close()
+
     api = Api(
+        lifespan=lifespan,
         title="phenoserve",
         summary="Finds patient subtypes, and tells an EHR which one a new patient belongs to.",
         version=version("phenoserve"),
@@ -34,14 +62,26 @@ def create_api() -> FastAPI:
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
-    db = Database(settings.database)
-    api.state.services = Services(settings, db, Broker(settings), ModelCache(db))
+    api.state.services = Services(settings, db, Broker(settings), trail, ModelCache(db))
     # Routes are tried in this order.
-    for module in (lookups, cds_hooks, datasets, jobs, models, reports, aliases, code_maps, health):
+    for module in (
+        lookups,
+        cds_hooks,
+        datasets,
+        jobs,
+        models,
+        transfer,
+        reports,
+        aliases,
+        code_maps,
+        administration,
+        health,
+    ):
         api.include_router(module.router)
     add_pages(api)
     handle_errors(api)
-    api.add_middleware(Gate, admin_key=settings.admin_key())
+    api.add_middleware(Gate, Callers(db, settings))
+    api.add_middleware(Observer, trail)
     if settings.cds_origins:
         api.add_middleware(cds_hooks.Cors, settings.cds_origins)
     return api

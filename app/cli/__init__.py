@@ -18,7 +18,9 @@ cli = typer.Typer(
 
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=1, max=65535)]
-Files = Annotated[list[Path], typer.Argument(exists=True, help="Tables, JSON patients, or FHIR, OMOP or MEDS files or folders.")]
+Files = Annotated[
+    list[Path], typer.Argument(exists=True, help="Tables, JSON patients, or FHIR, OMOP or MEDS files or folders.")
+]
 Options = Annotated[str, typer.Option(metavar="JSON", help="""Dataset options, such as '{"ignore": ["name"]}'.""")]
 
 
@@ -28,12 +30,14 @@ def serve(
     port: Port = 8000,
     workers: Annotated[int, typer.Option(min=1, help="The number of API processes.")] = 1,
     worker: Annotated[bool, typer.Option(help="Run a Celery worker too.")] = True,
+    tls_cert: Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="Serve HTTPS with this.")] = None,
+    tls_key: Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="The certificate's key.")] = None,
 ) -> None:
     """Migrate the database, then run the API and a worker."""
     from app.cli.service import run_service
 
     with _plain_errors():
-        run_service(host, port, workers, worker)
+        run_service(host, port, workers, worker, tls_cert, tls_key)
 
 
 @cli.command()
@@ -54,6 +58,37 @@ def migrate() -> None:
 
     with _plain_errors():
         prepare()
+
+
+@cli.command()
+def key(
+    name: Annotated[str, typer.Argument(help="Who or what will use it.")],
+    project: Annotated[str, typer.Option(help="A new name starts a new project.")] = "default",
+    scope: Literal["lookup", "train", "admin"] = "lookup",
+) -> None:
+    """Make an API key, and print it this once."""
+    from app.cli.administration import make_key
+
+    with _plain_errors():
+        make_key(project, name, scope)
+
+
+@cli.command()
+def backup(file: Annotated[Path, typer.Argument(dir_okay=False)]) -> None:
+    """Copy the whole database to a new file, also while the service runs."""
+    from app.cli.administration import back_up
+
+    with _plain_errors():
+        back_up(file)
+
+
+@cli.command()
+def restore(file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)]) -> None:
+    """Fill an empty database, SQLite or PostgreSQL, from a backup."""
+    from app.cli import administration
+
+    with _plain_errors():
+        administration.restore(file)
 
 
 @cli.command()

@@ -11,6 +11,7 @@ import typer
 from pydantic import TypeAdapter
 
 from app.analysis.assignment import Assignment, assign_cohort
+from app.analysis.description import describe
 from app.analysis.members import members_of, to_csv
 from app.analysis.pipeline import Pipeline
 from app.analysis.plan import Plan, settle
@@ -43,10 +44,11 @@ def fit_files(
         dataset = read_dataset(_files(paths), validate(OPTIONS, parse_json(options, "--options"), "options"))
         _show_notes(dataset.summary)
         code_map = read_code_map(_files(map_paths)).model_copy(update={"bare_kind": code_kind}) if map_paths else None
-        trained = train(dataset, settle(plan, dataset.summary), report, code_map)
+        plan = settle(plan, dataset.summary)
+        trained = train(dataset, plan, report, code_map)
     # Written beside its place and then moved, so that a failure leaves an earlier model whole.
     with NamedTemporaryFile(dir=out.parent, delete=False) as draft:
-        draft.write(trained.content)
+        draft.write(trained.pipeline.to_bytes(describe(trained, plan, len(dataset.cohort)).model_dump_json()))
     Path(draft.name).replace(out)
     sizes = Counter([] if trained.members is None else trained.members["subtype"].drop_nulls())
     found = (

@@ -1,8 +1,11 @@
 """`serve`."""
 
 import logging
+import os
 import socket
 from contextlib import nullcontext
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import uvicorn
 
@@ -13,9 +16,9 @@ from app.errors import InputError
 _logger = logging.getLogger(__name__)
 
 
-def address(host: str, port: int) -> str:
+def address(host: str, port: int, tls: bool = False) -> str:
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    return f"http{'s' * tls}://{f'[{host}]' if ':' in host else host}:{port}"
 
 
 def check_port(host: str, port: int) -> None:
@@ -27,20 +30,29 @@ def check_port(host: str, port: int) -> None:
         ) from None
 
 
-def run_service(host: str, port: int, processes: int, with_worker: bool) -> None:
+def run_service(
+    host: str, port: int, processes: int, with_worker: bool, cert: Path | None = None, cert_key: Path | None = None
+) -> None:
+    if cert_key and not cert:
+        raise InputError("--tls-key needs --tls-cert")
     exit_on_sigterm()
     check_port(host, port)
     settings = prepare()
     settings.admin_key()
     key = "PHENOSERVE_API_KEY" if settings.api_key else settings.key_file
-    _logger.info("Starting on %s; the key is in %s", address(host, port), key)
-    with running_workers() if with_worker else nullcontext():
+    _logger.info("Starting on %s; the key is in %s", address(host, port, bool(cert)), key)
+    with running_workers() if with_worker else nullcontext(), TemporaryDirectory() as counters:
+        if processes > 1:
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = counters
         uvicorn.run(
             "app.api.server:create_api",
             factory=True,
             host=host,
             port=port,
             workers=processes,
+            ssl_certfile=cert,
+            ssl_keyfile=cert_key,
+            forwarded_allow_ips=settings.trusted_proxies,
             log_config=None,
             access_log=False,
             server_header=False,

@@ -34,7 +34,7 @@ def prepare() -> Settings:
     db.engine.dispose()
     if (broker := Broker(settings)).embedded:
         # The transport makes its tables and queues on first use, and fails if two processes do so at once.
-        with FileLock(settings.data_dir / "broker.lock", mode=0o600):
+        with FileLock(settings.own_folder() / "broker.lock", mode=0o600):
             for queue in get_args(Queue):
                 broker.waiting(queue)
     return settings

@@ -15,7 +15,7 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 
 def get(db: Database, name: str) -> AliasRow:
     with db.transaction() as session:
-        row = session.get(AliasRow, name) if _NAME.fullmatch(name) else None
+        row = session.get(AliasRow, (db.project, name)) if _NAME.fullmatch(name) else None
     if row is None:
         raise NotFoundError("model or alias")
     return row
@@ -35,10 +35,14 @@ def point(db: Database, name: str, model_id: str, code_map_id: str | None, cds_h
         "previous_model_id": case((moved, AliasRow.model_id), else_=AliasRow.previous_model_id),
         "version": AliasRow.version + case((moved, 1), else_=0),
     }
-    created = (sqlite if db.embedded else postgresql).insert(AliasRow).values(name=name, version=1, **fields)
+    created = (
+        (sqlite if db.embedded else postgresql)
+        .insert(AliasRow)
+        .values(project=db.project, name=name, version=1, **fields)
+    )
     try:
         with db.transaction() as session:
-            session.execute(created.on_conflict_do_update(index_elements=["name"], set_=fields | history))
+            session.execute(created.on_conflict_do_update(index_elements=["project", "name"], set_=fields | history))
     except IntegrityError:
         raise NotFoundError("model or code map") from None
     return get(db, name)

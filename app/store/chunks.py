@@ -2,17 +2,18 @@
 
 import io
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import BinaryIO
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, BinaryIO
 
-from sqlalchemy import delete, exists, insert, select
+from sqlalchemy import delete, exists, insert, select, update
+from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
 from app.errors import NotFoundError
 from app.limits import MEGABYTE
 from app.store.database import Database
-from app.store.rows import RESOURCES, Chunk, Resource, new_id
+from app.store.rows import FILED, Chunk, Filed, new_id
 
 _CHUNK_BYTES = 4 * MEGABYTE
 _ABANDONED_SECONDS = 6 * 3600
@@ -25,23 +26,46 @@ def new_folder(db: Database) -> Iterator[str]:
     try:
         yield folder
     except BaseException:
-        _remove_unowned(db, folder)
+        with suppress(SQLAlchemyError):  # then the sweeper will
+            _remove_unowned(db, folder)
         raise
 
 
 def write(db: Database, folder: str, name: str, content: bytes | BinaryIO) -> None:
     """Each chunk has its own transaction, since SQLite has one writer at a time."""
+    for row in _rows(folder, name, content):
+        with db.transaction() as session:
+            session.execute(insert(Chunk).values(row))
+
+
+def rewrite(db: Database, owner: Filed, name: str, change: Callable[[bytes], bytes | None]) -> bool:
+    """In one transaction, unless `change` gives None."""
+    if change(read(db, owner, name)) is None:
+        return False
+    with db.transaction() as session:
+        # Writing first takes the owner's lock, so that two changes do not undo each other.
+        session.execute(update(type(owner)).where(type(owner).id == owner.id).values(folder=owner.folder))
+        if (content := change(_read(session, owner, name))) is not None:
+            remove(session, owner.folder, name)
+            session.execute(insert(Chunk), list(_rows(owner.folder, name, content)))
+    return True
+
+
+def _rows(folder: str | None, name: str, content: bytes | BinaryIO) -> Iterator[dict[str, Any]]:
     stream, position = io.BytesIO(content) if isinstance(content, bytes) else content, 0
     while (piece := stream.read(_CHUNK_BYTES)) or position == 0:
-        with db.transaction() as session:
-            session.execute(insert(Chunk).values(folder=folder, name=name, position=position, content=piece))
+        yield {"folder": folder, "name": name, "position": position, "content": piece}
         position += 1
 
 
-def read(db: Database, owner: Resource, name: str) -> bytes:
-    query = select(Chunk.content).where(Chunk.folder == owner.folder, Chunk.name == name).order_by(Chunk.position)
+def read(db: Database, owner: Filed, name: str) -> bytes:
     with db.transaction() as session:
-        pieces = session.scalars(query).all()
+        return _read(session, owner, name)
+
+
+def _read(session: Session, owner: Filed, name: str) -> bytes:
+    query = select(Chunk.content).where(Chunk.folder == owner.folder, Chunk.name == name).order_by(Chunk.position)
+    pieces = session.scalars(query).all()
     if not pieces:
         raise NotFoundError(f"{owner.noun} content; it may have been deleted")
     return b"".join(pieces)
@@ -52,7 +76,7 @@ def remove(session: Session, folder: str | None, name: str | None = None) -> Non
     session.execute(query.where(Chunk.name == name) if name else query)
 
 
-def delete_with_chunks(session: Session, row: Resource) -> None:
+def delete_with_chunks(session: Session, row: Filed) -> None:
     session.delete(row)
     remove(session, row.folder)
 
@@ -60,7 +84,7 @@ def delete_with_chunks(session: Session, row: Resource) -> None:
 def remove_abandoned(db: Database) -> None:
     """What killed processes left. A folder's name tells its age."""
     newest = f"{int((time.time() - _ABANDONED_SECONDS) * 1e6):014x}"
-    owned = [select(kind.folder).where(kind.folder.is_not(None)) for kind in RESOURCES]
+    owned = [select(kind.folder).where(kind.folder.is_not(None)) for kind in FILED]
     with db.transaction() as session:
         query = select(Chunk.folder).distinct().where(Chunk.folder < newest, *map(Chunk.folder.not_in, owned))
         abandoned = session.scalars(query).all()
@@ -70,6 +94,6 @@ def remove_abandoned(db: Database) -> None:
 
 def _remove_unowned(db: Database, folder: str) -> None:
     # A commit that seemed to fail may have landed.
-    unowned = (~exists().where(kind.folder == folder) for kind in RESOURCES)
+    unowned = (~exists().where(kind.folder == folder) for kind in FILED)
     with db.transaction() as session:
         session.execute(delete(Chunk).where(Chunk.folder == folder, *unowned))

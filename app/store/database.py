@@ -1,19 +1,19 @@
 """The connection to SQLite or PostgreSQL, and the queries that all resources share."""
 
 import re
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from copy import copy
 from pathlib import Path
 from typing import Any, TypeVar
 
-from alembic import command
-from alembic.config import Config
 from filelock import FileLock
-from sqlalchemy import ColumnElement, Double, cast, create_engine, event, extract, func, make_url, select
-from sqlalchemy.orm import Session, sessionmaker
+from sqlalchemy import ColumnElement, Connection, Double, cast, create_engine, event, extract, func, make_url, select
+from sqlalchemy.orm import ORMExecuteState, Session, sessionmaker, with_loader_criteria
 
 import migrations
 from app.errors import NotFoundError
-from app.store.rows import Resource
+from app.store.rows import Owned, Resource
 
 AnyResource = TypeVar("AnyResource", bound=Resource)
 
@@ -23,23 +23,63 @@ _MIGRATION_LOCK = 0x7068656E6F
 _UNIX_EPOCH_DAY = 2440587.5
 
 
+class _ProjectSession(Session):
+    pass
+
+
+@event.listens_for(_ProjectSession, "do_orm_execute")
+def _hide_other_projects(execution: ORMExecuteState) -> None:
+    project = execution.session.info["project"]
+    own = with_loader_criteria(Owned, lambda kind: kind.project == project, include_aliases=True)
+    execution.statement = execution.statement.options(own)
+
+
+@event.listens_for(_ProjectSession, "transient_to_pending")
+def _claim_for_project(session: Session, row: Any) -> None:
+    if isinstance(row, Owned):
+        row.project = session.info["project"]
+
+
 class Database:
     def __init__(self, url: str) -> None:
         parsed = make_url(url)
         self.embedded = parsed.get_backend_name() == "sqlite"
         self.engine = create_engine(
             parsed if self.embedded else parsed.set(drivername="postgresql+psycopg"),
-            connect_args={"timeout": 30} if self.embedded else {"connect_timeout": 3},
+            connect_args={"timeout": 10} if self.embedded else {"connect_timeout": 3},
             pool_pre_ping=not self.embedded,
             max_overflow=20,
             hide_parameters=True,
         )
         if self.embedded:
             event.listen(self.engine, "connect", _configure_sqlite)
+        self.project: str | None = None
         self._sessions = sessionmaker(self.engine, expire_on_commit=False)
+
+    def for_project(self, project: str) -> "Database":
+        """The same connections, through which no query can see or change another project's rows."""
+        scoped = copy(self)
+        scoped.project, scoped._sessions = (
+            project,
+            sessionmaker(self.engine, class_=_ProjectSession, info={"project": project}, expire_on_commit=False),
+        )
+        return scoped
 
     def transaction(self) -> AbstractContextManager[Session]:
         return self._sessions.begin()
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """All that is read through it is of one moment."""
+        with self.engine.connect() as connection:
+            connection.exec_driver_sql("BEGIN" if self.embedded else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            yield connection
+
+    def forget_deleted(self) -> None:
+        """SQLite overwrites deleted rows, but its log keeps them until it is emptied."""
+        if self.embedded:
+            with self.engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def now(self) -> ColumnElement[float]:
         """By the database's clock, which all machines share."""
@@ -49,7 +89,10 @@ class Database:
 
     def migrate(self) -> None:
         """Several processes may call this at once."""
-        config = Config()
+        from alembic import command  # slow to import, and workers do without it
+        from alembic import config as alembic_config
+
+        config = alembic_config.Config()
         config.set_main_option("script_location", str(Path(migrations.__file__).parent).replace("%", "%%"))
         lock = FileLock(f"{self.engine.url.database}.lock", mode=0o600) if self.embedded else nullcontext()
         with lock, self.engine.begin() as connection:

@@ -20,9 +20,9 @@ from models.cohort import Cohort
 _PART_PATIENTS = 1000
 
 
-def create(db: Database, dataset: Dataset) -> DatasetRow:
+def create(db: Database, dataset: Dataset, **fields: str) -> DatasetRow:
     with chunks.new_folder(db) as folder:
-        row = DatasetRow(**write(db, folder, dataset))
+        row = DatasetRow(**write(db, folder, dataset), **fields)
         with db.transaction() as session:
             session.add(row)
     return row
@@ -43,14 +43,14 @@ def write(db: Database, folder: str, dataset: Dataset) -> dict[str, Any]:
 
 
 def create_unread(
-    db: Database, files: list[tuple[str, BinaryIO]], options: DatasetOptions
+    db: Database, files: list[tuple[str, BinaryIO]], options: DatasetOptions, **fields: str
 ) -> tuple[DatasetRow, JobRow]:
     """Keep the files as they came, with a job to read them."""
     request = {"files": [name for name, _ in files], "options": options.model_dump(mode="json", exclude_unset=True)}
     with chunks.new_folder(db) as folder:
         for number, (_, stream) in enumerate(files):
             chunks.write(db, folder, f"upload/{number}", stream)
-        row = DatasetRow(id=new_id(), folder=folder, name=options.name, status="reading")
+        row = DatasetRow(id=new_id(), folder=folder, name=options.name, status="reading", **fields)
         with db.transaction() as session:
             session.add(row)
             job = jobs.add(db, session, "read", row.id, request)
@@ -93,6 +93,8 @@ def delete(db: Database, dataset_id: str) -> None:
         if busy := session.scalar(select(JobRow.id).where(own, jobs.VISIBLE, JobRow.status.in_(jobs.ACTIVE))):
             raise ConflictError(f"Job {busy} is using this dataset; wait for it or cancel it")
         session.execute(delete_rows(JobRow).where(own, JobRow.kind == "read"))
+        for part in session.scalars(select(JobRow).where(own, JobRow.kind == "part")):
+            chunks.delete_with_chunks(session, part)
         unreported = update(JobRow).where(own, JobRow.kind == "report", JobRow.status.in_(jobs.ACTIVE))
         session.execute(unreported.values(status="failed", error="Its dataset was deleted before it was finished"))
         # These results list the dataset's patients.
@@ -100,3 +102,4 @@ def delete(db: Database, dataset_id: str) -> None:
             chunks.delete_with_chunks(session, job)
         session.refresh(row)  # a reader may just have finished
         chunks.delete_with_chunks(session, row)
+    db.forget_deleted()

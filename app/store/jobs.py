@@ -2,32 +2,36 @@
 
 from typing import Any
 
-from sqlalchemy import update
+from sqlalchemy import func, select, update
 from sqlalchemy.orm import Session
 
 from app.errors import ConflictError, NotFoundError
-from app.store import chunks
+from app.store import chunks, parts
 from app.store.database import Database, find
-from app.store.rows import JobRow
+from app.store.rows import GRACE_SECONDS, JobRow
 
 ACTIVE = ("queued", "running")
-# Nobody asks for these. A dataset or a model stands for each.
-INTERNAL = ("read", "report")
+# Nobody asks for these. A dataset, a model or a whole job stands for each.
+INTERNAL = ("read", "report", "part")
 VISIBLE = JobRow.kind.not_in(INTERNAL)
 
-# How long a message has to reach a worker before the sweeper suspects that it was lost.
-GRACE_SECONDS = 5
 
-
-def add(db: Database, session: Session, kind: str, dataset_id: str, request: dict[str, Any]) -> JobRow:
-    job = JobRow(kind=kind, dataset_id=dataset_id, request=request, due_at=db.now() + GRACE_SECONDS)
+def add(db: Database, session: Session, kind: str, dataset_id: str, request: dict[str, Any], **fields: str) -> JobRow:
+    job = JobRow(kind=kind, dataset_id=dataset_id, request=request, due_at=db.now() + GRACE_SECONDS, **fields)
     session.add(job)
     return job
 
 
-def create(db: Database, kind: str, dataset_id: str, request: dict[str, Any]) -> JobRow:
+def create(db: Database, kind: str, dataset_id: str, request: dict[str, Any], **fields: str) -> JobRow:
     with db.transaction() as session:
-        return add(db, session, kind, dataset_id, request)
+        return add(db, session, kind, dataset_id, request, **fields)
+
+
+def census(db: Database) -> list[tuple[str, str, int, float]]:
+    """For each kind and status, the number of jobs and the seconds since the oldest was made."""
+    query = select(JobRow.kind, JobRow.status, func.count(), db.now() - func.min(JobRow.created_at))
+    with db.transaction() as session:
+        return list(session.execute(query.group_by(JobRow.kind, JobRow.status)).tuples())
 
 
 def get(db: Database, job_id: str) -> JobRow:
@@ -40,9 +44,10 @@ def get(db: Database, job_id: str) -> JobRow:
 def cancel(db: Database, job_id: str) -> JobRow:
     """Whichever commits first wins, this or the job's result."""
     with db.transaction() as session:
-        job = find(session, JobRow, job_id)
+        job = find(session, JobRow, get(db, job_id).id)
         active = update(JobRow).where(JobRow.id == job_id, JobRow.status.in_(ACTIVE))
         session.execute(active.values(status="cancelled", stage="cancelled", finished_at=db.now()))
+        parts.remove(session, job_id)
         session.refresh(job)
     if job.status != "cancelled":
         raise ConflictError(f"The job has already {job.status}")
@@ -60,7 +65,7 @@ def result(db: Database, job_id: str) -> bytes:
 
 def delete(db: Database, job_id: str) -> None:
     with db.transaction() as session:
-        job = find(session, JobRow, job_id)
+        job = find(session, JobRow, get(db, job_id).id)
         if job.status in ACTIVE:
             raise ConflictError(f"The job is {job.status}; cancel it first")
         chunks.delete_with_chunks(session, job)

@@ -7,10 +7,9 @@ from typing import Any
 from sqlalchemy import ColumnElement, select, update
 from sqlalchemy.orm import Session
 
-from app.store import chunks
+from app.store import chunks, parts
 from app.store.database import Database
-from app.store.jobs import GRACE_SECONDS
-from app.store.rows import DatasetRow, JobRow
+from app.store.rows import GRACE_SECONDS, DatasetRow, JobRow
 
 MOST_LAPSES = 3
 
@@ -34,16 +33,26 @@ def renew(db: Database, job: JobRow, seconds: float, stage: str, progress: float
 
 
 @contextmanager
+def holding(db: Database, job: JobRow) -> Iterator[Session]:
+    """Whatever the block writes commits only if the job is still this worker's."""
+    with db.transaction() as session:
+        _write(session, job, attempt=job.attempt)
+        yield session
+
+
+@contextmanager
 def succeeding(db: Database, job: JobRow, **fields: Any) -> Iterator[Session]:
     """Whatever the block writes commits together with the job's success, or not at all."""
     with db.transaction() as session:
         _write(session, job, status="succeeded", stage="done", progress=1, finished_at=db.now(), **fields)
+        parts.remove(session, job.id)
         yield session
 
 
 def fail(db: Database, job: JobRow, reason: str, *only_if: ColumnElement[bool]) -> None:
     with db.transaction() as session:
         _write(session, job, *only_if, status="failed", stage="failed", error=reason, finished_at=db.now())
+        parts.remove(session, job.id)
         if job.kind == "read" and (dataset := session.get(DatasetRow, job.dataset_id)):
             chunks.remove(session, dataset.folder)
             dataset.status, dataset.error, dataset.folder = "failed", reason, None
@@ -65,7 +74,12 @@ def recover_lapsed(db: Database) -> None:
             if job.lapses + 1 < MOST_LAPSES:
                 release(db, job, overdue, lapsed=True)
             else:
-                fail(db, job, f"Its worker died {MOST_LAPSES} times, perhaps for lack of memory", overdue)
+                fail(
+                    db,
+                    job,
+                    f"Its worker died or lost the database {MOST_LAPSES} times; memory may have run out",
+                    overdue,
+                )
 
 
 def overdue_jobs(db: Database) -> list[JobRow]:

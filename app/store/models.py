@@ -26,9 +26,13 @@ def get(db: Database, model: str) -> ModelRow:
 def write(db: Database, folder: str, content: bytes, members: pl.DataFrame | None) -> None:
     chunks.write(db, folder, "model", content)
     if members is not None:
-        buffer = io.BytesIO()
-        members.write_parquet(buffer)
-        chunks.write(db, folder, "members", buffer.getvalue())
+        chunks.write(db, folder, "members", members_file(members))
+
+
+def members_file(members: pl.DataFrame) -> bytes:
+    buffer = io.BytesIO()
+    members.write_parquet(buffer)
+    return buffer.getvalue()
 
 
 def load(db: Database, row: ModelRow) -> Pipeline:
@@ -42,12 +46,13 @@ def members(db: Database, row: ModelRow) -> pl.DataFrame:
     try:
         return pl.read_parquet(io.BytesIO(chunks.read(db, row, "members")))
     except NotFoundError:
-        raise NotFoundError("list of members: it was erased, or the model has no subtypes") from None
+        raise NotFoundError("list of members: it was erased, or the model was imported or has no subtypes") from None
 
 
 def erase_members(db: Database, row: ModelRow) -> None:
     with db.transaction() as session:
         chunks.remove(session, row.folder, "members")
+    db.forget_deleted()
 
 
 def with_encoder(db: Database, encoder_key: str, subtypes_key: str) -> ModelRow | None:
@@ -75,3 +80,4 @@ def delete(db: Database, model_id: str) -> None:
             reports.remove(session, model_id)
     except IntegrityError:
         raise ConflictError("An alias points to this model; move or delete the alias first") from None
+    db.forget_deleted()

@@ -7,7 +7,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.errors import ConflictError
-from app.store import chunks
+from app.store import chunks, parts
 from app.store.database import Database
 from app.store.rows import JobRow, ModelRow
 
@@ -21,7 +21,7 @@ def job_of(db: Database, model_id: str) -> JobRow:
     with db.transaction() as session:
         job = session.scalar(select(JobRow).where(JobRow.kind == "report", JobRow.model_id == model_id))
     if job is None:
-        raise ConflictError("This model predicts targets and has no subtypes to report on")
+        raise ConflictError("This model has no report, since it was imported or has no subtypes")
     return job
 
 
@@ -33,11 +33,15 @@ def read(db: Database, model_id: str, name: str = "result") -> bytes | None:
     return chunks.read(db, job, name) if job.status == "succeeded" else None
 
 
-def verdict(db: Database, model_id: str) -> str | None:
-    content = read(db, model_id)
+def verdict(db: Database, model: ModelRow) -> str | None:
+    """An imported model brings its verdict with it."""
+    if imported := model.description["verdict"]:
+        return str(imported)
+    content = read(db, model.id)
     return None if content is None else str(orjson.loads(content)["verdict"])
 
 
 def remove(session: Session, model_id: str) -> None:
     for job in session.scalars(select(JobRow).where(JobRow.kind == "report", JobRow.model_id == model_id)):
+        parts.remove(session, job.id)
         chunks.delete_with_chunks(session, job)

@@ -4,8 +4,11 @@ import secrets
 import time
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, Double, ForeignKey, LargeBinary, MetaData, Text
+from sqlalchemy import JSON, Double, ForeignKey, Index, LargeBinary, MetaData, Text
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+# How long a job's message has to reach a worker before the sweeper suspects that it was lost.
+GRACE_SECONDS = 5
 
 
 def new_id() -> str:
@@ -30,12 +33,28 @@ class Row(DeclarativeBase):
     }
 
 
-class Resource(Row):
+class Owned:
+    """`Database.for_project` fills this in, and hides other projects' rows."""
+
+    project: Mapped[str] = mapped_column()
+
+
+class Repeatable:
+    idempotency_key: Mapped[str | None] = mapped_column(unique=True, index=True)
+    fingerprint: Mapped[str | None]
+
+
+class Resource(Owned, Row):
     __abstract__ = True
     noun: ClassVar[str]
 
     id: Mapped[str] = mapped_column(primary_key=True, default=new_id)
     created_at: Mapped[float] = mapped_column(default=time.time)
+
+
+class Filed(Resource):
+    __abstract__ = True
+
     folder: Mapped[str | None]  # of its chunks
 
 
@@ -48,7 +67,7 @@ class Chunk(Row):
     content: Mapped[bytes]
 
 
-class DatasetRow(Resource):
+class DatasetRow(Repeatable, Filed):
     __tablename__ = "datasets"
     noun = "dataset"
 
@@ -58,12 +77,13 @@ class DatasetRow(Resource):
     summary: Mapped[dict[str, Any] | None]
 
 
-class JobRow(Resource):
+class JobRow(Repeatable, Filed):
     __tablename__ = "jobs"
     noun = "job"
 
     kind: Mapped[str]
     dataset_id: Mapped[str] = mapped_column(index=True)
+    parent_id: Mapped[str | None] = mapped_column(index=True)  # of a part
     request: Mapped[dict[str, Any]]
     status: Mapped[str] = mapped_column(default="queued", index=True)
     stage: Mapped[str] = mapped_column(default="queued")
@@ -76,24 +96,25 @@ class JobRow(Resource):
     error: Mapped[str | None]
 
 
-class ModelRow(Resource):
+class ModelRow(Filed):
     __tablename__ = "models"
     noun = "model"
 
-    dataset_id: Mapped[str]
-    job_id: Mapped[str]
+    dataset_id: Mapped[str | None]  # an imported model has no dataset, job or keys
+    job_id: Mapped[str | None]
     version: Mapped[int]
     format_version: Mapped[int]
     checksum: Mapped[str]
-    encoder_key: Mapped[str] = mapped_column(index=True)  # equal where two jobs would fit the same encoder
-    subtypes_key: Mapped[str]
+    encoder_key: Mapped[str | None] = mapped_column(index=True)  # equal where two jobs would fit the same encoder
+    subtypes_key: Mapped[str | None]
     description: Mapped[dict[str, Any]]
     subtypes: Mapped[list[dict[str, Any]]]
 
 
-class AliasRow(Row):
+class AliasRow(Owned, Row):
     __tablename__ = "aliases"
 
+    project: Mapped[str] = mapped_column(primary_key=True)
     name: Mapped[str] = mapped_column(primary_key=True)
     model_id: Mapped[str] = mapped_column(ForeignKey("models.id"))
     previous_model_id: Mapped[str | None]
@@ -109,7 +130,7 @@ class UsedToken(Row):
     expires_at: Mapped[float] = mapped_column(index=True)
 
 
-class CodeMapRow(Resource):
+class CodeMapRow(Filed):
     __tablename__ = "code_maps"
     noun = "code map"
 
@@ -117,4 +138,38 @@ class CodeMapRow(Resource):
     summary: Mapped[dict[str, Any]]
 
 
-RESOURCES = (DatasetRow, JobRow, ModelRow, CodeMapRow)
+class KeyRow(Resource):
+    __tablename__ = "keys"
+    noun = "key"
+
+    name: Mapped[str]
+    scope: Mapped[str]
+    digest: Mapped[str] = mapped_column(unique=True, index=True)
+    revoked: Mapped[bool]
+
+
+class AuditRow(Resource):
+    __tablename__ = "audit"
+    __table_args__ = (Index("ix_audit_model_id", "model_id", "id"),)
+    noun = "audit entry"
+
+    actor: Mapped[str]
+    address: Mapped[str | None]
+    request_id: Mapped[str]
+    action: Mapped[str]
+    resource: Mapped[str | None]
+    status: Mapped[int]
+    model_id: Mapped[str | None]
+    patient_hash: Mapped[str | None] = mapped_column(index=True)
+    subtype: Mapped[int | None]
+    flags: Mapped[str | None]
+
+
+class Secret(Row):
+    __tablename__ = "secrets"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    value: Mapped[str]
+
+
+FILED = (DatasetRow, JobRow, ModelRow, CodeMapRow)

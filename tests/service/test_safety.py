@@ -27,7 +27,7 @@ def test_every_route_needs_the_key(service, document):
     for method, path, _ in operations(document):
         for header in ("", "Bearer wrong", service.settings["PHENOSERVE_API_KEY"]):
             status = service.request(method, re.sub(r"{.*?}", "x", path), headers={"Authorization": header}).status_code
-            assert (status == 401) == path.startswith(("/v1", "/cds-services")), (method, path)
+            assert (status == 401) == path.startswith(("/v1", "/cds-services", "/metrics")), (method, path)
 
 
 def test_every_route_has_examples_that_fit_its_schemas(document):

@@ -14,5 +14,5 @@ def url(request, tmp_path):
 def db(url):
     database = Database(url)
     database.migrate()
-    yield database
+    yield database.for_project("test")
     database.engine.dispose()

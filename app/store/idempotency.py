@@ -1,0 +1,42 @@
+"""Making an upload or a job once, however often its request is repeated."""
+
+import hashlib
+from collections.abc import Callable
+from typing import TypeVar
+
+from sqlalchemy import select
+from sqlalchemy.exc import IntegrityError
+
+from app.errors import InputError
+from app.store.database import Database
+from app.store.rows import DatasetRow, JobRow
+
+Repeatable = TypeVar("Repeatable", DatasetRow, JobRow)
+
+
+def once(
+    db: Database,
+    kind: type[Repeatable],
+    key: str | None,
+    fingerprint: Callable[[], str],
+    create: Callable[[dict[str, str]], Repeatable],
+) -> Repeatable:
+    """`create` gives its row the fields that it is passed. A key is remembered for as long as that row exists."""
+    if key is None:
+        return create({})
+    stored = hashlib.sha256(f"{db.project} {key}".encode()).hexdigest()
+    fields = {"idempotency_key": stored, "fingerprint": fingerprint()}
+
+    def earlier() -> Repeatable | None:
+        with db.transaction() as session:
+            row = session.scalar(select(kind).where(kind.idempotency_key == stored))
+        if row and row.fingerprint != fields["fingerprint"]:
+            raise InputError("Idempotency-Key: it was already used for a different request")
+        return row
+
+    try:
+        return earlier() or create(fields)
+    except IntegrityError:  # a twin of this request came first
+        if row := earlier():
+            return row
+        raise

@@ -1,0 +1,36 @@
+"""API keys. Only a digest is kept: a key is random and long, so a fast hash is enough."""
+
+import hashlib
+import secrets
+from typing import Literal
+
+from sqlalchemy import select
+
+from app.store.database import Database, find
+from app.store.rows import KeyRow
+
+Scope = Literal["lookup", "train", "admin"]
+
+
+def digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def create(db: Database, name: str, scope: Scope) -> tuple[KeyRow, str]:
+    """Also returns the key itself, which cannot be had again."""
+    secret = f"phs_{secrets.token_urlsafe(32)}"
+    row = KeyRow(name=name, scope=scope, digest=digest(secret), revoked=False)
+    with db.transaction() as session:
+        session.add(row)
+    return row, secret
+
+
+def with_digest(db: Database, key_digest: str) -> KeyRow | None:
+    with db.transaction() as session:
+        return session.scalar(select(KeyRow).where(KeyRow.digest == key_digest, ~KeyRow.revoked))
+
+
+def revoke(db: Database, key_id: str) -> None:
+    """The row stays, so that the audit trail can still name it."""
+    with db.transaction() as session:
+        find(session, KeyRow, key_id).revoked = True

@@ -1,0 +1,13 @@
+from typing import NamedTuple
+
+from app.broker import Broker
+from app.settings import Settings
+from app.store.database import Database
+
+
+class Context(NamedTuple):
+    """What a job is run with. Its database sees the job's project alone."""
+
+    settings: Settings
+    db: Database
+    broker: Broker

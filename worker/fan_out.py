@@ -1,0 +1,72 @@
+"""Spreading a job's parts over all workers. Its own worker takes parts too, so one worker is enough."""
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from app.analysis.training import Report
+from app.errors import UserError
+from app.store import chunks, leases, parts
+from app.store.database import Database
+from app.store.rows import JobRow
+from models.encoder import Progress
+from worker.context import Context
+from worker.heartbeat import Heartbeat
+
+_WAIT_SECONDS = 0.1
+
+
+class Split(NamedTuple):
+    """A part's result depends on its number alone, so it does not matter who computes it."""
+
+    size: int
+    compute: Callable[[int, Progress], bytes]
+
+
+def fan_out(context: Context, job: JobRow, split: Split, progress: Progress) -> list[bytes]:
+    if split.size == 1:
+        return [split.compute(0, progress)]
+    db = context.db
+    with leases.holding(db, job) as session:
+        parts.add(db, session, job, split.size)
+    # The others start from the end, and this worker from the beginning.
+    for part in reversed(parts.of(db, job)[1:]):
+        if part.status == "queued" and not context.broker.send(part):
+            break
+    while True:
+        every = parts.of(db, job)
+        if len(every) < split.size:
+            raise leases.LeaseLostError
+        if failed := next((part for part in every if part.status == "failed"), None):
+            raise UserError(failed.error)
+        done = sum(part.status == "succeeded" for part in every)
+        if done == split.size:
+            return [chunks.read(db, part, "result") for part in every]
+        progress(done / split.size)
+        waiting = next((part for part in every if part.status == "queued"), None)
+        if waiting and (claimed := leases.claim(db, waiting.id, context.settings.lease_seconds)):
+            _compute_here(context, claimed, split, lambda share: progress((done + share) / split.size))  # noqa: B023
+        elif not waiting:
+            time.sleep(_WAIT_SECONDS)
+
+
+def compute_part(context: Context, part: JobRow, split: Split, report: Report) -> None:
+    publish(context.db, part, split.compute(part.request["number"], lambda share: report("computing", share)))
+
+
+def publish(db: Database, job: JobRow, result: bytes) -> None:
+    with chunks.new_folder(db) as folder:
+        chunks.write(db, folder, "result", result)
+        with leases.succeeding(db, job, folder=folder):
+            pass
+
+
+def _compute_here(context: Context, part: JobRow, split: Split, progress: Progress) -> None:
+    try:
+        with Heartbeat(context, part):
+            compute_part(context, part, split, lambda _, share: progress(share))
+    except leases.LeaseLostError:
+        pass  # if the whole job is lost too, its next report says so
+    except (SystemExit, KeyboardInterrupt):
+        leases.release(context.db, part)
+        raise

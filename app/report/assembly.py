@@ -1,0 +1,88 @@
+"""Putting a model's report together."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from app.analysis import training
+from app.analysis.pipeline import Pipeline
+from app.analysis.plan import Plan
+from app.ingest.dataset import Dataset
+from app.report import cohort_pictures, model_pictures
+from app.report.judgement import encoded_sample, judge
+from app.report.methods import describe_methods
+from app.report.names import suggest_names
+from app.report.portrait import portray
+from app.report.shapes import Report
+from app.report.subjects import training_subjects
+from models.evidence.profiles import tabulate
+from models.evidence.rule import bedside_rule
+from models.evidence.trajectories import trajectories
+from models.evidence.variables import Histories, Variable
+from models.subtypes.choice import choose
+from models.subtypes.readings import some_of
+
+_MOST_FOR_RULE, _MOST_FOR_CHOICE = 10_000, 3000
+_RULE_CODES, _RULE_COURSES = 300, 60
+
+
+@threadpool_limits.wrap(1)  # type: ignore[untyped-decorator]
+def build_report(
+    pipeline: Pipeline, model_id: str, dataset: Dataset, plan: Plan, floor: int, announce: training.Report
+) -> Report:
+    """On one thread, which leaves the other cores to training."""
+    model, seed = pipeline.model, plan.seed
+    everyone = training_subjects(pipeline, dataset, floor, training.stage(announce, "assigning", 0, 0.1))
+    sample, encoding = encoded_sample(everyone, seed)
+    resampling = training.stage(announce, "resampling", 0.1, 0.4)
+    judgement = judge(sample, encoding, plan.typed_params().clustering, seed, resampling)
+    few = some_of(encoding, np.arange(min(len(sample.subtypes), _MOST_FOR_CHOICE)))
+    choosing = training.stage(announce, "trying other numbers", 0.4, 0.5)
+    choice = (model.subtypes and model.subtypes.choice) or choose(few, np.random.default_rng(seed), choosing)
+    portrait = portray(everyone, training.stage(announce, "describing", 0.5, 0.7))
+
+    subjects, courses, periods, rule = everyone.large_subtypes(), [], [], None
+    if subjects.described:
+        inputs, labels = subjects.histories()[0], subjects.labels
+        courses = trajectories(inputs, labels)
+        periods = tabulate(((variable, True) for variable in _thirds(inputs)), labels, floor)
+        announce("finding a rule", 0.75)
+        some = np.random.default_rng(seed).permutation(len(labels))[:_MOST_FOR_RULE]
+        rule = bedside_rule(_askable(inputs.take(some)), labels[some], floor)
+
+    drawing = training.stage(announce, "drawing", 0.8, 1)
+    pictures = [
+        cohort_pictures.heat_map(portrait),
+        cohort_pictures.courses(courses, portrait),
+        cohort_pictures.survival(portrait),
+        model_pictures.embedding(encoding.embedding, sample.subtypes, portrait.described),
+        model_pictures.number_of_subtypes(choice, len(portrait.sizes)),
+        model_pictures.losses(model.encoder.history),
+        *model_pictures.of_low_rank(model, sample.cohort, seed, drawing),
+    ]
+    return Report(
+        **dict(judgement),
+        **dict(portrait),
+        model_id=model_id,
+        suggested_names=suggest_names(portrait, periods),
+        trajectories=courses,
+        rule=rule,
+        choice=choice,
+        methods=describe_methods(model, plan, dataset.cohort, floor),
+        pictures=[picture for picture in pictures if picture],
+    )
+
+
+def _thirds(inputs: Histories) -> Iterator[Variable]:
+    """Subtypes may differ only in when things happen."""
+    edges, timed = inputs.edges(3), [one for one in inputs.sources if one.timed and inputs.changes(one)]
+    return chain.from_iterable(inputs.periods(inputs.commonest(timed, _RULE_COURSES), edges) if len(edges) else ())
+
+
+def _askable(inputs: Histories) -> Iterator[Variable]:
+    """Chosen without the labels, so that the rule's held-out patients stay held out."""
+    codes = inputs.commonest([one for one in inputs.sources if one.column.type == "code"], _RULE_CODES)
+    measured = [one for one in inputs.sources if one.column.type != "code"]
+    return chain(map(inputs.whole, measured + codes), _thirds(inputs))

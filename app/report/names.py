@@ -1,0 +1,45 @@
+"""What to call a row of a table, and a subtype."""
+
+from textwrap import shorten
+
+from app.report.shapes import Drift, Table
+from models.evidence.findings import Row
+
+_MARKED = 0.3  # standard deviations from the other patients
+_PERIOD_WEIGHT = 0.75  # a name that needs a period must be the clearly better one
+_LONGEST = 100
+
+
+def label(row: Row | Drift) -> str:
+    return row.feature if row.level is None else f"{row.feature}: {row.level}"
+
+
+def suggest_names(table: Table, periods: list[Row]) -> list[str]:
+    """From the two features that most set each subtype apart, over the whole window or in a part of it."""
+    names = [f"Subtype {subtype}" for subtype in range(len(table.sizes))]
+    rows = [(row, "") for row in table.table if row.descriptive]
+    rows += [(row, f" in {row.summary.partition(', ')[2]}") for row in periods]
+    for place, subtype in enumerate(table.described if len(table.described) > 1 else ()):
+        others = 1 - table.sizes[subtype].middle / table.n_patients
+        marks = [(_mark(row, place) / others * (_PERIOD_WEIGHT if when else 1), row, when) for row, when in rows]
+        phrases: dict[str, str] = {}
+        for mark, row, when in sorted(marks, key=lambda one: -one[0]):
+            if mark < _MARKED or (len(phrases) >= 2 and ", ".join(phrases.values()) not in names) or len(phrases) == 3:
+                break
+            phrases.setdefault(row.feature, _phrase(row, place) + when)
+        name = ", ".join(phrases.values()) or "near the average"
+        names[subtype] = name if name not in names else f"{name} ({subtype})"
+    return [shorten(name, _LONGEST, placeholder="…") if " " in name[:_LONGEST] else name[:_LONGEST] for name in names]
+
+
+def _mark(row: Row, place: int) -> float:
+    difference = row.subtypes[place].difference or 0
+    # What a subtype has says more than what it lacks.
+    return abs(difference) if row.kind == "number" or difference > 0 else 0 if row.level else -difference / 2
+
+
+def _phrase(row: Row, place: int) -> str:
+    higher = (row.subtypes[place].difference or 0) > 0
+    if row.kind == "number":
+        return f"{'high' if higher else 'low'} {row.feature}"
+    return label(row) if higher else f"less {row.feature}"

@@ -1,0 +1,31 @@
+"""Numbers as a reader wants them."""
+
+from models.evidence.findings import Count
+
+
+def number(value: float) -> str:
+    """Three significant digits, with an exponent only for the very large and the very small."""
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:.3g}"
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}" if 0 < min(share, 1 - share) < 0.01 else f"{share:.0%}"
+
+
+def count(patients: Count) -> str:
+    if patients.exact is not None:
+        return f"{patients.exact:,}"
+    return f"<{patients.at_most + 1}" if patients.at_least == 1 else f"{patients.at_least:,} to {patients.at_most:,}"
+
+
+def chance(p: float | None, bound: bool = False) -> str:
+    """With `bound`, only the band that ends at `p` is known."""
+    if p is None:
+        return ""
+    if p <= 0.001:
+        return "<0.001"
+    return f"{p:.2g}" if not bound else f"<{p:g}" if p < 1 else ">0.05"
+
+
+def p_is(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.2g}"

@@ -1,0 +1,47 @@
+"""The report as one HTML file, which needs no script and fetches nothing."""
+
+from base64 import b64encode
+from itertools import groupby
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from app.report import numerals
+from app.report.names import label
+from app.report.palette import colour
+from app.report.shapes import Report, Waiting
+from models.evidence.findings import Row
+
+POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
+
+_MOST_FEATURES = 60
+
+
+def _by_effect(rows: list[Row]) -> list[list[Row]]:
+    """Each feature's rows, the feature that differs most first."""
+    features = [list(own) for _, own in groupby(rows, lambda row: (row.feature, row.summary, row.kind))]
+    return sorted(features, key=lambda own: -(own[0].effect or 0))
+
+
+_templates = Environment(
+    loader=PackageLoader("app.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+)
+_templates.globals |= {"policy": POLICY, "most_features": _MOST_FEATURES}
+_templates.filters |= {
+    "number": numerals.number,
+    "percent": numerals.percent,
+    "patients": numerals.count,
+    "chance": numerals.chance,
+    "p_is": numerals.p_is,
+    "label": label,
+    "colour": colour,
+    "by_effect": _by_effect,
+    "base64": lambda text: b64encode(text.encode()).decode(),
+}
+
+
+def report_page(report: Report) -> str:
+    return _templates.get_template("report.html").render(report=report)
+
+
+def waiting_page(waiting: Waiting) -> str:
+    return _templates.get_template("waiting.html").render(waiting=waiting)

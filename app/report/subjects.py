@@ -1,0 +1,99 @@
+"""The patients that a report describes: a dataset as a model sees it, with each one's subtype."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from app.analysis.assignment import in_units_of
+from app.analysis.pipeline import Pipeline
+from app.analysis.study import prepare_study
+from app.errors import InputError
+from app.ingest.code_rules import CodeRules
+from app.ingest.dataset import Dataset
+from app.ingest.export import to_patients
+from app.ingest.options import DatasetOptions
+from models.arrays import Bools, Ints
+from models.cohort import Cohort
+from models.encoder import Progress
+from models.evidence.variables import Histories
+from models.framing import apply_frame
+from models.model import BATCH, Model
+
+
+class Subjects(NamedTuple):
+    model: Model
+    options: DatasetOptions
+    cohort: Cohort  # inputs and anchors, also those outside the window
+    others: Cohort  # outcomes and sites, in the dataset's own time unit
+    subtypes: Ints  # negative for a patient without one
+    ambiguous: Bools
+    out_of_distribution: Bools
+    floor: int
+
+    @property
+    def sizes(self) -> Ints:
+        n_subtypes = len(self.model.subtypes.centroids) if self.model.subtypes else 0
+        return np.bincount(self.subtypes[self.subtypes >= 0], minlength=n_subtypes)
+
+    @property
+    def described(self) -> list[int]:
+        return [subtype for subtype, size in enumerate(self.sizes.tolist()) if size >= self.floor]
+
+    @property
+    def labels(self) -> Ints:
+        """Each patient's place in `described`. For those who remain after `large_subtypes`."""
+        return np.searchsorted(self.described, self.subtypes)
+
+    def take(self, patients: Ints) -> "Subjects":
+        cohorts = (self.cohort.take(patients), self.others.take(patients))
+        answers = (self.subtypes[patients], self.ambiguous[patients], self.out_of_distribution[patients])
+        return Subjects(self.model, self.options, *cohorts, *answers, self.floor)
+
+    def large_subtypes(self) -> "Subjects":
+        kept = np.isin(self.subtypes, self.described)
+        return self if kept.all() else self.take(np.flatnonzero(kept))
+
+    def sample(self, most: int, seed: int) -> "Subjects":
+        """Of those with a subtype, in random order."""
+        return self.take(np.random.default_rng(seed).permutation(np.flatnonzero(self.subtypes >= 0))[:most])
+
+    def histories(self) -> tuple[Histories, Histories]:
+        """The inputs within the window, and the outcomes and sites."""
+        inputs, zeros, _, _ = apply_frame(self.cohort, self.model.frame)
+        return Histories(inputs, zeros, self.floor), Histories(self.others, zeros, self.floor)
+
+
+def training_subjects(pipeline: Pipeline, dataset: Dataset, floor: int, progress: Progress) -> Subjects:
+    cohort = prepare_study(dataset.cohort, CodeRules(pipeline.reading.code_map, pipeline.model.frame)).cohort
+    return _assigned(pipeline.model, dataset, cohort.with_roles("input", "anchor"), floor, progress)
+
+
+def second_subjects(pipeline: Pipeline, dataset: Dataset, floor: int, progress: Progress) -> Subjects:
+    """Its patients are read as new ones are. One who cannot be read is left without data."""
+    reader, parts, refusal = pipeline.reader, [], None
+    for part in dataset.cohort.batches(BATCH // 10):
+        parsed = []
+        for patient in to_patients(in_units_of(pipeline, part)):
+            try:
+                parsed.append(reader.parse(patient, "patient"))
+            except InputError as error:
+                refusal = error
+                parsed.append(reader.parse({}, ""))
+        parts.append(reader.cohort(parsed)[0])
+        progress(min(len(parts) * len(part) / len(dataset.cohort), 1) / 2)
+    subjects = _assigned(pipeline.model, dataset, Cohort.stack(parts), floor, lambda done: progress((1 + done) / 2))
+    if (subjects.subtypes < 0).all():
+        cause = refusal or "none is eligible and has any of the model's inputs"
+        raise InputError(f"No patient of this dataset gets a subtype: {cause}")
+    return subjects
+
+
+def _assigned(model: Model, dataset: Dataset, cohort: Cohort, floor: int, progress: Progress) -> Subjects:
+    parts = []
+    for batch in cohort.batches(BATCH):
+        answers = model.assign(batch)
+        parts.append((answers.subtype, answers.ambiguous, answers.out_of_distribution))
+        progress(min(len(parts) * BATCH / len(cohort), 1))
+    subtypes, ambiguous, far = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+    others = dataset.cohort.with_roles("outcome", "site")
+    return Subjects(model, dataset.summary.options, cohort, others, subtypes, ambiguous, far, floor)

@@ -1,0 +1,132 @@
+"""A second dataset beside the training cohort."""
+
+import numpy as np
+
+from app.report import cohort_pictures
+from app.report.names import label
+from app.report.numerals import count, p_is, percent
+from app.report.shapes import Drift, Portrait, Replication, Share, Validation
+from models.evidence.findings import Cell, Row
+from models.evidence.floor import between
+from models.evidence.statistics import share_interval
+
+# In standard deviations, and as a change in the share that is missing.
+DRIFTED, DRIFTED_MISSING = 0.25, 0.15
+ALIKE = 0.7
+
+_FEWEST_CORRELATED = 3
+_NAMED = 5
+
+
+def compare(model_id: str, dataset_id: str, name: str | None, training: Portrait, second: Portrait) -> Validation:
+    """Only the two portraits are compared, so nothing is said that they hide."""
+    pairs = _paired(training, second)
+    subtypes = [
+        Replication(
+            subtype=subtype,
+            training=_share(training, subtype),
+            second=_share(second, subtype),
+            correlation=_correlation(pairs, training, second, subtype),
+        )
+        for subtype in range(len(training.sizes))
+    ]
+    drift = [_drift(before, now, training.n_patients, second.n_patients) for before, now in pairs]
+    drift.sort(key=lambda one: (not one.drifted, -abs(one.difference or 0)))
+    pictures = [cohort_pictures.heat_maps(pairs, training, second), cohort_pictures.survival(second)]
+    return Validation(
+        model_id=model_id,
+        dataset_id=dataset_id,
+        dataset_name=name,
+        findings=_findings(subtypes, drift, training, second),
+        subtypes=subtypes,
+        drift=drift,
+        training=training,
+        second=second,
+        pictures=[picture for picture in pictures if picture],
+    )
+
+
+def _paired(training: Portrait, second: Portrait) -> list[tuple[Row, Row]]:
+    def key(row: Row) -> tuple[str, str, str | None]:
+        return row.feature, row.kind, row.level
+
+    now = {key(row): row for row in second.table if row.descriptive}
+    pairs = [(row, now.get(key(row))) for row in training.table if row.descriptive]
+    # A column that the second dataset lacks has no levels there, and is drift all the same.
+    absent = Cell(missing=between(second.n_patients, second.n_patients))
+    present = {row.feature for row in second.table}
+    empty = {"overall": absent, "subtypes": [absent] * len(second.described)}
+    return [(row, new or row.model_copy(update=empty)) for row, new in pairs if new or row.feature not in present]
+
+
+def _share(portrait: Portrait, subtype: int) -> Share | None:
+    size = portrait.sizes[subtype]
+    if size.exact is None or not portrait.n_patients:
+        return None
+    return Share(share=size.exact / portrait.n_patients, interval=share_interval(size, portrait.n_patients))
+
+
+def _correlation(pairs: list[tuple[Row, Row]], training: Portrait, second: Portrait, subtype: int) -> float | None:
+    if subtype not in training.described or subtype not in second.described:
+        return None
+    there, here = training.described.index(subtype), second.described.index(subtype)
+    both = np.array([[old.subtypes[there].difference, new.subtypes[here].difference] for old, new in pairs], float)
+    both = both.reshape(-1, 2)[~np.isnan(both.reshape(-1, 2)).any(axis=1)]
+    if len(both) < _FEWEST_CORRELATED or not np.ptp(both, axis=0).all():
+        return None
+    return round(float(np.corrcoef(both.T)[0, 1]), 2)
+
+
+def _drift(before: Row, now: Row, n_before: int, n_now: int) -> Drift:
+    missing = (before.overall.missing.middle / max(n_before, 1), now.overall.missing.middle / max(n_now, 1))
+    old, new, difference = _moments(before.overall, n_before), _moments(now.overall, n_now), None
+    if old and new and old[1] + new[1]:
+        difference = round((new[0] - old[0]) / ((old[1] + new[1]) / 2) ** 0.5, 2)
+    moved = abs(difference or 0) >= max(DRIFTED, _noise(n_before * (1 - missing[0]), n_now * (1 - missing[1])))
+    return Drift(
+        feature=before.feature,
+        level=before.level,
+        summary=before.summary,
+        share=before.kind != "number",
+        training=old and old[0],
+        second=new and new[0],
+        difference=difference,
+        missing=missing,
+        drifted=moved or abs(missing[1] - missing[0]) >= max(DRIFTED_MISSING, _noise(n_before, n_now) / 2),
+    )
+
+
+def _noise(*patients: float) -> float:
+    """Three standard errors of a difference, in standard deviations."""
+    return float(3 * np.sqrt(np.sum(1 / np.maximum(patients, 1))))
+
+
+def _moments(cell: Cell, patients: int) -> tuple[float, float] | None:
+    """The mean and the variance."""
+    if cell.count and patients > cell.missing.middle:
+        share = min(cell.count.middle / (patients - cell.missing.middle), 1)
+        return share, share * (1 - share)
+    return None if cell.mean is None or cell.deviation is None else (cell.mean, cell.deviation**2)
+
+
+def _findings(subtypes: list[Replication], drift: list[Drift], training: Portrait, second: Portrait) -> list[str]:
+    if not second.n_patients:
+        return [f"No subtype has {second.count_floor} patients in this dataset, so nothing can be compared."]
+    findings = []
+    if scarce := [str(subtype) for subtype in training.described if subtype not in second.described]:
+        findings.append(f"Too few patients to describe here: subtype {', '.join(scarce)}.")
+    if moves := [abs(one.second.share - one.training.share) for one in subtypes if one.second and one.training]:
+        findings.append(f"The subtypes' shares differ by up to {100 * max(moves):.0f} percentage points.")
+    if unlike := [str(one.subtype) for one in subtypes if one.correlation is not None and one.correlation < ALIKE]:
+        findings.append(f"The profile of subtype {', '.join(unlike)} is not the same here (correlation under {ALIKE}).")
+    elif correlations := [one.correlation for one in subtypes if one.correlation is not None]:
+        findings.append(f"The profiles are alike in both cohorts (correlation {min(correlations):.2f} or more).")
+    drifted = [label(one) for one in drift if one.drifted]
+    more = f" and {len(drifted) - _NAMED} more" if len(drifted) > _NAMED else ""
+    findings.append(f"These inputs drifted: {', '.join(drifted[:_NAMED])}{more}." if drifted else "No input drifted.")
+    far = second.out_of_distribution
+    share = count(far) if far.exact is None else percent(far.exact / second.n_patients)
+    findings.append(f"Of the {second.n_patients:,} patients, {share} are unlike any in the training cohort.")
+    if second.survival and second.survival.logrank_p is not None:
+        findings.append(f"Survival by subtype: log-rank {p_is(second.survival.logrank_p)}.")
+    return findings

@@ -1,0 +1,1 @@
+"""What the subtypes are, and whether to believe them."""

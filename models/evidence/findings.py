@@ -1,0 +1,120 @@
+"""The shapes of the evidence. This module imports nothing heavy, since the API describes them."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+Verdict = Literal["supported", "weak", "none"]
+Artefact = Literal["utilisation", "missingness", "timing", "site"]
+Test = Literal["chi-square", "Fisher", "F", "Kruskal-Wallis"]
+Interval = tuple[float, float]
+
+
+class Count(BaseModel):
+    """A number of patients. One under the floor, or one that would give it away, is known only as a range."""
+
+    exact: int | None
+    at_least: int
+    at_most: int
+
+    @property
+    def middle(self) -> float:
+        return (self.at_least + self.at_most) / 2
+
+
+class Cell(BaseModel):
+    """One feature among some patients. A number has no `count`, and a level has no quartiles."""
+
+    missing: Count
+    count: Count | None = None
+    mean: float | None = Field(None, description="The mean, or the share, among those with a value.")
+    interval: Interval | None = Field(None, description="95%: Student's for a mean, and Wilson's for a share.")
+    deviation: float | None = None
+    quartiles: tuple[float, float, float] | None = None
+    difference: float | None = Field(None, description="From the cohort's mean, in the cohort's standard deviations.")
+
+
+class Row(BaseModel):
+    feature: str
+    kind: Literal["number", "flag", "level", "code"]
+    level: str | None = None
+    summary: str = Field(description="How a patient's visits became one value. Empty for the record.")
+    overall: Cell
+    subtypes: list[Cell] = Field(description="For each of `described`.")
+    effect: float | None = Field(description="From 0 to 1: the correlation ratio (of ranks, if skewed) or Cramér's V.")
+    test: Test | None
+    p: float | None
+    q: float | None = Field(None, description="After Benjamini and Hochberg's false-discovery correction.")
+    banded: bool = Field(description="A count is hidden, so p and q are rounded up to 0.001, 0.01, 0.05 or 1.")
+    descriptive: bool = Field(description="The subtypes were made from this feature, so p and q prove nothing.")
+
+
+class Null(BaseModel):
+    """Against one cloud of patients with a single peak, of any shape."""
+
+    gap: float = Field(description="The deepest valley that divides held-out patients, in standard errors.")
+    overlap: float = Field(description="Patients between the two least distinct subtypes, over those at the smaller.")
+    groups: int = Field(description="How many are left when subtypes with no valley between them count as one.")
+
+
+class Check(BaseModel):
+    kind: Artefact
+    found: bool = False
+    auc: float | None = Field(None, description="Held out, for the subtypes `between`. Null if there is no variation.")
+    between: tuple[int, int] | None = Field(None, description="The two subtypes that it tells apart best.")
+
+
+class Curve(BaseModel):
+    """Kaplan and Meier's estimate from each time on, for as long as the floor's number of patients are at risk."""
+
+    times: list[float]
+    surviving: list[float]
+    low: list[float] = Field(description="With `high`, the 95% log-log interval.")
+    high: list[float]
+
+
+class Fate(BaseModel):
+    subtype: int
+    patients: Count
+    events: Count | None
+    at_risk: list[Count] = Field(description="At each of `risk_times`.")
+    curve: Curve | None = Field(None, description="Null if its steps would show a hidden count.")
+    hazard_ratio: float | None = Field(None, description="Against `reference`: Cox, unadjusted, with Efron's ties.")
+    interval: Interval | None = None
+
+
+class Survival(BaseModel):
+    not_compared: str | None = Field(None, description="Why survival cannot be compared.")
+    logrank_p: float | None = None
+    landmark: float | None = Field(None, description="Times count from this long after the start of follow-up.")
+    reference: int | None = None
+    risk_times: list[float] = []
+    subtypes: list[Fate] = []
+
+
+class Course(BaseModel):
+    feature: str
+    share: bool = Field(description="Whether the values are shares of patients, or else means.")
+    times: list[float] = Field(description="The middle of each period, from time zero.")
+    subtypes: list[list[tuple[float, float, float] | None]] = Field(description="A value and its 95% interval.")
+
+
+class Condition(BaseModel):
+    """It does not hold for a patient whose value is unknown."""
+
+    feature: str
+    summary: str
+    relation: Literal["above", "at_most", "is", "present"]
+    value: float | str | None
+    points: list[int] = Field([], description="For each of `described`.")
+
+
+class Rule(BaseModel):
+    """Add up each subtype's points. The highest total wins, and the first of equal ones."""
+
+    start: list[int]
+    conditions: list[Condition]
+    agreement: float = Field(description="With the model, among patients that the rule was not made from.")
+    interval: Interval
+    kappa: float
+    guessing: float = Field(description="The agreement of always naming the largest subtype.")

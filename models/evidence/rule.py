@@ -1,0 +1,115 @@
+"""A score of a few yes-or-no questions that stands in for the model at the bedside."""
+
+from collections.abc import Iterable
+from heapq import nlargest
+from itertools import pairwise
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import cohen_kappa_score
+
+from models.arrays import Bools, Floats, Ints
+from models.evidence.findings import Condition, Rule
+from models.evidence.floor import between
+from models.evidence.statistics import share_interval
+from models.evidence.variables import OTHER, Variable
+
+FEWEST_VARIABLES, MOST_CONDITIONS = 3, 6
+MOST_POINTS = 10
+
+_CANDIDATES = 600
+_LEAST_GAIN = 0.01  # of the variation in membership, for a condition beyond the first three
+
+Question = tuple[Condition, Bools]
+
+
+def bedside_rule(variables: Iterable[Variable], labels: Ints, floor: int) -> Rule | None:
+    """Patients must come in random order. Every third is held out, and has no say in the rule."""
+    fitted, n_subtypes = np.arange(len(labels)) % 3 > 0, labels.max(initial=0) + 1
+    if n_subtypes < 2 or len(np.unique(labels[fitted])) < n_subtypes or np.sum(~fitted) < floor:
+        return None
+    members = np.eye(n_subtypes)[labels[fitted]]
+    members = (members - members.mean(axis=0)) / np.sqrt(members.mean(axis=0))
+
+    def merit(question: Question) -> float:
+        holds = question[1][fitted]
+        return float(((holds @ members) ** 2).sum() / holds.var())
+
+    questions = (one for variable in variables for one in _questions(variable, fitted, floor))
+    chosen = _select(nlargest(_CANDIDATES, questions, key=merit), fitted, members)
+    if not chosen:
+        return None
+    answers = np.stack([np.ones(len(labels)), *(holds for _, holds in chosen)], axis=1)
+    points = _points(answers[fitted], labels[fitted])
+    named, truth = (answers[~fitted] @ points).argmax(axis=1), labels[~fitted]
+    agreed = int(np.sum(named == truth))
+    low, high = share_interval(between(agreed, agreed), len(truth))
+    return Rule(
+        start=points[0].tolist(),
+        conditions=[
+            condition.model_copy(update={"points": own})
+            for (condition, _), own in zip(chosen, points[1:].tolist(), strict=True)
+        ],
+        agreement=round(agreed / len(truth), 2),
+        interval=(round(low, 2), round(high, 2)),
+        kappa=round(cohen_kappa_score(named, truth), 2) if len(np.union1d(named, truth)) > 1 else 0,
+        guessing=round(np.bincount(labels).max() / len(labels), 2),
+    )
+
+
+def _questions(variable: Variable, fitted: Bools, floor: int) -> list[Question]:
+    values, known = variable.values, variable.values[fitted & ~np.isnan(variable.values)]
+    asked: list[tuple[str, float | str | None, Bools]] = []
+    if variable.kind == "level":
+        asked = [("is", level, values == i) for i, level in enumerate(variable.levels) if level != OTHER]
+    elif variable.kind != "number":
+        asked = [("present", None, values == 1)]
+    elif len(known):
+        for cut in _round_cuts(known):
+            asked += [("above", cut, values > cut), ("at_most", cut, values <= cut)]
+    fields = {"feature": variable.name, "summary": variable.summary}
+    return [
+        (Condition.model_validate(fields | {"relation": relation, "value": value}), holds)
+        for relation, value, holds in asked
+        if floor <= holds[fitted].sum() <= fitted.sum() - floor
+    ]
+
+
+def _round_cuts(values: Floats) -> list[float]:
+    """Between each two of some quantiles, the number with the fewest digits."""
+    cuts = []
+    for low, high in pairwise(np.unique(np.quantile(values, np.linspace(0.02, 0.98, 17))).tolist()):
+        rounded = (float(f"{(low + high) / 2:.{digits}g}") for digits in range(1, 17))
+        cuts.append(next((cut for cut in rounded if low <= cut < high), low))
+    return cuts
+
+
+def _select(questions: list[Question], fitted: Bools, members: Floats) -> list[Question]:
+    """Forward selection by least squares. The first three are about different variables, where there are so many."""
+    if not questions:
+        return []
+    left = np.stack([holds[fitted] for _, holds in questions], axis=1).astype(float)
+    left -= left.mean(axis=0)
+    names = np.array([condition.feature for condition, _ in questions])
+    chosen: list[int] = []
+    while len(chosen) < MOST_CONDITIONS:
+        squares = (left**2).sum(axis=0)
+        gains = np.where(squares > 1e-6, ((left.T @ members) ** 2).sum(axis=1) / squares.clip(1e-6), 0)
+        fresh = ~np.isin(names, names[chosen]) & (gains > 0)
+        best = int(np.argmax(gains * fresh if len(chosen) < FEWEST_VARIABLES and fresh.any() else gains))
+        if gains[best] <= _LEAST_GAIN * (members**2).sum() * (len(chosen) >= FEWEST_VARIABLES):
+            break
+        chosen.append(best)
+        left -= np.outer(left[:, best], left[:, best] @ left / squares[best])
+    return [questions[i] for i in chosen]
+
+
+def _points(answers: Floats, labels: Ints) -> Ints:
+    """(1 + conditions, subtypes): logistic weights as whole numbers, at the scale that loses least by rounding."""
+    model = LogisticRegression(max_iter=500).fit(answers[:, 1:], labels)
+    weights = np.vstack([model.intercept_, model.coef_.T])
+    weights = np.hstack([np.zeros_like(weights), weights]) if weights.shape[1] == 1 else weights
+    weights -= weights.min(axis=1, keepdims=True)
+    weights /= weights[1:].max() or 1
+    scaled = (np.rint(weights * most).astype(int) for most in range(MOST_POINTS // 2, MOST_POINTS + 1))
+    return max(scaled, key=lambda points: np.sum((answers @ points).argmax(axis=1) == labels))

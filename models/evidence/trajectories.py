@@ -1,0 +1,47 @@
+"""The courses over time that most set the subtypes apart."""
+
+import numpy as np
+
+from models.arrays import Ints
+from models.evidence.findings import Cell, Course
+from models.evidence.profiles import profile
+from models.evidence.variables import Histories, Variable
+
+_PERIODS = 8
+_MOST_TRIED, _MOST_SHOWN = 100, 6
+
+
+def trajectories(histories: Histories, labels: Ints) -> list[Course]:
+    """Each patient counts once in a period, however many visits they had in it."""
+    edges = histories.edges(_PERIODS)
+    if not len(edges):
+        return []
+    timed = [one for one in histories.sources if one.timed and not (one.column.levels or one.column.period)]
+    sources = histories.commonest([one for one in timed if histories.changes(one)], _MOST_TRIED)
+    merits = [sum(_between(one, labels) for one in own) for own in histories.periods(sources, edges)]
+    best = [sources[i] for i in np.argsort(merits, kind="stable")[::-1][:_MOST_SHOWN]]
+    courses, times = [], ((edges[:-1] + edges[1:]) / 2).tolist()
+    for variables in histories.periods(best, edges):
+        # A period in which a number takes only two values is counted by level, and has no mean.
+        lines = [profile(one, labels, histories.floor, test=False).lines.get(None) for one in variables]
+        points = [[_point(cells[k + 1]) if cells else None for cells in lines] for k in range(labels.max() + 1)]
+        if any(map(any, points)):
+            share = variables[0].kind in ("flag", "code")
+            courses.append(Course(feature=variables[0].name, share=share, times=times, subtypes=points))
+    return courses
+
+
+def _between(variable: Variable, labels: Ints) -> float:
+    """The variation between subtypes, in units of one patient's variance."""
+    known = ~np.isnan(variable.values)
+    values, own = variable.values[known], labels[known]
+    if not len(values) or values.std() == 0:
+        return 0
+    return float((np.bincount(own, (values - values.mean()) / values.std()) ** 2 / np.bincount(own).clip(1)).sum())
+
+
+def _point(cell: Cell) -> tuple[float, float, float] | None:
+    if cell.interval is None:
+        return None
+    low, high = cell.interval
+    return (low + high) / 2 if cell.mean is None else cell.mean, low, high

@@ -1,0 +1,159 @@
+"""One value for each patient, out of a column of the record or of the visits."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from models.arrays import Bools, Floats, Ints, owners
+from models.cohort import Cohort
+from models.table import FLAG_TYPES, Column
+
+OTHER = "(other)"
+
+_MOST_LEVELS = 12
+_LARGEST = 1e100  # no square overflows
+
+
+class Source(NamedTuple):
+    timed: bool
+    position: int
+    column: Column
+
+
+class Variable(NamedTuple):
+    name: str
+    kind: Literal["number", "flag", "level", "code"]
+    summary: str
+    values: Floats  # (patients): a number, 0 or 1, or a level's index; NaN if unknown
+    levels: tuple[str, ...] = ()
+    graded: bool = False  # compared by rank
+
+
+@dataclass(frozen=True)
+class Histories:
+    """A cohort in its columns' own units."""
+
+    cohort: Cohort
+    zeros: Floats  # (patients): time zero
+    floor: int
+
+    @cached_property
+    def patients(self) -> Ints:
+        return owners(self.cohort.timeline.starts)
+
+    @cached_property
+    def times(self) -> Floats:
+        return np.asarray(self.cohort.timeline.times - self.zeros[self.patients])
+
+    @cached_property
+    def sources(self) -> list[Source]:
+        tables = ((False, self.cohort.records), (True, self.cohort.visits))
+        return [Source(timed, j, column) for timed, table in tables for j, column in enumerate(table.columns)]
+
+    def take(self, patients: Ints) -> "Histories":
+        return Histories(self.cohort.take(patients), self.zeros[patients], self.floor)
+
+    def holders(self, source: Source) -> Ints:
+        """The patients who have a code, or a value."""
+        rows = (self.cohort.visits if source.timed else self.cohort.records).stored(source.position)[0]
+        rows = self.patients[rows] if source.timed else rows
+        return rows[np.diff(rows, prepend=-1) > 0]
+
+    def commonest(self, sources: list[Source], most: int) -> list[Source]:
+        """Not even the name of a code that fewer patients have than the floor is shown."""
+        sizes = np.array([len(self.holders(source)) for source in sources])
+        return [sources[i] for i in np.argsort(-sizes, kind="stable")[:most] if sizes[i] >= self.floor]
+
+    def changes(self, source: Source) -> bool:
+        """Whether a column of the visits differs within some patient, as sex does not."""
+        rows, values = self.cohort.visits.stored(source.position)
+        return source.column.type == "code" or bool(np.diff(values)[np.diff(self.patients[rows]) == 0].any())
+
+    def last(self, source: Source) -> Floats:
+        """As it is stored."""
+        rows, stored = (self.cohort.visits if source.timed else self.cohort.records).stored(source.position)
+        patients = self.patients[rows] if source.timed else rows
+        values = np.full(len(self.cohort), 0.0 if source.column.sparse else np.nan)
+        lasts = np.diff(patients, append=len(values)) > 0
+        values[patients[lasts]] = stored[lasts]
+        return values
+
+    def whole(self, source: Source) -> Variable:
+        if not source.timed:
+            return self._typed(source.column, "", self.last(source))
+        variable = self._summarise(source, -np.inf, np.inf, np.ones(len(self.cohort), bool), "")
+        return variable if self.changes(source) else variable._replace(summary="")
+
+    def at(self, source: Source, time: float) -> Variable:
+        """The last value up to then, or a code at any visit up to then."""
+        if not source.timed:
+            return self.whole(source)
+        when = f"by {self.cohort.conventions.time_unit.removesuffix('s')} {time:g}"
+        return self._summarise(source, -np.inf, time, np.ones(len(self.cohort), bool), when, latest=True)
+
+    def periods(self, sources: list[Source], edges: Floats) -> Iterator[list[Variable]]:
+        """For each source, a variable in each period. A code is unknown for a patient with no visit in it."""
+        unit, starts = self.cohort.conventions.time_unit, np.append(-np.inf, edges[1:-1])
+        spans = []
+        for start, low, end in zip(starts.tolist(), edges[:-1].tolist(), edges[1:].tolist(), strict=True):
+            inside = (self.times > start) & (self.times <= end)
+            seen = np.bincount(self.patients[inside], minlength=len(self.cohort)) > 0
+            spans.append((start, end, seen, f"{unit} {low:g} to {end:g}"))
+        for source in sources:
+            yield [self._summarise(source, *span) for span in spans]
+
+    def edges(self, periods: int) -> Floats:
+        """Round times that divide nearly all visits into equal periods. Empty if they are all at one time."""
+        if not len(self.times):
+            return np.empty(0)
+        even = np.linspace(*np.quantile(self.times, [0.01, 0.99]), periods + 1)
+        if even[0] == even[-1]:
+            return np.empty(0)
+        return np.asarray(even.round(1 - int(np.floor(np.log10(even[1] - even[0])))) + 0.0)
+
+    def _summarise(
+        self, source: Source, after: float, until: float, seen: Bools, when: str, latest: bool = False
+    ) -> Variable:
+        (rows, stored), column, size = self.cohort.visits.stored(source.position), source.column, len(self.cohort)
+        inside = (self.times[rows] > after) & (self.times[rows] <= until)
+        patients, stored = self.patients[rows[inside]], stored[inside].clip(-_LARGEST, _LARGEST)
+        counts, values = np.bincount(patients, minlength=size), np.full(size, np.nan)
+        if column.type == "code":
+            summary, values = "at any visit", np.where(seen, counts, np.nan)
+        elif latest or column.levels or column.type == "periodic":
+            lasts = np.diff(patients, append=size) > 0
+            summary, values[patients[lasts]] = "last value", stored[lasts]
+        else:
+            summary = "at any visit" if column.type in FLAG_TYPES else "mean of visits"
+            # Around each patient's own first value, so that one that never changes comes out exactly.
+            firsts = np.diff(patients, prepend=-1) > 0
+            values[patients[firsts]] = stored[firsts]
+            values += np.bincount(patients, stored - values[patients], size) / counts.clip(1)
+        return self._typed(column, f"{summary}, {when}" if when else summary, values)
+
+    def _typed(self, column: Column, summary: str, values: Floats) -> Variable:
+        if column.type in (*FLAG_TYPES, "code"):
+            return Variable(column.name, "code" if column.type == "code" else "flag", summary, np.sign(values))
+        if column.period:
+            quarters = tuple(f"{column.period * i / 4:g} to {column.period * (i + 1) / 4:g}" for i in range(4))
+            return Variable(column.name, "level", summary, np.floor(values / column.period * 4) % 4, quarters)
+        if column.levels:
+            return self._pooled(Variable(column.name, "level", summary, values.round(), column.levels))
+        if len(grades := np.unique(values[~np.isnan(values)])) == 2:  # its mean would give both counts away
+            indices = np.where(np.isnan(values), np.nan, values == grades[1])
+            return self._pooled(Variable(column.name, "level", summary, indices, tuple(f"{one:g}" for one in grades)))
+        return Variable(column.name, "number", summary, values.clip(-_LARGEST, _LARGEST), graded=column.type != "real")
+
+    def _pooled(self, variable: Variable) -> Variable:
+        """Rare levels become one."""
+        known, values = ~np.isnan(variable.values), variable.values.copy()
+        sizes = np.bincount(values[known].astype(int), minlength=len(variable.levels))
+        kept = np.sort([i for i in np.argsort(-sizes, kind="stable")[:_MOST_LEVELS] if sizes[i] >= self.floor])
+        numbers = np.full(len(sizes), len(kept))
+        numbers[kept.astype(int)] = np.arange(len(kept))
+        values[known] = numbers[values[known].astype(int)]
+        others = (OTHER,) if (values == len(kept)).any() else ()
+        return variable._replace(values=values, levels=tuple(variable.levels[i] for i in kept) + others)

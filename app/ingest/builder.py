@@ -10,7 +10,7 @@ from app import limits
 from app.errors import InputError, TooLargeError
 from app.ingest.source import Field, Notes, Source
 from app.ingest.spelling import name_key
-from app.ingest.texts import Texts
+from app.ingest.texts import Texts, renumber
 from models.arrays import Bools, Floats, Ints
 from models.framing import RECORDED
 from models.table import FLAG_TYPES, Column, Role, Table, merge_rules, pack
@@ -35,7 +35,7 @@ class _Cells:
         self.triples: list[tuple[Ints, Ints, Floats]] = [(np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0))]
 
     def add(self, columns: list[Column], rows: Ints, offsets: Ints, values: Floats) -> None:
-        self.triples.append((rows, (offsets + len(self.columns)).astype(np.int32), values))
+        self.triples.append((rows, offsets.astype(np.int32) + len(self.columns), values))
         self.columns += columns
 
     def table(self, n_rows: int) -> Table:
@@ -67,6 +67,7 @@ class Builder:
             return
         self.visits.add([column], visits[timed], np.zeros(timed.sum(), np.int32), values[timed])
         if not timed.all():
+            self.notes.warnings.append(f"{(~timed).sum()} values of '{column.name}' have no time, and count as static")
             self._add_static(column, patients[~timed], values[~timed])
 
     def _add_static(self, column: Column, patients: Ints, values: Floats) -> None:
@@ -106,9 +107,8 @@ class Builder:
         visits = np.where(np.array([column.role == "input" for column in columns] + [False])[codes], visits, -1)
         for cells, rows, here in ((self.records, patients, visits < 0), (self.visits, visits, visits >= 0)):
             here &= codes >= 0
-            present = np.bincount(codes[here], minlength=len(columns)) > 0
-            offsets = (np.cumsum(present) - 1)[codes[here]]
-            cells.add([columns[j] for j in np.flatnonzero(present)], rows[here], offsets, np.ones(len(offsets)))
+            present, offsets = renumber(codes[here], len(columns))
+            cells.add([columns[j] for j in present], rows[here], offsets, np.ones(len(offsets)))
         return set(spellings)
 
 

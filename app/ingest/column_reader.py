@@ -8,7 +8,7 @@ import numpy as np
 
 from app.errors import InputError
 from app.ingest.builder import Piece, checked_name
-from app.ingest.column_types import infer_type, read_column, read_dates, reason_to_ignore
+from app.ingest.column_types import infer_type, read_column, read_dates, reason_to_ignore, sounds_like_death
 from app.ingest.entries import Entries
 from app.ingest.options import DatasetOptions
 from app.ingest.source import Notes
@@ -68,6 +68,10 @@ class ColumnReader:
             column = replace(column, role="ignored")
         if column.role == "ignored":
             return column, _NO_VALUES
+        if unvouched and sounds_like_death(column.name):
+            self.notes.warnings.append(
+                f"Column '{column.name}' is an input; if it is an outcome, list it under `outcomes`"
+            )
         if column.type == "date":
             return self._read_dates(column, entries, unvouched)
         levels = self.levels.get(key, ()) if column.type == "ordinal" else ()

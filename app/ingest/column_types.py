@@ -20,7 +20,8 @@ _MOST_GRADES = 10
 _MOST_INFERRED_LEVELS = 200
 _IGNORED = "is ignored, since it {}; to keep it, give it a type under `types`"
 _ID_NAME = re.compile(r"(.*_)?(id|mrn|nbr|uuid|ssn|identifier)|unnamed_\d+|index|index_level_\d+|row_?names")
-_OUTCOME_NAME = re.compile(r"death|died|deceased|(^|_)dod($|_)")
+_OUTCOME_NAME = re.compile(r"death|dead($|_)|(^|_)died|deceased|mortality|(^|_)dod($|_)")
+_DATE_NAME = re.compile(r"(^|_)(date|dob|dod)($|_)")
 _CODE_LIKE = r"^([A-Za-z]\d[\w.]*|\d+[A-Za-z]\d?)$"
 _DATE_LIKE = (
     r"^(\d{1,4}[-/.](\d{1,2}|[A-Za-z]{3})[-/.]\d{2,4}|\d{1,2} ?[A-Za-z]{3,9} ?\d{4}|[A-Za-z]{3,9} \d\d?, \d{4})"
@@ -65,13 +66,19 @@ def reason_to_ignore(name: str, kind: ColumnType, entries: Entries) -> str | Non
     numbers = entries.numbers[~np.isnan(entries.numbers)]
     if _ID_NAME.fullmatch(words(name)) and kind != "boolean" and (numbers % 1 == 0).all():
         return _IGNORED.format("looks like an id")
-    if kind == "date" and _OUTCOME_NAME.search(words(name)):
+    if kind == "real" and _DATE_NAME.search(words(name)) and (numbers >= 10_000).all():
+        return _IGNORED.format("seems to hold dates as numbers, whose first day is not known")
+    if kind == "date" and sounds_like_death(name):
         return "is ignored, since it dates an outcome; to keep it, list it under `outcomes`"
     if kind != "categorical":
         return None
     if n_distinct > 20 and (n_distinct > _MOST_INFERRED_LEVELS or 2 * n_distinct > entries.count(given)):
         return _IGNORED.format("has too many different texts to be a category")
     return None
+
+
+def sounds_like_death(name: str) -> bool:
+    return bool(_OUTCOME_NAME.search(words(name)))
 
 
 def read_column(column: Column, entries: Entries, notes: Notes) -> tuple[Column, Floats]:
@@ -102,7 +109,7 @@ def read_column(column: Column, entries: Entries, notes: Notes) -> tuple[Column,
 
 def read_dates(name: str, entries: Entries, options: DatasetOptions) -> Floats:
     values, given = np.full(len(entries.labels), np.nan), ~entries.missing
-    texts = entries.labels.filter(given).to_list()
+    texts = entries.labels.filter(given)
     values[given] = written_dates(texts, options.time_unit, options.date_order, f"Column '{name}'")
     _refuse(entries, given & np.isnan(values), "is not a date")
     return values

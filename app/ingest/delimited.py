@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
 from app.errors import InputError
 from app.ingest.sheet import Sheet, check_header
@@ -43,11 +43,12 @@ class _Batch(NamedTuple):
 
 
 def decode(content: bytes, file: str) -> str:
-    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1, enable_fallback=False).best()
-    text = "\0" if match is None else str(match)
-    if "\0" in text:
+    """By its byte-order mark, or else as UTF-8 if it is valid as that."""
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+    text = decoded.unicode_markup or ""
+    if "\0" in text or (text and not (decoded.original_encoding or "").startswith(("utf", "windows-1252"))):
         raise InputError(f"{file} is neither a known binary format nor text in UTF-8, UTF-16 or Windows-1252")
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def read_delimited(text: str, file: str, separators: tuple[str, ...] = _SEPARATORS) -> Sheet:

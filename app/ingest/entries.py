@@ -8,9 +8,10 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from app.ingest.numbers import plain_numbers, written_numbers
+from app.ingest.numbers import may_be_thousands, plain_numbers, written_numbers
 from app.ingest.source import Field, Source
-from app.ingest.spelling import MISSING, level_key
+from app.ingest.spelling import level_key
+from app.ingest.texts import is_missing
 from app.ingest.units import convert
 from models.arrays import Bools, Floats, Ints, starts_of
 
@@ -34,11 +35,9 @@ class Entries:
         numbers, bounds = plain_numbers(labels)
         missing = labels.str.len_bytes().to_numpy() == 0
         if source.mark is not None:
-            odd = np.isnan(numbers)
-            if (odd & ~missing).any() or more_missing:
+            if (np.isnan(numbers) & ~missing).any() or more_missing:
                 missing = _spelled_missing(labels, numbers, more_missing)
-            # 1.234 is a plain number, but in some files it is a thousand.
-            if as_numbers and ((odd & ~missing).any() or labels.str.contains(r"^-?[1-9]\d{0,2}\.\d{3}$").any()):
+            if as_numbers and ((np.isnan(numbers) & ~missing).any() or may_be_thousands(labels, numbers)):
                 numbers, bounds = written_numbers(labels, source.mark, f"{source.name}, column '{field.name}'")
                 missing = missing | _spelled_missing(labels, numbers, more_missing)
 
@@ -100,7 +99,7 @@ class Entries:
 
 def _spelled_missing(labels: pl.Series, numbers: Floats, more: frozenset[str]) -> Bools:
     lowered = labels.str.to_lowercase()
-    missing = lowered.is_in([*MISSING, *more]).to_numpy()
+    missing = is_missing(labels, *more)
     if more:
         missing = missing | np.isin(numbers, plain_numbers(pl.Series(list(more))).values)
     if not lowered.str.starts_with("+").any():  # beside + and ++, a dash is a grade

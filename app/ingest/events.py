@@ -11,7 +11,7 @@ from app.ingest.sheet import Sheet
 from app.ingest.source import Field, Notes
 from app.ingest.spelling import MISSING, name_key
 from app.ingest.standards.systems import column_name
-from app.ingest.texts import Texts
+from app.ingest.texts import Texts, is_missing
 from models.arrays import Ints
 
 # By the version, for diagnoses and for procedures.
@@ -29,7 +29,7 @@ def read_events(sheet: Sheet, keys: Keys, notes: Notes) -> tuple[list[Field], Fi
     fields, measured = [], np.zeros(len(sheet), bool)
     if keys.value:
         values, alike = sheet.columns[keys.value], codes.relabel(map(name_key, codes.labels))
-        given = values.where(~values.labels.str.to_lowercase().is_in(list(MISSING))) & codes.filled
+        given = values.where(~is_missing(values.labels)) & codes.filled
         measured = alike.where(np.bincount(alike.index[given], minlength=len(alike.labels)) > 0)
         notes.drop("measurement without a value", int((measured & ~given).sum()))
         fields = split_by_code(np.flatnonzero(given), codes, values, sheet.columns.get(keys.unit or ""), sheet.name)

@@ -20,7 +20,7 @@ __all__ = ["File", "JsonFile", "JsonLines", "ParquetFile", "likely_size", "open_
 
 _PARQUET, _OLD_EXCEL, _UTF8_MARK = b"PAR1", b"\xd0\xcf\x11\xe0", b"\xef\xbb\xbf"
 _JSON_START = re.compile(rb"\s*(\{|\[(?!\w+\]\s*[,;\t|]))[^\0]")  # [age],[sex] is a header
-_SECOND_LINE = re.compile(rb"\s*\{[^\n]*\}\s*\n\s*\{")
+_OBJECT_START = re.compile(rb"\s*\{")
 _USUAL_COMPRESSION = 10
 
 
@@ -94,7 +94,14 @@ def open_file(file: File) -> list[Sheet] | JsonFile | JsonLines | ParquetFile:
         if not _JSON_START.match(text[:1000].encode()):
             return [read_delimited(text, name)]
         content = text.encode()
-    return JsonLines(name, content) if _SECOND_LINE.match(content) else JsonFile(name, parse_json(content, name))
+    return JsonLines(name, content) if _has_lines(content) else JsonFile(name, parse_json(content, name))
+
+
+def _has_lines(content: bytes) -> bool:
+    """No single document has a line that ends one object before a line that begins another."""
+    start = _OBJECT_START.match(content)
+    end = content.find(b"\n", start.end()) if start else -1
+    return end > 0 and content[:end].rstrip().endswith(b"}") and bool(_OBJECT_START.match(content, end))
 
 
 def _damaged(name: str) -> InputError:

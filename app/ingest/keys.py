@@ -13,12 +13,26 @@ _PATIENT = (
     *("patientnumber", "patientno", "patient", "subject", "mrn", "pid", "id", "recordid"),
 )
 _TIME = ("time", "visittime", "visitdate", "charttime", "eventtime", "eventdate", "testtime", "timestamp", "datetime")
-_VALUE = ("value", "numericvalue", "valuenum", "result")
+_VALUE = ("value", "numericvalue", "valuenum", "result", "resultvalue", "labvalue")
 _UNIT = ("unit", "units", "valueuom", "uom")
 _SYSTEM = ("codesystem", "system", "vocabularyid", "icdversion")
 # These can as well be features of a table, so they count only where patients have several rows.
 _PERHAPS_TIME = ("date", "chartdate", "encounterdate", "day", "days", "hour", "hours", "week", "weeks", "months")
-_PERHAPS_CODE = ("parameter", "variable", "test", "event", "itemid", "concept", "icdcode", "diagnosis", "feature")
+_PERHAPS_CODE = (
+    *("parameter", "variable", "test", "event", "itemid", "concept", "icdcode", "diagnosis", "feature"),
+    *(
+        "testname",
+        "testcode",
+        "resultname",
+        "labname",
+        "lab",
+        "analyte",
+        "loinc",
+        "loinccode",
+        "measure",
+        "measurement",
+    ),
+)
 
 
 class Keys(NamedTuple):

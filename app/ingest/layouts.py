@@ -1,6 +1,7 @@
 """A table in any of the three layouts, as a source."""
 
-from collections.abc import Callable
+import re
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -8,19 +9,21 @@ import polars as pl
 from app.errors import InputError
 from app.ingest.events import read_events
 from app.ingest.keys import find_keys
-from app.ingest.numbers import written_numbers
 from app.ingest.options import DatasetOptions, DecimalMark
 from app.ingest.sheet import Sheet
 from app.ingest.source import Field, Layout, Notes, Source
-from app.ingest.spelling import MISSING, name_key
+from app.ingest.spelling import name_key
 from app.ingest.texts import Texts
-from app.ingest.times import LARGEST_TIME, elapsed_times, written_dates
-from models.arrays import Floats
+from app.ingest.time_columns import read_times
+
+_NUMBER = re.compile(r"[-+]?[\d.,]*\d")
+_TOTAL = r"(?i)^((grand )?totals?|sum|mean|average|median):?$"
 
 
 def read_sheet(sheet: Sheet, options: DatasetOptions, notes: Notes) -> Source:
     if not len(sheet):
         raise InputError(f"{sheet.name} has a header but no rows")
+    sheet = _without_margins(sheet, notes)
     keys = find_keys(sheet, options)
     layout: Layout = "events" if keys.code else "visits" if keys.time else "table"
     if keys.patient is None and layout != "table":
@@ -35,7 +38,16 @@ def read_sheet(sheet: Sheet, options: DatasetOptions, notes: Notes) -> Source:
 
     times, dated = np.full(len(sheet), np.nan), False
     if keys.time:
-        times, dated = _read_times(sheet, keys.time, options, mark)
+        times, dated = read_times(sheet, keys.time, options, mark)
+    if (
+        layout == "visits"
+        and not (dated or options.time_column)
+        and len(sheet.columns[keys.patient or ""].labels) == len(sheet) > 9
+    ):
+        notes.warnings.append(
+            f"{sheet.name}: each patient has one row, so column '{keys.time}' may be a follow-up time and not that of "
+            "a visit; if so, name it under `survival` or `outcomes`"
+        )
     if layout == "visits" and np.isnan(times).any():
         timed = ~np.isnan(times)
         notes.drop("visit without a time", int((~timed).sum()))
@@ -63,8 +75,32 @@ def read_sheet(sheet: Sheet, options: DatasetOptions, notes: Notes) -> Source:
     )
 
 
+def _without_margins(sheet: Sheet, notes: Notes) -> Sheet:
+    """A row of units below the header, and rows of totals at the foot."""
+    columns, kept = list(sheet.columns.values()), np.ones(len(sheet), bool)
+
+    def row(number: int) -> list[str]:
+        return [texts.labels[int(texts.index[number])] for texts in columns]
+
+    if len(sheet) > 2 and not columns[0].filled[0] and columns[0].filled[1:].all():
+        # Some cell is a word where the rows below have a number, and none is a number.
+        first, second = ([bool(_NUMBER.fullmatch(cell)) for cell in row(number)] for number in (0, 1))
+        kept[0] = any(first) or not any(cell and number for cell, number in zip(row(0), second, strict=True))
+        notes.drop("row of units", int(not kept[0]))
+    totals = columns[0].labels.str.contains(_TOTAL).to_numpy()
+    if (
+        totals.any()
+        and (found := columns[0].where(totals))[-(count := int(found.sum())) :].all()
+        and count < len(sheet)
+    ):
+        kept[-count:] = False
+        notes.drop("row of totals", count)
+    return sheet.keep(kept)
+
+
 def _with_ids(sheet: Sheet, column: str, layout: Layout, notes: Notes) -> Sheet:
     ids = checked_ids(sheet, column)
+    sheet = replace(sheet, columns=sheet.columns | {column: ids})
     if layout != "table" or len(ids.labels) == len(ids):
         return sheet
     rows = pl.DataFrame([texts.index for texts in sheet.columns.values()], orient="col")
@@ -88,31 +124,5 @@ def checked_ids(sheet: Sheet, column: str) -> Texts:
             f"{sheet.first_place(ids.where(rounded), column)}: the patient id was rounded to scientific notation, "
             "which can merge patients; export the ids as text"
         )
-    return ids
-
-
-def _read_times(
-    sheet: Sheet, column: str, options: DatasetOptions, mark: Callable[[], DecimalMark | None]
-) -> tuple[Floats, bool]:
-    place, labels, index = f"{sheet.name}, column '{column}'", sheet.columns[column].labels, sheet.columns[column].index
-    given = ~labels.str.to_lowercase().is_in([*MISSING, "none", "-"]).to_numpy()
-    texts = labels.filter(given)
-    compact_dates = len(texts) > 0 and texts.str.contains(r"^(19|2[01])\d\d(0[1-9]|1[0-2])[0-3]\d$").all()
-    readings: tuple[tuple[bool, Callable[[], Floats]], ...] = (
-        (False, lambda: written_numbers(texts, mark, place).values),
-        (False, lambda: elapsed_times(texts.to_list(), options.time_unit)),
-        (True, lambda: written_dates(texts.to_list(), options.time_unit, options.date_order, place)),
-    )
-    dated, best = False, np.full(len(texts), np.nan)
-    for is_date, read in readings[2:] if compact_dates else readings:
-        reading = read()
-        if np.isnan(reading).sum() < np.isnan(best).sum():
-            dated, best = is_date, reading
-        if not np.isnan(best).any():
-            break
-    times = np.full(len(labels), np.nan)
-    times[given] = best
-    if (unreadable := (given & ~(np.abs(times) <= LARGEST_TIME))[index]).any():
-        like = "a date like the others" if dated else "a number like the others" if (best == best).any() else "a time"
-        raise InputError(f"{sheet.first_place(unreadable, column)}: this is not {like}")
-    return times[index], dated
+    # pandas writes whole numbers as 12.0 once one is missing, and ids must still join.
+    return ids.relabel(ids.labels.str.strip_suffix(".0")) if ids.labels.str.contains(r"^-?\d+\.0$").all() else ids

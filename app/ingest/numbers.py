@@ -14,6 +14,8 @@ _PARTS = (
     r"^(?<bound>[<>≤≥]=?)?\s*[$€£]?\s*(?<number>[+-]?[\d.,](?:[\d.,'’\s]*[\d.])?(?:[eE][+-]?\d+)?)"  # noqa: RUF001
     r"(?:(?<plus>\+)|(?<unit>\s*[%€$£]|\s+[\p{L}°][\p{L}\d/%^°]*))?$"
 )
+_LOOK_ALIKES = {chr(0xFEE0 + ord(sign)): sign for sign in "0123456789.,+-<>"}  # full-width
+_LOOK_ALIKES |= {"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-"}
 
 
 class Numbers(NamedTuple):
@@ -26,9 +28,20 @@ def plain_numbers(texts: pl.Series) -> Numbers:
     return Numbers(np.where(np.isfinite(values), values, np.nan), np.zeros(len(values), bool))
 
 
+def may_be_thousands(texts: pl.Series, numbers: Floats) -> bool:
+    """1.234 is a plain number, but in some files it is a thousand. One like 0.5 beside it settles that."""
+    if (np.abs(numbers) < 1000).any() and (pointed := texts.str.contains(".", literal=True).sum()):
+        return texts.str.contains(r"^-?[1-9]\d{0,2}\.\d{3}$").sum() == pointed
+    return False
+
+
 def written_numbers(texts: pl.Series, file_mark: Callable[[], DecimalMark | None], place: str) -> Numbers:
     """A text such as 1,234 is read by the decimal mark that its column shows, or else that of its file."""
-    parts = texts.str.replace("\N{MINUS SIGN}", "-", literal=True).str.extract_groups(_PARTS).struct.unnest()
+    plain = plain_numbers(texts)
+    if not np.isnan(plain.values).any() and not may_be_thousands(texts, plain.values):
+        return plain
+    typed = texts.str.replace_many(_LOOK_ALIKES)
+    parts = typed.str.extract_groups(_PARTS).struct.unnest()
     digits = parts["number"]
     if parts["unit"].str.strip_chars().str.to_lowercase().drop_nulls().n_unique() > 1:
         digits = digits.set(parts["unit"].is_not_null(), None)  # several units must not be pooled

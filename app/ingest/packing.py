@@ -17,7 +17,7 @@ GZIP, ZIP = b"\x1f\x8b", b"PK"
 _ZIP_STARTS = (b"PK\x03\x04", b"PK\x05\x06")
 _HIDDEN = re.compile(r"(^|/)(\.[^/.]|__MACOSX/|~\$|Thumbs\.db$|_SUCCESS$)")
 _DOCUMENT = re.compile(
-    r"(^|/)(readme|licen[cs]e|notice|change(log|s)|sha\d+sums|md5sums)[^/]*$|\.(md|pdf|docx?|html?|names|log|ya?ml)$",
+    r"(^|/)(readme|codebook|licen[cs]e|notice|change(log|s)|sha\d+sums|md5sums)[^/]*$|\.(md|pdf|docx?|html?|names|log|ya?ml)$",
     re.IGNORECASE,
 )
 _DAMAGE = (OSError, EOFError, ValueError, RuntimeError, zlib.error, zipfile.BadZipFile)

@@ -1,13 +1,15 @@
 """Values that can hardly be true, such as a pH of 735. They are reported and kept, since a lookup may send them too."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
 from app.ingest.entries import Entries
-from models.arrays import Bools, Floats
+from models.arrays import Bools, Floats, Ints
 
 _FEWEST_VALUES = 12
+_GAP = 1.4
 _PLACEHOLDERS = (-1, -9, -99, -999, -9999)
 
 
@@ -27,7 +29,7 @@ def doubts(entries: Entries, values: Floats) -> Iterator[str]:
         yield f"{entries.places(far)}: this value lies far from all the rest, and may be impossible"
 
 
-def _far_out(values: Floats, counts: np.ndarray) -> Bools:
+def _far_out(values: Floats, counts: Ints) -> Bools:
     """Far from the middle 96% in plain terms and by ratio as well, so that a skewed lab's long tail is in order."""
     order = np.argsort(values)
     ordered, below = values[order], np.cumsum(counts[order])
@@ -39,4 +41,9 @@ def _far_out(values: Floats, counts: np.ndarray) -> Bools:
     if low >= 0:
         least = low or float(ordered[ordered > 0][0])
         lowest, highest = min(lowest, low / 2), max(highest, high * max(1.5, (high / least) ** 0.75))
+        # A tail that thins out without a gap, as that of a count does, goes on being plausible.
+        for below_it, value in pairwise(ordered[np.searchsorted(ordered, highest, "right") - 1 :].tolist()):
+            if not value <= _GAP * below_it:
+                break
+            highest = value
     return np.asarray((values < lowest) | (values > highest))

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from app.ingest.spelling import MISSING
 from models.arrays import Bools, Ints
 
 
@@ -52,19 +53,28 @@ class Texts:
         return Texts(merged.labels, merged.index[self.index])
 
     def take(self, rows: Ints | Bools) -> "Texts":
-        index = self.index[rows]
-        if len(self.labels) > 8 * len(index):
-            used, index = np.unique(index, return_inverse=True)
-        else:
-            in_use = np.bincount(index, minlength=len(self.labels)) > 0
-            used, index = np.flatnonzero(in_use), (np.cumsum(in_use) - 1)[index]
-        return Texts(self.labels.gather(used), _narrow(index, len(used)))
+        used, index = renumber(self.index[rows], len(self.labels))
+        return Texts(self.labels.gather(used), index)
 
     def paired(self, other: "Texts") -> tuple[list[tuple[str, str]], Ints]:
         """The distinct pairs of two columns' texts, and for each row its pair."""
         width = max(len(other.labels), 1)
-        pairs, index = np.unique(self.index.astype(np.int64) * width + other.index, return_inverse=True)
+        pairs, index = renumber(self.index.astype(np.int64) * width + other.index, len(self.labels) * width)
         return list(zip(self.labels.gather(pairs // width), other.labels.gather(pairs % width), strict=True)), index
+
+
+def renumber(numbers: Ints, bound: int) -> tuple[Ints, Ints]:
+    """The distinct ones of these numbers from 0 up to `bound`, and the place of each number among them."""
+    if bound > 8 * len(numbers):
+        used, places = np.unique(numbers, return_inverse=True)
+        return used, _narrow(places, len(used))
+    in_use = np.zeros(bound, bool)
+    in_use[numbers] = True
+    return np.flatnonzero(in_use), _narrow(np.cumsum(in_use) - 1, int(in_use.sum()))[numbers]
+
+
+def is_missing(labels: pl.Series, *more: str) -> Bools:
+    return labels.str.to_lowercase().is_in([*MISSING, *more]).to_numpy()
 
 
 def _narrow(index: Ints, n_labels: int) -> Ints:

@@ -7,6 +7,7 @@ from functools import cache
 from typing import get_args
 
 import numpy as np
+import polars as pl
 
 from app.errors import InputError
 from app.ingest.options import DateOrder
@@ -18,6 +19,7 @@ LARGEST_TIME = 1e15
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
+_PLAIN_ISO = r"^[12]\d{3}-\d\d-\d\d([ T]\d\d:\d\d(:[0-5]\d(\.\d{1,6})?)?Z?)?$"
 _ELAPSED = re.compile(r"(\d{1,9}):([0-5]\d)(?::([0-5]\d))?")
 _DATE_AND_CLOCK = re.compile(r"(.*?\d)(?:,?[ T:_]+(\d{1,2}:\d{2}.*))?")
 _DATE_PARTS = re.compile(r"\d+|[A-Za-z]{3,}")
@@ -48,19 +50,21 @@ def show_date(time: float, unit: TimeUnit) -> str:
     return moment.isoformat().removesuffix("T00:00:00+00:00").replace("+00:00", "Z")
 
 
-def elapsed_times(texts: list[str], unit: TimeUnit) -> Floats:
+def elapsed_times(texts: pl.Series, unit: TimeUnit) -> Floats:
     """Hours and minutes since a start, such as 47:30. NaN for any other text."""
     matches = map(_ELAPSED.fullmatch, texts)
     seconds = [3600 * int(match[1]) + 60 * int(match[2]) + int(match[3] or 0) if match else np.nan for match in matches]
     return np.array([1000 * second / milliseconds_in(unit) for second in seconds], float)
 
 
-def written_dates(texts: list[str], unit: TimeUnit, order: DateOrder | None, place: str) -> Floats:
+def written_dates(texts: pl.Series, unit: TimeUnit, order: DateOrder | None, place: str) -> Floats:
     """NaN where a text is no date. Day-first and month-first are told apart by which reads more of them."""
-    times = np.array([iso_time(text, unit) for text in texts], float)
+    times = _plain_iso_times(texts, unit)
+    others = np.flatnonzero(np.isnan(times))
+    times[others] = [iso_time(text, unit) for text in texts.gather(others)]
     others = np.flatnonzero(np.isnan(times))
     orders = [order] if order else get_args(DateOrder)
-    readings = [np.array(_read_dates([texts[i] for i in others], unit, candidate), float) for candidate in orders]
+    readings = [np.array(_read_dates(texts.gather(others).to_list(), unit, candidate), float) for candidate in orders]
     readings.sort(key=lambda reading: int(np.isnan(reading).sum()))
     if not np.isnan(readings[-1]).any() and not np.array_equal(readings[0], readings[-1]):
         raise InputError(
@@ -69,6 +73,16 @@ def written_dates(texts: list[str], unit: TimeUnit, order: DateOrder | None, pla
         )
     times[others] = readings[0]
     return times
+
+
+def _plain_iso_times(texts: pl.Series, unit: TimeUnit) -> Floats:
+    """The commonest forms, read all at once."""
+    text = pl.first().str.strip_suffix("Z").str.replace("T", " ", literal=True)
+    rest = pl.lit("0000-00-00 00:00:00").str.slice(text.str.len_bytes())
+    padded = texts.to_frame().select(text + rest).to_series()
+    moments = padded.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="ms", strict=False, cache=False)
+    plain = texts.str.contains(_PLAIN_ISO).to_numpy()
+    return np.where(plain, moments.cast(pl.Int64).to_numpy() / milliseconds_in(unit), np.nan)
 
 
 def _read_dates(texts: list[str], unit: TimeUnit, order: DateOrder) -> list[float | None]:

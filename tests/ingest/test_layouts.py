@@ -115,6 +115,11 @@ def test_code_columns_become_codes_of_their_kind():
     assert patients_in("id,drug\n1,B01\n", types={"drug": "code"})[0]["codes"] == ["drug:B01"]
 
 
+def test_codes_of_two_systems_stay_apart():
+    text = "subject_id,seq_num,icd_code,icd_version\n1,1,E888.1,9\n1,2,E8881,10\n1,3,38.9,9\n"
+    assert patients_in(text)[0]["codes"] == ["icd10cm:E8881", "icd9cm:0389", "icd9cm:E8881"]
+
+
 def test_what_is_left_out_is_counted():
     summary = read("patient_id,time,x\n1,0,1.5\n1,,2.5\n1,4,\n", "patient_id,y\n1,2.5\n1,2.5\n").summary
     assert summary.dropped == {"visit without a time": 1, "visit without a value or code": 1, "duplicate row": 1}

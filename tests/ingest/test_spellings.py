@@ -27,6 +27,10 @@ CLEAN = "patient_id,time,weight,größe,ill\n1,0,70.5,groß,yes\n1,13,1200.25,kl
         "Clinic export\nMade on 3 May, by the registry\n\n" + CLEAN,
         "Clinic export,,,,\n,,,,\n" + CLEAN,
         "sep=,\n" + CLEAN,
+        CLEAN.replace("ill\n", "ill\n,days,kg,,\n"),
+        CLEAN + "Total,13,1270.75,,\n",
+        CLEAN.replace("\n1,", "\n1.0,").replace("\n2,", "\n2.0,"),
+        "".join(",".join(f'"{cell}"' for cell in line.split(",")) + "\n" for line in CLEAN.splitlines()),
         CLEAN.replace("\n2", "\n\n,,,,\n2") + "\n\n",
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace("\n2", "\n" + CLEAN.split()[0] + "\n2"),
@@ -67,6 +71,7 @@ def column(cells, **options):
         (["0389", "389"], "categorical", ["0389", "389"]),
         (["1,234", "2,5"], "real", [1.234, 2.5]),
         (["1,234", "2.5"], "real", [1234, 2.5]),
+        (["\N{MINUS SIGN}0.25", "\N{FULLWIDTH DIGIT THREE}.75"], "real", [-0.25, 3.75]),
         (["12.5%", "3%"], "real", [12.5, 3]),
         (["5 mg", "2 g"], "categorical", ["5 mg", "2 g"]),
         (["2024-01-02", "2023-05-06"], "anchor", ["2024-01-02", "2023-05-06"]),
@@ -88,6 +93,19 @@ def test_types_are_open_to_override():
 @pytest.mark.parametrize("name", ["", "Unnamed: 0", "encounter_id", "MRN", "visitId"])
 def test_a_second_id_is_no_feature(name):
     assert patients_in(f"patient_id,{name},x\na,101,1.5\nb,102,2.5\n")[0]["record"] == {"x": 1.5}
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("id,x,birth date\n1,1.5,23456\n", "dates as numbers"),
+        ("id,x,hospital_death\n1,1.5,1\n", "`outcomes`"),
+        ("id,time,x\n" + "".join(f"{row},{row * 90},1.5\n" for row in range(10)), "follow-up time"),
+        ("id,time,code,value\n1,0,x,1.5\n1,,x,2.5\n", "count as static"),
+    ],
+)
+def test_likely_slips_get_a_warning(text, advice):
+    assert advice in read(text).summary.warnings[0]
 
 
 def times(cells, **options):

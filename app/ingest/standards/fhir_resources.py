@@ -121,7 +121,9 @@ def _patient(resource: Json) -> Extract:
 
 
 def _tell_of_death(found: Extract) -> None:
-    found.dead, found.death_time, found.events, found.remarks = True, found.time, (), (TELLS_OF_DEATH,)
+    found.events, found.remarks = (), (TELLS_OF_DEATH,)
+    if found.kind != "Condition":  # a diagnosis may be a slip, and is often dated by the admission
+        found.dead, found.death_time = True, found.time
 
 
 def _add_code(found: Extract, code: Code | None) -> None:

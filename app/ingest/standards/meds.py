@@ -65,7 +65,7 @@ class MedsReader:
 
         birth, death, sex = matching("^MEDS_BIRTH"), matching("^MEDS_DEATH"), matching(_SEX)
         named = "|".join(code for system, code in sorted(DEATH_CODES) if system != "omop")
-        sign = matching(rf"(?i)discharge.*{DEATH_WORDS}|(icd|loinc|snomed).*[/:]({named})$|^(died|death)$") & ~death
+        sign = matching(rf"(?i)discharge.*{DEATH_WORDS}|^(died|death)$") & ~death
         histories.add_people(events.filter(birth), birth=_TIME)
         histories.add_people(
             events.filter(sex), sex=_CODE.str.extract(_SEX).str.to_lowercase().replace_strict(SEXES, default=None)
@@ -73,7 +73,7 @@ class MedsReader:
         histories.add_people(events.filter(death), dead=True, death=_TIME)
         histories.add_people(events.filter(sign), dead=True, death_sign=_TIME)
         # Some diagnosis-related groups go by whether the patient left alive.
-        telling = sign | matching(rf"(?i)^DRG.*({DEATH_WORDS}|\balive\b)")
+        telling = sign | matching(rf"(?i)^DRG.*({DEATH_WORDS}|\balive\b)|(icd|loinc|snomed).*[/:]({named})$")
         return histories.without(events.filter(~(birth | death | sex)), telling, TELLS_OF_DEATH)
 
 

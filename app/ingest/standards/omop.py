@@ -86,7 +86,8 @@ class OmopReader:
             names = names.fill_null(f"{stem}:" + said)
         dead = concepts.tell_of_death(concept) | concepts.tell_of_death(answer) | _is_death_code(said, stem)
         facts = table.frame(time=table.time(start), name=names, dead=dead, concept=concept)
-        histories.add_people(facts.filter("dead"), dead=True, death_sign="time")
+        if stem != "condition":  # a diagnosis may be a slip, and is often dated by the admission
+            histories.add_people(facts.filter("dead"), dead=True, death_sign="time")
         if has_values := stem in ("measurement", "observation"):
             facts = facts.hstack(self._values(table, concepts.names(answer), concepts))
         facts = histories.without(facts, pl.col("dead"), TELLS_OF_DEATH)

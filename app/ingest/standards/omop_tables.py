@@ -11,8 +11,8 @@ from app.errors import InputError
 from app.ingest.layouts import checked_ids
 from app.ingest.options import DatasetOptions
 from app.ingest.sheet import Sheet
-from app.ingest.spelling import MISSING
 from app.ingest.standards.histories import TIME
+from app.ingest.texts import is_missing
 from app.ingest.times import milliseconds_in, written_dates
 
 
@@ -68,7 +68,7 @@ class OmopTable:
         texts = next((self.sheet.columns[name] for name in names if name in self.sheet.columns), None)
         if texts is None:
             return pl.repeat(None, len(self.sheet), dtype=pl.String, eager=True)
-        return texts.labels.set(texts.labels.str.to_lowercase().is_in(list(MISSING)), None).gather(texts.index)
+        return texts.labels.set(pl.Series(is_missing(texts.labels)), None).gather(texts.index)
 
     def concept(self, *names: str) -> pl.Series:
         """Null where it is 0, which means unmapped."""
@@ -78,11 +78,13 @@ class OmopTable:
         return self._dates(f"{stem}_datetime").fill_null(self._dates(f"{stem}_date"))
 
     def _dates(self, name: str) -> pl.Series:
-        cells = self.text(name)
-        labels, place = cells.drop_nulls().unique(), f"{self.sheet.name}, column '{name}'"
-        days = written_dates(labels.to_list(), "days", self.options.date_order, place)
-        if np.isnan(days).any():
-            unreadable = cells.is_in(labels.filter(np.isnan(days)).implode()).fill_null(False).to_numpy()
-            raise InputError(f"{self.sheet.first_place(unreadable, name)}: this is not a date")
-        times = pl.Series(np.round(days * milliseconds_in("days")).astype(np.int64))
-        return cells.replace_strict(labels, times, default=None, return_dtype=pl.Int64).cast(TIME)
+        texts = self.sheet.columns.get(name)
+        if texts is None:
+            return pl.repeat(None, len(self.sheet), dtype=TIME, eager=True)
+        days, given = np.full(len(texts.labels), np.nan), ~is_missing(texts.labels)
+        place = f"{self.sheet.name}, column '{name}'"
+        days[given] = written_dates(texts.labels.filter(given), "days", self.options.date_order, place)
+        if (unreadable := np.isnan(days) & given).any():
+            raise InputError(f"{self.sheet.first_place(texts.where(unreadable), name)}: this is not a date")
+        times = pl.Series(np.round(days * milliseconds_in("days")), nan_to_null=True)
+        return times.cast(pl.Int64).cast(TIME).gather(texts.index)

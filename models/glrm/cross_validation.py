@@ -7,13 +7,12 @@ from typing import Literal, get_args
 import numpy as np
 from pydantic import BaseModel, Field
 from sklearn.utils.extmath import randomized_svd
-from threadpoolctl import threadpool_limits
 
 from models.arrays import Bools, Floats
 from models.cohort import Cohort
 from models.encoder import Progress
 from models.errors import ModelError
-from models.glrm.blocks import in_blocks
+from models.glrm.blocks import in_blocks, one_blas_thread
 from models.glrm.decoding import best_guess, predictions
 from models.glrm.layout import Layout, Source
 from models.glrm.losses import Quadratic
@@ -94,7 +93,7 @@ def run_fold(inputs: Cohort, params: CrossValidationParams, seed: int, fold: int
     ranks = sorted(set(params.ranks))
     grid = list(product(ranks, sorted(set(params.penalties or _PENALTIES)) if params.penalised else [0.0]))
     errors: list[tuple[Setting, float, float]] = []
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         for rank, penalty in grid:
             fitted = _glrm(problem, rank, penalty, lambda done: progress((len(errors) + done) / (len(grid) + 1)))
             errors.append((("glrm", rank, penalty), *judge.errors(layout, fitted)))

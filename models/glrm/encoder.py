@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from models.arrays import Floats, owners
 from models.cohort import Cohort, Timeline
 from models.encoder import Encoding, Filled, Progress
 from models.errors import ModelError
 from models.features import Features
-from models.glrm.blocks import in_blocks
+from models.glrm.blocks import in_blocks, one_blas_thread
 from models.glrm.decoding import best_guess, predictions
 from models.glrm.factors import Factors, read_factors
 from models.glrm.layout import Layout
@@ -41,7 +40,7 @@ class Glrm:
         layout = Layout.fit(inputs, params)
         matrix = layout.matrix(layout.sample(inputs, params.max_cells, np.random.default_rng(seed)))
         problem = Problem(matrix, layout, params, seed)
-        with threadpool_limits(1, "blas"):  # the cores are busy with blocks of rows
+        with one_blas_thread():
             rank, penalty, trials = tune(problem, lambda done: progress(done / 2))
             fit = problem.solve(rank, penalty, lambda done: progress((1 + done) / 2 if trials else done))
         used: dict[str, Any] = {

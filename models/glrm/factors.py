@@ -14,7 +14,7 @@ from models.glrm.rows import Loadings, products
 
 
 class TimeBin(BaseModel):
-    start: float = Field(description="Since the first visit, in the dataset's time unit.")
+    start: float = Field(description="Since the first visit or the window's opening, in the dataset's time unit.")
     end: float | None = Field(description="The last bin has no end.")
 
 

@@ -47,7 +47,7 @@ class GlrmParams(MethodParams):
         2e-5, ge=0, le=1, description="Stop when a sweep moves the objective by this share of the loss without factors."
     )
     time_bins: int | None = Field(
-        None, ge=1, le=200, description="How many bins visits fall in, from the first visit on. The last has no end."
+        None, ge=1, le=200, description="How many bins visits fall in, from time zero on. The last has no end."
     )
     bin_width: float | None = Field(
         None, gt=0, le=1e15, description="In the dataset's time unit. Unset, the bins span nearly all visits."
@@ -64,7 +64,7 @@ class GlrmParams(MethodParams):
     max_cells: int = Field(
         60_000_000,
         ge=1000,
-        le=1_000_000_000,
+        le=500_000_000,
         description="Y is fitted on a random sample of patients if their matrix would have more cells than this.",
     )
 

@@ -21,6 +21,7 @@ from models.glrm.regularizers import Kind, Penalty
 from models.glrm.rows import Loadings, Matrix, cell_terms, solve_rows
 from models.glrm.starts import first_guess
 
+_MOST_CURVATURES = 50_000_000
 _SAME_WHEN_ROTATED = ((Kind.NONE, Kind.NONE), (Kind.QUADRATIC, Kind.QUADRATIC), (Kind.QUADRATIC, Kind.STUDENT))
 
 
@@ -52,11 +53,19 @@ class Problem:
         return fit_baseline(self.matrix, self.layout, self.params)
 
     def solve(self, rank: int, penalty: float, progress: Progress) -> Fit:
+        if self.layout.width * rank**2 > _MOST_CURVATURES:
+            raise ModelError(
+                f"{self.layout.width} columns at rank {rank} need too much memory; use a lower rank, "
+                "fewer codes or fewer time bins"
+            )
+        progress(0)
         params, baseline = self.params, self.baseline
+        progress(0)
         on_x, on_y = x_penalty(params, penalty), params.on_y.at(penalty)
         rotates = params.marginal or (on_x.kind, on_y.kind) in _SAME_WHEN_ROTATED
 
         x = first_guess(start_of(params), residuals(self.matrix, self.layout, baseline), rank, self.seed)
+        progress(0)
         y = columns.nearest_to_zero(on_y, rank, self.layout.width)
         loadings = Loadings(y, baseline.offsets * params.offsets, baseline.scales)
         damping = np.ones(self.layout.width)

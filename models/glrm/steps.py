@@ -8,7 +8,7 @@ from models.arrays import Floats
 from models.glrm.compiled import vector_kernel
 from models.glrm.regularizers import Kind, Penalty, prox, stiffness
 
-_PROXIMAL_STEPS = 100
+_PROXIMAL_STEPS = 30
 _RIDGE = 1e-10  # keeps a step finite along directions that neither data nor penalty pin down
 
 
@@ -80,10 +80,12 @@ def _proximal_gradient(penalty: Penalty, x: Floats, slope: Floats, curvature: Fl
     trial = np.empty(rank)
     for _ in range(_PROXIMAL_STEPS):
         for a in range(rank):
-            gradient = slope[a]
-            for b in range(rank):
-                gradient += curvature[a, b] * (moved[b] - x[b])
-            trial[a] = moved[a] - gradient / steepest
+            trial[a] = moved[a] - slope[a] / steepest
+        for b in range(rank):
+            shift = (moved[b] - x[b]) / steepest
+            if shift:
+                for a in range(rank):
+                    trial[a] -= curvature[b, a] * shift
         prox(penalty, trial, 1 / steepest)
         change = 0.0
         for a in range(rank):

@@ -12,12 +12,12 @@ from models.glrm.rows import Matrix, cell_terms, products
 from models.glrm.solver import Problem
 
 _RANKS = (1, 2, 3, 4, 6, 8, 12, 16)
-_PENALTIES = (1.0, 4.0, 16.0, 64.0, 256.0, 1024.0, 4096.0)
+_PENALTIES = [2.0**power for power in range(13)]
 _FIRST_RANK, _FIRST_PENALTY = 8, 16.0
 _FOLDS = 6
 _ENOUGH_CELLS = 60_000  # a smaller table is judged on several folds
 _MOST_CELLS, _MOST_PATIENTS = 3_000_000, 5000
-_TOLERANCE = 2e-4
+_TOLERANCE, _MOST_SWEEPS = 2e-4, 20
 _WORTH_A_RUNG = 0.001  # what a higher rank must add to the explained loss: little, as a spare factor does little harm
 
 Setting = TypeVar("Setting", int, float)
@@ -47,7 +47,9 @@ def tune(problem: Problem, progress: Progress) -> tuple[int, float, list[Trial]]
     params, width = problem.params, problem.layout.width
     # Held-out cells cannot speak for a factor that belongs to one column alone, so the narrowest tables keep them all.
     ranks = [params.rank or width] if params.rank or width < 3 else sorted({min(rank, width) for rank in _RANKS})
-    penalties = list(_PENALTIES) if params.penalty is None and params.penalised else [params.penalty or 0.0]
+    # The joint objective needs the finer ladder: it goes from overfitted to empty within a factor of four.
+    ladder = _PENALTIES[::2] if params.marginal else _PENALTIES
+    penalties = ladder if params.penalty is None and params.penalised else [params.penalty or 0.0]
     if width < 3 or len(ranks) == len(penalties) == 1:
         return ranks[0], penalties[0], []
 
@@ -68,6 +70,8 @@ def tune(problem: Problem, progress: Progress) -> tuple[int, float, list[Trial]]
     penalty = _descend(penalties, _FIRST_PENALTY, lambda penalty: trial(rank, penalty))
     toll = _WORTH_A_RUNG * max(1 - trial(rank, penalty), 0)
     rank = _descend(ranks, rank, lambda rank: trial(rank, penalty) + toll * ranks.index(rank))
+    if trial(rank, penalty) > 1:  # worse than no factors: among overfitted models, neighbours say little
+        rank = min(ranks[: ranks.index(rank) + 1], key=lambda rank: trial(rank, penalty))
     penalty = _descend(penalties, penalty, lambda penalty: trial(rank, penalty))
     if params.penalty is None and not params.marginal:
         # The joint objective weighs the penalty against singular values, which grow with the root of the patients.
@@ -79,7 +83,9 @@ def _deal(problem: Problem) -> list[_Fold]:
     layout, params = problem.layout, problem.params
     sample = problem.matrix.rows(slice(min(max(_MOST_CELLS // layout.width, 1000), _MOST_PATIENTS)))
     dealt = np.random.default_rng([problem.seed, 1]).integers(_FOLDS, size=(len(sample.values), layout.n_features))
-    rough = params.model_copy(update={"tolerance": max(params.tolerance, _TOLERANCE)})
+    rough = params.model_copy(
+        update={"tolerance": max(params.tolerance, _TOLERANCE), "max_sweeps": min(params.max_sweeps, _MOST_SWEEPS)}
+    )
     return [
         _Fold(Problem(layout.hide(sample, dealt == k), layout, rough, problem.seed), layout.hide(sample, dealt != k))
         for k in range(min(math.ceil(_ENOUGH_CELLS / sample.values.size), _FOLDS))

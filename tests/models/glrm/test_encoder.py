@@ -173,6 +173,8 @@ def test_what_cannot_be_fitted_is_refused_with_its_reason(inputs):
         fit(inputs, losses={"LAB0": "poisson"})
     with pytest.raises(ModelError, match="nothing to fit"):
         fit(as_given(np.full((5, 2), np.nan)))
+    with pytest.raises(ModelError, match="too much memory"):
+        fit(as_given(np.ones((2, 13_000))), rank=64, penalty=1)
     with pytest.raises(ModelError, match="tlstm"):
         Glrm.fit(inputs, [Target(Column("died", "boolean"), np.zeros(1100))], GlrmParams(), 0, lambda _: None)
 

@@ -60,5 +60,7 @@ def test_steps_solve_ridge_and_non_negative_least_squares(seed):
     np.testing.assert_allclose(inverse, np.linalg.inv(penalised), atol=1e-8)
     assert log_determinant == pytest.approx(np.linalg.slogdet(penalised)[1])
 
-    step(penalty_of("non_negative"), start, slope, a.T @ a, 1.0, moved)
+    for _ in range(5):
+        step(penalty_of("non_negative"), start, a.T @ (a @ start - b), a.T @ a, 1.0, moved)
+        start = moved.copy()
     np.testing.assert_allclose(moved, nnls(a, b)[0], atol=1e-6)

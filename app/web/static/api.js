@@ -15,9 +15,15 @@ export class Refusal extends Error {
 
 export const storedKey = () => sessionStorage.getItem("key");
 
+export const mayOnlyLookUp = () => sessionStorage.getItem("scope") === "lookup";
+
 export async function signIn(key) {
-  // A key that may not list models is still a key.
-  await send("GET", "models?limit=1", { key }).catch(allow(403));
+  try {
+    await send("GET", "models?limit=1", { key });
+  } catch (error) {
+    if (error.status !== 403) throw error;
+    sessionStorage.setItem("scope", "lookup");
+  }
   sessionStorage.setItem("key", key);
 }
 
@@ -57,13 +63,6 @@ export async function every(kind) {
   } while (cursor);
   return items;
 }
-
-/** For `catch`: a refusal with one of these statuses gives undefined. */
-export const allow =
-  (...statuses) =>
-  (error) => {
-    if (!statuses.includes(error.status)) throw error;
-  };
 
 /** Repeats `look` until it gives something or the page is left. It outlasts a restart of the server. */
 export async function waitFor(look, signal, onOutage = () => {}) {

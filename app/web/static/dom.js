@@ -58,5 +58,5 @@ export function facts(pairs) {
 }
 
 export function waiting(text) {
-  return el("label", { class: "waiting" }, text, el("progress"));
+  return el("p", { class: "waiting", role: "status" }, text);
 }

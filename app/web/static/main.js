@@ -1,5 +1,5 @@
 // Shows the page that the address names.
-import { signOut, storedKey } from "./api.js";
+import { mayOnlyLookUp, signOut, storedKey } from "./api.js";
 import { el, fill, heading, link, note, prose } from "./dom.js";
 import { comparePage } from "./pages/compare.js";
 import { datasetPage } from "./pages/dataset.js";
@@ -43,7 +43,7 @@ async function build(path, signal) {
 }
 
 function failurePage(error) {
-  const back = el("p", {}, link("datasets", "Go to the datasets"));
+  const back = el("p", {}, link("", "Go to the first page"));
   return [heading("This page cannot be shown"), note("bad", prose(error.message)), back];
 }
 
@@ -51,14 +51,17 @@ async function show() {
   visit.abort();
   visit = new AbortController();
   const { signal } = visit;
-  const path = location.hash.slice(2) || "datasets";
+  const path = location.hash.slice(2) || (mayOnlyLookUp() ? "lookup" : "datasets");
   main.setAttribute("aria-busy", "true");
   const content = await build(path, signal).catch(failurePage);
   if (signal.aborted) return;
   fill(main, content);
   main.removeAttribute("aria-busy");
   nav.hidden = !storedKey();
-  for (const tab of nav.querySelectorAll("a")) tab.ariaCurrent = tab.hash === `#/${path.split("/")[0]}` ? "page" : null;
+  for (const tab of nav.querySelectorAll("a[href^='#']")) {
+    tab.ariaCurrent = tab.hash === `#/${path.split("/")[0]}` ? "page" : null;
+    tab.hidden = mayOnlyLookUp() && tab.hash !== "#/lookup";
+  }
   document.title = `${main.querySelector("h1").textContent} · phenoserve`;
   scrollTo(0, 0);
   focusContent();

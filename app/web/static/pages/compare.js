@@ -41,7 +41,7 @@ function summary(model, letter, signal) {
   return card(
     [`${letter} · `, link(`models/${model.id}`, model.title)],
     later(waiting("Waiting for the report"), evidence(model, signal)),
-    table(["Subtype", "Patients"], sizes),
+    table(["Subtype", "Patients"], sizes, { stacking: false }),
   );
 }
 

@@ -1,5 +1,5 @@
 import { form, go, submit } from "../actions.js";
-import { get } from "../api.js";
+import { get, mayOnlyLookUp } from "../api.js";
 import { card, el, fill, heading, link, note, row } from "../dom.js";
 import { answer } from "../parts/answer.js";
 import { modelChoices, namedModels } from "../parts/catalogue.js";
@@ -12,15 +12,22 @@ const WAYS = [
 ];
 
 export async function lookupPage(signal, id) {
-  const [models, stored] = await Promise.all([namedModels(), id && get(`models/${id}`)]);
   const title = heading("Look up a patient");
-  if (!models.length) return [title, note("plain", "There is no model yet. ", link("datasets", "Train one"), ".")];
-  const model = models.find((one) => one.id === stored?.id) ?? models.find((one) => one.aliases.length) ?? models[0];
-  const chooser = select(modelChoices(models), model.id);
-  const change = form(() => go(`lookup/${chooser.value}`), row(field("Model", chooser), submit("Use this model", "")));
-  const entry = patientEntry(model, await get(`models/${model.id}/inputs`), signal);
+  const models = mayOnlyLookUp() ? null : await namedModels();
+  if (models?.length === 0)
+    return [title, note("plain", "There is no model yet. ", link("datasets", "Train one"), ".")];
+  const wanted = id ?? (models?.find((one) => one.aliases.length) ?? models?.[0])?.id;
+  const model = wanted && (await get(`models/${wanted}`));
+  const chooser = models ? select(modelChoices(models), model.id) : el("input", { value: id, required: true });
+  const use = () => go(`lookup/${chooser.value.trim()}`);
+  const change = form(
+    use,
+    row(field(models ? "Model" : "The model's alias or id", chooser), submit("Use this model", "")),
+  );
+  if (!model) return [title, card(null, change)];
+  const [entry, chosen] = [patientEntry(model, await get(`models/${model.id}/inputs`), signal), chooser.value];
   // The form below belongs to one model, and must not seem to ask another.
-  chooser.addEventListener("change", () => (entry.hidden = chooser.value !== model.id));
+  chooser.addEventListener("input", () => (entry.hidden = chooser.value !== chosen));
   return [title, card(null, change), entry];
 }
 

@@ -10,7 +10,7 @@ export async function reportPage(signal, id) {
   const top = modelHeading(model, 0);
   if (model.n_subtypes === null)
     return [top, note("plain", "This model predicts targets, and has no subtypes to report on.")];
-  const placeholder = card(null, waiting("Testing the subtypes. The model already answers lookups"));
+  const placeholder = card(null, waiting("The model already answers lookups. Its report is being made"));
   return [top, later(placeholder, report(model, signal))];
 }
 

@@ -1,7 +1,7 @@
 import { form, go, submit } from "../actions.js";
-import { call, get } from "../api.js";
+import { call, every, get } from "../api.js";
 import { card, el, fill, folded, heading, hint, link, note } from "../dom.js";
-import { modelChoices, namedModels, visible } from "../parts/catalogue.js";
+import { modelChoices, namedModels } from "../parts/catalogue.js";
 import { drafts } from "../parts/drafts.js";
 import { radios } from "../parts/fields.js";
 import { pick, propertiesOf, resolve, schemaFields } from "../parts/schema-fields.js";
@@ -36,7 +36,7 @@ export async function trainPage(signal, id, jobId) {
     get(`datasets/${id}`),
     jobId && get(`jobs/${jobId}`),
     namedModels(),
-    visible("code-maps"),
+    every("code-maps"),
   ]);
   if (dataset.status !== "ready") throw new Error(`The dataset is not ready: its status is ${dataset.status}.`);
   const plan = await propertiesOf("JobRequest");

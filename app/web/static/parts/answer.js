@@ -1,6 +1,6 @@
 // A model's answer for one patient, in plain words.
 import { later } from "../actions.js";
-import { send } from "../api.js";
+import { mayOnlyLookUp, send } from "../api.js";
 import { bullets, card, el, facts, hint, link, note, waiting } from "../dom.js";
 import { percent, rounded } from "../words.js";
 import { readReport, verdictBadge } from "./evidence.js";
@@ -36,7 +36,7 @@ function assignment({ subtype, confidence, flags }, model, signal) {
   const cautions = flags.length > 0 && note("caution", bullets(flags.map((flag) => FLAGS[flag] ?? flag)));
   if (subtype === null) return [el("p", { class: "lead" }, "No subtype can be given"), cautions];
   if (model.n_subtypes === 1) return [el("p", { class: "lead" }, "This model has no subtypes to tell apart"), cautions];
-  const verdict = later("The report is not ready", readReport(model, signal).then(verdictBadge));
+  const verdict = !mayOnlyLookUp() && later("The report is not ready", readReport(model, signal).then(verdictBadge));
   return [
     el("p", { class: "lead" }, subtypeLabel(model.subtypes[subtype])),
     facts([
@@ -46,7 +46,7 @@ function assignment({ subtype, confidence, flags }, model, signal) {
     cautions,
     hint(
       "Confidence is the model's own probability of this subtype, and holds only as far as ",
-      link(`models/${model.id}`, "the report"),
+      verdict ? link(`models/${model.id}`, "the report") : "the report",
       " supports the subtypes.",
     ),
   ];

@@ -1,14 +1,11 @@
 // Models under names that a reader can tell apart.
-import { allow, every } from "../api.js";
+import { every } from "../api.js";
 import { el, heading, link } from "../dom.js";
 import { METHODS, counted, datasetName, moment, shortId, subtypeCount } from "../words.js";
 
-/** Empty for a key that may not see it. */
-export const visible = async (kind) => (await every(kind).catch(allow(403))) ?? [];
-
 /** Gives a function that adds its `dataset`, `aliases`, `title` and a one-line `label` to a model. */
 export async function modelNamer() {
-  const [datasets, aliases] = await Promise.all([visible("datasets"), visible("aliases")]);
+  const [datasets, aliases] = await Promise.all([every("datasets"), every("aliases")]);
   return (model) => {
     const dataset = datasets.find(({ id }) => id === model.dataset_id);
     const own = aliases.filter((alias) => alias.model_id === model.id);

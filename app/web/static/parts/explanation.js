@@ -3,6 +3,8 @@ import { el, hint } from "../dom.js";
 import { percent } from "../words.js";
 import { bar, subtypeLabel, table } from "./table.js";
 
+const compact = (headings, rows) => table(headings, rows, { stacking: false });
+
 export function explanation({ subtype, runner_up: runnerUp, features, visits, history, complete }, model, inputs) {
   const [own, other] = [subtype, runnerUp].map((number) => el("strong", {}, model.subtypes[number].name));
   const time = inputs.dated ? "Visit" : `Visit (${inputs.time_unit})`;
@@ -13,11 +15,12 @@ export function explanation({ subtype, runner_up: runnerUp, features, visits, hi
     step.subtype === null
       ? [String(step.time), "None yet", "–"]
       : [String(step.time), subtypeLabel(model.subtypes[step.subtype]), percent(step.confidence)];
-  const part = (title, headings, rows) => rows.length > 0 && el("div", {}, el("h3", {}, title), table(headings, rows));
+  const part = (title, headings, rows) =>
+    rows.length > 0 && el("div", {}, el("h3", {}, title), compact(headings, rows));
   return [
     hint("What favours ", own, " over the runner-up, ", other, ". A weight is the log odds lost if it were unknown."),
     features.length
-      ? table(
+      ? compact(
           ["Feature", "Weight"],
           features.map((one) => [one.text, weighed(one)]),
         )

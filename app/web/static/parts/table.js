@@ -13,8 +13,8 @@ const KINDS = {
   busy: ["reading", "queued", "running"],
 };
 
-/** Each row's first cell is its heading. */
-export function table(headings, rows) {
+/** Each row's first cell is its heading. A table that fits any screen need not stack. */
+export function table(headings, rows, { stacking = true } = {}) {
   const cell = (content, column) =>
     column ? el("td", { "data-label": headings[column] }, el("div", {}, content)) : el("th", { scope: "row" }, content);
   const head = el(
@@ -23,7 +23,7 @@ export function table(headings, rows) {
     headings.map((text) => el("th", { scope: "col" }, text)),
   );
   const body = rows.map((cells) => el("tr", {}, cells.map(cell)));
-  return el("table", { class: "stacking" }, el("thead", {}, head), el("tbody", {}, body));
+  return el("table", { class: stacking && "stacking" }, el("thead", {}, head), el("tbody", {}, body));
 }
 
 /** Builds only the rows in view. `show` takes other items, and keeps the place if it can. */

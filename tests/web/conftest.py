@@ -1,0 +1,49 @@
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.samples import CLINIC_OPTIONS, QUICK, clinic_patients
+from tests.web.steps import Watched
+
+expect.set_options(timeout=30_000)
+
+
+# Playwright keeps an event loop running in this thread, which must not outlast these tests.
+@pytest.fixture(scope="module")
+def browser(need):
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=need("chromium"), args=["--disable-gpu", "--disable-quic"])
+
+
+@pytest.fixture
+def watched(browser, service):
+    """Every test also fails on a request to another origin, a script's error or a breach of the security policy."""
+    with browser.new_context(base_url=str(service.base_url), viewport={"width": 1280, "height": 900}) as context:
+        watched = Watched(context.new_page(), str(service.base_url))
+        yield watched
+    assert watched.faults == []
+
+
+@pytest.fixture
+def stranger(watched):
+    watched.page.goto("/")
+    return watched.page
+
+
+@pytest.fixture
+def page(stranger, service):
+    stranger.get_by_label("API key").fill(service.settings["PHENOSERVE_API_KEY"])
+    stranger.get_by_role("button", name="Sign in").click()
+    expect(stranger.get_by_role("heading", level=1)).to_have_text("Datasets")
+    return stranger
+
+
+@pytest.fixture(scope="session")
+def ward(service):
+    return service.call("POST", "/v1/datasets", {"patients": clinic_patients(), "name": "Ward", **CLINIC_OPTIONS})
+
+
+@pytest.fixture(scope="session")
+def pair(service, ward):
+    """The ids of two models of one dataset."""
+    paths = [service.train(ward, method="glrm", n_subtypes=n, params=QUICK["glrm"]) for n in (3, 2)]
+    return [path.rsplit("/", 1)[1] for path in paths]

@@ -1,0 +1,243 @@
+"""What a user comes to do, in a real browser against a real server."""
+
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+from playwright.sync_api import expect
+from sklearn.metrics import adjusted_rand_score
+
+from tests.samples import QUICK, clinic_patients
+from tests.web.steps import (
+    JOB_MILLISECONDS,
+    apply_changes,
+    as_upload,
+    choose_files,
+    clinic_tables,
+    downloaded,
+    fact,
+    follow,
+    press,
+    report,
+    section,
+    shown_id,
+    visit,
+)
+
+DROP = """([zone, text]) => {
+    const dataTransfer = new DataTransfer();
+    dataTransfer.items.add(new File([text], "visits.csv"));
+    zone.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
+}"""
+
+
+def columns_of(service, dataset_id):
+    return {column["name"]: column for column in service.call("GET", f"/v1/datasets/{dataset_id}")["columns"]}
+
+
+def test_from_upload_to_lookup(page, service):
+    records, visits = clinic_tables()
+    choose_files(page, as_upload("Liver clinic.csv", records))
+    page.evaluate(DROP, [page.locator(".drop").element_handle(), visits.write_csv()])
+    press(page, "Upload")
+    expect(fact(page, "Visits")).to_have_text(str(len(visits)))
+    first_reading = shown_id(page)
+
+    for name, role in {"died": "Outcome", "score": "Outcome", "centre": "Site", "sex": "Ignore"}.items():
+        page.get_by_label(f"Role of {name}").select_option(label=role)
+    page.get_by_label("Type of edema").select_option("ordinal")
+    page.get_by_label("Text grades").fill("none\nslight\nmarked")
+    columns = columns_of(service, apply_changes(page))
+    roles = [columns[name]["role"] for name in ("died", "score", "centre", "sex", "age")]
+    assert roles == ["outcome", "outcome", "site", "ignored", "input"]
+    assert (columns["edema"]["type"], columns["edema"]["levels"]) == ("ordinal", ["none", "slight", "marked"])
+    assert service.get(f"/v1/datasets/{first_reading}").status_code == 404
+
+    follow(page, "Continue to training")
+    page.get_by_role("radio", name="GLRM").check()
+    page.get_by_label("Number of subtypes").fill("3")
+    page.get_by_text("Study frame").click()
+    page.get_by_label("Window closes at").fill("600")
+    page.get_by_text("Parameters of the method").click()
+    page.get_by_label("Rank", exact=True).fill("3")
+    press(page, "Train")
+    evidence = report(page)
+    path = f"/v1/models/{shown_id(page)}"
+    model = service.call("GET", path)
+    assert (model["method"], model["n_subtypes"], model["params"]["rank"], model["frame"]["end"]) == ("glrm", 3, 3, 600)
+    expect(evidence).to_contain_text(service.call("GET", f"{path}/report")["reasons"][0])
+    assert downloaded(page, "Download Table 1") == service.call("GET", f"{path}/report/table.csv").replace("\r", "")
+
+    follow(page, "Names, aliases and settings")
+    expect(page.get_by_label("Name of subtype 0")).to_be_visible()
+    assert downloaded(page, "Download the members") == service.call("GET", f"{path}/members")
+    press(page, "Suggest names")
+    suggested = service.call("GET", f"{path}/report")["suggested_names"]
+    expect(page.get_by_label("Name of subtype 1")).to_have_value(suggested[1])
+    for subtype in range(3):
+        page.get_by_label(f"Name of subtype {subtype}").fill(f"Course {subtype}")
+    press(page, "Save the names")
+    expect(page.locator("#news")).to_contain_text("The names are saved")
+    follow(page, "Report")
+    expect(report(page)).to_contain_text("Course 2")
+
+    follow(page, "Look up a patient")
+    page.get_by_label("age", exact=True).fill("70")
+    page.get_by_label("Time in days").fill("0")
+    page.get_by_label("bili").fill("7.5")
+    press(page, "Add a visit")
+    page.get_by_label("Time in days").last.fill("200")
+    page.get_by_label("edema").last.select_option("marked")
+    with page.expect_request("**/assign") as sent:
+        press(page, "Look up")
+    patient = sent.value.post_data_json
+    assert patient["record"] == {"age": 70}
+    assert [(one["time"], one["values"]) for one in patient["visits"]] == [
+        (0, {"bili": 7.5}),
+        (200, {"edema": "marked"}),
+    ]
+    expect(page.locator(".lead")).to_have_text(f"Course {service.call('POST', f'{path}/assign', patient)['subtype']}")
+    strongest = service.call("POST", f"{path}/explain", patient)["features"][0]["text"]
+    expect(section(page, "Why this subtype")).to_contain_text(strongest)
+    page.get_by_label("age", exact=True).fill("40")
+    expect(page.locator(".lead")).to_have_count(0)
+
+
+def test_a_refused_upload_points_at_the_option_that_mends_it(page, watched, service):
+    watched.expected_statuses.add(422)
+    choose_files(page, as_upload("scans.csv", "who,time,size\na,0,1.5\na,3,2.5\nb,0,1.25\n"))
+    press(page, "Upload")
+    expect(page.get_by_role("alert")).to_contain_text("patient_column")
+    page.locator(".named").get_by_label("Patient column").fill("who")
+    press(page, "Add one to Types")
+    page.get_by_label("For", exact=True).fill("size")
+    page.get_by_label("Use", exact=True).select_option(label="ordinal")
+    press(page, "Upload")
+    expect(fact(page, "Patients")).to_have_text("2")
+    assert columns_of(service, shown_id(page))["size"]["type"] == "ordinal"
+
+
+def test_a_time_column_becomes_survival_and_a_dropped_column_an_input(page, service):
+    rng = np.random.default_rng(0)
+    table = {"id": range(30), "time": rng.integers(1, 900, 30), "dead": rng.integers(0, 2, 30), "age": rng.random(30)}
+    choose_files(page, as_upload("trial.csv", pl.DataFrame(table | {"arm_id": rng.integers(2, 5, 30)})))
+    press(page, "Upload")
+    expect(page.get_by_label("Role of time")).to_have_value("time_column")
+    page.get_by_label("Role of time").select_option("survival_time")
+    press(page, "Apply the changes")
+    expect(page.get_by_role("alert")).to_contain_text("needs both")
+    page.get_by_label("Role of dead").select_option("survival_event")
+    expect(page.get_by_label("Role of arm_id")).to_have_value("ignored")
+    page.get_by_label("Role of arm_id").select_option("input")
+    page.get_by_label("Follow-up time counts from").select_option(label="the end of the inputs")
+    page.get_by_label("Time unit").select_option(label="weeks")
+    dataset = service.call("GET", f"/v1/datasets/{apply_changes(page)}")
+    assert (dataset["layout"], dataset["options"]["time_unit"]) == ("table", "weeks")
+    assert dataset["options"]["survival"] == {"time": "time", "event": "dead", "origin": "inputs_end"}
+    assert columns_of(service, dataset["id"])["arm_id"]["role"] == "input"
+
+
+def test_a_column_that_is_no_longer_ignored_gets_its_own_type(page, service):
+    visit(page, f"datasets/{service.upload(clinic_tables()[0], ignore=['age'])['id']}")
+    page.get_by_label("Role of age").select_option("input")
+    choose_files(page, as_upload("records.csv", clinic_tables()[0]))
+    age = columns_of(service, apply_changes(page))["age"]
+    assert (age["role"], age["type"]) == ("input", "real")
+
+
+@pytest.mark.parametrize("rows_again", [12, 8], ids=["same file", "another file"])
+def test_hundreds_of_columns_are_corrected_across_a_reload(page, service, rows_again):
+    values = np.random.default_rng(0).normal(size=(12, 400))
+    table = pl.DataFrame(values, [f"{kind}_{n}" for kind in ("gene", "later") for n in range(200)])
+    first = service.upload(table)["id"]
+    visit(page, f"datasets/{first}")
+    expect(page.locator("tbody tr")).to_have_count(50)
+    page.get_by_label("Find a column").fill("later")
+    page.get_by_label("For all that match").select_option(label="Role: Outcome")
+    press(page, "Set for 200 columns")
+    page.reload()
+    expect(page.get_by_text("200 columns changed")).to_be_visible()
+    choose_files(page, as_upload("genes.csv", table.head(rows_again)))
+    columns = columns_of(service, apply_changes(page))
+    assert {name for name, column in columns.items() if column["role"] == "outcome"} == set(table.columns[200:])
+    assert service.get(f"/v1/datasets/{first}").is_success == (rows_again != 12)
+
+
+def test_a_running_job_is_cancelled_and_tried_again(page, service, ward):
+    endless = {"epochs": 10_000, "validation_share": 0, "batch_size": 1}
+    job = service.submit(ward, method="tlstm", n_subtypes=2, params=endless)
+    try:
+        visit(page, job.removeprefix("/v1/"))
+        expect(page.locator("main").get_by_role("status")).to_have_text("Training", timeout=JOB_MILLISECONDS)
+        assert page.get_by_label("Progress").evaluate("bar => bar.value") > 0
+        press(page, "Cancel the job")
+        expect(page.get_by_role("alert")).to_contain_text("cancelled")
+        assert service.call("GET", job)["status"] == "cancelled"
+    finally:
+        service.post(f"{job}/cancel")
+    follow(page, "Change and train again")
+    expect(page.get_by_label("Epochs")).to_have_value("10000")
+
+
+def test_two_models_are_compared_as_scikit_learn_does(page, service, pair):
+    visit(page, f"compare/{pair[0]}")
+    page.get_by_label("Model B").select_option(pair[1])
+    press(page, "Compare")
+    first, second = (service.members(f"/v1/models/{model}")["subtype"].to_numpy() for model in pair)
+    expect(fact(page, "Adjusted Rand index")).to_have_text(f"{adjusted_rand_score(first, second):.2f}")
+    cells = page.locator(".crossing td").evaluate_all("cells => cells.map(cell => Number(cell.firstChild.data))")
+    assert cells == np.bincount(2 * first + second, minlength=6).tolist()
+    expect(fact(page, "Verdict")).to_have_count(2, timeout=JOB_MILLISECONDS)
+
+
+def test_members_are_matched_whatever_their_ids_hold(stranger):
+    members = pl.DataFrame({"patient_id": ["a,1", 'b"', "c\n2,0,1", "d"], "subtype": [0, 1, 2, None], "confidence": 1})
+    read = "csv => import('./static/parts/agreement.js').then(({ readMembers }) => [...readMembers(csv).values()])"
+    assert stranger.evaluate(read, members.write_csv()) == [0, 1, 2]
+
+
+def test_pasted_json_gets_its_flags_in_plain_words(page, watched, pair):
+    watched.expected_statuses.add(422)
+    visit(page, f"lookup/{pair[0]}")
+    page.get_by_role("radio", name="Paste JSON").check()
+    for patient, words in [
+        (clinic_patients()[0] | {"record": {"height": 170}}, "unknown to the model"),
+        ({}, "No subtype can be given"),
+        ({"record": {"age": "old"}}, "record.age"),
+    ]:
+        page.get_by_label("Patient as JSON").fill(json.dumps(patient))
+        press(page, "Look up")
+        expect(page.locator("main")).to_contain_text(words)
+
+
+def test_an_alias_is_set_moved_and_moved_back(page, service, pair):
+    page.on("dialog", lambda dialog: dialog.accept())
+    for model in pair:
+        visit(page, f"models/{model}/manage")
+        page.get_by_label("Alias", exact=True).fill("ward-live")
+        press(page, "Set the alias")
+        expect(page.get_by_text("POST /v1/models/ward-live/assign")).to_be_visible()
+        assert service.call("GET", "/v1/aliases/ward-live")["model_id"] == model
+    follow(page, "Models")
+    press(page, "Move back ward-live")
+    expect(page.locator("#news")).to_contain_text("again")
+    assert service.call("GET", "/v1/aliases/ward-live")["model_id"] == pair[0]
+    press(page, "Delete the alias ward-live")
+    expect(page.locator("#news")).to_contain_text("Deleted")
+    assert service.get("/v1/aliases/ward-live").status_code == 404
+
+
+def test_nothing_is_deleted_unasked(page, service):
+    dataset = service.upload(clinic_tables()[0], name="Spare")
+    model = service.call("GET", service.train(dataset, method="glrm", n_subtypes=2, params=QUICK["glrm"]))
+    for kind, id_ in (("job", model["job_id"]), ("model", model["id"]), ("dataset", dataset["id"])):
+        what = f"the {kind} {'Spare' if kind == 'dataset' else id_[-6:]}"
+        visit(page, f"{kind}s")
+        page.once("dialog", lambda dialog: dialog.dismiss())
+        press(page, f"Delete {what}")
+        assert service.get(f"/v1/{kind}s/{id_}").is_success
+        page.once("dialog", lambda dialog: dialog.accept())
+        press(page, f"Delete {what}")
+        expect(page.locator("#news")).to_contain_text(f"Deleted {what}")
+        assert service.get(f"/v1/{kind}s/{id_}").status_code == 404

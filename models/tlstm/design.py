@@ -17,7 +17,9 @@ from models.tlstm.ops import Sparse
 from models.tlstm.params import TlstmParams
 from models.tlstm.slots import Slots
 
-_LEAST_CHANNELS, _MOST_CHANNELS = 16, 48
+TIMED_TABLES = ("visits", "courses")
+
+_BLOCK = 16  # channels
 
 
 class Steps(NamedTuple):
@@ -58,9 +60,9 @@ class Design:
 
     @cached_property
     def channels(self) -> int:
-        """How many curves describe a patient: one for each slot of a narrow table. A wide one's slots share them."""
-        sizes = [slots.size for slots in self.slots.values() if slots.size <= _MOST_CHANNELS]
-        return -(-max([*sizes, 1]) // _LEAST_CHANNELS) * _LEAST_CHANNELS
+        """How many curves describe a patient: one for each slot that has its own, and a block for the others."""
+        needs = [(len(slots.with_own_channel()), slots.size) for slots in self.slots.values()]
+        return _BLOCK * max(1, *(-(-own // _BLOCK) + (own < size) for own, size in needs))
 
     @cached_property
     def input_width(self) -> int:
@@ -112,20 +114,17 @@ def outcomes_of(inputs: Cohort, targets: Sequence[Target]) -> Cohort:
 
 
 def _table(targets: list[tuple[Target, Ints]], n_rows: int) -> Table:
-    # Grades and counts are predicted as plain numbers, whose mean is in their own units.
-    columns = tuple(
-        replace(
-            target.column,
-            sparse=False,
-            type="real" if target.column.type in ("ordinal", "count", "code") else target.column.type,
-        )
-        for target, _ in targets
-    )
+    columns = tuple(_as_target(target.column) for target, _ in targets)
     rows = np.concatenate([np.empty(0, np.int64), *(rows for _, rows in targets)])
     values = np.concatenate([np.empty(0), *(target.values for target, _ in targets)])
     indices = np.repeat(np.arange(len(targets), dtype=np.int32), np.array([len(rows) for _, rows in targets], int))
     known = ~np.isnan(values)
     return Table(columns, pack(rows[known], indices[known], values[known], n_rows, merge_rules(columns)))
+
+
+def _as_target(column: Column) -> Column:
+    """Grades and counts are predicted as plain numbers, whose mean is in their own units."""
+    return replace(column, sparse=False, type="real" if column.type in ("ordinal", "count", "code") else column.type)
 
 
 @kernel

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from models.arrays import Ints
 from models.cohort import Cohort, Timeline
 from models.tlstm.likelihood import Likelihood
 from models.tlstm.network import Network, Reading
@@ -82,5 +83,5 @@ class Objective:
         return likelihood.loss(outputs, observed, log_precisions if variational else None)
 
 
-def _starts(cells: Sparse, at: Timeline | None) -> np.typing.NDArray[np.int64]:
+def _starts(cells: Sparse, at: Timeline | None) -> Ints:
     return np.arange(cells.shape[0] + 1) if at is None else at.starts

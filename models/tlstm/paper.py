@@ -5,7 +5,7 @@ import numpy as np
 from models.arrays import owners
 from models.cohort import Timeline
 from models.tlstm.clock import gaps_of
-from models.tlstm.design import Steps
+from models.tlstm.design import TIMED_TABLES, Steps
 from models.tlstm.network import Network, Reading
 from models.tlstm.ops import Array
 
@@ -17,7 +17,7 @@ class PaperAutoencoder(Network):
         sizes = self.design.params.hidden_sizes
         self._add_encoder(rng, sizes[-1], sizes[-1])
         for table in self._decoded_tables():
-            timed = table in ("visits", "courses")
+            timed = table in TIMED_TABLES
             if timed:
                 self._add_layers(f"{table}.decoder", rng, 1, 1, sizes[::-1])
             inputs = sizes[0] if timed else 2 * sizes[-1]

@@ -11,6 +11,7 @@ from models.tlstm.ops import Sparse
 
 NUMBER, LOG_COUNT, ANGLE, GRADE, PRESENCE, LEVEL = range(6)
 _KINDS = {"real": NUMBER, "count": LOG_COUNT, "periodic": ANGLE, "categorical": LEVEL, "code": PRESENCE}
+_MOST_OWN_CHANNELS = 48
 
 
 class Slots(NamedTuple):
@@ -55,6 +56,11 @@ class Slots(NamedTuple):
     def columns(self) -> Ints:
         """The column of each slot."""
         return owners(self.starts)
+
+    def with_own_channel(self) -> Ints:
+        """Every slot of a narrow table. In a wide one, the measurements if they are few, lest the codes drown them."""
+        own = np.flatnonzero(~self.sparse[self.columns] | (self.size <= _MOST_OWN_CHANNELS))
+        return own if len(own) <= _MOST_OWN_CHANNELS else own[:0]
 
     def select(self, columns: Ints) -> "Slots":
         return Slots._make([starts_of(np.diff(self.starts)[columns]), *(values[columns] for values in self[1:])])

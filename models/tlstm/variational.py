@@ -9,13 +9,13 @@ from scipy.linalg import eigh
 
 from models.arrays import Floats
 from models.cohort import Timeline
-from models.tlstm.design import Steps
+from models.tlstm.design import TIMED_TABLES, Steps
 from models.tlstm.network import Network, Reading
 from models.tlstm.ops import Array
 from models.tlstm.slots import Slots
 
 LARGEST_EMBEDDING = 16
-# Repeats of one measurement are far from independent, so a patient's count for at most this many.
+# Repeats of one measurement are far from independent, so those of one patient count as at most this many.
 MOST_REPEATS = 64
 # Logarithms of precisions are stored divided by this, as they must travel further than other weights.
 LOG_PACE = 3
@@ -36,18 +36,15 @@ class VariationalAutoencoder(Network):
         self._add_encoder(rng, (2 * knots + 9) * channels + units, units + 2 * channels)
         self._add_affine("evidence.state", rng, units, 2 * channels, gain=0.1)
         weights["evidence.precision"] = np.zeros((2, channels))
-        visits, records = (_wiring(design.slots[table], channels, rng) for table in ("visits", "records"))
-        weights["evidence.input"] = np.vstack([visits, records, np.repeat([0, -_GATE], channels)])
-        for table in {"records": 0, "visits": 0} | dict.fromkeys(self._decoded_tables()):
+        wirings = {table: _wiring(slots, channels, rng) for table, slots in design.slots.items()}
+        constant = np.repeat([0, -_GATE], channels)
+        weights["evidence.input"] = np.vstack([wirings["visits"], wirings["records"], constant])
+        for table in dict.fromkeys(["records", "visits", *self._decoded_tables()]):
+            rows = knots if table in TIMED_TABLES else 1
             weights[f"{table}.level"] = rng.normal(0, 0.05, (1, channels, size))
-            weights[f"{table}.shape"] = rng.normal(
-                0, 0.02, (knots if table in ("visits", "courses") else 1, channels, size)
-            )
+            weights[f"{table}.shape"] = rng.normal(0, 0.02, (rows, channels, size))
         for table in self._decoded_tables():
-            slots = design.slots[table]
-            wiring = {"visits": visits, "records": records}.get(table)
-            wiring = _wiring(slots, channels, rng) if wiring is None else wiring
-            self._add_output(table, wiring[: slots.size, :channels])
+            self._add_output(table, wirings[table][: design.slots[table].size, :channels])
 
     def encode(self, steps: Steps) -> Reading:
         ops, xp, channels = self.ops, self.ops.xp, self.design.channels
@@ -149,13 +146,12 @@ class VariationalAutoencoder(Network):
 
 
 def _wiring(slots: Slots, channels: int, rng: np.random.Generator) -> Floats:
-    """(slots and marks, 2 channels). If there is room, a slot starts with a channel of its own, which has weight where
-    its column is observed. Otherwise channels start as random mixtures."""
-    wiring = np.zeros((slots.width, 2 * channels))
-    own, columns = np.arange(slots.size), slots.columns
-    if slots.size <= channels:
-        wiring[own, own] = 1
-        wiring[slots.size + columns, channels + own] = np.where(slots.sparse[columns], 0, 2 * _GATE)
-    else:
-        wiring[own, :channels] = rng.normal(0, 1 / max(slots.shares.sum(), channels) ** 0.5, (slots.size, channels))
+    """(slots and marks, 2 channels). A slot's own channel starts with its value, and has weight where its column is
+    observed. The remaining channels start as random mixtures of the remaining slots."""
+    wiring, own = np.zeros((slots.width, 2 * channels)), slots.with_own_channel()
+    spread = max(slots.shares.sum(), channels) ** -0.5
+    wiring[: slots.size, len(own) : channels] = rng.normal(0, spread, (slots.size, channels - len(own)))
+    wiring[own] = np.eye(len(own), 2 * channels)
+    columns = slots.columns[own]
+    wiring[slots.size + columns, channels + np.arange(len(own))] = np.where(slots.sparse[columns], 0, 2 * _GATE)
     return wiring

@@ -134,6 +134,19 @@ def test_records_alone_or_single_visits_are_enough(mixed):
         assert abs(np.corrcoef(leading, severity)[0, 1]) > 0.9
 
 
+@pytest.mark.parametrize("carrier", ["labs", "codes"])
+def test_subtypes_are_found_among_many_codes(carrier):
+    rng = np.random.default_rng(0)
+    inputs, labels, _ = flares(200, seed=0, visits=4)
+    at_visits = labels[owners(inputs.timeline.starts)][:, None]
+    labs = inputs.visits.dense() if carrier == "labs" else rng.normal(size=(len(at_visits), 4))
+    rates = 0.003 + 0.1 * (carrier == "codes") * (np.arange(600) // 20 == at_visits)
+    columns = [*inputs.visits.columns, *(Column(str(j), "code", sparse=True) for j in range(600))]
+    inputs = replace(inputs, visits=table_of(np.hstack([labs, rng.poisson(rates, (len(labs), 600))]), columns))
+    embedding = fit(inputs, epochs=25).encode(inputs).embedding
+    assert max(abs(roc_auc_score(labels, axis) - 0.5) for axis in embedding.T[:2]) > 0.47
+
+
 @pytest.fixture(scope="module")
 def flare_model():
     return fit(flares(300, seed=0)[0], epochs=40)

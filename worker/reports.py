@@ -1,36 +1,52 @@
 """Reporting on a model, and validating it on a second dataset."""
 
+from collections.abc import Callable
 from contextlib import suppress
+
+from threadpoolctl import threadpool_limits
 
 from app.analysis.pipeline import Pipeline
 from app.analysis.plan import Plan
 from app.analysis.training import Report, stage
 from app.errors import ConflictError, NotFoundError
+from app.report.judgement import PARTS, Jury
+from app.report.portrait import portray
 from app.report.shapes import Portrait
-from app.settings import Settings
+from app.report.subjects import second_subjects, training_subjects
 from app.store import datasets, models, reports
 from app.store.database import Database
 from app.store.rows import JobRow, ModelRow
-from worker.fan_out import publish
+from models.encoder import Progress
+from worker.context import Context
+from worker.fan_out import Split, fan_out, publish
 
 
-def make_report(db: Database, job: JobRow, report: Report) -> None:
+def split_report(db: Database, job: JobRow) -> Split:
+    pipeline, dataset = models.load(db, models.get(db, job.model_id or "")), datasets.load(db, job.dataset_id)
+    everyone = training_subjects(pipeline, dataset, floor=1, progress=lambda _: None)
+    return Split(PARTS, Jury.of(everyone, Plan.model_validate(job.request)).part)
+
+
+def make_report(context: Context, job: JobRow, report: Report) -> None:
     from app.report.assembly import build_report  # loads the plotting library, which other work does without
 
+    db, plan, floor = context.db, Plan.model_validate(job.request), context.settings.count_floor
     row, dataset = models.get(db, job.model_id or ""), datasets.load(db, job.dataset_id)
-    plan, floor = Plan.model_validate(job.request), Settings().count_floor
-    publish(
-        db, job, build_report(models.load(db, row), row.id, dataset, plan, floor, report).model_dump_json().encode()
-    )
+
+    def spread(compute: Callable[[int, Progress], bytes], progress: Progress) -> list[bytes]:
+        return fan_out(context, job, Split(PARTS, compute), progress)
+
+    with threadpool_limits(1):  # the other cores are for training
+        built = build_report(models.load(db, row), row.id, dataset, plan, floor, report, spread)
+    publish(db, job, built.model_dump_json().encode())
 
 
-def validate_dataset(db: Database, job: JobRow, report: Report) -> None:
-    from app.report.portrait import portray
-    from app.report.subjects import second_subjects
+def validate_dataset(context: Context, job: JobRow, report: Report) -> None:
     from app.report.validation import compare
 
+    db, floor = context.db, context.settings.count_floor
     row, dataset = models.get(db, job.request["model_id"]), datasets.load(db, job.dataset_id)
-    pipeline, floor = models.load(db, row), Settings().count_floor
+    pipeline = models.load(db, row)
     training = _training_portrait(db, row, pipeline, floor, report)
     subjects = second_subjects(pipeline, dataset, floor, stage(report, "assigning", 0.3, 0.7))
     codes = [one.feature for one in training.table if one.kind == "code"]
@@ -41,15 +57,12 @@ def validate_dataset(db: Database, job: JobRow, report: Report) -> None:
 
 def _training_portrait(db: Database, row: ModelRow, pipeline: Pipeline, floor: int, report: Report) -> Portrait:
     """From the report, which outlives the training dataset, or from that dataset while there is no report."""
-    from app.report.portrait import portray
-    from app.report.subjects import training_subjects
-
     with suppress(ConflictError):
         if stored := reports.read(db, row.id):
             return Portrait.model_validate_json(stored)
     try:
         dataset = datasets.load(db, row.dataset_id)
     except NotFoundError:
-        raise ConflictError("The model has no report, and its training dataset was deleted") from None
+        raise ConflictError("The model has neither a report nor its training dataset here to compare with") from None
     progress = stage(report, "describing the training cohort", 0, 0.3)
     return portray(training_subjects(pipeline, dataset, floor, lambda _: progress(0)), progress)

@@ -24,6 +24,7 @@ _SPLITS: dict[str, Callable[[Database, JobRow], Split]] = {
     "compare": results.split_comparison,
     "cross_validate": results.split_cross_validation,
     "assign": results.split_assignment,
+    "report": reports.split_report,
 }
 
 
@@ -38,8 +39,8 @@ _WORK: dict[str, Callable[[Context, JobRow, Report], None]] = {
     "compare": results.compare_cells,
     "cross_validate": results.cross_validate_ranks,
     "assign": results.assign_dataset,
-    "report": lambda context, job, report: reports.make_report(context.db, job, report),
-    "validate": lambda context, job, report: reports.validate_dataset(context.db, job, report),
+    "report": reports.make_report,
+    "validate": reports.validate_dataset,
     "part": _compute_part,
 }
 

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from itertools import chain
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from app.analysis import training
 from app.analysis.pipeline import Pipeline
 from app.analysis.plan import Plan
 from app.ingest.dataset import Dataset
 from app.report import cohort_pictures, model_pictures
-from app.report.judgement import encoded_sample, judge
+from app.report.judgement import Jury, Spread, in_turn, judge
 from app.report.methods import describe_methods
 from app.report.names import suggest_names
 from app.report.portrait import portray
@@ -28,16 +27,19 @@ _MOST_FOR_RULE, _MOST_FOR_CHOICE = 10_000, 3000
 _RULE_CODES, _RULE_COURSES = 300, 60
 
 
-@threadpool_limits.wrap(1)  # type: ignore[untyped-decorator]
 def build_report(
-    pipeline: Pipeline, model_id: str, dataset: Dataset, plan: Plan, floor: int, announce: training.Report
+    pipeline: Pipeline,
+    model_id: str,
+    dataset: Dataset,
+    plan: Plan,
+    floor: int,
+    announce: training.Report,
+    spread: Spread = in_turn,
 ) -> Report:
-    """On one thread, which leaves the other cores to training."""
     model, seed = pipeline.model, plan.seed
     everyone = training_subjects(pipeline, dataset, floor, training.stage(announce, "assigning", 0, 0.1))
-    sample, encoding = encoded_sample(everyone, seed)
-    resampling = training.stage(announce, "resampling", 0.1, 0.4)
-    judgement = judge(sample, encoding, plan.typed_params().clustering, seed, resampling)
+    sample, encoding, _ = jury = Jury.of(everyone, plan)
+    judgement = judge(jury, training.stage(announce, "resampling", 0.1, 0.4), spread)
     few = some_of(encoding, np.arange(min(len(sample.subtypes), _MOST_FOR_CHOICE)))
     choosing = training.stage(announce, "trying other numbers", 0.4, 0.5)
     choice = (model.subtypes and model.subtypes.choice) or choose(few, np.random.default_rng(seed), choosing)

@@ -14,7 +14,8 @@ _ROW_INCHES = 0.22
 _DEEPEST = 1.5  # standard deviations
 _HEAT = (
     "How far each subtype's mean lies above (red) or below (blue) the cohort's, in standard deviations; for skewed "
-    "values, those of their ranks. The features that differ most are shown."
+    "values, those of their ranks. The features that differ most are shown. A hidden count is drawn as near to "
+    "the cohort as its range allows."
 )
 
 

@@ -1,48 +1,78 @@
 """The verdict, and its reasons in plain words."""
 
-import numpy as np
+from collections.abc import Callable
+from typing import NamedTuple
 
+import numpy as np
+import orjson
+
+from app.analysis.plan import Plan
 from app.report.shapes import Judgement
 from app.report.subjects import Subjects
 from models.encoder import Encoding, Progress
 from models.evidence.artefacts import check_artefacts
 from models.evidence.findings import Artefact, Check, Null
-from models.evidence.verdict import RESAMPLES, STABLE, SUGGESTIVE_GAP, against_one_cloud, decide, stability
-from models.params import Clustering
+from models.evidence.verdict import RESAMPLES, STABLE, SUGGESTIVE_GAP, against_one_cloud, decide, resample
 from models.subtypes.choice import LEAST_GAP, MOST_OVERLAP
 
-ARTEFACTS: dict[Artefact, str] = {
+PARTS = 4
+
+# Computes each of the parts, here or on other workers.
+Spread = Callable[[Callable[[int, Progress], bytes], Progress], list[bytes]]
+
+_ARTEFACTS: dict[Artefact, str] = {
     "utilisation": "The amount of care",
-    "missingness": "Which values are missing",
+    "missingness": "The pattern of missing values",
     "timing": "The timing of the records",
     "site": "The site",
 }
-
 _MOST_JUDGED = 20_000
 _MOST_CHECKED = 5000
 _MOST_COVARIANCE_CELLS = 20_000_000
 
 
-def encoded_sample(subjects: Subjects, seed: int) -> tuple[Subjects, Encoding]:
-    model = subjects.model
-    dimensions = model.subtypes.centroids.shape[1] if model.subtypes else 1
-    sample = subjects.sample(min(_MOST_JUDGED, _MOST_COVARIANCE_CELLS // dimensions**2), seed)
-    return sample, model.encoder.encode(model.prepare(sample.cohort)[1].inputs)
+class Jury(NamedTuple):
+    """The patients whom a model is judged on, in random order."""
+
+    sample: Subjects
+    encoding: Encoding
+    plan: Plan
+
+    @staticmethod
+    def of(everyone: Subjects, plan: Plan) -> "Jury":
+        model = everyone.model
+        dimensions = model.subtypes.centroids.shape[1] if model.subtypes else 1
+        sample = everyone.sample(min(_MOST_JUDGED, _MOST_COVARIANCE_CELLS // dimensions**2), plan.seed)
+        return Jury(sample, model.encoder.encode(model.prepare(sample.cohort)[1].inputs), plan)
+
+    def part(self, number: int, progress: Progress) -> bytes:
+        """Some of the resamples. Each depends on the seed and its own number alone."""
+        task = self.encoding, self.sample.subtypes, len(self.sample.sizes), self.plan.typed_params().clustering
+        own, indices = range(number, RESAMPLES, PARTS), list[list[float]]()
+        for one in own:
+            indices.append(resample(*task, [self.plan.seed, one], lambda _: progress(len(indices) / len(own))).tolist())
+        return orjson.dumps(indices)
 
 
-def judge(sample: Subjects, encoding: Encoding, clustering: Clustering, seed: int, progress: Progress) -> Judgement:
-    """`sample` is in random order."""
-    n_subtypes = len(sample.sizes)
-    indices = stability(encoding, sample.subtypes, n_subtypes, clustering, seed, lambda done: progress(0.8 * done))
-    stabilities = indices.round(3).tolist()
-    null = against_one_cloud(encoding, sample.subtypes, lambda _: progress(0.8))
+def in_turn(compute: Callable[[int, Progress], bytes], progress: Progress) -> list[bytes]:
+    done: list[bytes] = []
+    while len(done) < PARTS:
+        done.append(compute(len(done), lambda share: progress((len(done) + share) / PARTS)))
+    return done
+
+
+def judge(jury: Jury, progress: Progress, spread: Spread = in_turn) -> Judgement:
+    sample, subtypes = jury.sample, jury.sample.model.subtypes
+    indices = [row for part in spread(jury.part, lambda done: progress(0.8 * done)) for row in orjson.loads(part)]
+    stabilities = np.mean(indices, axis=0).round(3).tolist()
+    null = subtypes and against_one_cloud(subtypes, jury.encoding, sample.subtypes, lambda _: progress(0.8))
     checks = check_records(sample.take(np.arange(min(len(sample.subtypes), _MOST_CHECKED))), lambda _: progress(0.9))
     reasons = [_of_artefact(check) for check in checks if check.found]
     if null is None:
-        reasons.append("There is only one group, or there are too few patients to test the subtypes.")
+        reasons.append("The model has only one group, or too few patients for a test.")
     else:
-        reasons += [*_of_null(null, n_subtypes), _of_stability(stabilities)]
-        if not any(check.found for check in checks):
+        reasons += [*_of_null(null, len(stabilities)), _of_stability(stabilities)]
+        if any(check.auc is not None for check in checks) and not any(check.found for check in checks):
             reasons.append("Nothing that was checked about how patients were recorded explains the subtypes.")
     return Judgement(
         verdict=decide(stabilities, null, checks),
@@ -63,34 +93,33 @@ def check_records(sample: Subjects, progress: Progress) -> list[Check]:
 def _of_artefact(check: Check) -> str:
     first, second = check.between or (0, 0)
     return (
-        f"{ARTEFACTS[check.kind]} alone tells subtype {first} from subtype {second} (AUC {check.auc:.2f}). "
-        "They may reflect how patients were recorded more than what they have, so the verdict is lowered."
+        f"{_ARTEFACTS[check.kind]} alone tells subtype {first} from subtype {second} (AUC {check.auc:.2f}). "
+        "They may reflect how patients were recorded more than what they have, which counts against the verdict."
     )
 
 
 def _of_null(null: Null, n_subtypes: int) -> list[str]:
-    depth = f"{max(null.gap, 0):.1f} standard errors deep, where {LEAST_GAP:g} are needed"
+    score = f"(separation {null.gap:.1f}; {LEAST_GAP:g} is needed)"
     if null.gap < SUGGESTIVE_GAP:
         return [
-            "The patients form one continuous cloud: about as many lie between the subtypes as at their centres "
-            f"(the deepest valley is {depth}). The groups may be useful grades, but they are not distinct kinds."
+            f"One continuous cloud of patients would look the same: no clear gap lies between the subtypes {score}. "
+            "They may be useful grades, but nothing shows that they are distinct kinds."
         ]
     if null.gap < LEAST_GAP:
-        return [f"The subtypes are not clearly more distinct than slices of one cloud: the deepest valley is {depth}."]
-    reasons = [f"The patients do not form one cloud: few lie between the subtypes (the deepest valley is {depth})."]
+        return [f"There is a hint of a gap between subtypes, but one continuous cloud could show it by chance {score}."]
+    reasons = [f"The patients do not form one continuous cloud: a clear gap lies between subtypes {score}."]
     if null.overlap > MOST_OVERLAP:
-        reasons.append(f"Some subtypes are slices of one group: valleys part only {null.groups} of the {n_subtypes}.")
+        reasons.append("Two of the subtypes are slices of one group: more patients lie between them than in one.")
     elif null.groups < n_subtypes:
-        reasons.append(
-            f"Some subtypes shade into each other: valleys part {null.groups} groups among the {n_subtypes}."
-        )
+        reasons.append(f"Some subtypes shade into each other: gaps part {null.groups} groups among the {n_subtypes}.")
     return reasons
 
 
 def _of_stability(stabilities: list[float]) -> str:
-    how = f"when the clustering, but not the encoder, is refitted to {RESAMPLES} bootstrap samples"
-    unstable = [f"{subtype} ({index:.2f})" for subtype, index in enumerate(stabilities) if index < STABLE]
+    how = f"when {RESAMPLES} resamples of the patients are clustered anew, with the encoder kept as it is"
+    unstable = [str(subtype) for subtype, index in enumerate(stabilities) if index < STABLE]
+    score = f"(lowest Jaccard index {min(stabilities):.2f}; {STABLE} is needed)"
     if not unstable:
-        return f"Every subtype comes back {how} (Jaccard index {min(stabilities):.2f} or more; {STABLE} is needed)."
+        return f"Every subtype comes back {how} {score}."
     which = f"Subtype {unstable[0]} does" if len(unstable) == 1 else f"Subtypes {', '.join(unstable)} do"
-    return f"{which} not come back reliably {how}: a Jaccard index of {STABLE} is needed."
+    return f"{which} not come back reliably {how} {score}."

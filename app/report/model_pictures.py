@@ -60,7 +60,7 @@ def number_of_subtypes(choice: Choice, used: int) -> Picture | None:
     panels = (
         ("gain", "Held-out fit, over one cloud", None),
         ("stability", "Least stable subtype", choice.least_stability),
-        ("gap", "Depth of the deepest valley", choice.least_gap),
+        ("gap", "Separation", choice.least_gap),
     )
     with canvas(2.5) as figure:
         for axes, (field, title, needed) in zip(figure.subplots(1, 3, sharex=True), panels, strict=True):
@@ -73,7 +73,10 @@ def number_of_subtypes(choice: Choice, used: int) -> Picture | None:
             axes.set(title=title, xlabel="Number of subtypes")
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         best = "no subtypes" if choice.n_subtypes == 1 else f"{choice.n_subtypes} subtypes"
-        caption = f"These curves point to {best}. The grey bar marks this model's {used}; dots mark what is needed."
+        caption = (
+            f"These curves point to {best}. The grey bar marks this model's {used}, and the dotted lines what is "
+            "needed. Each number is fitted anew here, so the values may differ from those of the verdict."
+        )
         return finish(figure, "choice", "How many subtypes", caption)
 
 

@@ -21,7 +21,8 @@ def suggest_names(table: Table, periods: list[Row]) -> list[str]:
     rows += [(row, f" in {row.summary.partition(', ')[2]}") for row in periods]
     for place, subtype in enumerate(table.described if len(table.described) > 1 else ()):
         others = 1 - table.sizes[subtype].middle / table.n_patients
-        marks = [(_mark(row, place) / others * (_PERIOD_WEIGHT if when else 1), row, when) for row, when in rows]
+        known = [one for one in rows if 2 * one[0].subtypes[place].missing.middle < table.sizes[subtype].middle]
+        marks = [(_mark(row, place) / others * (_PERIOD_WEIGHT if when else 1), row, when) for row, when in known]
         phrases: dict[str, str] = {}
         for mark, row, when in sorted(marks, key=lambda one: -one[0]):
             if mark < _MARKED or (len(phrases) >= 2 and ", ".join(phrases.values()) not in names) or len(phrases) == 3:

@@ -9,13 +9,17 @@ def number(value: float) -> str:
 
 
 def percent(share: float) -> str:
-    return f"{share:.1%}" if 0 < min(share, 1 - share) < 0.01 else f"{share:.0%}"
+    return f"{share:.1%}" if 0 < min(share, 1 - share) < 0.0095 else f"{share:.0%}"
 
 
 def count(patients: Count) -> str:
     if patients.exact is not None:
         return f"{patients.exact:,}"
     return f"<{patients.at_most + 1}" if patients.at_least == 1 else f"{patients.at_least:,} to {patients.at_most:,}"
+
+
+def ratio(value: float) -> str:
+    return f"{value:.2f}" if 0.1 <= value < 10 else number(value)
 
 
 def chance(p: float | None, bound: bool = False) -> str:

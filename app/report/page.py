@@ -23,11 +23,17 @@ def _by_effect(rows: list[Row]) -> list[list[Row]]:
 
 
 _templates = Environment(
-    loader=PackageLoader("app.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    loader=PackageLoader("app.report"),
+    extensions=["jinja2.ext.do"],
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
 )
 _templates.globals |= {"policy": POLICY, "most_features": _MOST_FEATURES}
 _templates.filters |= {
     "number": numerals.number,
+    "ratio": numerals.ratio,
     "percent": numerals.percent,
     "patients": numerals.count,
     "chance": numerals.chance,

@@ -85,8 +85,9 @@ def _missingness(histories: Histories) -> list[Floats]:
             missing = 1 - np.bincount(histories.patients[rows], minlength=len(cohort)) / visits
         else:
             missing = np.isnan(histories.last(source)).astype(float)
-        # A value that is given once, such as sex, is missing at a share of visits that only tells their number.
-        columns.append(missing if not source.timed or histories.changes(source) else np.floor(missing))
+        if missing.any():
+            # A value that is given once, such as sex, is missing at a share of visits that only tells their number.
+            columns.append(missing if not source.timed or histories.changes(source) else np.floor(missing))
     most_varied = sorted(columns, key=lambda column: -column.var())[:_MOST_COLUMNS]
     return [sum(columns, np.zeros(len(cohort))), *most_varied]
 

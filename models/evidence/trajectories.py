@@ -2,20 +2,21 @@
 
 import numpy as np
 
-from models.arrays import Ints
+from models.arrays import Floats, Ints
 from models.evidence.findings import Cell, Course
 from models.evidence.profiles import profile
 from models.evidence.variables import Histories, Variable
 
-_PERIODS = 8
+_PERIODS = (8, 6, 4, 3)
 _MOST_TRIED, _MOST_SHOWN = 100, 6
 
 
 def trajectories(histories: Histories, labels: Ints) -> list[Course]:
     """Each patient counts once in a period, however many visits they had in it."""
-    edges = histories.edges(_PERIODS)
-    if not len(edges):
+    if not len(histories.edges(_PERIODS[-1])):
         return []
+    tried = [histories.edges(periods) for periods in _PERIODS]
+    edges = next((edges for edges in tried if _well_filled(histories, labels, edges)), tried[-1])
     timed = [one for one in histories.sources if one.timed and not (one.column.levels or one.column.period)]
     sources = histories.commonest([one for one in timed if histories.changes(one)], _MOST_TRIED)
     merits = [sum(_between(one, labels) for one in own) for own in histories.periods(sources, edges)]
@@ -29,6 +30,15 @@ def trajectories(histories: Histories, labels: Ints) -> list[Course]:
             share = variables[0].kind in ("flag", "code")
             courses.append(Course(feature=variables[0].name, share=share, times=times, subtypes=points))
     return courses
+
+
+def _well_filled(histories: Histories, labels: Ints, edges: Floats) -> bool:
+    """Whether the subtypes have enough patients in nearly all of these periods."""
+    periods = np.searchsorted(edges[1:-1], histories.times)
+    firsts = (np.diff(periods, prepend=-1) != 0) | (np.diff(histories.patients, prepend=-1) != 0)
+    seen = np.zeros((labels.max() + 1, len(edges) - 1), int)
+    np.add.at(seen, (labels[histories.patients[firsts]], periods[firsts]), 1)
+    return bool(np.mean(seen >= 2 * histories.floor) >= 0.9)
 
 
 def _between(variable: Variable, labels: Ints) -> float:

@@ -1,0 +1,95 @@
+"""How often the verdict is right on small simulated cohorts: `python -m benchmarks.verdicts [SEEDS]`."""
+
+import sys
+from collections import Counter
+from dataclasses import replace
+from typing import Any, get_args
+
+import numpy as np
+import polars as pl
+from rich.console import Console
+from rich.table import Table
+from threadpoolctl import threadpool_limits
+
+from app.analysis.plan import Plan, settle
+from app.analysis.training import train
+from app.ingest.dataset import read_dataset
+from app.ingest.files import File
+from app.ingest.options import DatasetOptions
+from app.report.judgement import Jury, judge
+from app.report.shapes import Judgement
+from app.report.subjects import training_subjects
+from benchmarks.simulators import Simulation, simulate
+from models.evidence.findings import Artefact
+
+_TABLE = Simulation(patients=400, shares=(0.45, 0.3, 0.25), features=16, separation=2)
+_VISITS = replace(_TABLE, layout="visits", features=6, visits=8)
+
+CLEAN = {
+    "planted, table": _TABLE,
+    "planted, visits": _VISITS,
+    "noise, table": replace(_TABLE, structure="noise", flags=0.5, missing=0.1),
+    "noise, visits": replace(_VISITS, structure="noise"),
+    "one skewed cloud, table": replace(_TABLE, structure="skewed_cloud"),
+    "one gradient, table": replace(_TABLE, structure="gradient"),
+}
+
+
+def judged(frame: pl.DataFrame, site: str | None = None, **job: Any) -> Judgement:
+    """Reads, trains and judges as the service does."""
+    dataset = read_dataset([File("cohort.csv", frame.write_csv().encode())], DatasetOptions(site=site))
+    plan = settle(Plan(**job), dataset.summary)
+    subjects = training_subjects(train(dataset, plan, lambda *_: None).pipeline, dataset, 11, lambda _: None)
+    return judge(Jury.of(subjects, plan), lambda _: None)
+
+
+def judge_clean(name: str, seed: int) -> Judgement:
+    return judged(simulate(replace(CLEAN[name], seed=seed)).frame, n_subtypes=3, seed=seed)
+
+
+def judge_artefact(kind: Artefact, seed: int) -> Judgement:
+    """Patients are all alike, but half of them are recorded in another way, and a model takes that for a subtype."""
+    plan = replace(_TABLE, structure="noise", seed=seed)
+    if kind in ("utilisation", "timing"):
+        # The GLRM paper's case: plain counts of codes in bins of time.
+        plan = replace(plan, layout="events", features=20, visits=12, care="frequent" if kind != "timing" else "even")
+        frame = simulate(plan).frame
+        if kind == "timing":  # as many visits over as long a time, but early or late in it
+            end, power = pl.col("time").max().over("patient_id"), 0.25 + pl.col("patient_id").rank("dense") % 2 * 3.75
+            frame = frame.with_columns((end * (pl.col("time") / end) ** power).fill_nan(0).alias("time"))
+        return judged(frame, method="glrm", n_subtypes=2, seed=seed, params={"code_counts": "per_bin", "time_bins": 4})
+    frame, other = simulate(plan).frame, pl.Series(np.random.default_rng(seed).random(plan.patients) < 0.5)
+    columns = frame.columns[1:7]
+    if kind == "site":  # one site's laboratory reads high
+        frame = frame.with_columns(
+            pl.col(columns) + 2.0 * other.cast(pl.Float64), site=other.replace_strict({False: "a", True: "b"})
+        )
+        return judged(frame, "site", n_subtypes=2, seed=seed)
+    # One form leaves some fields empty, and writes others as zero.
+    emptied = (pl.when(~other).then(name).alias(name) for name in frame.columns[7:10])
+    return judged(
+        frame.with_columns((pl.col(columns) + 3) * (~other).cast(pl.Float64), *emptied), n_subtypes=2, seed=seed
+    )
+
+
+def main(seeds: int) -> None:
+    fewer = max(seeds // 5, 1)
+    table = Table("Cohort", "Seeds", "supported", "weak", "none", "Artefacts named")
+
+    def add(name: str, results: list[Judgement]) -> None:
+        verdicts = Counter[str](result.verdict for result in results)
+        named = Counter(kind for result in results for kind in result.artefacts)
+        counts = (str(verdicts[verdict]) for verdict in ("supported", "weak", "none"))
+        table.add_row(name, str(len(results)), *counts, ", ".join(f"{kind} {n}" for kind, n in named.items()))
+
+    with threadpool_limits(1):
+        for name in CLEAN:
+            own = seeds if CLEAN[name].structure in ("subtypes", "noise") else fewer
+            add(name, [judge_clean(name, seed) for seed in range(own)])
+        for kind in get_args(Artefact):
+            add(f"artefact: {kind}", [judge_artefact(kind, seed) for seed in range(fewer)])
+    Console().print(table)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 20)

@@ -1,0 +1,42 @@
+"""A few of the runs of benchmarks/verdicts.py."""
+
+from typing import get_args
+
+import pytest
+
+from benchmarks.verdicts import judge_artefact, judge_clean
+from models.evidence.findings import Artefact, Check, Null
+from models.evidence.verdict import decide
+
+
+@pytest.mark.parametrize(
+    ("name", "verdict"),
+    [("planted, table", "supported"), ("planted, visits", "supported"), ("noise, table", "none")],
+)
+def test_only_planted_subtypes_are_supported_and_clean_cohorts_raise_nothing(name, verdict):
+    judged = judge_clean(name, seed=0)
+    assert (judged.verdict, judged.artefacts, len(judged.stability)) == (verdict, [], 3)
+
+
+@pytest.mark.parametrize("kind", get_args(Artefact))
+def test_an_artefact_is_named_first_and_lowers_the_verdict(kind):
+    judged = judge_artefact(kind, seed=0)
+    assert (judged.verdict, judged.artefacts) == ("weak", [kind])
+    assert "alone tells subtype 0 from subtype 1" in judged.reasons[0]
+
+
+@pytest.mark.parametrize(
+    ("stabilities", "gap", "overlap", "found", "verdict"),
+    [
+        ([0.9, 0.8], 5, 0.5, False, "supported"),
+        ([0.9, 0.7], 5, 0.5, False, "weak"),
+        ([0.9, 0.8], 2.5, 0.5, False, "weak"),
+        ([0.9, 0.8], 5, 2, False, "weak"),
+        ([0.9, 0.7], 5, 0.5, True, "none"),
+        ([0.4, 0.3], 5, 0.5, False, "none"),
+        ([1, 1], 1, 1, False, "none"),
+    ],
+)
+def test_the_verdict_needs_both_stability_and_a_gap(stabilities, gap, overlap, found, verdict):
+    null = Null(gap=gap, overlap=overlap, groups=2)
+    assert decide(stabilities, null, [Check(kind="site", found=found)]) == verdict

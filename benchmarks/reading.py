@@ -31,7 +31,8 @@ def main(scale: Annotated[float, typer.Option(help="Multiplies every size.")] = 
             tenth = max(1, round(most * scale / 10))
             uploads[name] = [(size, _written(name, size, folder)) for size in (_WARM_UP_PATIENTS, tenth, 10 * tenth)]
         with serving(folder) as service:
-            _time(service, *uploads["CSV events"][1])  # large enough to wake the worker
+            for upload in uploads["CSV events"][1:]:  # wakes the worker
+                _time(service, *upload)
             for name, sizes in uploads.items():
                 seconds[name] = [_time(service, *upload) for upload in sizes][1:]
         with ProcessPoolExecutor(2, multiprocessing.get_context("forkserver"), max_tasks_per_child=1) as pool:

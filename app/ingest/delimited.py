@@ -46,7 +46,8 @@ def decode(content: bytes, file: str) -> str:
     """By its byte-order mark, or else as UTF-8 if it is valid as that."""
     decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
     text = decoded.unicode_markup or ""
-    if "\0" in text or (text and not (decoded.original_encoding or "").startswith(("utf", "windows-1252"))):
+    known = (decoded.original_encoding or "utf").startswith(("utf", "windows-1252"))
+    if "\0" in text or decoded.contains_replacement_characters or not known:
         raise InputError(f"{file} is neither a known binary format nor text in UTF-8, UTF-16 or Windows-1252")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 

@@ -6,19 +6,19 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import orjson
-import polars as pl
 
 from app.errors import InputError
 from app.ingest.delimited import decode, read_delimited
 from app.ingest.packing import GZIP, ZIP, File, Unpacker, is_zip
-from app.ingest.sheet import Sheet, check_size
+from app.ingest.parquet_files import PARQUET, ParquetFile
+from app.ingest.sheet import Sheet
 from app.ingest.statistics_files import is_statistics_file, read_statistics_file
 from app.ingest.workbooks import read_workbook
 from app.validation import parse_json
 
 __all__ = ["File", "JsonFile", "JsonLines", "ParquetFile", "likely_size", "open_file", "unpacked"]
 
-_PARQUET, _OLD_EXCEL, _UTF8_MARK = b"PAR1", b"\xd0\xcf\x11\xe0", b"\xef\xbb\xbf"
+_OLD_EXCEL, _UTF8_MARK = b"\xd0\xcf\x11\xe0", b"\xef\xbb\xbf"
 _JSON_START = re.compile(rb"\s*(\{|\[(?!\w+\]\s*[,;\t|]))[^\0]")  # [age],[sex] is a header
 _OBJECT_START = re.compile(rb"\s*\{")
 _USUAL_COMPRESSION = 10
@@ -42,32 +42,9 @@ class JsonLines(NamedTuple):
                     yield number, parse_json(line, f"{self.name}, line {number}")
 
 
-class ParquetFile(NamedTuple):
-    name: str
-    content: bytes
-    schema: pl.Schema
-
-    def read(self, columns: list[str] | None = None) -> pl.DataFrame:
-        try:
-            scan = pl.scan_parquet(io.BytesIO(self.content)).select(pl.selectors.by_name(columns or list(self.schema)))
-            check_size(len(columns or self.schema), scan.select(pl.len()).collect().item(), self.name)
-            return scan.collect()
-        except _PARQUET_DAMAGE:
-            raise _damaged(self.name) from None
-
-    def sheet(self) -> Sheet:
-        try:
-            return Sheet.of(self.read(), self.name)
-        except _PARQUET_DAMAGE:
-            raise _damaged(self.name) from None
-
-
-_PARQUET_DAMAGE = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
-
-
 def likely_size(head: bytes, size: int) -> int:
     """About how large a file is once unpacked."""
-    return size * _USUAL_COMPRESSION if head.startswith((GZIP, ZIP, _PARQUET)) else size
+    return size * _USUAL_COMPRESSION if head.startswith((GZIP, ZIP, PARQUET)) else size
 
 
 def unpacked(file: File) -> bytes:
@@ -77,11 +54,8 @@ def unpacked(file: File) -> bytes:
 def open_file(file: File) -> list[Sheet] | JsonFile | JsonLines | ParquetFile:
     """Of a file that is unpacked. A workbook may have several sheets."""
     name, content = file
-    if content.startswith(_PARQUET):
-        try:
-            return ParquetFile(name, content, pl.scan_parquet(io.BytesIO(content)).collect_schema())
-        except _PARQUET_DAMAGE:
-            raise _damaged(name) from None
+    if content.startswith(PARQUET):
+        return ParquetFile(file)
     if is_zip(content):
         return read_workbook(file)
     if is_statistics_file(content):
@@ -102,7 +76,3 @@ def _has_lines(content: bytes) -> bool:
     start = _OBJECT_START.match(content)
     end = content.find(b"\n", start.end()) if start else -1
     return end > 0 and content[:end].rstrip().endswith(b"}") and bool(_OBJECT_START.match(content, end))
-
-
-def _damaged(name: str) -> InputError:
-    return InputError(f"{name} is a Parquet file that is cut short or corrupt")

@@ -24,15 +24,6 @@ class Sheet:
     row_numbers: Ints  # as a spreadsheet would show them
     usual_mark: DecimalMark | None = "."  # for a file that does not show its decimal mark
 
-    @staticmethod
-    def of(frame: pl.DataFrame, file: str) -> "Sheet":
-        """From a format whose columns have types."""
-        if frame.width == 0:
-            raise InputError(f"{file} is empty")
-        check_header(frame.columns, file)
-        columns = {column.name.strip(): Texts.of(as_text(column, file)) for column in frame}
-        return Sheet(file, columns, np.arange(1, frame.height + 1))
-
     def __len__(self) -> int:
         return len(self.row_numbers)
 

@@ -1,13 +1,19 @@
-"""The files of SAS, SPSS and Stata."""
+"""The files of SAS, SPSS and Stata. Their library can crash on a corrupt one, so it runs in a process of its own."""
 
 import io
 import re
+import subprocess
+import sys
 
-import polars as pl
+import numpy as np
+import orjson
 
-from app.errors import InputError
+from app import limits
+from app.errors import InputError, TooLargeError
+from app.ingest import statistics_process
 from app.ingest.packing import File
-from app.ingest.sheet import Sheet, check_size
+from app.ingest.sheet import Sheet, check_header
+from app.ingest.texts import Texts
 
 _XPORT_RECORD = 80
 _READERS = {
@@ -23,26 +29,24 @@ def is_statistics_file(content: bytes) -> bool:
 
 
 def read_statistics_file(file: File) -> Sheet:
-    import pyreadstat
-
     reader = next(name for name, start in _READERS.items() if start.match(file.content))
-    read = getattr(pyreadstat, reader)
     damaged = InputError(f"{file.name} is a SAS, SPSS or Stata file that is cut short or corrupt")
     # A transport file does not state its number of rows, but is made of whole records.
     if reader == "read_xport" and len(file.content) % _XPORT_RECORD:
         raise damaged
+    command = [sys.executable, "-P", "-m", statistics_process.__name__, reader]
     try:
-        _, about = read(io.BytesIO(file.content), metadataonly=True, output_format="dict")
-        check_size(about.number_columns, about.number_rows or 0, file.name)
-        frame, about = read(io.BytesIO(file.content), output_format="polars")
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError, TypeError):
+        seconds = 60 + 10 * len(file.content) / limits.MEGABYTE
+        ended = subprocess.run(command, input=file.content, capture_output=True, timeout=seconds)
+    except subprocess.TimeoutExpired:
         raise damaged from None
-    labels = about.variable_value_labels
-    return Sheet.of(pl.DataFrame([_labelled(column, labels.get(column.name, {})) for column in frame]), file.name)
-
-
-def _labelled(column: pl.Series, labels: dict[float | str, str]) -> pl.Series:
-    """Numbers that all have labels stand for categories. Where only some have, such as a scale's ends, they stay."""
-    if not labels or not set(column.drop_nulls().unique()) <= labels.keys():
-        return column
-    return pl.Series(column.name, [labels.get(value) for value in column], pl.String)
+    if ended.returncode == statistics_process.TOO_LARGE:
+        raise TooLargeError(f"{file.name} has more than {limits.STATISTICS_CELLS:,} cells; save it as CSV or Parquet")
+    if ended.returncode or not ended.stdout:
+        raise damaged
+    columns = {name: Texts.of(cells) for name, cells in map(orjson.loads, io.BytesIO(ended.stdout))}
+    heights = {len(texts) for texts in columns.values()}
+    if len(heights) > 1 or None in columns:
+        raise damaged
+    check_header(list(columns), file.name)
+    return Sheet(file.name, columns, np.arange(1, heights.pop() + 1))

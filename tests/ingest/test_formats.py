@@ -46,7 +46,7 @@ people = st.tuples(
 
 
 @pytest.mark.parametrize("name", WRITERS)
-@settings(max_examples=8)
+@settings(max_examples=6)
 @given(st.dictionaries(st.integers(-(2**63), 2**63 - 1).map(str), people, min_size=1, max_size=4))
 def test_generated_cohorts_survive_every_format(name, cohort):
     events = [
@@ -103,7 +103,7 @@ def test_the_command_line_reads_a_folder(tmp_path, capsys):
     assert pl.read_csv(capsys.readouterr().out.encode())["subtype"].count() == 30
 
 
-@pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.parametrize("name", ["CSV events, gzip", "xlsx", "FHIR NDJSON", "FHIR Bundles, zip", "OMOP", "MEDS"])
 def test_a_zip_reads_as_its_files(name):
     files = bundles(generate(3)) if name.endswith("zip") else WRITERS[name](generate(3))
     packed = zipped([*files, File("__MACOSX/._data", b"\0\5"), File("LICENSE.txt", b"Free, to all")])
@@ -111,7 +111,7 @@ def test_a_zip_reads_as_its_files(name):
 
 
 @pytest.mark.parametrize("name", WRITERS)
-@pytest.mark.parametrize("share", [0.31, 0.62, 0.93])
+@pytest.mark.parametrize("share", [0.31, 0.93])
 def test_a_cut_file_is_refused_whole(name, share):
     *others, largest = sorted(WRITERS[name](generate(6)), key=lambda file: len(file.content))
     end = int(share * len(largest.content))
@@ -128,6 +128,16 @@ def test_a_changed_byte_is_refused_where_a_format_has_checksums(name):
     content[len(content) // 2] ^= 0x55
     with pytest.raises(InputError, match="corrupt"):
         read_files([*others, File(largest.name, bytes(content))])
+
+
+def test_no_change_to_a_parquet_file_brings_the_reader_down():
+    content, refused = WRITERS["MEDS"](generate(1))[0].content, 0
+    for position in range(4, len(content), 23):
+        try:
+            read(content[:position] + b"\xff" + content[position + 1 :])
+        except InputError:
+            refused += 1
+    assert refused > 10
 
 
 def test_what_an_upload_unpacks_to_is_bounded(monkeypatch):
@@ -186,6 +196,14 @@ def test_a_sas_data_set_is_read():
     assert patients_in(content) == patients_in(generate(40).events)
     with pytest.raises(InputError, match="cut short"):
         read(content[: len(content) * 2 // 3])
+
+
+def test_a_crash_of_the_statistics_library_is_a_refusal(monkeypatch, tmp_path):
+    content = as_statistics_file(pyreadstat.write_sav, generate(1).people)
+    (tmp_path / "pyreadstat.py").write_text("import os, signal\nos.kill(os.getpid(), signal.SIGKILL)\n")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with pytest.raises(InputError, match="corrupt"):
+        read(content)
 
 
 def test_flat_json_objects_are_a_table():

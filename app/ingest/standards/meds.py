@@ -40,7 +40,9 @@ class MedsReader:
         if "split" not in file.schema:
             self.notes.warnings.append(f"{file.name} holds a task's labels, which are not read")
             return
-        for split, count in as_text(file.read()["split"], file.name).value_counts().sort("split").head(20).rows():
+        for split, count in (
+            as_text(file.read(["split"])["split"], file.name).value_counts().sort("split").head(20).rows()
+        ):
             self.notes.read[f"subjects in the split {str(split)[:40]}"] += count
 
     def histories(self) -> Histories:

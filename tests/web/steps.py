@@ -69,7 +69,8 @@ def apply_changes(page):
 
 
 def report(page):
-    expect(page.locator("iframe")).to_be_visible(timeout=JOB_MILLISECONDS)
+    expect(page.locator("iframe, main .note")).to_be_visible(timeout=JOB_MILLISECONDS)
+    assert page.locator("main .note").all_inner_texts() == []
     body = page.frame_locator("iframe").locator("body")
     expect(body).to_contain_text("Table 1")
     return body

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 from sklearn.metrics import adjusted_rand_score
 
-from tests.samples import QUICK, clinic_patients
+from tests.samples import CLINIC_OPTIONS, QUICK, clinic_patients
 from tests.web.steps import (
     JOB_MILLISECONDS,
     apply_changes,
@@ -162,6 +162,46 @@ def test_hundreds_of_columns_are_corrected_across_a_reload(page, service, rows_a
     columns = columns_of(service, apply_changes(page))
     assert {name for name, column in columns.items() if column["role"] == "outcome"} == set(table.columns[200:])
     assert service.get(f"/v1/datasets/{first}").is_success == (rows_again != 12)
+
+
+def test_a_large_upload_is_awaited_and_a_failed_one_is_not_kept(page, service, tmp_path):
+    path = tmp_path / "Large.csv"
+    pl.DataFrame({"who": np.arange(9000) // 3, "time": range(9000), "size": range(9000), "text": "x" * 1000}).write_csv(
+        path
+    )
+    choose_files(page, path)
+    with page.expect_response("**/v1/datasets") as first:
+        press(page, "Upload")
+    assert first.value.status == 202
+    page.locator(".named").get_by_label("Patient column").fill("who", timeout=JOB_MILLISECONDS)
+    assert service.get(first.value.headers["location"]).status_code == 404
+    page.get_by_label("Ignore").fill("text")
+    press(page, "Upload")
+    expect(fact(page, "Patients")).to_have_text("3,000", timeout=JOB_MILLISECONDS)
+
+
+def test_dates_and_codes_go_to_a_model_that_predicts(page, service):
+    patients = clinic_patients()
+    for one in (one for patient in patients for one in patient["visits"]):
+        one["time"] = str(np.datetime64("2020-01-01") + one["time"])
+    dataset = service.call("POST", "/v1/datasets", {"patients": patients, **CLINIC_OPTIONS})
+    visit(page, f"datasets/{dataset['id']}/train")
+    page.get_by_text("Parameters of the method").click()
+    page.get_by_label("Epochs").fill("2")
+    page.get_by_text("Seed, targets").click()
+    page.get_by_label("Targets").fill("died")
+    press(page, "Train")
+    expect(page.get_by_text("has no subtypes to report on")).to_be_visible(timeout=JOB_MILLISECONDS)
+    follow(page, "Look up a patient")
+    page.get_by_label("smoker").select_option(label="no")
+    page.get_by_label("Codes").fill("K74.3\nI10")
+    press(page, "Look up")
+    expect(page.get_by_role("alert").last).to_have_text("Visit 1 needs its time.")
+    page.get_by_label("Date", exact=True).fill("2024-03-01")
+    press(page, "Look up")
+    patient = {"record": {"smoker": False}, "visits": [{"time": "2024-03-01", "codes": ["K74.3", "I10"]}]}
+    answer = service.call("POST", f"/v1/models/{shown_id(page)}/predict", {"patients": [patient]})
+    assert float(fact(page, "died").inner_text()) == pytest.approx(answer["predictions"][0]["values"]["died"], rel=0.01)
 
 
 def test_a_running_job_is_cancelled_and_tried_again(page, service, ward):

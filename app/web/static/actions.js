@@ -1,6 +1,6 @@
 // What happens when a button is pressed: one run at a time, and a failure told in plain view.
 import { call, whenReady } from "./api.js";
-import { el, fill, note, prose } from "./dom.js";
+import { el, fill, hint, note, prose } from "./dom.js";
 
 const NEWS_MILLISECONDS = 8000;
 
@@ -52,8 +52,9 @@ export function form(work, ...children) {
     return work();
   };
   const fail = (error) => {
-    fill(failure, note("bad", prose(error.message)));
     markFields(node, error.message);
+    const marked = node.querySelector(".named") && hint("The fields that this names are outlined above.");
+    fill(failure, note("bad", prose(error.message), marked));
     failure.scrollIntoView({ block: "center" });
   };
   const node = el("form", { onsubmit: guarded(run, fail), autocomplete: "off" }, children.slice(0, -1), failure);

@@ -10,10 +10,11 @@ export const titled = (name) => capital(name.replaceAll("_", " "));
 export const shortId = (id) => id.slice(-6);
 export const datasetName = (dataset) => dataset.name ?? `Dataset ${shortId(dataset.id)}`;
 
-/** Rounding never claims none or all. */
+/** Rounding never claims none or all, and takes a half as the report does. */
 export function percent(share) {
   if (share > 0 && share < 0.01) return "<1%";
-  return share > 0.99 && share < 1 ? ">99%" : `${Math.round(100 * share)}%`;
+  if (share > 0.99 && share < 1) return ">99%";
+  return `${(100 * share).toLocaleString("en", { maximumFractionDigits: 0, roundingMode: "halfEven" })}%`;
 }
 
 export function moment(iso) {

@@ -39,7 +39,10 @@ export function columnsOf({ columns, options, conventions }) {
     })),
   ];
   const distinct = [...new Map(all.map((column) => [column.name, column])).values()];
-  return distinct.sort((one, other) => Boolean(one.isCode) - Boolean(other.isCode));
+  // Among hundreds of columns, the few that are no inputs come first, and single codes last.
+  const rank = ({ role, isCode }) => (KEYS.includes(role) ? 0 : role !== "input" ? 1 : isCode ? 3 : 2);
+  const { compare } = new Intl.Collator("en", { numeric: true });
+  return distinct.sort((one, other) => rank(one) - rank(other) || compare(one.name, other.name));
 }
 
 /** `edits` maps a column's name to the fields that differ from how it was read. */

@@ -61,7 +61,7 @@ def _training_portrait(db: Database, row: ModelRow, pipeline: Pipeline, floor: i
         if stored := reports.read(db, row.id):
             return Portrait.model_validate_json(stored)
     try:
-        dataset = datasets.load(db, row.dataset_id)
+        dataset = datasets.load(db, row.dataset_id or "")
     except NotFoundError:
         raise ConflictError("The model has neither a report nor its training dataset here to compare with") from None
     progress = stage(report, "describing the training cohort", 0, 0.3)

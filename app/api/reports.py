@@ -112,17 +112,16 @@ def _table(request: Request, row: ModelRow, at: float | None) -> Table | Waiting
     from app.report.subjects import training_subjects
 
     reports.job_of(db, row.id)  # refuses a model without subtypes
+    dataset_id = row.dataset_id or ""
     try:
-        n_visits = datasets.ready(db, row.dataset_id)[1].n_visits
+        n_visits = datasets.ready(db, dataset_id)[1].n_visits
     except NotFoundError:
         raise ConflictError("at: the table would need the training dataset, which was deleted") from None
     if not n_visits:
         raise InputError("at: the dataset has no visits, and so no follow-up times")
     if n_visits > _MOST_VISITS:
         raise TooLargeError(f"at: a follow-up time can be chosen for at most {_MOST_VISITS:,} visits")
-    return table_at(
-        training_subjects(models.load(db, row), datasets.load(db, row.dataset_id), floor, lambda _: None), at
-    )
+    return table_at(training_subjects(models.load(db, row), datasets.load(db, dataset_id), floor, lambda _: None), at)
 
 
 def _waiting(db: Database, row: ModelRow) -> Waiting:

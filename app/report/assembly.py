@@ -1,8 +1,5 @@
 """Putting a model's report together."""
 
-from collections.abc import Iterator
-from itertools import chain
-
 import numpy as np
 
 from app.analysis import training
@@ -19,12 +16,10 @@ from app.report.subjects import training_subjects
 from models.evidence.profiles import tabulate
 from models.evidence.rule import bedside_rule
 from models.evidence.trajectories import trajectories
-from models.evidence.variables import Histories, Variable
 from models.subtypes.choice import choose
 from models.subtypes.readings import some_of
 
 _MOST_FOR_RULE, _MOST_FOR_CHOICE = 10_000, 3000
-_RULE_CODES, _RULE_COURSES = 300, 60
 
 
 def build_report(
@@ -49,10 +44,10 @@ def build_report(
     if subjects.described:
         inputs, labels = subjects.histories()[0], subjects.labels
         courses = trajectories(inputs, labels)
-        periods = tabulate(((variable, True) for variable in _thirds(inputs)), labels, floor)
+        periods = tabulate(((variable, True) for variable in inputs.thirds()), labels, floor)
         announce("finding a rule", 0.75)
         some = np.random.default_rng(seed).permutation(len(labels))[:_MOST_FOR_RULE]
-        rule = bedside_rule(_askable(inputs.take(some)), labels[some], floor)
+        rule = bedside_rule(inputs.take(some).summaries(), labels[some], floor)
 
     drawing = training.stage(announce, "drawing", 0.8, 1)
     pictures = [
@@ -75,16 +70,3 @@ def build_report(
         methods=describe_methods(model, plan, dataset.cohort, floor),
         pictures=[picture for picture in pictures if picture],
     )
-
-
-def _thirds(inputs: Histories) -> Iterator[Variable]:
-    """Subtypes may differ only in when things happen."""
-    edges, timed = inputs.edges(3), [one for one in inputs.sources if one.timed and inputs.changes(one)]
-    return chain.from_iterable(inputs.periods(inputs.commonest(timed, _RULE_COURSES), edges) if len(edges) else ())
-
-
-def _askable(inputs: Histories) -> Iterator[Variable]:
-    """Chosen without the labels, so that the rule's held-out patients stay held out."""
-    codes = inputs.commonest([one for one in inputs.sources if one.column.type == "code"], _RULE_CODES)
-    measured = [one for one in inputs.sources if one.column.type != "code"]
-    return chain(map(inputs.whole, measured + codes), _thirds(inputs))

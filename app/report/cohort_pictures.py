@@ -74,7 +74,7 @@ def survival(portrait: Portrait) -> Picture | None:
         axes, risks = figure.subplots(2, sharex=True, height_ratios=[3, below])
         for row, fate in enumerate(found.subtypes):
             if curve := fate.curve:
-                style = look(fate.subtype) | {"marker": ""}
+                style = look(fate.subtype, marker="")
                 axes.step(curve.times, 100 * np.array(curve.surviving), where="post", **style)
                 bounds = 100 * np.array([curve.low, curve.high])
                 axes.fill_between(curve.times, *bounds, step="post", color=style["color"], alpha=0.15, lw=0)

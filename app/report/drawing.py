@@ -52,10 +52,10 @@ def text(given: str) -> str:
     return printable if len(printable) <= _LONGEST_LABEL else f"{printable[:22]}…{printable[23 - _LONGEST_LABEL :]}"
 
 
-def look(subtype: int) -> dict[str, Any]:
+def look(subtype: int, **changes: Any) -> dict[str, Any]:
     """Shape and dashes repeat what the colour says."""
     marker, dashes = _MARKERS[subtype % len(_MARKERS)], _DASHES[subtype % len(_DASHES)]
-    return {"color": colour(subtype), "marker": marker, "linestyle": dashes, "label": f"Subtype {subtype}"}
+    return {"color": colour(subtype), "marker": marker, "linestyle": dashes, "label": f"Subtype {subtype}"} | changes
 
 
 def legend(figure: Figure, axes: Axes) -> None:

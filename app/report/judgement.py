@@ -12,6 +12,7 @@ from app.report.subjects import Subjects
 from models.encoder import Encoding, Progress
 from models.evidence.artefacts import check_artefacts
 from models.evidence.findings import Artefact, Check, Null
+from models.evidence.restatement import restated_columns
 from models.evidence.verdict import RESAMPLES, STABLE, SUGGESTIVE_GAP, against_one_cloud, decide, resample
 from models.subtypes.choice import LEAST_GAP, MOST_OVERLAP
 
@@ -65,9 +66,15 @@ def judge(jury: Jury, progress: Progress, spread: Spread = in_turn) -> Judgement
     sample, subtypes = jury.sample, jury.sample.model.subtypes
     indices = [row for part in spread(jury.part, lambda done: progress(0.8 * done)) for row in orjson.loads(part)]
     stabilities = np.mean(indices, axis=0).round(3).tolist()
-    null = subtypes and against_one_cloud(subtypes, jury.encoding, sample.subtypes, lambda _: progress(0.8))
-    checks = check_records(sample.take(np.arange(min(len(sample.subtypes), _MOST_CHECKED))), lambda _: progress(0.9))
+    null = against_one_cloud(subtypes, jury.encoding, sample.subtypes, lambda _: progress(0.8)) if subtypes else None
+    few = sample.take(np.arange(min(len(sample.subtypes), _MOST_CHECKED)))
+    inputs, others = few.histories()
+    sites = next((others.last(one) for one in others.sources if one.column.role == "site"), np.empty(0))
+    checks = check_artefacts(inputs, sites, few.subtypes, lambda _: progress(0.9))
+    restated = restated_columns(inputs.summaries(), few.subtypes)
     reasons = [_of_artefact(check) for check in checks if check.found]
+    if restated:
+        reasons.append(f"The subtypes only repeat {' and '.join(restated)}: no other input differs much between them.")
     if null is None:
         reasons.append("The model has only one group, or too few patients for a test.")
     else:
@@ -75,19 +82,14 @@ def judge(jury: Jury, progress: Progress, spread: Spread = in_turn) -> Judgement
         if any(check.auc is not None for check in checks) and not any(check.found for check in checks):
             reasons.append("Nothing that was checked about how patients were recorded explains the subtypes.")
     return Judgement(
-        verdict=decide(stabilities, null, checks),
+        verdict=decide(stabilities, null, checks, restated),
         reasons=reasons,
         stability=stabilities,
         null=null,
+        restated=restated,
         artefacts=[check.kind for check in checks if check.found],
         checks=checks,
     )
-
-
-def check_records(sample: Subjects, progress: Progress) -> list[Check]:
-    inputs, others = sample.histories()
-    sites = [others.last(one) for one in others.sources if one.column.role == "site"]
-    return check_artefacts(inputs, sites[0] if sites else np.empty(0), sample.subtypes, progress)
 
 
 def _of_artefact(check: Check) -> str:

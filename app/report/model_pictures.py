@@ -41,7 +41,7 @@ def embedding(points: Floats, subtypes: Ints, described: list[int]) -> Picture |
     with canvas(4.4) as figure:
         axes = figure.subplots()
         for subtype in np.unique(subtypes).tolist():
-            own, style = places[subtypes == subtype].T, look(subtype) | {"linestyle": ""}
+            own, style = places[subtypes == subtype].T, look(subtype, linestyle="")
             axes.plot(*own, markersize=3.5 if len(places) > 500 else 5, alpha=0.6, mew=0, rasterized=True, **style)
             box = {"boxstyle": "circle", "facecolor": "white", "edgecolor": colour(subtype)}
             axes.text(np.median(own[0]), np.median(own[1]), str(subtype), ha="center", va="center", bbox=box)
@@ -89,7 +89,7 @@ def losses(history: dict[str, Any]) -> Picture | None:
         axes = figure.subplots()
         for number, (name, values) in enumerate(lines.items()):
             steps = curves.get("epoch") or np.arange(1, len(values) + 1)
-            axes.plot(steps, values, markersize=2.5, **look(number) | {"label": name})
+            axes.plot(steps, values, markersize=2.5, **look(number, label=name))
         axes.set(xlabel="Epoch" if "epoch" in curves else "Sweep", ylabel="Loss")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.legend()
@@ -156,7 +156,7 @@ def _error_by_rank(encoder: Glrm, inputs: Cohort, seed: int, progress: Progress)
         for number, (method, name) in enumerate((("glrm", "Low rank model"), ("pca", "PCA"))):
             own = [score for score in scores if score.method == method]
             for field, cells, dashes in (("test_error", "hidden", "-"), ("train_error", "seen", ":")):
-                style = look(number) | {"label": f"{name}, {cells} values", "linestyle": dashes}
+                style = look(number, label=f"{name}, {cells} values", linestyle=dashes)
                 axes.plot([one.rank for one in own], [getattr(one, field) for one in own], markersize=4, **style)
         axes.axvline(used.rank or 1, color=FAINT, lw=6, alpha=0.25)
         axes.set(xlabel="Rank", ylabel="Error", xticks=params.ranks)

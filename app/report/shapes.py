@@ -93,6 +93,7 @@ class Judgement(BaseModel):
     reasons: list[str]
     stability: list[float] = Field(description="Each subtype's mean Jaccard index over bootstrap samples.")
     null: Null | None
+    restated: list[str] = Field([], description="Columns such as sex, if the subtypes differ in nothing else.")
     artefacts: list[Artefact] = Field(description="Those found.")
     checks: list[Check]
 

@@ -23,7 +23,7 @@ def table_csv(table: Table, names: list[str]) -> str:
     schema = _ABOUT | {f"{group}: {field}": kind for group in groups for field, kind in _CELL.items()} | _TEST | _MARKS
     sizes = [table.n_patients, *(table.sizes[subtype].exact for subtype in table.described)]
     first = {"feature": "patients"} | {f"{group}: count": str(size) for group, size in zip(groups, sizes, strict=True)}
-    rows = [[first.get(name) for name in schema]]
+    rows: list[list[Any]] = [[first.get(name) for name in schema]]
     for row in table.table:
         cells = [value for cell in (row.overall, *row.subtypes) for value in _values(cell)]
         tested = [row.effect, row.test, row.p, row.q, row.banded, row.descriptive]

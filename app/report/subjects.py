@@ -46,8 +46,8 @@ class Subjects(NamedTuple):
 
     def take(self, patients: Ints) -> "Subjects":
         cohorts = (self.cohort.take(patients), self.others.take(patients))
-        answers = (self.subtypes[patients], self.ambiguous[patients], self.out_of_distribution[patients])
-        return Subjects(self.model, self.options, *cohorts, *answers, self.floor)
+        flags = (self.ambiguous[patients], self.out_of_distribution[patients])
+        return Subjects(self.model, self.options, *cohorts, self.subtypes[patients], *flags, self.floor)
 
     def large_subtypes(self) -> "Subjects":
         kept = np.isin(self.subtypes, self.described)

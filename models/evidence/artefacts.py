@@ -28,7 +28,7 @@ def check_artefacts(histories: Histories, sites: Floats, labels: Ints, progress:
         "timing": _timing(histories),
         "site": [(sites == site).astype(float) for site in _commonest(sites)],
     }
-    checks = []
+    checks: list[Check] = []
     for kind, columns in described.items():
         progress(len(checks) / len(described))
         checks.append(_check(kind, [column for column in columns if np.ptp(column) > 0], labels))

@@ -111,5 +111,5 @@ def _points(answers: Floats, labels: Ints) -> Ints:
     weights = np.hstack([np.zeros_like(weights), weights]) if weights.shape[1] == 1 else weights
     weights -= weights.min(axis=1, keepdims=True)
     weights /= weights[1:].max() or 1
-    scaled = (np.rint(weights * most).astype(int) for most in range(MOST_POINTS // 2, MOST_POINTS + 1))
+    scaled: list[Ints] = [np.rint(weights * most).astype(int) for most in range(MOST_POINTS // 2, MOST_POINTS + 1)]
     return max(scaled, key=lambda points: np.sum((answers @ points).argmax(axis=1) == labels))

@@ -1,13 +1,15 @@
 """Tests of whether subtypes differ, with their effect sizes, and intervals."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy import stats
-from scipy.special import stdtrit
+from scipy.special import gammaln, stdtrit
 
 from models.arrays import Floats, Ints
 from models.evidence.findings import Count, Interval, Test
+
+Counts = TypeVar("Counts", Ints, Floats)
 
 Z = float(stats.norm.ppf(0.975))
 
@@ -28,8 +30,12 @@ def compare_counts(table: Ints) -> Tested:
     expected = stats.contingency.expected_freq(table)
     if expected.min() >= 1 and np.mean(expected < 5) <= 0.2:
         return Tested("chi-square", float(stats.chi2_contingency(table, correction=False).pvalue))
-    draws = None if table.shape == (2, 2) else stats.MonteCarloMethod(n_resamples=_DRAWS, rng=np.random.default_rng(0))
-    return Tested("Fisher", float(stats.fisher_exact(table, method=draws).pvalue))
+    if table.shape == (2, 2):
+        return Tested("Fisher", float(stats.fisher_exact(table).pvalue))
+    # With fixed margins, a table's chance is in inverse proportion to the product of its cells' factorials.
+    drawn = stats.random_table(table.sum(axis=1), table.sum(axis=0), seed=0).rvs(_DRAWS)
+    as_rare = gammaln(drawn + 1).sum(axis=(1, 2)) >= gammaln(table + 1).sum() - 1e-7
+    return Tested("Fisher", float((as_rare.sum() + 1) / (_DRAWS + 1)))
 
 
 def cramers_v(table: Floats) -> float | None:
@@ -78,5 +84,5 @@ def corrected(p_values: list[float], untested: int = 0) -> list[float]:
     return [float(q) for q in adjusted[: len(p_values)]]
 
 
-def _filled(table: Floats | Ints) -> Floats:
-    return np.asarray(table[table.any(axis=1)][:, table.any(axis=0)])
+def _filled(table: Counts) -> Counts:
+    return table[table.any(axis=1)][:, table.any(axis=0)]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from models.table import FLAG_TYPES, Column
 
 OTHER = "(other)"
 
-_MOST_LEVELS = 12
+_MOST_LEVELS, _MOST_CODES, _MOST_COURSES = 12, 300, 60
 _LARGEST = 1e100  # no square overflows
 
 
@@ -105,12 +106,24 @@ class Histories:
         for source in sources:
             yield [self._summarise(source, *span) for span in spans]
 
+    def thirds(self) -> Iterator[Variable]:
+        """The commonest courses in each third of the window, since subtypes may differ only in when things happen."""
+        edges, timed = self.edges(3), [one for one in self.sources if one.timed and self.changes(one)]
+        return chain.from_iterable(self.periods(self.commonest(timed, _MOST_COURSES), edges) if len(edges) else ())
+
+    def summaries(self) -> Iterator[Variable]:
+        """Every measured column, the commonest codes, and the thirds."""
+        codes = self.commonest([one for one in self.sources if one.column.type == "code"], _MOST_CODES)
+        measured = [one for one in self.sources if one.column.type != "code"]
+        return chain(map(self.whole, measured + codes), self.thirds())
+
     def edges(self, periods: int) -> Floats:
         """Round times that divide nearly all visits into equal periods. Empty if they are all at one time."""
         if not len(self.times):
             return np.empty(0)
-        even = np.linspace(*np.quantile(self.times, [0.01, 0.99]), periods + 1)
-        if even[0] == even[-1]:
+        first, last = np.quantile(self.times, [0.01, 0.99]).tolist()
+        even = np.linspace(first, last, periods + 1)
+        if even[0] == even[1]:
             return np.empty(0)
         return np.asarray(even.round(1 - int(np.floor(np.log10(even[1] - even[0])))) + 0.0)
 

@@ -2,10 +2,13 @@
 
 from typing import get_args
 
+import numpy as np
 import pytest
 
 from benchmarks.verdicts import judge_artefact, judge_clean
 from models.evidence.findings import Artefact, Check, Null
+from models.evidence.restatement import restated_columns
+from models.evidence.variables import Variable
 from models.evidence.verdict import decide
 
 
@@ -39,4 +42,16 @@ def test_an_artefact_is_named_first_and_lowers_the_verdict(kind):
 )
 def test_the_verdict_needs_both_stability_and_a_gap(stabilities, gap, overlap, found, verdict):
     null = Null(gap=gap, overlap=overlap, groups=2)
-    assert decide(stabilities, null, [Check(kind="site", found=found)]) == verdict
+    assert decide(stabilities, null, [Check(kind="site", found=found)], []) == verdict
+
+
+def test_subtypes_that_only_repeat_unrelated_flags_are_no_finding():
+    rng = np.random.default_rng(0)
+    sex, smoker = rng.integers(2, size=(2, 400))
+    flags = [Variable("sex", "flag", "", 1.0 * sex), Variable("smoker", "flag", "", 1.0 * smoker)]
+    noise, raised = (Variable("x", "number", "", rng.normal(shift * sex)) for shift in (0, 1))
+    assert restated_columns([*flags, noise], sex) == ["sex"]
+    assert restated_columns([*flags, noise], 2 * sex + smoker) == ["sex", "smoker"]
+    assert restated_columns([*flags, raised], sex) == []
+    assert restated_columns([*flags, Variable("pregnant", "flag", "", 1.0 * sex * (noise.values > 0))], sex) == []
+    assert decide([1, 1], Null(gap=9, overlap=0, groups=2), [], ["sex"]) == "none"

@@ -73,9 +73,12 @@ def _locate_rows(sources: list[Source], notes: Notes) -> tuple[list[str], Timeli
             if alone := int((own & only_once).sum()):
                 notes.warnings.append(f"{alone} of the {own.sum()} patients of {source.name} are in no other file")
     times = np.concatenate([source.times for source in sources])
-    timed = ~np.isnan(times)
+    # The events of one visit mostly follow each other, and then only the first needs sorting.
+    firsts = np.append(True, (everyone[1:] != everyone[:-1]) | (times[1:] != times[:-1]))[: len(times)]
+    timed = firsts & ~np.isnan(times)
     visits = np.full(len(times), -1)
     timeline, visits[timed] = Timeline.of(everyone[timed], times[timed], len(ids))
+    visits = visits[firsts][np.cumsum(firsts) - 1]
     return ids, timeline, [Rows(*pair) for pair in zip(patients, np.split(visits, ends[:-1]), strict=True)]
 
 

@@ -1,6 +1,8 @@
 """From uploaded files to a dataset: a cohort, and a summary of how it was read."""
 
+import gc
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -53,6 +55,17 @@ class Dataset(NamedTuple):
     summary: Summary
 
 
+@contextmanager
+def _collection_paused() -> Iterator[None]:
+    """Reading JSON makes millions of objects and no cycles. Looking for cycles among them would double its time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+@_collection_paused()
 def read_dataset(files: list[File], options: DatasetOptions, defaults: DatasetOptions | None = None) -> Dataset:
     """`options` wins over those beside `patients` in a JSON file, and both over `defaults`, which alone may name
     columns that these files lack."""

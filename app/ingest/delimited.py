@@ -4,7 +4,8 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice, pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -18,7 +19,8 @@ from models.arrays import Ints
 
 _SEPARATORS = (",", ";", "\t", "|")
 _SAMPLE_ROWS = 60
-_BATCH_CHARACTERS = 1 << 25
+_BATCH_CHARACTERS = 1 << 24
+_THREADS = 2
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
 _LINE = re.compile(r".*\n|.+")
 
@@ -111,12 +113,19 @@ def _shape(text: str, separator: str) -> _Shape:
 
 def _body(text: str, shape: _Shape, file: str) -> tuple[list[Texts], Ints]:
     """With each row's number. In batches, so that only a few cells are ever held as separate strings."""
-    batches, start, row = list[_Batch](), shape.body_start, shape.header_row
-    while start < len(text) or not batches:
-        batch = text[start : _batch_end(text, start, shape.quoted)]
-        batches.append(_regular_rows(batch, shape, row) or _loose_rows(batch, shape, row, file))
-        start, row = start + len(batch), batches[-1].last_row
-    columns = [Texts.join(list(parts)) for parts in zip(*(batch.columns for batch in batches), strict=True)]
+    ends = [shape.body_start]
+    while ends[-1] < len(text) or len(ends) == 1:
+        ends.append(_batch_end(text, ends[-1], shape.quoted))
+    spans, batches, row = [slice(*pair) for pair in pairwise(ends)], list[_Batch](), shape.header_row
+    with ThreadPoolExecutor(_THREADS) as pool:
+        each = pool.map if len(spans) > 1 else map
+        for span, regular in zip(spans, each(lambda span: _regular_rows(text[span], shape), spans), strict=True):
+            if regular:
+                batches.append(_Batch(regular, np.arange(len(regular[0])) + row + 1, row + len(regular[0])))
+            else:
+                batches.append(_loose_rows(text[span], shape, row, file))
+            row = batches[-1].last_row
+        columns = list(each(Texts.join, map(list, zip(*(batch.columns for batch in batches), strict=True))))
     return columns, np.concatenate([batch.row_numbers for batch in batches])
 
 
@@ -128,11 +137,12 @@ def _batch_end(text: str, start: int, quoted: bool) -> int:
     return end + 1 or len(text)
 
 
-def _regular_rows(batch: str, shape: _Shape, last_row: int) -> _Batch | None:
+def _regular_rows(batch: str, shape: _Shape) -> list[Texts] | None:
     """Polars is fast, but pads short rows and is unsure of loose quotes, so it reads only plainly regular rows."""
     separator, width, has_quotes = shape.separator, len(shape.header), shape.quoted and '"' in batch
     cell = f'("([^"]|"")*"|[^"{separator}\n]*)'
-    if batch.count("\n") * (width - 1) > len(batch) or batch.isspace():
+    separators = batch.count(separator)
+    if batch.isspace() or (width > 16 and batch.count("\n") * (width - 1) > separators):  # empty lines would be padded
         return None
     if has_quotes and not pl.Series([batch]).str.contains(f"^({cell}[{separator}\n])*{cell}$")[0]:
         return None
@@ -142,11 +152,9 @@ def _regular_rows(batch: str, shape: _Shape, last_row: int) -> _Batch | None:
     except pl.exceptions.PolarsError:
         return None
     inner = frame.select(pl.all().str.count_matches(separator, literal=True).sum()).row(0) if has_quotes else ()
-    if batch.count(separator) - sum(inner) != frame.height * (width - 1):
+    if separators - sum(inner) != frame.height * (width - 1):
         return None
-    return _Batch(
-        [Texts.of(column) for column in frame], np.arange(frame.height) + last_row + 1, last_row + frame.height
-    )
+    return [Texts.of(column) for column in frame]
 
 
 def _loose_rows(batch: str, shape: _Shape, last_row: int, file: str) -> _Batch:

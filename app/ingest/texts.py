@@ -20,9 +20,13 @@ class Texts:
     def of(cells: pl.Series | Iterable[str | None]) -> "Texts":
         series = cells if isinstance(cells, pl.Series) else pl.Series(list(cells), dtype=pl.String)
         series = series.fill_null("") if series.has_nulls() else series
-        labels = series.unique(maintain_order=True)
-        index = series.cast(pl.Enum(labels)).to_physical().to_numpy()
-        texts, trimmed = Texts(labels, _narrow(index, len(labels))), labels.str.strip_chars()
+        coded = series.cast(pl.Categorical(pl.Categories.random()))
+        codes = coded.to_physical().to_numpy().view(np.int32)
+        used, index = renumber(codes, int(codes.max(initial=0)) + 1)
+        examples = np.empty(len(used), np.int64)
+        examples[index] = np.arange(len(index))
+        labels = coded.gather(examples).cast(pl.String)
+        texts, trimmed = Texts(labels, index), labels.str.strip_chars()
         return texts if trimmed.equals(labels) else texts.relabel(trimmed)
 
     @staticmethod

@@ -147,6 +147,7 @@ class Index:
             self._add_facts(history, found)
         self.bounds = self.dropped.pop(BOUND, 0)
         self.dropped.pop("", None)
+        self._extracts.clear()
         return list(patients.values())
 
     def _not_about(self, subject: str, found: Extract, is_known: bool) -> str:

@@ -1,9 +1,10 @@
 import numpy as np
+import polars as pl
 import pytest
 
 from app.ingest.export import to_patients
 from app.ingest.units import UnitColumns, convert, in_units
-from tests.samples import patients_in, read
+from tests.samples import fit, patients_in, read
 
 
 @pytest.mark.parametrize(
@@ -71,3 +72,11 @@ def test_a_skewed_lab_is_in_order(spread):
     assert doubts(values) == []
     kept = read("x\n" + "".join(f"{value}\n" for value in values)).cohort.records.cells.values
     assert sorted(kept) == sorted(values)
+
+
+def test_impossible_values_do_not_steer_a_model():
+    rng, kinds = np.random.default_rng(2), np.arange(200) % 2
+    table = {"ph": rng.normal(7.2 + 0.25 * kinds, 0.03), "x": rng.normal(kinds, 0.15), "y": rng.normal(-kinds, 0.15)}
+    table["ph"][[1, 3]] *= 100
+    members = fit(read(pl.DataFrame(table).with_row_index("id", 1000)), method="glrm", n_subtypes=2).members
+    assert (members["subtype"] == members["subtype"][1]).to_list() == (kinds == 1).tolist()

@@ -15,7 +15,7 @@ MOST_OVERLAP = 1.25
 _LEAST_GAIN = 0.01  # however many patients there are
 _PATIENCE = 3  # numbers in a row that do not gain that much
 _LEAST_MEMBERS = 10
-_STARTS = 2
+_STARTS = 3
 
 
 class Trial(BaseModel):

@@ -16,6 +16,7 @@ from models.subtypes.mixture import Judged, Mixture
 _PEAKS = np.array([0, 1])
 _VALLEYS = np.array([0.4, 0.5, 0.6])
 _WIDTH = 1 / 3
+_DETOUR = 1.3  # in squared distances, by way of a third centroid: 1 is a right angle, and 2 an equilateral triangle
 _DISTINCT = 0.85  # neighbours that overlap less than this have a valley between them
 
 
@@ -46,11 +47,19 @@ def _fewest(places: Floats, windows: Floats) -> int:
 
 
 def _neighbours(mixture: Mixture, judged: Judged) -> list[tuple[int, int]]:
-    """Pairs to whose midpoint no third centroid is nearer, but for rounding. They link all the subtypes."""
+    """Pairs with no third centroid so near the way between them that their tube would be all but empty.
+
+    Only a centroid that is nearer to both can part a pair, so the pairs link all the subtypes.
+    """
     offsets = mixture.centroids[:, None] - mixture.centroids
     squares = ((offsets @ judged.residuals.precisions.mean(axis=2)) * offsets).sum(axis=2)
-    pairs = combinations(range(len(squares)), 2)
-    return [(i, j) for i, j in pairs if (squares[i] + squares[j]).min() >= 0.999 * squares[i, j]]
+    squares = np.maximum(squares, squares.T)  # or rounding could let a centroid part its own pair
+
+    def parted(i: int, j: int) -> bool:
+        nearer = np.maximum(squares[i], squares[j]) < squares[i, j]
+        return bool((nearer & (squares[i] + squares[j] < _DETOUR * squares[i, j])).any())
+
+    return [pair for pair in combinations(range(len(squares)), 2) if not parted(*pair)]
 
 
 def _places(mixture: Mixture, judged: Judged, start: int, end: int) -> Floats:

@@ -45,6 +45,13 @@ def test_subtypes_on_one_line_are_told_apart():
     assert choice_for(6 * rng.integers(3, size=(600, 1)) + rng.normal(size=(600, 1)), rng).n_subtypes == 3
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_subtypes_at_the_corners_of_a_square_are_told_apart(seed):
+    """Hardly anyone is in the tube along a diagonal, so its counts must not decide."""
+    rng = np.random.default_rng(seed)
+    assert choice_for(6 * rng.integers(2, size=(600, 2)) + rng.normal(size=(600, 2)), rng).n_subtypes == 4
+
+
 def test_a_skewed_trait_adds_no_subtypes():
     rng = np.random.default_rng(0)
     assert choice_for(np.c_[planted(1500, rng, traits=0)[0], rng.lognormal(size=1500)], rng).n_subtypes == 3

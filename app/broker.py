@@ -1,6 +1,8 @@
 """Celery, set up alike for those who send and those who work. A message holds a job's id and nothing else."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from types import ModuleType
 from typing import Any, Literal
@@ -68,6 +70,10 @@ class Broker:
             return False
         return True
 
-    def _connection(self) -> Any:
-        connection = self.celery.connection_for_write(connect_timeout=_SOCKET_SECONDS)
-        return connection.ensure_connection(max_retries=0)
+    @contextmanager
+    def _connection(self) -> Iterator[Any]:
+        with self.celery.connection_for_write(connect_timeout=_SOCKET_SECONDS) as connection:
+            channel = connection.ensure_connection(max_retries=0).default_channel
+            # The SQLite transport never closes its session, and would run out of connections.
+            with channel.session if self.embedded else nullcontext():
+                yield connection

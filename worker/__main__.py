@@ -29,7 +29,7 @@ def main(queue: Queue) -> None:
         os.nice(19)  # reports yield to training and to lookups
     warnings.simplefilter("ignore", SecurityWarning)  # it is about pickled messages, which are refused
     # As an option, this would be passed on to SQLAlchemy, which refuses it.
-    Transport.polling_interval = 0.05
+    Transport.polling_interval = 0.5 if queue == "reports" else 0.1
     Thread(target=stop_with_parent, daemon=True).start()
     Thread(target=sweep_forever, args=(database(), broker, queue, settings.pulse_file(queue)), daemon=True).start()
     celery.Worker(

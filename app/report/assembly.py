@@ -38,6 +38,8 @@ def build_report(
     few = some_of(encoding, np.arange(min(len(sample.subtypes), _MOST_FOR_CHOICE)))
     choosing = training.stage(announce, "trying other numbers", 0.4, 0.5)
     choice = (model.subtypes and model.subtypes.choice) or choose(few, np.random.default_rng(seed), choosing)
+    if choice.n_subtypes not in (1, len(everyone.sizes)):
+        judgement.reasons.append(f"Held-out patients point to {choice.n_subtypes} subtypes, which may be worth a try.")
     portrait = portray(everyone, training.stage(announce, "describing", 0.5, 0.7))
 
     subjects, courses, periods, rule = everyone.large_subtypes(), [], [], None

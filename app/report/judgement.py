@@ -95,8 +95,8 @@ def judge(jury: Jury, progress: Progress, spread: Spread = in_turn) -> Judgement
 def _of_artefact(check: Check) -> str:
     first, second = check.between or (0, 0)
     return (
-        f"{_ARTEFACTS[check.kind]} alone tells subtype {first} from subtype {second} (AUC {check.auc:.2f}). "
-        "They may reflect how patients were recorded more than what they have, which counts against the verdict."
+        f"{_ARTEFACTS[check.kind]} alone tells subtype {first} from subtype {second} (AUC {check.auc:.2f}), "
+        "so they may reflect how patients were recorded."
     )
 
 
@@ -104,7 +104,7 @@ def _of_null(null: Null, n_subtypes: int) -> list[str]:
     score = f"(separation {null.gap:.1f}; {LEAST_GAP:g} is needed)"
     if null.gap < SUGGESTIVE_GAP:
         return [
-            f"One continuous cloud of patients would look the same: no clear gap lies between the subtypes {score}. "
+            f"No clear gap parts these subtypes: slices of one continuous cloud would score as well {score}. "
             "They may be useful grades, but nothing shows that they are distinct kinds."
         ]
     if null.gap < LEAST_GAP:

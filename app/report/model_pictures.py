@@ -8,6 +8,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy.cluster.hierarchy import dendrogram, ward
 
 from app.report.drawing import FAINT, INK, canvas, finish, grid, legend, look, text
+from app.report.numerals import number
 from app.report.palette import colour
 from app.report.shapes import Picture
 from models.arrays import Floats, Ints
@@ -87,9 +88,9 @@ def losses(history: dict[str, Any]) -> Picture | None:
         return None
     with canvas(2.6) as figure:
         axes = figure.subplots()
-        for number, (name, values) in enumerate(lines.items()):
+        for place, (name, values) in enumerate(lines.items()):
             steps = curves.get("epoch") or np.arange(1, len(values) + 1)
-            axes.plot(steps, values, markersize=2.5, **look(number, label=name))
+            axes.plot(steps, values, markersize=2.5, **look(place, label=name))
         axes.set(xlabel="Epoch" if "epoch" in curves else "Sweep", ylabel="Loss")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.legend()
@@ -102,36 +103,37 @@ def of_low_rank(model: Model, cohort: Cohort, seed: int, progress: Progress) -> 
         return
     columns = model.encoder.factors(model.subtypes.centroids, model.features).features
     columns.sort(key=lambda column: -column.weight * float(np.sum(np.square(column.loadings))))
-    yield _latent_features(columns[:_MOST_LOADINGS])
-    yield _feature_tree(columns[:_MOST_LEAVES])
+    unit = cohort.conventions.time_unit.removesuffix("s")
+    yield _latent_features(columns[:_MOST_LOADINGS], unit)
+    yield _feature_tree(columns[:_MOST_LEAVES], unit)
     inputs = model.prepare(cohort.take(np.arange(min(len(cohort), _RANK_PATIENTS))))[1].inputs
     yield _error_by_rank(model.encoder, inputs, seed, progress)
 
 
-def _name(column: LatentColumn) -> str:
+def _name(column: LatentColumn, unit: str) -> str:
     level = "" if column.level is None else f": {column.level}"
-    return f"{column.column}{level}" + (f" from {column.time.start:.4g}" if column.time else "")
+    return f"{column.column}{level}" + (f" from {unit} {number(column.time.start)}" if column.time else "")
 
 
-def _latent_features(columns: list[LatentColumn]) -> Picture | None:
+def _latent_features(columns: list[LatentColumn], unit: str) -> Picture | None:
     if not columns:
         return None
     loadings = np.array([column.loadings[:_MOST_LATENT] for column in columns])
     order = np.argsort(np.abs(loadings).argmax(axis=1), kind="stable")
     with canvas(0.7 + 0.22 * len(columns)) as figure:
-        axes, heads = figure.subplots(), [str(number + 1) for number in range(loadings.shape[1])]
-        grid(axes, loadings[order], [_name(columns[i]) for i in order], heads, float(np.abs(loadings).max()) or 1)
+        axes, heads = figure.subplots(), [str(place + 1) for place in range(loadings.shape[1])]
+        grid(axes, loadings[order], [_name(columns[i], unit) for i in order], heads, float(np.abs(loadings).max()) or 1)
         axes.set_title("Latent feature")
         caption = "Each latent feature is a pattern of columns that rise (red) and fall (blue) together."
         return finish(figure, "latent_features", "Latent features", f"{caption} The strongest columns are shown.")
 
 
-def _feature_tree(columns: list[LatentColumn]) -> Picture | None:
+def _feature_tree(columns: list[LatentColumn], unit: str) -> Picture | None:
     if len(columns) < 3:
         return None
     with canvas(0.6 + 0.18 * len(columns)) as figure:
         axes, merges = figure.subplots(), ward(np.array([column.loadings for column in columns]))
-        labels = [text(_name(column)) for column in columns]
+        labels = [text(_name(column, unit)) for column in columns]
         dendrogram(merges, orientation="right", labels=labels, ax=axes, leaf_font_size=9, link_color_func=lambda _: INK)
         axes.set_xlabel("Ward's distance between loadings")
         caption = "Columns that join early behave alike across patients. The strongest columns are shown."
@@ -153,10 +155,10 @@ def _error_by_rank(encoder: Glrm, inputs: Cohort, seed: int, progress: Progress)
         return None
     with canvas(2.8) as figure:
         axes = figure.subplots()
-        for number, (method, name) in enumerate((("glrm", "Low rank model"), ("pca", "PCA"))):
+        for place, (method, name) in enumerate((("glrm", "Low rank model"), ("pca", "PCA"))):
             own = [score for score in scores if score.method == method]
             for field, cells, dashes in (("test_error", "hidden", "-"), ("train_error", "seen", ":")):
-                style = look(number, label=f"{name}, {cells} values", linestyle=dashes)
+                style = look(place, label=f"{name}, {cells} values", linestyle=dashes)
                 axes.plot([one.rank for one in own], [getattr(one, field) for one in own], markersize=4, **style)
         axes.axvline(used.rank or 1, color=FAINT, lw=6, alpha=0.25)
         axes.set(xlabel="Rank", ylabel="Error", xticks=params.ranks)

@@ -1,6 +1,6 @@
 """Numbers as a reader wants them."""
 
-from models.evidence.findings import Count
+from models.evidence.findings import Count, Interval
 
 
 def number(value: float) -> str:
@@ -10,6 +10,11 @@ def number(value: float) -> str:
 
 def percent(share: float) -> str:
     return f"{share:.1%}" if 0 < min(share, 1 - share) < 0.0095 else f"{share:.0%}"
+
+
+def percents(interval: Interval) -> str:
+    low, high = interval
+    return f"{low:.1%} to {high:.1%}" if high - low < 0.03 else f"{percent(low)} to {percent(high)}"
 
 
 def count(patients: Count) -> str:

@@ -13,7 +13,7 @@ from models.evidence.findings import Row
 
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
 
-_MOST_FEATURES = 60
+_MOST_FEATURES = 40
 
 
 def _by_effect(rows: list[Row]) -> list[list[Row]]:
@@ -35,6 +35,7 @@ _templates.filters |= {
     "number": numerals.number,
     "ratio": numerals.ratio,
     "percent": numerals.percent,
+    "percents": numerals.percents,
     "patients": numerals.count,
     "chance": numerals.chance,
     "p_is": numerals.p_is,

@@ -116,7 +116,7 @@ def _findings(subtypes: list[Replication], drift: list[Drift], training: Portrai
     if scarce := [str(subtype) for subtype in training.described if subtype not in second.described]:
         findings.append(f"Too few patients to describe here: subtype {', '.join(scarce)}.")
     if moves := [abs(one.second.share - one.training.share) for one in subtypes if one.second and one.training]:
-        findings.append(f"The subtypes' shares differ by up to {100 * max(moves):.0f} percentage points.")
+        findings.append(f"The subtypes' shares differ by up to {100 * max(moves):.1f} percentage points.")
     if unlike := [str(one.subtype) for one in subtypes if one.correlation is not None and one.correlation < ALIKE]:
         findings.append(f"The profile of subtype {', '.join(unlike)} is not the same here (correlation under {ALIKE}).")
     elif correlations := [one.correlation for one in subtypes if one.correlation is not None]:

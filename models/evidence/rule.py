@@ -79,7 +79,7 @@ def _round_cuts(values: Floats) -> list[float]:
     """Between each two of some quantiles, the number with the fewest digits."""
     cuts = []
     for low, high in pairwise(np.unique(np.quantile(values, np.linspace(0.02, 0.98, 17), method="lower")).tolist()):
-        rounded = (float(f"{near:.{digits}g}") for digits in range(1, 17) for near in ((low + high) / 2, low))
+        rounded = (float(f"{near:.{digits}g}") for digits in range(1, 17) for near in (low, (low + high) / 2))
         cuts.append(next((cut for cut in rounded if low <= cut < high), low))
     return cuts
 

@@ -32,6 +32,7 @@ def compare_counts(table: Ints) -> Tested:
         return Tested("chi-square", float(stats.chi2_contingency(table, correction=False).pvalue))
     if table.shape == (2, 2):
         return Tested("Fisher", float(stats.fisher_exact(table).pvalue))
+    # SciPy's own draws fail for a table with more patients than they have cells.
     # With fixed margins, a table's chance is in inverse proportion to the product of its cells' factorials.
     drawn = stats.random_table(table.sum(axis=1), table.sum(axis=0), seed=0).rvs(_DRAWS)
     as_rare = gammaln(drawn + 1).sum(axis=(1, 2)) >= gammaln(table + 1).sum() - 1e-7

@@ -8,6 +8,7 @@ from lifelines.statistics import multivariate_logrank_test
 from scipy import stats
 
 from models.evidence.profiles import tabulate
+from models.evidence.statistics import compare_counts
 from models.evidence.survival import compare_survival
 from models.evidence.variables import Variable
 
@@ -63,6 +64,10 @@ def test_a_rare_flag_gets_fishers_test(n_subtypes):
     chances = spread.pmf([own for own in np.ndindex(*[values.sum() + 1] * n_subtypes) if sum(own) == values.sum()])
     exact = chances[chances <= spread.pmf(table[:, 1]) * (1 + 1e-9)].sum()
     assert (row.test, row.p) == ("Fisher", pytest.approx(exact, abs=1e-9 if n_subtypes == 2 else 0.02))
+
+
+def test_fishers_test_takes_a_large_cohort():
+    assert compare_counts(np.array([[50_000, 0], [30_000, 0], [20_000, 9]])) == ("Fisher", pytest.approx(0, abs=0.001))
 
 
 def test_inputs_and_outcomes_are_corrected_apart():

@@ -56,20 +56,23 @@ def score(case: Case, members: pl.DataFrame) -> float:
     return float(np.concatenate(orders).mean() + 1) / 2
 
 
+def scored_case(folder: Path) -> Case:
+    task = json.loads((folder / "task.json").read_text())
+    types, best = dict.fromkeys(task.get("categorical", ()), "categorical"), max(task["peers"].values())
+    return Case(
+        name=folder.name,
+        files=[pl.read_csv(folder / "records.csv.gz", infer_schema=False)],
+        options={"types": types, "time_unit": task.get("time_unit", "days")},
+        n_subtypes=task["n_subtypes"],
+        metric=task["metric"],
+        truth=pl.read_csv(folder / "truth.csv"),
+        peers=task["peers"],
+        target=min((1 + best) / 2, 0.95) if task["goal"] == "halve" else best - 0.05,
+    )
+
+
 def scored_cases(folder: Path) -> Iterator[Case]:
-    for path in sorted(folder.glob("*/task.json")):
-        task = json.loads(path.read_text())
-        types, best = dict.fromkeys(task.get("categorical", ()), "categorical"), max(task["peers"].values())
-        yield Case(
-            name=path.parent.name,
-            files=[pl.read_csv(path.with_name("records.csv.gz"), infer_schema=False)],
-            options={"types": types, "time_unit": task.get("time_unit", "days")},
-            n_subtypes=task["n_subtypes"],
-            metric=task["metric"],
-            truth=pl.read_csv(path.with_name("truth.csv")),
-            peers=task["peers"],
-            target=min((1 + best) / 2, 0.95) if task["goal"] == "halve" else best - 0.05,
-        )
+    return (scored_case(path.parent) for path in sorted(folder.glob("*/task.json")))
 
 
 def simulated_cases() -> Iterator[Case]:

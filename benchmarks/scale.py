@@ -1,0 +1,126 @@
+"""Time and memory on large cohorts, their growth at ten times the patients, and how quickly commands start.
+
+python -m benchmarks.scale
+"""
+
+import os
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import psutil
+import typer
+
+from benchmarks.service import COMMAND, Service, serving, wait_for
+from benchmarks.simulators import Simulation, simulate
+from benchmarks.tables import print_table
+from benchmarks.timing import timed
+
+STAYS = Simulation(patients=100_000, features=557, flags=0.97, shares=(0.125,) * 8, seed=7001)
+HISTORIES = Simulation("events", patients=100_000, visits=25, features=10_000, irrelevant=0.9, seed=7002)
+LARGE = {
+    "100,000 × 557": (STAYS, "60 s, 2 GB"),
+    "1,000,000 × 557": (replace(STAYS, patients=1_000_000), "8 GB"),
+    "100,000 × 25 visits, 10,000 codes": (HISTORIES, "600 s, 4 GB"),
+}
+
+
+def large_cohorts(folder: Path) -> Iterator[list[Any]]:
+    for name, (plan, target) in LARGE.items():
+        simulate(plan).frame.write_csv(file := folder / "cohort.csv")
+        command = [COMMAND, "fit", str(file), "--out", str(folder / "model"), "--n-subtypes", str(len(plan.shares))]
+        seconds, (_, status, usage) = timed(lambda: os.wait4(subprocess.Popen(command).pid, 0))  # noqa: B023
+        yield [name, "failed" if status else seconds, usage.ru_maxrss / 1e6, target]
+
+
+def with_peak(service: Service, work: Callable[[], Any]) -> tuple[float, float, Any]:
+    """Seconds, and the megabytes of the service's largest process meanwhile."""
+    family, peak, done = psutil.Process(service.process.pid), [0], threading.Event()
+    processes = [family, *family.children(recursive=True)]
+
+    def watch() -> None:
+        while not done.is_set():
+            with suppress(psutil.NoSuchProcess):
+                peak[0] = max(peak[0], *(process.memory_info().rss for process in processes))
+            done.wait(0.05)
+
+    (watcher := threading.Thread(target=watch)).start()
+    seconds, result = timed(work)
+    done.set()
+    watcher.join()
+    return seconds, peak[0] / 1e6, result
+
+
+def stages(service: Service, plan: Simulation) -> dict[str, tuple[float, float]]:
+    measured, file = {}, service.folder / "cohort.csv"
+
+    def stage(name: str, work: Callable[[], Any]) -> Any:
+        seconds, megabytes, result = with_peak(service, work)
+        measured[name] = seconds, megabytes
+        return result
+
+    simulate(plan).frame.write_csv(file)
+    dataset = stage("Reading", lambda: service.upload(file))
+    model = stage("Fitting", lambda: service.train(dataset, n_subtypes=4))
+    stage("The report", lambda: wait_for(lambda: service.get(f"{model}/report").status_code != 202))
+    stage("/members", lambda: service.members(model))
+    service.call("DELETE", stage("Choosing the number", lambda: service.train(dataset)))
+    return measured
+
+
+def growth(folder: Path) -> Iterator[list[Any]]:
+    for plan in (Simulation(patients=5000, features=60, flags=0.7), Simulation("visits", patients=3000, features=8)):
+        with serving(Path(tempfile.mkdtemp(dir=folder))) as service:
+            _, small, large = (
+                stages(service, replace(plan, patients=n)) for n in (200, plan.patients, 10 * plan.patients)
+            )
+        for name, (seconds, megabytes) in large.items():
+            yield [
+                f"{plan.layout}, {10 * plan.patients:,}",
+                name,
+                seconds,
+                seconds / small[name][0],
+                megabytes,
+                megabytes / small[name][1],
+            ]
+
+
+def start_up(folder: Path) -> Iterator[list[Any]]:
+    yield [
+        "`phenoserve --help`",
+        min(timed(lambda: subprocess.check_output([COMMAND, "--help"]))[0] for _ in range(5)),
+        0.3,
+    ]
+    with serving(folder) as service:
+        dataset = service.upload(simulate(Simulation("visits", patients=100)).frame)
+        model, (patient,) = service.train(dataset, n_subtypes=2), service.patients(dataset, 1)
+        wait_for(lambda: service.get(f"{model}/report").status_code != 202)
+    restart = serving(folder)
+    seconds, service = timed(restart.__enter__)
+    first = timed(lambda: service.call("POST", f"{model}/assign", patient))[0]
+    restart.__exit__(None, None, None)
+    yield from (["A restarted server is ready", seconds, 5], ["Its first lookup", first, None])
+
+
+def main(only: str = "start,growth,large") -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        if "start" in only:
+            print_table("Starting", ["", "Seconds", "Target"], start_up(folder))
+        if "growth" in only:
+            print_table(
+                "At ten times the patients", ["Cohort", "Stage", "Seconds", "Growth", "MB", "Growth"], growth(folder)
+            )
+        if "large" in only:
+            print_table(
+                "`phenoserve fit`, from file to model", ["Cohort", "Seconds", "GB", "Target"], large_cohorts(folder)
+            )
+
+
+if __name__ == "__main__":
+    typer.run(main)

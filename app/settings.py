@@ -10,6 +10,7 @@ from pydantic import AnyHttpUrl, BaseModel, ConfigDict, Field, SecretStr, Valida
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 DEFAULT_PROJECT = "default"
+DATABASE_FILE = "phenoserve.db"
 
 Project = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,63}$")]
 
@@ -66,7 +67,7 @@ class Settings(BaseSettings):
 
     @property
     def database(self) -> str:
-        return self.database_url.get_secret_value() if self.database_url else self._sqlite("phenoserve.db")
+        return self.database_url.get_secret_value() if self.database_url else self._sqlite(DATABASE_FILE)
 
     @property
     def broker(self) -> str:

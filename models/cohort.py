@@ -102,13 +102,18 @@ class Cohort:
         for first in range(0, len(self), size):
             yield self if len(self) <= size else self.take(np.arange(first, min(first + size, len(self))))
 
-    def in_unit(self, unit: TimeUnit) -> Self:
-        """Dates are the same in any unit, so only numeric times change."""
+    def in_unit(self, unit: TimeUnit, time_column: str | None = None) -> Self:
+        """Dates are the same in any unit, so only numeric times change: the visits', and those of a record's column."""
         if self.conventions.dated or unit == self.conventions.time_unit:
             return self
-        times = self.timeline.times * (DAYS_IN[self.conventions.time_unit] / DAYS_IN[unit])
-        timeline = Timeline(self.timeline.starts, times)
-        return replace(self, timeline=timeline, conventions=replace(self.conventions, time_unit=unit))
+        factor, cells = DAYS_IN[self.conventions.time_unit] / DAYS_IN[unit], self.records.cells
+        is_time = cells.columns == self.records.find("input", time_column or "")
+        return replace(
+            self,
+            records=replace(self.records, cells=cells._replace(values=cells.values * np.where(is_time, factor, 1))),
+            timeline=Timeline(self.timeline.starts, self.timeline.times * factor),
+            conventions=replace(self.conventions, time_unit=unit),
+        )
 
     def with_roles(self, *roles: Role) -> Self:
         return replace(self, records=self.records.with_roles(*roles), visits=self.visits.with_roles(*roles))

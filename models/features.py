@@ -156,7 +156,8 @@ def _usual_range(column: Column, values: Floats) -> tuple[float, float]:
         return -np.inf, np.inf
     low, high = np.quantile(values, [0.001, 0.999])
     margin = (high - low) or np.ptp(values) or np.inf
-    return low - margin, high + margin
+    # What was never negative, as most measurements, cannot be.
+    return max(low - margin, 0 if values.min() >= 0 else -np.inf), high + margin
 
 
 @kernel

@@ -29,10 +29,8 @@ class Framed(NamedTuple):
 
 def apply_frame(cohort: Cohort, frame: Frame) -> Framed:
     inputs = cohort.inputs().without_empty_visits()
-    zeros, eligible = first_times(inputs.timeline), np.ones(len(cohort), bool)
-    if frame.zero_column or frame.zero_codes:
-        zeros = _record_values(cohort, frame.zero_column) if frame.zero_column else _first_marked(cohort)
-        eligible = ~np.isnan(zeros)
+    zeros = _zeros(cohort, inputs, frame)
+    eligible = ~np.isnan(zeros) if frame.zero_column or frame.zero_codes else np.ones(len(cohort), bool)
     if cohort.conventions.dated and cohort.records.find("anchor", *BIRTH_DATES) is not None:
         years = years_between(_record_values(cohort, *BIRTH_DATES), zeros, cohort.conventions.time_unit)
         inputs = replace(inputs, records=_with_ages(inputs.records, years))
@@ -40,7 +38,7 @@ def apply_frame(cohort: Cohort, frame: Frame) -> Framed:
     if frame == _WHOLE_RECORD:
         return Framed(inputs, zeros, origins, eligible)
     ends = zeros + (np.inf if frame.end is None else frame.end)
-    known = _without_late_codes(cohort, ends)
+    known = _without_late_codes(cohort, ends[owners(cohort.timeline.starts)])
     inputs = _windowed(replace(known.inputs(), records=inputs.records), zeros + frame.start, ends, frame.merge_within)
     if frame.required_codes:
         eligible &= _count_required(known, ends) >= frame.min_required_codes
@@ -65,6 +63,15 @@ def years_between(births: Floats, dates: Floats, unit: TimeUnit) -> Floats:
     month = day.astype("datetime64[M]")
     in_long_months = 31 * month.astype(np.int64) + (day - month).astype(np.int64)
     return np.where(np.isnan(days).any(axis=0), np.nan, (in_long_months[1] - in_long_months[0]) / (12 * 31))
+
+
+def _zeros(cohort: Cohort, inputs: Cohort, frame: Frame) -> Floats:
+    if frame.zero_column:
+        return _record_values(cohort, frame.zero_column)
+    if frame.end is not None:  # a code that was recorded after the window that it would open cannot open it
+        cohort = _without_late_codes(cohort, cohort.timeline.times + frame.end)
+        inputs = cohort.inputs().without_empty_visits()
+    return _first_marked(cohort) if frame.zero_codes else first_times(inputs.timeline)
 
 
 def _record_values(cohort: Cohort, *names: str) -> Floats:
@@ -114,12 +121,12 @@ def _ages(inputs: Cohort) -> Floats:
     return np.floor(_first_of_each(len(inputs), patients, ages))
 
 
-def _without_late_codes(cohort: Cohort, ends: Floats) -> Cohort:
+def _without_late_codes(cohort: Cohort, deadlines: Floats) -> Cohort:
     """A diagnosis that is dated inside the window, but was only made after it, would leak the future."""
     recorded = cohort.visits.find("anchor", RECORDED)
     if recorded is None:
         return cohort
-    late = cohort.visits.select([recorded]).dense()[:, 0] > ends[owners(cohort.timeline.starts)]
+    late = cohort.visits.select([recorded]).dense()[:, 0] > deadlines
     codes, cells = np.array([column.type == "code" for column in cohort.visits.columns]), cohort.visits.cells
     return replace(cohort, visits=cohort.visits.keep_cells(~(late[owners(cells.starts)] & codes[cells.columns])))
 

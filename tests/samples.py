@@ -11,6 +11,8 @@ from app.ingest.dataset import read_dataset
 from app.ingest.export import to_patients
 from app.ingest.files import File
 from app.ingest.options import DatasetOptions
+from app.ingest.standards.bundles import read_bundle, to_patient
+from app.ingest.units import UnitColumns
 
 QUICK = {"tlstm": {"epochs": 8}, "glrm": {"rank": 3, "max_sweeps": 15}}
 CLINIC_OPTIONS = {"outcomes": ["died", "score"], "site": "centre", "ignore": ["name"]}
@@ -65,3 +67,7 @@ def patients_in(*contents, **options):
 def fit(dataset, code_map=None, **plan):
     plan.setdefault("params", QUICK[plan["method"]])
     return train(dataset, settle(Plan(**plan), dataset.summary), lambda *_: None, code_map)
+
+
+def bundle_to_patient(bundle, columns):
+    return to_patient(read_bundle(bundle).history, UnitColumns(columns))

@@ -116,7 +116,12 @@ def test_a_lone_no_is_data(assign):
 
 @pytest.mark.parametrize(
     ("change", "flag"),
-    [({"shoe": 44}, "unknown_features"), ({"sex": "x"}, "unknown_levels"), ({"age": 1e300}, "out_of_distribution")],
+    [
+        ({"shoe": 44}, "unknown_features"),
+        ({"sex": "x"}, "unknown_levels"),
+        ({"age": 1e300}, "out_of_distribution"),
+        ({"age": -1}, "out_of_distribution"),
+    ],
 )
 def test_oddities_are_flagged_and_answered(assign, change, flag):
     assert flag not in assign(PATIENTS[1])["flags"]

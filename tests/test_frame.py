@@ -64,6 +64,11 @@ def test_what_a_frame_leaves(frame, expected):
     assert framed(**frame) == expected
 
 
+def test_time_zero_changes_its_unit_with_the_visits():
+    (patient, _) = to_patients(read(EVENTS, time_unit="weeks").cohort.in_unit("days", "start"))
+    assert (patient["record"]["start"], patient["visits"][1]["time"]) == (140, 70)
+
+
 def test_age_counts_in_completed_years_at_time_zero():
     births = {"17": "2002-06-02", "18": "2002-06-01", "65": "1954-06-02", "66": "1954-06-01", "unknown": ""}
     upload = "id,time,x,DOB\n" + "".join(f"{age},2020-06-01,1.5,{born}\n" for age, born in births.items())
@@ -71,7 +76,7 @@ def test_age_counts_in_completed_years_at_time_zero():
 
 
 def test_a_code_that_was_recorded_after_the_window_is_left_out():
-    upload = "id,time,code,recorded\n1,2020-01-01,A,\n1,2020-01-05,B,2020-01-09\n1,2020-01-07,C,2021-01-01\n"
+    upload = "id,time,code,recorded\n1,2020-01-01,A,\n1,2020-01-05,B,2020-01-09\n1,2020-01-07,C,2021-01-01\n1,2010-01-01,D,2021-01-01\n"
     assert framed(upload, end=30) == {"1": {0: ["A"], 4: ["B"]}}
 
 

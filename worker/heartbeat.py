@@ -43,12 +43,12 @@ class Heartbeat:
         self._stage, self._progress = stage, max(self._progress, min(float(progress), 0.99))
 
     def _beat(self) -> None:
-        while not self._lost and not self._ended.wait(_BEAT_SECONDS):
+        while not self._ended.wait(_BEAT_SECONDS):
             try:
                 self._enforce_limits()
                 leases.renew(self._db, self._job, self._settings.lease_seconds, self._stage, self._progress)
             except LeaseLostError:
-                self._lost = True
+                self._lost = True  # the limits still hold, for work that does not report
             except SQLAlchemyError:
                 _logger.warning("Could not renew the lease of job %s", self._job.id)
 

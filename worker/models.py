@@ -9,7 +9,7 @@ from app.analysis.description import Refit, describe, moves
 from app.analysis.pipeline import FORMAT_VERSION
 from app.analysis.plan import Plan
 from app.analysis.training import Report, Trained, train
-from app.errors import NotFoundError
+from app.errors import DamagedError, NotFoundError
 from app.store import chunks, code_maps, datasets, leases, models, reports
 from app.store.database import Database
 from app.store.rows import DatasetRow, JobRow, ModelRow, new_id
@@ -21,14 +21,16 @@ def train_and_publish(context: Context, job: JobRow, report: Report) -> None:
     plan, dataset = Plan.model_validate(job.request), datasets.load(db, job.dataset_id)
     earlier = models.get(db, plan.earlier_model) if plan.earlier_model else None
     encoder_key, subtypes_key = _keys(db.get(DatasetRow, job.dataset_id), plan)
-    donor = models.with_encoder(db, encoder_key, subtypes_key)
+    donor, encoded = models.with_encoder(db, encoder_key, subtypes_key), None
+    with suppress(DamagedError, NotFoundError):  # then it is fitted anew
+        encoded = models.load(db, donor).model if donor else None
     trained = train(
         dataset,
         plan,
         report,
-        code_map=code_maps.load(db, plan.code_map_id, plan.code_kind) if plan.code_map_id else None,
+        code_map=code_maps.load_groups(db, plan),
         earlier=models.load(db, earlier) if earlier else None,
-        encoded=models.load(db, donor).model if donor else None,
+        encoded=encoded,
     )
     about = describe(trained, plan, len(dataset.cohort))
     description = about.description
@@ -37,7 +39,7 @@ def train_and_publish(context: Context, job: JobRow, report: Report) -> None:
         about.version = earlier.version + 1
         for subtype, continued in zip(about.subtypes, subtypes.continues, strict=True):
             subtype.name = names.get(continued, subtype.name)
-    description.encoder_from = donor.id if donor else None
+    description.encoder_from = donor.id if donor and encoded else None
     description.refit = _refit(db, earlier, trained) if earlier else None
     report("storing", 0.99)
     with chunks.new_folder(db) as folder:

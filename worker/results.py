@@ -82,6 +82,6 @@ def assign_dataset(context: Context, job: JobRow, report: Report) -> None:
 
 def _load(db: Database, job: JobRow) -> tuple[Plan, Cohort]:
     plan = Plan.model_validate(job.request)
-    code_map = code_maps.load(db, plan.code_map_id, plan.code_kind) if plan.code_map_id else None
+    code_map = code_maps.load_groups(db, plan)
     study = prepare_study(datasets.load(db, job.dataset_id).cohort, CodeRules(code_map, plan.frame))
     return plan, only_eligible(study.cohort, plan.frame)

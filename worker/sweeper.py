@@ -15,7 +15,8 @@ _logger = logging.getLogger(__name__)
 
 
 def sweep(db: Database, broker: Broker, queue: Queue) -> None:
-    leases.recover_lapsed(db)
+    for job in leases.recover_lapsed(db):
+        broker.send(job)
     overdue = [job for job in leases.overdue_jobs(db) if queue_of(job) == queue]
     # While messages wait, the jobs are only in line. Sending them again would pile up copies.
     if not broker.waiting(queue):

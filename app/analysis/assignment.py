@@ -56,7 +56,7 @@ def assign_each(pipeline: Pipeline, model_id: str, patients: Iterable[Any]) -> I
                 parsed.append(pipeline.reader.parse(validate(PATIENT, patient, place), place))
             except InputError as error:
                 id_ = patient.get("id") if isinstance(patient, dict) else None
-                refusals[number] = _unassigned(id_ if isinstance(id_, str) else None, model_id, ["invalid"])
+                refusals[number] = _unassigned(str(id_) if type(id_) in (str, int) else None, model_id, ["invalid"])
                 refusals[number]["error"] = str(error)
         answers = iter(_assign(pipeline, model_id, parsed) if parsed else ())
         yield from (refusals.get(number) or next(answers) for number, _ in batch)
@@ -77,7 +77,10 @@ def in_units_of(pipeline: Pipeline, cohort: Cohort) -> Cohort:
     if len(cohort.visits) and pipeline.model.features.visits.columns and theirs.dated != ours.dated:
         kinds = ("numbers", "dates")
         raise InputError(f"The dataset's times are {kinds[theirs.dated]}, but the model's are {kinds[ours.dated]}")
-    return in_units(cohort.in_unit(ours.time_unit), UnitColumns(pipeline.reading.records + pipeline.reading.visits))
+    return in_units(
+        cohort.in_unit(ours.time_unit, pipeline.model.frame.zero_column),
+        UnitColumns(pipeline.reading.records + pipeline.reading.visits),
+    )
 
 
 def _assign(pipeline: Pipeline, model_id: str, patients: list[Parsed]) -> list[Assignment]:

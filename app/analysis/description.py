@@ -67,7 +67,7 @@ class Input(BaseModel):
     unit: str | None = None
     levels: tuple[str, ...]
     period: float | None
-    usual_range: tuple[float, float] | None = Field(description="A value outside it is flagged out_of_distribution.")
+    flagged_outside: tuple[float, float] | None = Field(description="A value outside this is out_of_distribution.")
 
 
 class Inputs(BaseModel):
@@ -131,7 +131,7 @@ def _inputs(scales: Scales) -> list[Input]:
             unit=column.unit,
             levels=column.levels,
             period=column.period,
-            usual_range=(low, high) if high - low < float("inf") and not column.levels else None,
+            flagged_outside=(low, high) if high - low < float("inf") and not column.levels else None,
         )
         for column, (low, high) in zip(scales.columns, scales.curves.usual.tolist(), strict=True)
     ]

@@ -19,7 +19,7 @@ from models.table import Table
 def impute(pipeline: Pipeline, patients: list[Patient]) -> list[Patient]:
     """Whatever was sent stays as it was. Codes are never missing, so none is added."""
     features = pipeline.model.features
-    cohort, visit_rows = pipeline.reader.read(patients)
+    cohort, visit_rows = pipeline.reader.cohort(pipeline.reader.parse_all(patients))
     tables = (cohort.records, cohort.visits)
     if (
         sum(len(table) * sum(column.type != "code" for column in table.columns) for table in tables)

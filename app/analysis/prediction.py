@@ -4,9 +4,10 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
+from app.analysis.assignment import Flag
 from app.analysis.pipeline import Pipeline
 from app.errors import ConflictError
-from app.ingest.patients import Patient, read_id
+from app.ingest.patients import Patient
 from app.ingest.times import show_time
 from models.table import Column
 
@@ -16,16 +17,22 @@ class Prediction(TypedDict):
 
     patient_id: str | None
     values: dict[str, Any]
+    flags: list[Flag]
 
 
 def predict(pipeline: Pipeline, patients: list[Patient]) -> list[Prediction]:
     encoder = pipeline.model.encoder
     if not encoder.targets:
         raise ConflictError("This model predicts nothing; train one with `targets`")
-    (cohort, _, _, eligible), scaled = pipeline.model.prepare(pipeline.reader.read(patients)[0])
+    parsed = pipeline.reader.parse_all(patients)
+    (cohort, _, _, eligible), scaled = pipeline.model.prepare(pipeline.reader.cohort(parsed)[0])
     starts = cohort.timeline.starts.tolist()
     times = [show_time(time, cohort.conventions) for time in cohort.timeline.times.tolist()]
-    predictions = [Prediction(patient_id=read_id(patient, ""), values={}) for patient in patients]
+    marks = {"not_eligible": ~eligible, "no_data": eligible & ~scaled.has_data, "out_of_distribution": scaled.extreme}
+    flags: list[Any] = [
+        sorted({*one.flags, *(flag for flag in marks if marks[flag][i])}) for i, one in enumerate(parsed)
+    ]
+    predictions = [Prediction(patient_id=one.id, values={}, flags=own) for one, own in zip(parsed, flags, strict=True)]
     for (column, at_visits), outputs in zip(encoder.targets, encoder.predict(scaled.inputs), strict=True):
         values = [_show(column, row) for row in outputs.tolist()]
         for i, prediction in enumerate(predictions):

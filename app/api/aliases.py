@@ -42,7 +42,7 @@ def point_alias(name: str, target: Target, db: Db) -> Alias:
         target = target.model_copy(update=kept | target.model_dump(exclude_unset=True))
     model = models.get(db, target.model_id)
     # Loading also keeps a damaged model from replacing one that serves.
-    sources = Sources(models.load(db, model).reading, code_maps.load_inputs(db, target.code_map_id))
+    sources = Sources(models.load(db, model), code_maps.load_inputs(db, target.code_map_id))
     if target.cds_hooks:
         _check_fit_to_publish(db, model, sources)
     row = aliases.point(db, name, model.id, target.code_map_id, target.cds_hooks)
@@ -63,5 +63,7 @@ def _check_fit_to_publish(db: Database, model: ModelRow, sources: Sources) -> No
         raise ConflictError("The model cannot be published until its report is ready")
     if verdict == "none":
         raise ConflictError("The model cannot be published, since its report finds no subtypes")
+    if sources.lacking_zero:
+        raise ConflictError("No Bundle holds this model's `zero_column`; set its time zero with `zero_codes`")
     if not sources.resource_types():
         raise ConflictError("No code of an EHR fills this model's inputs; name a map under `code_map_id`")

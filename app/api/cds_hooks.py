@@ -1,5 +1,6 @@
 """A CDS Hooks 2.0 service for each published alias."""
 
+from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Request
@@ -17,7 +18,7 @@ from app.ehr.card import to_card
 from app.ehr.hooks import Card, Cards, Discovery, HookRequest, Service
 from app.ehr.prefetch import gather_entries, templates
 from app.ehr.tokens import verify
-from app.errors import InputError, NotFoundError
+from app.errors import DamagedError, InputError, NotFoundError
 from app.ingest.standards.bundles import read_bundle
 from app.report.explanation import top_reasons
 from app.settings import CdsClient
@@ -58,8 +59,8 @@ Client = Annotated[CdsClient, Depends(_client)]
 async def discover_services(request: Request, _: Client, db: Db) -> Discovery:
     """The aliases that are published, and the data that each wants prefetched."""
     found = []
-    for alias in await run_in_threadpool(aliases.every, db):
-        if alias.cds_hooks:
+    for alias in (one for one in await run_in_threadpool(aliases.every, db) if one.cds_hooks):
+        with suppress(DamagedError):  # which must not hide the others
             served = await services(request).cache.get(alias.name)
             description = f"Which of {len(served.names)} subtypes this patient is nearest to."
             prefetch = templates(served.translator.sources.resource_types())

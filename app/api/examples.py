@@ -74,8 +74,8 @@ MODEL: Example = {
     "checksum": "5f" * 32,
 }
 INPUTS: Example = {
-    "record": [{"name": "sex", "type": "categorical", "levels": ["f", "m"], "period": None, "usual_range": None}],
-    "visits": [{"name": "bili", "type": "real", "levels": [], "period": None, "usual_range": [-27.5, 56.0]}],
+    "record": [{"name": "sex", "type": "categorical", "levels": ["f", "m"], "period": None, "flagged_outside": None}],
+    "visits": [{"name": "bili", "type": "real", "levels": [], "period": None, "flagged_outside": [-27.5, 56.0]}],
     "anchors": [],
     "frame": {"end": 1095, "min_visits": 2},
     "time_unit": "days",
@@ -96,7 +96,7 @@ ASSIGNMENT: Example = {
     "embedding": [0.3, -1.2],
     "flags": [],
 }
-PREDICTIONS: Example = {"predictions": [{"patient_id": "p17", "values": {"died": 0.12}}]}
+PREDICTIONS: Example = {"predictions": [{"patient_id": "p17", "values": {"died": 0.12}, "flags": []}]}
 ALIAS: Example = {
     "name": "production",
     "model_id": _MODEL_ID,

@@ -55,7 +55,7 @@ def read_job(job_id: str, db: Db) -> Job:
 
 @router.get("/{job_id}/result", responses=example({"assignments": [examples.ASSIGNMENT]}, 200, Assignments))
 def read_result(job_id: str, db: Db) -> Response:
-    """The result of a compare, cross_validate or assign job."""
+    """The result of a compare, cross_validate, validate or assign job."""
     return Response(jobs.result(db, job_id), media_type="application/json")
 
 

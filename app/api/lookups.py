@@ -1,11 +1,13 @@
 """Asking a model about new patients. These routes read their own bodies, to keep large ones off the event loop."""
 
+import asyncio
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
-import orjson
 from fastapi import APIRouter, HTTPException, Request, Response
 from pydantic import TypeAdapter
+from pydantic_core import to_json
 from starlette.concurrency import run_in_threadpool
 
 from app import limits
@@ -31,6 +33,7 @@ _JSON, _FHIR = "application/json", "application/fhir+json"
 _SOME_PATIENTS = {"patients": [examples.PATIENT]}
 # A lookup this small takes less time than handing it to a thread.
 _QUICK_BYTES = 32_768
+_LARGE_BODIES = asyncio.Semaphore(1)  # parsed, a body takes many times its size
 
 
 _ASSIGN_BODY, _ASSIGN_ANSWER = json_body(Patient, examples.PATIENT), example(examples.ASSIGNMENT, 200, Assignment)
@@ -45,7 +48,7 @@ async def assign_patient(model: str, request: Request) -> Response:
     gets_fhir, wants_fhir = (_FHIR in request.headers.get(name, "").lower() for name in ("content-type", "accept"))
 
     def work(served: Served, sent: Any) -> Any:
-        if gets_fhir:
+        if gets_fhir or (isinstance(sent, dict) and "resourceType" in sent):
             assignment = served.translator.assign(served.translator.translate(read_bundle(sent).history), served.id)
         else:
             assignment = assign_one(served.pipeline, served.id, sent)
@@ -67,7 +70,7 @@ async def assign_batch(model: str, request: Request) -> Response:
         batch = validate(_BATCH, sent)
         if batch.patients is not None and batch.dataset_id is None:
             assignments = list(assign_each(served.pipeline, served.id, batch.patients))
-            note_answers(request, assignments)
+            note_answers(request, (one for one in assignments if one["patient_id"] or "error" not in one))
         elif batch.patients is None and batch.dataset_id is not None:
             assignments = _assign_stored(request, served, batch.dataset_id)
             note_answers(request, (one | {"flags": None} for one in map(dict, assignments)))  # these are no drift
@@ -125,6 +128,9 @@ async def _answer(
     served, body = await serve_model(model, request), await request.body()
 
     def answer() -> Response:
-        return Response(orjson.dumps(work(served, parse_json(body, "The body"))), media_type=media_type)
+        return Response(to_json(work(served, parse_json(body, "The body"))), media_type=media_type)
 
-    return answer() if quick and len(body) <= _QUICK_BYTES else await run_in_threadpool(answer)
+    if quick and len(body) <= _QUICK_BYTES:
+        return answer()
+    async with _LARGE_BODIES if len(body) > limits.OTHER_BODY_BYTES else nullcontext():
+        return await run_in_threadpool(answer)

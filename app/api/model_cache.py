@@ -34,12 +34,12 @@ class ModelCache:
         self._db = db
         self._names: dict[tuple[str, str | None], tuple[float, Served]] = {}
         self._loads: OrderedDict[str, asyncio.Future[Pipeline]] = OrderedDict()
-        self._translator = lru_cache(_MOST_MODELS)(self._new_translator)
+        self._translator = lru_cache(_MOST_MODELS)(_new_translator)
 
     def for_project(self, db: Database) -> "ModelCache":
         """Names are a project's own. The bound on loaded models is the process's."""
         cache = ModelCache(db)
-        cache._loads = self._loads
+        cache._loads, cache._translator = self._loads, self._translator
         return cache
 
     async def get(self, model: str, code_map_id: str | None = None) -> Served:
@@ -48,15 +48,12 @@ class ModelCache:
             return known[1]
         row, alias = await run_in_threadpool(models.resolve, self._db, model)
         pipeline, map_id = await self._loaded(row), code_map_id or (alias.code_map_id if alias else None)
-        translator = await run_in_threadpool(self._translator, pipeline, map_id)
+        translator = await run_in_threadpool(self._translator, self._db, pipeline, map_id)
         names = {subtype["subtype"]: subtype["name"] for subtype in row.subtypes}
         served = Served(row.id, pipeline, names, translator, published=bool(alias and alias.cds_hooks))
         self._names = {name: old for name, old in self._names.items() if asked_at - old[0] < FRESH_SECONDS}
         self._names[model, code_map_id] = asked_at, served
         return served
-
-    def _new_translator(self, pipeline: Pipeline, code_map_id: str | None) -> Translator:
-        return Translator(pipeline, code_maps.load_inputs(self._db, code_map_id))
 
     async def _loaded(self, row: ModelRow) -> Pipeline:
         """Requests that arrive during a load share it."""
@@ -75,3 +72,7 @@ class ModelCache:
         if pipeline.model.subtypes:
             assign_one(pipeline, row.id, {})  # loads the kernels here, and not on the event loop
         return pipeline
+
+
+def _new_translator(db: Database, pipeline: Pipeline, code_map_id: str | None) -> Translator:
+    return Translator(pipeline, code_maps.load_inputs(db, code_map_id))

@@ -6,7 +6,8 @@ import typer
 from pydantic import TypeAdapter
 
 from app.cli.startup import prepare
-from app.settings import Project
+from app.errors import InputError
+from app.settings import DATABASE_FILE, Project, Settings
 from app.store import backup, keys
 from app.store.database import Database
 from app.store.keys import Scope
@@ -19,6 +20,10 @@ def make_key(project: str, name: str, scope: Scope) -> None:
 
 
 def back_up(file: Path) -> None:
+    settings = Settings()
+    # Starting up would make an empty database, and a backup of that would seem to have worked.
+    if settings.database_url is None and not (settings.data_dir / DATABASE_FILE).exists():
+        raise InputError(f"{settings.data_dir} holds no database; set PHENOSERVE_DATA_DIR or PHENOSERVE_DATABASE_URL")
     backup.back_up(Database(prepare().database), file)
 
 

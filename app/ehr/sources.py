@@ -5,8 +5,8 @@ from typing import NamedTuple, get_args
 
 from pydantic import BaseModel, Field
 
+from app.analysis.pipeline import Pipeline
 from app.ehr.input_map import AGE_IN_YEARS, GENDER, InputMap, ResourceType, Rule
-from app.ingest.lookup import Reading
 from app.ingest.spelling import name_key
 from models.framing import AGE, BIRTH_DATES
 from models.table import Column
@@ -28,7 +28,9 @@ class Coverage(BaseModel):
 
 
 class Sources:
-    def __init__(self, reading: Reading, input_map: InputMap) -> None:
+    def __init__(self, pipeline: Pipeline, input_map: InputMap) -> None:
+        reading, zero = pipeline.reading, pipeline.model.frame.zero_column
+        self.lacking_zero = zero if zero and name_key(zero) not in BIRTH_DATES else None  # no rule gives a time
         self._columns = reading.records + reading.visits
         places = {name_key(one.name): (one, True) for one in reading.records}
         places |= {name_key(one.name): (one, False) for one in reading.visits}
@@ -63,7 +65,7 @@ class Sources:
         inputs = (one for one in self._columns if one.role == "input" and not (self.native and ":" in one.name))
         return Coverage(
             mapped={name: sorted(sources) for name, sources in sorted(mapped.items())},
-            unmapped=[one.name for one in inputs if one.name not in filled],
+            unmapped=[one.name for one in inputs if one.name not in filled] + [*filter(None, [self.lacking_zero])],
             unknown_columns=self._unknown,
         )
 

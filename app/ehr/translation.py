@@ -1,33 +1,33 @@
 """From one patient's FHIR history to the JSON patient that a model takes."""
 
+import math
 from dataclasses import replace
-from datetime import datetime, timedelta
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from app.analysis.assignment import Assignment, assign_one
 from app.analysis.pipeline import Pipeline
-from app.ehr.input_map import AGE_IN_YEARS, GENDER, InputMap, Rule
+from app.ehr.input_map import AGE_IN_YEARS, GENDER, InputMap
 from app.ehr.sources import Route, Sources
+from app.ehr.values import Clock, route_values
 from app.ingest.patients import Patient, Visit
-from app.ingest.spelling import level_key, name_key
+from app.ingest.spelling import name_key
 from app.ingest.standards.bundles import to_patient
 from app.ingest.standards.facts import Fact, History
-from app.ingest.times import iso_time
-from app.ingest.units import UnitColumns, convert
-from models.cohort import DAYS_IN
-from models.framing import Framed, apply_frame, count_values, years_between
-from models.table import FLAG_TYPES, Column
+from app.ingest.units import UnitColumns
+from models.framing import Framed, apply_frame, count_values
+from models.table import FLAG_TYPES
 
 
 class Cell(NamedTuple):
     route: Route
     value: Any
+    moment: str
     time: float  # on the model's clock
     known_at: float
-    moment: str
 
 
 class Translated(NamedTuple):
@@ -42,7 +42,7 @@ class Translator:
 
     @cached_property
     def sources(self) -> Sources:
-        return Sources(self._reading, self._input_map)
+        return Sources(self._pipeline, self._input_map)
 
     @cached_property
     def _unit_columns(self) -> UnitColumns:
@@ -63,41 +63,72 @@ class Translator:
         routes, dated = self.sources.routes, [fact for fact in history.facts if fact.time]
         mapped = [fact for fact in dated if name_key(fact.name) in routes]
         others = [fact for fact in dated if name_key(fact.name) not in routes and self.sources.native]
-        clock = _Clock(self._pipeline, min((fact.time for fact in mapped + others if fact.time), default=None))
+        clock = Clock(self._reading.conventions, min((fact.time or "" for fact in mapped + others), default=None))
         found = [_cells(routes[name_key(fact.name)], fact, clock) for fact in mapped]
         lost_units = any(not own and type(fact.value) is float for fact, own in zip(mapped, found, strict=True))
         cells = [cell for own in found for cell in own]
-
         native = to_patient(replace(history, facts=others), self._unit_columns)["visits"] or []
         for visit in native:
             visit["time"] = clock.show(visit["time"])
-        record = {self.sources.birth_date: history.birth_date} if self.sources.birth_date else {}
-        record |= _demographics(routes.get(GENDER, []), history.sex)
-
-        def patient(cells: list[Cell]) -> Patient:
-            timed = [_visit(cell, clock) for cell in cells if not cell.route.static]
-            return Patient(id=history.id, record=record, visits=native + timed)
 
         # A table describes the patient as last seen. A history's static facts are those at its time zero.
-        latest = max((cell.time for cell in cells), default=np.nan)
-        zero = float(self._framed(patient(cells)).zeros[0]) if self._reading.visits else latest
-        end = self._pipeline.model.frame.end
-        cells = [cell for cell in cells if end is None or not cell.time <= zero + end < cell.known_at]
-        static = [cell for cell in cells if cell.route.static and (end is None or cell.time <= zero + end)]
-        static.sort(key=lambda cell: (-abs(cell.time - np.nan_to_num(zero)), cell.time, str(cell.value)))
-        record |= self._unlisted() if cells else {}
-        record |= {cell.route.column.name: cell.value for cell in static if cell.route.column.type != "code"}
-        record |= _demographics(routes.get(AGE_IN_YEARS, []), clock.age(history.birth_date, zero))
-        codes = [cell.route.column.name for cell in static if cell.route.column.type == "code"]
-        return Translated(patient(cells) | {"codes": codes}, lost_units, bool(cells))
+        if self._reading.visits:
+            zero = float(self._framed({"visits": native + self._visits(history, cells, clock)}).zeros[0])
+        else:
+            zero = max((cell.time for cell in cells), default=math.nan)
+        end = zero + (math.inf if self._pipeline.model.frame.end is None else self._pipeline.model.frame.end)
+        cells = [cell for cell in cells if not cell.known_at > end]
+        static = [cell for cell in cells if cell.route.static]
+        patient = Patient(
+            id=history.id,
+            record=(self._unlisted(history) if cells else {}) | self._record(history, static, zero, clock),
+            codes=[cell.route.column.name for cell in static if cell.route.column.type == "code"],
+            visits=native + self._visits(history, cells, clock),
+        )
+        return Translated(patient, lost_units, bool(cells))
 
-    def _unlisted(self) -> dict[str, Any]:
-        """A record's flag that stands for a diagnosis, procedure or drug is a no where that is not listed."""
-        routes = (route for own in self.sources.routes.values() for route in own)
+    def _visits(self, history: History, cells: list[Cell], clock: Clock) -> list[Visit]:
+        """One for each cell: visits at one time merge as they do in training."""
+        timed = [cell for cell in cells if not cell.route.static]
+        visits = [
+            Visit(time=clock.show(moment), codes=[column.name])
+            if column.type == "code"
+            else Visit(time=clock.show(moment), values={column.name: value})
+            for (_, column, _), value, moment, _, _ in timed
+        ]
+        # A column that training saw constant, such as the age at entry, stands in the record instead.
+        if routes := [route for route in self._personal_routes() if not self._is_static(route)]:
+            moments = {cell.moment: cell.time for cell in timed}
+            visits += [
+                Visit(time=clock.show(moment), values=_personal(routes, history, clock.age(history.birth_date, time)))
+                for moment, time in moments.items()
+            ]
+        return visits
+
+    def _record(self, history: History, static: list[Cell], zero: float, clock: Clock) -> dict[str, Any]:
+        nearest_last = sorted(
+            static, key=lambda cell: (-abs(cell.time - np.nan_to_num(zero)), cell.time, str(cell.value))
+        )
+        record = {cell.route.column.name: cell.value for cell in nearest_last if cell.route.column.type != "code"}
+        routes = [route for route in self._personal_routes() if self._is_static(route)]
+        record |= _personal(routes, history, clock.age(history.birth_date, zero))
+        return record | ({self.sources.birth_date: history.birth_date} if self.sources.birth_date else {})
+
+    def _personal_routes(self) -> list[Route]:
+        return self.sources.routes.get(GENDER, []) + self.sources.routes.get(AGE_IN_YEARS, [])
+
+    def _is_static(self, route: Route) -> bool:
+        return route.static or name_key(route.column.name) in self._reading.constant
+
+    def _unlisted(self, history: History) -> dict[str, Any]:
+        """A record's flag for a diagnosis, procedure or drug is a no, unless that is listed without a date."""
+        routes = self.sources.routes
+        undated = {one.column for fact in history.facts if not fact.time for one in routes.get(name_key(fact.name), ())}
         return {
             column.name: False
-            for rule, column, static in routes
-            if static and column.type in FLAG_TYPES and rule.resource not in (None, "Observation") and not rule.value
+            for rule, column, static in chain.from_iterable(routes.values())
+            if static and column.type in FLAG_TYPES and column not in undated
+            if rule.resource not in (None, "Observation") and not rule.value
         }
 
     def _framed(self, patient: Patient) -> Framed:
@@ -105,67 +136,16 @@ class Translator:
         return apply_frame(reader.cohort([reader.parse(patient, "")])[0], self._pipeline.model.frame)
 
 
-class _Clock:
-    """A model that was trained on numeric times gets the time since the first usable fact."""
-
-    def __init__(self, pipeline: Pipeline, first: str | None) -> None:
-        self._unit, self._dated = pipeline.reading.conventions.time_unit, pipeline.reading.conventions.dated
-        self._start = "1970-01-01T00:00Z" if self._dated or first is None else first
-
-    def time(self, moment: str) -> float:
-        if self._dated:
-            return iso_time(moment, self._unit) or 0.0
-        return (datetime.fromisoformat(moment) - datetime.fromisoformat(self._start)) / timedelta(DAYS_IN[self._unit])
-
-    def show(self, moment: str) -> str | float:
-        return moment if self._dated else self.time(moment)
-
-    def age(self, birth_date: str | None, time: float) -> float | None:
-        born = iso_time(birth_date, self._unit) if birth_date else None
-        if born is None or np.isnan(time):
-            return None
-        now = time + (iso_time(self._start, self._unit) or 0.0)
-        return float(years_between(np.array([born]), np.array([now]), self._unit)[0])
+def _cells(routes: list[Route], fact: Fact, clock: Clock) -> list[Cell]:
+    moment = fact.time or ""
+    times = clock.time(moment), clock.time(fact.recorded or moment)
+    return [Cell(route, value, moment, *times) for route, value in route_values(routes, fact.value, fact.unit)]
 
 
-def _cells(routes: list[Route], fact: Fact, clock: _Clock) -> list[Cell]:
-    """For each column, by the first rule that fits."""
-    moment, cells = fact.time or "", {}
-    for route in reversed(routes):
-        if (value := _value(route.rule, route.column, fact.value, fact.unit)) is not None:
-            cells[route.column] = Cell(route, value, clock.time(moment), clock.time(fact.recorded or moment), moment)
-    return list(cells.values())
-
-
-def _value(rule: Rule, column: Column, result: Any, unit: str | None) -> Any:
-    if rule.answer:
-        key = level_key(str(result))
-        return (rule.value or True) if level_key(rule.answer) in (key, key.partition(":")[2]) else None
-    if rule.value:
-        return rule.value
-    if result is None or column.type == "code":
-        return True if column.type in (*FLAG_TYPES, "code") and result is not False else None
-    if type(result) is not float:
-        return result if column.levels or (type(result) is bool and column.type in FLAG_TYPES) else None
-    wanted = rule.unit or column.unit
-    # Without a unit, 20 could be mg/dL as well as µmol/L.
-    converted = None if rule.unit and not unit else convert(result, unit, wanted)
-    return None if converted is None else converted * rule.factor
-
-
-def _demographics(routes: list[Route], given: Any) -> dict[str, Any]:
-    values = {}
-    for rule, column, _ in reversed(routes if given is not None else []):
-        if (value := _value(rule, column, given, "a" if rule.unit else None)) is not None:
-            values[column.name] = value
-    return values
-
-
-def _visit(cell: Cell, clock: _Clock) -> Visit:
-    """One for each cell: visits at one time merge as they do in training."""
-    time, column = clock.show(cell.moment), cell.route.column
-    return (
-        Visit(time=time, codes=[column.name])
-        if column.type == "code"
-        else Visit(time=time, values={column.name: cell.value})
-    )
+def _personal(routes: list[Route], history: History, age: float | None) -> dict[str, Any]:
+    return {
+        route.column.name: value
+        for source, given in ((GENDER, history.sex), (AGE_IN_YEARS, age))
+        if given is not None
+        for route, value in route_values([route for route in routes if route.rule.source == source], given, "a")
+    }

@@ -59,10 +59,12 @@ class PatientReader:
     def __init__(self, reading: Reading, frame: Frame) -> None:
         self.reading, self.skipped, self.constant = reading, set(reading.skipped), set(reading.constant)
         rules, unit = CodeRules(reading.code_map, frame), reading.conventions.time_unit
-        self.records, self.visits = Vocabulary(reading.records, rules, unit), Vocabulary(reading.visits, rules, unit)
+        self.records, self.visits = (
+            Vocabulary(own, rules, unit, self.skipped) for own in (reading.records, reading.visits)
+        )
 
-    def read(self, patients: list[Patient]) -> tuple[Cohort, Ints]:
-        return self.cohort([self.parse(patient, f"patients[{number}]") for number, patient in enumerate(patients)])
+    def parse_all(self, patients: list[Patient]) -> list[Parsed]:
+        return [self.parse(patient, f"patients[{number}]") for number, patient in enumerate(patients)]
 
     def parse(self, patient: Patient, place: str) -> Parsed:
         parsed = Parsed(read_id(patient, place), Cells(), Cells(), [], set())

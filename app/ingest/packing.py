@@ -14,6 +14,7 @@ from app.errors import InputError, TooLargeError
 
 GZIP, ZIP = b"\x1f\x8b", b"PK"
 
+_KEPT_UNMEASURED = 128 * limits.MEGABYTE
 _ZIP_STARTS = (b"PK\x03\x04", b"PK\x05\x06")
 _HIDDEN = re.compile(r"(^|/)(\.[^/.]|__MACOSX/|~\$|Thumbs\.db$|_SUCCESS$)")
 _DOCUMENT = re.compile(
@@ -93,12 +94,18 @@ class Unpacker:
             raise InputError(f"{file.name} is a gzip file that is cut short or corrupt") from None
 
     def _read(self, stream: IO[bytes] | gzip.GzipFile, file: File) -> bytes:
-        content = io.BytesIO()
-        while piece := stream.read(limits.MEGABYTE):
-            self._bytes_left -= content.write(piece)
-            if self._bytes_left < 0:
-                raise _too_large(file)
-        return content.getvalue()
+        """A large file is first measured without being kept, so that refusing it takes no memory."""
+        head = stream.read(_KEPT_UNMEASURED)
+        size = len(head)
+        while size <= self._bytes_left and (piece := stream.read(limits.MEGABYTE)):
+            size += len(piece)
+        self._bytes_left -= size
+        if self._bytes_left < 0:
+            raise _too_large(file)
+        if size == len(head):
+            return head
+        stream.seek(0)
+        return stream.read(size)
 
 
 def is_zip(content: bytes) -> bool:

@@ -25,7 +25,7 @@ class Feature(NamedTuple):
 
 
 class Vocabulary:
-    def __init__(self, columns: tuple[Column, ...], code_rules: CodeRules, unit: TimeUnit) -> None:
+    def __init__(self, columns: tuple[Column, ...], code_rules: CodeRules, unit: TimeUnit, skipped: set[str]) -> None:
         self.columns, self._code_rules = columns, code_rules
         self.rules = merge_rules(columns)
         self.sparse_flags = frozenset(j for j, column in enumerate(columns) if column.sparse and column.type != "code")
@@ -41,7 +41,7 @@ class Vocabulary:
         # A code may come without its system or kind, where only one code fits.
         bare = {key: key.partition(":")[2] for key in self.codes if ":" in key}
         uses = Counter(bare.values())
-        self._with_prefix = {rest: key for key, rest in bare.items() if uses[rest] == 1}
+        self._with_prefix = {rest: key for key, rest in bare.items() if uses[rest] == 1 and rest not in skipped}
         self._found: dict[str, tuple[int, ...]] = {}
 
     def find_code(self, code: str) -> tuple[int, ...] | None:

@@ -12,6 +12,7 @@ from app.report.subjects import Subjects
 from models.encoder import Encoding, Progress
 from models.evidence.artefacts import check_artefacts
 from models.evidence.findings import Artefact, Check, Null
+from models.evidence.grades import are_grades
 from models.evidence.restatement import restated_columns
 from models.evidence.verdict import RESAMPLES, STABLE, SUGGESTIVE_GAP, against_one_cloud, decide, resample
 from models.subtypes.choice import LEAST_GAP, MOST_OVERLAP
@@ -72,17 +73,18 @@ def judge(jury: Jury, progress: Progress, spread: Spread = in_turn) -> Judgement
     sites = next((others.last(one) for one in others.sources if one.column.role == "site"), np.empty(0))
     checks = check_artefacts(inputs, sites, few.subtypes, lambda _: progress(0.9))
     restated = restated_columns(inputs.summaries(), few.subtypes)
+    grades = are_grades(inputs.wholes(), few.subtypes, jury.plan.seed)
     reasons = [_of_artefact(check) for check in checks if check.found]
     if restated:
         reasons.append(f"The subtypes only repeat {' and '.join(restated)}: no other input differs much between them.")
     if null is None:
-        reasons.append("The model has only one group, or too few patients for a test.")
+        reasons.append("The model has only one group." if len(stabilities) == 1 else "Too few patients allow no test.")
     else:
-        reasons += [*_of_null(null, len(stabilities)), _of_stability(stabilities)]
+        reasons += [*_of_null(null, len(stabilities), grades), _of_stability(stabilities)]
         if any(check.auc is not None for check in checks) and not any(check.found for check in checks):
             reasons.append("Nothing that was checked about how patients were recorded explains the subtypes.")
     return Judgement(
-        verdict=decide(stabilities, null, checks, restated),
+        verdict=decide(stabilities, null, checks, restated, grades),
         reasons=reasons,
         stability=stabilities,
         null=null,
@@ -100,12 +102,16 @@ def _of_artefact(check: Check) -> str:
     )
 
 
-def _of_null(null: Null, n_subtypes: int) -> list[str]:
+def _of_null(null: Null, n_subtypes: int, grades: bool) -> list[str]:
     score = f"(separation {null.gap:.1f}; {LEAST_GAP:g} is needed)"
     if null.gap < SUGGESTIVE_GAP:
+        meaning = (
+            "They are grades of a pattern that runs through several inputs, but nothing shows that they are distinct kinds."
+            if grades
+            else "Nor do they follow any pattern that runs through several inputs."
+        )
         return [
-            f"No clear gap parts these subtypes: slices of one continuous cloud would score as well {score}. "
-            "They may be useful grades, but nothing shows that they are distinct kinds."
+            f"No clear gap parts these subtypes: slices of one continuous cloud would score as well {score}. {meaning}"
         ]
     if null.gap < LEAST_GAP:
         return [f"There is a hint of a gap between subtypes, but one continuous cloud could show it by chance {score}."]

@@ -45,8 +45,9 @@ class Trail:
 
     def flush(self) -> None:
         with self._flushing:
-            while self._waiting:
-                batch = [self._row(self._waiting[i]) for i in range(min(len(self._waiting), _ROWS_AT_ONCE))]
+            # Only those that wait now, or a steady load would never let this end.
+            for left in range(len(self._waiting), 0, -_ROWS_AT_ONCE):
+                batch = [self._row(self._waiting[i]) for i in range(min(left, _ROWS_AT_ONCE))]
                 with self._db.engine.begin() as connection:
                     connection.execute(insert(AuditRow), batch)
                 for _ in batch:

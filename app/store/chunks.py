@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
-from sqlalchemy import delete, exists, insert, select, update
+from sqlalchemy import ColumnElement, delete, exists, insert, select, update
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
@@ -76,9 +76,10 @@ def remove(session: Session, folder: str | None, name: str | None = None) -> Non
     session.execute(query.where(Chunk.name == name) if name else query)
 
 
-def delete_with_chunks(session: Session, row: Filed) -> None:
-    session.delete(row)
-    remove(session, row.folder)
+def delete_owners(session: Session, kind: type[Filed], *where: ColumnElement[bool]) -> None:
+    """With the folders that they have at this very moment, which a worker may just have changed."""
+    for folder in session.scalars(delete(kind).where(*where).returning(kind.folder)).all():
+        remove(session, folder)
 
 
 def remove_abandoned(db: Database) -> None:

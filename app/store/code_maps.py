@@ -4,9 +4,10 @@ from typing import Any, Literal
 
 from sqlalchemy.exc import IntegrityError
 
+from app.analysis.plan import Plan
 from app.ehr.input_map import InputMap
 from app.errors import ConflictError, InputError
-from app.ingest.code_maps import CodeKind, CodeMap
+from app.ingest.code_maps import CodeMap
 from app.store import chunks
 from app.store.database import Database, find
 from app.store.rows import CodeMapRow
@@ -44,14 +45,16 @@ def load_inputs(db: Database, code_map_id: str | None) -> InputMap:
     return InputMap.model_validate_json(chunks.read(db, get(db, code_map_id, "columns"), "map"))
 
 
-def load(db: Database, code_map_id: str, bare_kind: CodeKind | None = None) -> CodeMap:
-    stored = CodeMap.model_validate_json(chunks.read(db, get(db, code_map_id, "groups"), "map"))
-    return stored.model_copy(update={"bare_kind": bare_kind})
+def load_groups(db: Database, plan: Plan) -> CodeMap | None:
+    if plan.code_map_id is None:
+        return None
+    stored = CodeMap.model_validate_json(chunks.read(db, get(db, plan.code_map_id, "groups"), "map"))
+    return stored.model_copy(update={"bare_kind": plan.code_kind})
 
 
 def delete(db: Database, code_map_id: str) -> None:
     try:
         with db.transaction() as session:
-            chunks.delete_with_chunks(session, find(session, CodeMapRow, code_map_id))
+            chunks.delete_owners(session, CodeMapRow, CodeMapRow.id == find(session, CodeMapRow, code_map_id).id)
     except IntegrityError:
         raise ConflictError("An alias uses this map; change or delete the alias first") from None

@@ -20,6 +20,12 @@ AnyResource = TypeVar("AnyResource", bound=Resource)
 ID = re.compile(r"[0-9a-f]{32}")
 
 _MIGRATION_LOCK = 0x7068656E6F
+# A frozen or cut-off process must not keep its locks, nor anyone wait for them without end.
+_POSTGRES_TIMEOUTS = {
+    "connect_timeout": 3,
+    "tcp_user_timeout": 10_000,
+    "options": "-c lock_timeout=10s -c idle_in_transaction_session_timeout=30s",
+}
 _UNIX_EPOCH_DAY = 2440587.5
 
 
@@ -46,7 +52,7 @@ class Database:
         self.embedded = parsed.get_backend_name() == "sqlite"
         self.engine = create_engine(
             parsed if self.embedded else parsed.set(drivername="postgresql+psycopg"),
-            connect_args={"timeout": 10} if self.embedded else {"connect_timeout": 3},
+            connect_args={"timeout": 10} if self.embedded else _POSTGRES_TIMEOUTS,
             pool_pre_ping=not self.embedded,
             max_overflow=20,
             hide_parameters=True,
@@ -75,11 +81,12 @@ class Database:
             connection.exec_driver_sql("BEGIN" if self.embedded else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
             yield connection
 
-    def forget_deleted(self) -> None:
-        """SQLite overwrites deleted rows, but its log keeps them until it is emptied."""
-        if self.embedded:
-            with self.engine.connect() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    def forget_deleted(self) -> bool:
+        """SQLite overwrites deleted rows, but its log keeps them until it is emptied, which a backup can prevent."""
+        if not self.embedded:
+            return True
+        with self.engine.connect() as connection:
+            return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
 
     def now(self) -> ColumnElement[float]:
         """By the database's clock, which all machines share."""
@@ -100,6 +107,7 @@ class Database:
                 connection.exec_driver_sql("PRAGMA journal_mode=WAL")
                 connection.exec_driver_sql("BEGIN IMMEDIATE")  # the driver would commit each DDL statement
             else:
+                connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
                 connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             config.attributes["connection"] = connection
             command.upgrade(config, "head")

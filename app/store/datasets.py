@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
-from sqlalchemy import delete as delete_rows
 from sqlalchemy import select, update
 
 from app.errors import ConflictError
@@ -88,18 +87,13 @@ def load(db: Database, dataset_id: str) -> Dataset:
 def delete(db: Database, dataset_id: str) -> None:
     """Models that were trained on it go on serving."""
     with db.transaction() as session:
-        row = find(session, DatasetRow, dataset_id)
+        find(session, DatasetRow, dataset_id)
         own = JobRow.dataset_id == dataset_id
         if busy := session.scalar(select(JobRow.id).where(own, jobs.VISIBLE, JobRow.status.in_(jobs.ACTIVE))):
             raise ConflictError(f"Job {busy} is using this dataset; wait for it or cancel it")
-        session.execute(delete_rows(JobRow).where(own, JobRow.kind == "read"))
-        for part in session.scalars(select(JobRow).where(own, JobRow.kind == "part")):
-            chunks.delete_with_chunks(session, part)
         unreported = update(JobRow).where(own, JobRow.kind == "report", JobRow.status.in_(jobs.ACTIVE))
         session.execute(unreported.values(status="failed", error="Its dataset was deleted before it was finished"))
-        # These results list the dataset's patients.
-        for job in session.scalars(select(JobRow).where(own, JobRow.kind == "assign")):
-            chunks.delete_with_chunks(session, job)
-        session.refresh(row)  # a reader may just have finished
-        chunks.delete_with_chunks(session, row)
+        # The results of assign jobs list the dataset's patients.
+        chunks.delete_owners(session, JobRow, own, JobRow.kind.in_(("read", "part", "assign")))
+        chunks.delete_owners(session, DatasetRow, DatasetRow.id == dataset_id)
     db.forget_deleted()

@@ -9,7 +9,7 @@ from sqlalchemy import select, update
 
 from app.errors import ConflictError, NotFoundError
 from app.ingest.dataset import Dataset
-from app.store import chunks, datasets, jobs, models
+from app.store import chunks, datasets, leases, models
 from app.store.database import Database
 from app.store.rows import DatasetRow, JobRow, ModelRow
 
@@ -23,20 +23,22 @@ def erase(db: Database, ids: set[str]) -> Counter[str]:
     # Row numbers are not ids.
     named = [row for row in stored if row.summary and row.summary["has_ids"]]
     holding = [row for row in named if any(ids.intersection(part.ids) for part in datasets.parts(db, row.id))]
+    for row in holding:
+        _from_dataset(db, row, ids)
+    # Only now: whatever is published after this was made without them.
     with db.transaction() as session:
-        own = JobRow.dataset_id.in_([row.id for row in holding])
-        if busy := session.scalar(select(JobRow.id).where(own, jobs.VISIBLE, JobRow.status.in_(jobs.ACTIVE))):
-            raise ConflictError(f"Job {busy} is using these patients; wait for it or cancel it")
+        own = JobRow.dataset_id.in_([row.id for row in named])
         results = session.scalars(select(JobRow).where(own, JobRow.kind == "assign", JobRow.folder.is_not(None))).all()
         trained = session.scalars(select(ModelRow)).all()
     erased = Counter(
+        datasets=len(holding),
         models=sum(_from_members(db, row, ids) for row in trained if row.description["has_ids"]),
         results=sum(_from_result(db, job, ids) for job in results),
-        datasets=len(holding),
     )
-    for row in holding:
-        _from_dataset(db, row, ids)
-    db.forget_deleted()
+    if not db.forget_deleted():
+        raise ConflictError(
+            "They are erased, but a running backup keeps them in the database's log; call again after it"
+        )
     return erased
 
 
@@ -54,6 +56,7 @@ def _from_dataset(db: Database, row: DatasetRow, ids: set[str]) -> None:
             if session.scalar(unchanged.values(fields).returning(DatasetRow.id)) is None:
                 raise ConflictError("A dataset changed meanwhile; try again")
             chunks.remove(session, row.folder)
+            leases.restart_all(db, session, row.id)
 
 
 def _from_members(db: Database, row: ModelRow, ids: set[str]) -> bool:

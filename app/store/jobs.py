@@ -68,4 +68,6 @@ def delete(db: Database, job_id: str) -> None:
         job = find(session, JobRow, get(db, job_id).id)
         if job.status in ACTIVE:
             raise ConflictError(f"The job is {job.status}; cancel it first")
-        chunks.delete_with_chunks(session, job)
+        chunks.delete_owners(session, JobRow, JobRow.id == job_id)
+    if job.folder:
+        db.forget_deleted()

@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 
 from app.store import chunks, parts
 from app.store.database import Database
+from app.store.jobs import ACTIVE
 from app.store.rows import GRACE_SECONDS, DatasetRow, JobRow
 
 MOST_LAPSES = 3
@@ -56,6 +57,8 @@ def fail(db: Database, job: JobRow, reason: str, *only_if: ColumnElement[bool]) 
         if job.kind == "read" and (dataset := session.get(DatasetRow, job.dataset_id)):
             chunks.remove(session, dataset.folder)
             dataset.status, dataset.error, dataset.folder = "failed", reason, None
+    if job.kind == "read":
+        db.forget_deleted()
 
 
 def release(db: Database, job: JobRow, *only_if: ColumnElement[bool], lapsed: bool = False) -> None:
@@ -64,8 +67,16 @@ def release(db: Database, job: JobRow, *only_if: ColumnElement[bool], lapsed: bo
         _write(session, job, *only_if, due_at=db.now(), **fields)
 
 
-def recover_lapsed(db: Database) -> None:
-    """Queue again the jobs whose workers fell silent, unless that keeps happening."""
+def restart_all(db: Database, session: Session, dataset_id: str) -> None:
+    """The dataset has changed, so whatever is being made from it starts again."""
+    unfinished = update(JobRow).where(JobRow.dataset_id == dataset_id, JobRow.kind != "part", JobRow.status.in_(ACTIVE))
+    again = unfinished.values(status="queued", stage="queued", progress=0, due_at=db.now()).returning(JobRow.id)
+    for job_id in session.scalars(again).all():
+        parts.remove(session, job_id)
+
+
+def recover_lapsed(db: Database) -> list[JobRow]:
+    """Queue again the jobs whose workers fell silent, unless that keeps happening. Returns them."""
     overdue = JobRow.due_at < db.now()
     with db.transaction() as session:
         lapsed = session.scalars(select(JobRow).where(JobRow.status == "running", overdue)).all()
@@ -80,6 +91,7 @@ def recover_lapsed(db: Database) -> None:
                     f"Its worker died or lost the database {MOST_LAPSES} times; memory may have run out",
                     overdue,
                 )
+    return list(lapsed)
 
 
 def overdue_jobs(db: Database) -> list[JobRow]:

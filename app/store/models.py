@@ -76,7 +76,7 @@ def rename_subtype(db: Database, model_id: str, subtype: int, name: str) -> Mode
 def delete(db: Database, model_id: str) -> None:
     try:
         with db.transaction() as session:
-            chunks.delete_with_chunks(session, find(session, ModelRow, model_id))
+            chunks.delete_owners(session, ModelRow, ModelRow.id == model_id)
             reports.remove(session, model_id)
     except IntegrityError:
         raise ConflictError("An alias points to this model; move or delete the alias first") from None

@@ -25,9 +25,8 @@ def add(db: Database, session: Session, parent: JobRow, count: int) -> None:
 
 def remove(session: Session, parent_id: str) -> None:
     """A worker that holds one finds its lease gone, and stops."""
-    for part in _children(session, parent_id):
-        chunks.delete_with_chunks(session, part)
+    chunks.delete_owners(session, JobRow, JobRow.parent_id == parent_id)
 
 
 def _children(session: Session, parent_id: str) -> list[JobRow]:
-    return list(session.scalars(select(JobRow).where(JobRow.parent_id == parent_id).with_for_update()))
+    return list(session.scalars(select(JobRow).where(JobRow.parent_id == parent_id)))

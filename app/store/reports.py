@@ -42,6 +42,8 @@ def verdict(db: Database, model: ModelRow) -> str | None:
 
 
 def remove(session: Session, model_id: str) -> None:
-    for job in session.scalars(select(JobRow).where(JobRow.kind == "report", JobRow.model_id == model_id)):
-        parts.remove(session, job.id)
-        chunks.delete_with_chunks(session, job)
+    reporting = JobRow.kind == "report", JobRow.model_id == model_id
+    job_ids = session.scalars(select(JobRow.id).where(*reporting)).all()
+    chunks.delete_owners(session, JobRow, *reporting)
+    for job_id in job_ids:
+        parts.remove(session, job_id)

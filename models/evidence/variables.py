@@ -111,11 +111,14 @@ class Histories:
         edges, timed = self.edges(3), [one for one in self.sources if one.timed and self.changes(one)]
         return chain.from_iterable(self.periods(self.commonest(timed, _MOST_COURSES), edges) if len(edges) else ())
 
-    def summaries(self) -> Iterator[Variable]:
-        """Every measured column, the commonest codes, and the thirds."""
+    def wholes(self) -> Iterator[Variable]:
+        """Every measured column, and the commonest codes."""
         codes = self.commonest([one for one in self.sources if one.column.type == "code"], _MOST_CODES)
         measured = [one for one in self.sources if one.column.type != "code"]
-        return chain(map(self.whole, measured + codes), self.thirds())
+        return map(self.whole, measured + codes)
+
+    def summaries(self) -> Iterator[Variable]:
+        return chain(self.wholes(), self.thirds())
 
     def edges(self, periods: int) -> Floats:
         """Round times that divide nearly all visits into equal periods. Empty if they are all at one time."""

@@ -51,8 +51,10 @@ def against_one_cloud(subtypes: Subtypes, encoding: Encoding, labels: Ints, prog
     return Null(**Halves(encoding, start.axes, tick).examine(start).valleys._asdict())
 
 
-def decide(stabilities: list[float], null: Null | None, checks: list[Check], restated: list[str]) -> Verdict:
-    if null is None or restated or null.gap < SUGGESTIVE_GAP or max(stabilities) < DISSOLVED:
+def decide(
+    stabilities: list[float], null: Null | None, checks: list[Check], restated: list[str], grades: bool
+) -> Verdict:
+    if null is None or restated or max(stabilities) < DISSOLVED or (null.gap < SUGGESTIVE_GAP and not grades):
         return "none"
     sound = null.gap >= LEAST_GAP and null.overlap <= MOST_OVERLAP and min(stabilities) >= STABLE
     return _VERDICTS[1 + sound - any(check.found for check in checks)]

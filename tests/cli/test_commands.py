@@ -19,10 +19,12 @@ def run(tmp_path_factory):
     for name in ("app.py", "models.py"):
         (folder / name).write_text("raise SystemExit('the wrong module')\n")
 
+    settings = {"PATH": os.environ["PATH"], "PHENOSERVE_DATA_DIR": str(folder / "data")}
+
     def command(*arguments, **files):
         for name, text in files.items():
             (folder / f"{name}.csv").write_text(text)
-        return subprocess.run([COMMAND, *arguments], cwd=folder, capture_output=True, text=True)
+        return subprocess.run([COMMAND, *arguments], cwd=folder, env=settings, capture_output=True, text=True)
 
     flags = ["--n-subtypes", "2", "--options", json.dumps(OPTIONS), "--params", json.dumps(QUICK["glrm"])]
     fitted = command("fit", "all.csv", "--out", "model", *flags, all=TABLE)
@@ -41,6 +43,7 @@ def test_assign_prints_the_members_also_for_one_patient_with_fewer_columns(run):
     ("arguments", "message"),
     [
         (["assign", "all.csv", "all.csv"], "Error: all.csv is not a phenoserve model"),
+        (["backup", "copy"], "holds no database"),
         (["fit", "all.csv", "--out", "all.csv"], "Error: --out: the model would overwrite"),
         (["fit", "all.csv", "--out", "other", "--n-subtypes", "41"], "Error: 41 subtypes cannot be found"),
     ],
@@ -48,7 +51,7 @@ def test_assign_prints_the_members_also_for_one_patient_with_fewer_columns(run):
 def test_a_mistake_gets_one_plain_line(run, arguments, message):
     result = run(*arguments)
     assert (result.returncode, result.stdout) == (1, "")
-    assert result.stderr.splitlines()[-1].startswith(message)
+    assert message in result.stderr.splitlines()[-1]
     assert "Traceback" not in result.stderr
 
 

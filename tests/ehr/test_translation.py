@@ -64,6 +64,19 @@ def test_a_result_in_no_usable_unit_is_left_out_and_flagged(sequences, unit):
     assert "unknown_units" in sequences.assign(translated, "m")["flags"]
 
 
+def test_a_diagnosis_without_a_date_is_no_no(sequences):
+    undated = {name: value for name, value in diagnosis("p", 0, "77176002").items() if "Date" not in name}
+    assert "smoker" not in translate(sequences, result("p", 0, "1975-2", 1.5, "mg/dL"), undated).patient["record"]
+
+
+def test_an_age_that_grew_from_visit_to_visit_in_training_does_so_at_lookup():
+    rows = (f"{i},{366 * year},{40.5 + i + year},{i % 2 + i / 40}\n" for i in range(30) for year in (0, 1))
+    growing = translator(read("id,time,age,bili\n" + "".join(rows)), frame={"min_age": 18})
+    translated = translate(growing, *(result("p", day, "1975-2", 1.5, "mg/dL") for day in (0, 366)))
+    assert [visit["values"] for visit in translated.patient["visits"][2:]] == [{"age": 60}, {"age": 61}]
+    assert growing.assign(translated, "m")["subtype"] is not None
+
+
 def test_coverage_shows_what_is_still_unmapped(sequences):
     coverage = sequences.sources.coverage()
     assert (coverage.unmapped, coverage.unknown_columns) == (["stage", "I10"], ["weight"])

@@ -4,8 +4,8 @@ import pytest
 
 from app.errors import InputError
 from app.ingest.export import to_patients
-from app.ingest.standards.bundles import bundle_to_patient, read_bundle
-from tests.samples import patients_in, read
+from app.ingest.standards.bundles import read_bundle
+from tests.samples import bundle_to_patient, patients_in, read
 
 LOINC, SNOMED, UCUM = "http://loinc.org", "http://snomed.info/sct", "http://unitsofmeasure.org"
 PATIENT = {"resourceType": "Patient", "id": "p", "gender": "female", "birthDate": "1950"}

@@ -19,10 +19,9 @@ from app.ingest.dataset import read_dataset
 from app.ingest.export import to_patients
 from app.ingest.options import DatasetOptions
 from app.ingest.packing import File
-from app.ingest.standards.bundles import bundle_to_patient
 from app.validation import parse_json
 from benchmarks.writers import WRITERS, Sample, as_statistics_file, as_workbook, bundles, generate, zipped
-from tests.samples import QUICK, fit, patients_in, read
+from tests.samples import QUICK, bundle_to_patient, fit, patients_in, read
 
 
 def read_files(files):

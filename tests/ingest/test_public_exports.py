@@ -11,10 +11,9 @@ from app.ingest.dataset import read_dataset
 from app.ingest.export import to_patients
 from app.ingest.options import DatasetOptions
 from app.ingest.packing import File
-from app.ingest.standards.bundles import bundle_to_patient
 from app.ingest.standards.fhir_index import Index
 from benchmarks.writers import zipped
-from tests.samples import fit
+from tests.samples import bundle_to_patient, fit
 
 # Patients, deaths, and records read.
 PUBLISHED = {

@@ -25,7 +25,11 @@ def test_targets_of_every_kind_are_predicted(service):
         assert values["cost"] == pytest.approx(1007 + 500 * kind, abs=200)
         assert [one["time"] for one in values["score"]] == [visit["time"] for visit in patient["visits"]]
         assert np.mean([one["value"] for one in values["score"]]) == pytest.approx(10 * kind + 3, abs=5)
-    assert empty["values"] == dict.fromkeys(targets)
+    assert (empty["values"], empty["flags"]) == (dict.fromkeys(targets), ["no_data"])
+    (odd,) = service.call("POST", f"{model}/predict", {"patients": [{"record": {"agee": 1, "age": 3000}}]})[
+        "predictions"
+    ]
+    assert odd["flags"] == ["out_of_distribution", "unknown_features"]
     shortened = NEW[0] | {"visits": NEW[0]["visits"][:2]}
     (early,) = service.call("POST", f"{model}/predict", {"patients": [shortened]})["predictions"]
     assert early["values"]["score"] == predictions[0]["values"]["score"][:2]

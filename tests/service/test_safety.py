@@ -87,6 +87,11 @@ def test_bad_requests_get_a_problem_store_nothing_and_leak_nothing(service, mode
     assert SECRET not in service.log()
 
 
+def test_a_huge_whole_number_comes_back_as_it_was_sent(service, model):
+    (filled,) = service.call("POST", f"{model}/impute", {"patients": [{"record": {"age": 10**30}}]})["patients"]
+    assert filled["record"]["age"] == 10**30
+
+
 def test_a_large_bad_upload_fails_with_its_cause(service):
     response = service.send_files(b"patient_id,time,x\n" + b"1,0,1\n" * 1_500_000 + f"1,{SECRET},2\n".encode())
     failed = service.ended(response.headers["Location"], "failed")

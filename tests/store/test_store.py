@@ -7,7 +7,7 @@ from sqlalchemy import func, select
 
 from app.errors import ConflictError
 from app.ingest.export import to_patients
-from app.store import chunks, datasets, jobs, leases
+from app.store import chunks, datasets, erasure, jobs, leases
 from app.store.leases import LeaseLostError
 from app.store.rows import Chunk, JobRow, Row
 from tests.samples import read
@@ -95,6 +95,15 @@ def test_a_job_that_keeps_killing_its_worker_fails(db, job_id):
         leases.recover_lapsed(db)
     job = db.get(JobRow, job_id)
     assert (job.status, "worker died" in job.error) == ("failed", True)
+
+
+def test_erasing_a_patient_restarts_whatever_was_being_made_from_them(db):
+    dataset = datasets.create(db, read("id,x\na,1.5\nb,2.5\n"))
+    job = leases.claim(db, jobs.create(db, "train", dataset.id, {}).id, 30)
+    erasure.erase(db, {"a"})
+    with pytest.raises(LeaseLostError):
+        leases.succeeding(db, job).__enter__()
+    assert (datasets.load(db, dataset.id).cohort.ids, db.get(JobRow, job.id).status) == (["b"], "queued")
 
 
 def test_cancelling_and_succeeding_exclude_each_other(db, job_id):

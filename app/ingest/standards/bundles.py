@@ -1,7 +1,6 @@
 """One patient's Bundle, for a lookup."""
 
 from collections import Counter
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from app.errors import InputError
@@ -30,10 +29,6 @@ def read_bundle(bundle: Any) -> OnePatient:
     if len(histories) != 1:
         raise InputError(f"The Bundle must be about one patient, but is about {len(histories)}")
     return OnePatient(histories[0], index.dropped)
-
-
-def bundle_to_patient(bundle: Any, columns: Iterable[Column]) -> Patient:
-    return to_patient(read_bundle(bundle).history, UnitColumns(columns))
 
 
 def to_patient(history: History, columns: UnitColumns) -> Patient:
@@ -65,13 +60,13 @@ def _cell(fact: Fact, columns: UnitColumns) -> dict[str, Any]:
         return {columns.name_apart(fact.name, fact.unit): value}
     if type(value) is float:
         value = convert(value, fact.unit, column.unit)
-    if column.levels or _fits(value, column):
+    if column.levels or fits(value, column):
         return {column.name: value}
     # A word among numbers is left out of training too.
     return {columns.name_apart(fact.name, fact.unit): value} if type(value) is float else {}
 
 
-def _fits(value: Any, column: Column) -> bool:
+def fits(value: Any, column: Column) -> bool:
     if column.type in FLAG_TYPES:
         return value in (0, 1) or str(value).lower() in FLAGS
     if type(value) is not float or column.type == "date":

@@ -43,7 +43,11 @@ def synthetic(service: Service, data: Path) -> None:
 def mortality(service: Service, cohorts: Path) -> None:
     files = cohorts / "icu/records.csv.gz", cohorts / "icu/truth.csv"
     dataset = service.upload(*files, outcomes=["label"], time_unit="hours")
-    methods = service.result(dataset, kind="compare", targets=["label"], params={"repeats": 3})["methods"]
+    comparisons = {"repeats": 3}, {"repeats": 3, "cells": ["tlstm"], "training": {"networks": 3}}
+    methods, (averaged, _) = (
+        service.result(dataset, kind="compare", targets=["label"], params=params)["methods"] for params in comparisons
+    )
+    methods.insert(0, averaged | {"method": "tlstm, three networks (the default for targets)"})
     print_table("Death in intensive care", ["Cell", "AUROC"], ([one["method"], spread(one["auc"])] for one in methods))
 
 

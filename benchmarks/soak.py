@@ -9,7 +9,7 @@ import signal
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -92,7 +92,7 @@ class Soak:
         self.counts["Stuck"] = sum(job["status"] in ("queued", "running") for job in jobs)
 
 
-def kill_at_random(soak: Soak, count: int, starts: dict[str, Callable[[ExitStack], Any]]) -> None:
+def kill_at_random(soak: Soak, count: int, starts: Mapping[str, Callable[[ExitStack], Any]]) -> None:
     """With SIGKILL: the API server, the whole worker, or only the process that trains."""
     rng, stacks = random.Random(0), {name: ExitStack() for name in starts}
     processes = {name: start(stacks[name]) for name, start in starts.items()}

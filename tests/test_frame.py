@@ -76,7 +76,8 @@ def test_age_counts_in_completed_years_at_time_zero():
 
 
 def test_a_code_that_was_recorded_after_the_window_is_left_out():
-    upload = "id,time,code,recorded\n1,2020-01-01,A,\n1,2020-01-05,B,2020-01-09\n1,2020-01-07,C,2021-01-01\n1,2010-01-01,D,2021-01-01\n"
+    upload = "id,time,code,recorded\n1,2020-01-01,A,\n1,2020-01-05,B,2020-01-09\n1,2020-01-07,C,2021-01-01\n"
+    upload += "1,2010-01-01,D,2021-01-01\n"
     assert framed(upload, end=30) == {"1": {0: ["A"], 4: ["B"]}}
 
 

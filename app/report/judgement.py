@@ -106,7 +106,7 @@ def _of_null(null: Null, n_subtypes: int, grades: bool) -> list[str]:
     score = f"(separation {null.gap:.1f}; {LEAST_GAP:g} is needed)"
     if null.gap < SUGGESTIVE_GAP:
         meaning = (
-            "They are grades of a pattern that runs through several inputs, but nothing shows that they are distinct kinds."
+            "They are grades of a pattern that runs through several inputs, and may not be distinct kinds."
             if grades
             else "Nor do they follow any pattern that runs through several inputs."
         )

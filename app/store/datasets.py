@@ -1,10 +1,11 @@
 """Stored datasets. Patients are kept in parts, so that a page of them costs no more than its own part."""
 
+import time
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
-from sqlalchemy import select, update
+from sqlalchemy import select
 
 from app.errors import ConflictError
 from app.ingest.dataset import Dataset, Summary
@@ -17,6 +18,7 @@ from app.store.rows import DatasetRow, JobRow, new_id
 from models.cohort import Cohort
 
 _PART_PATIENTS = 1000
+_REPORT_SECONDS = 60
 
 
 def create(db: Database, dataset: Dataset, **fields: str) -> DatasetRow:
@@ -86,14 +88,27 @@ def load(db: Database, dataset_id: str) -> Dataset:
 
 def delete(db: Database, dataset_id: str) -> None:
     """Models that were trained on it go on serving."""
+    _wait_for_reports(db, dataset_id)
     with db.transaction() as session:
         find(session, DatasetRow, dataset_id)
         own = JobRow.dataset_id == dataset_id
         if busy := session.scalar(select(JobRow.id).where(own, jobs.VISIBLE, JobRow.status.in_(jobs.ACTIVE))):
             raise ConflictError(f"Job {busy} is using this dataset; wait for it or cancel it")
-        unreported = update(JobRow).where(own, JobRow.kind == "report", JobRow.status.in_(jobs.ACTIVE))
-        session.execute(unreported.values(status="failed", error="Its dataset was deleted before it was finished"))
         # The results of assign jobs list the dataset's patients.
         chunks.delete_owners(session, JobRow, own, JobRow.kind.in_(("read", "part", "assign")))
         chunks.delete_owners(session, DatasetRow, DatasetRow.id == dataset_id)
     db.forget_deleted()
+
+
+def _wait_for_reports(db: Database, dataset_id: str) -> None:
+    """A model would lose its report for good. Nobody asked for that job, so it is waited for, and not just refused."""
+    pending = select(JobRow.id).where(
+        JobRow.dataset_id == dataset_id, JobRow.kind == "report", JobRow.status.in_(jobs.ACTIVE)
+    )
+    deadline = time.monotonic() + _REPORT_SECONDS
+    while time.monotonic() < deadline:
+        with db.transaction() as session:
+            if session.scalar(pending.limit(1)) is None:
+                return
+        time.sleep(0.2)
+    raise ConflictError("A model's report is still being made from this dataset; try again, or delete the model")

@@ -71,6 +71,7 @@ def test_a_model_outlives_its_dataset_job_and_members(service):
     ):
         assert [service.delete(path).status_code, service.get(path).status_code] == [204, 404]
     assert service.call("POST", f"{model}/assign", clinic_patients(1)[0]) == before
+    assert service.get(f"{model}/report").status_code == 200
 
 
 def test_lists_come_in_pages(service):

@@ -37,7 +37,7 @@ def generate(n_patients: int, seed: int = 0) -> Sample:
     """Three kinds of patient, told by the id modulo 3."""
     rng, ids, shape = np.random.default_rng(seed), np.arange(n_patients), (n_patients, _VISITS, len(_LABS) + 1)
     kinds = ids % 3
-    people = {
+    people: dict[str, Any] = {
         "patient_id": pl.Series(ids + 1000).cast(pl.String),
         "birth_date": np.datetime64("1950-01-01") + rng.integers(0, 7000, n_patients),
         "sex": rng.choice(["female", "male"], n_patients),
@@ -131,7 +131,7 @@ def _resources(sample: Sample, reference: str) -> dict[str, list[dict[str, Any]]
     laboratory = {"system": "http://terminology.hl7.org/CodeSystem/observation-category", "code": "laboratory"}
     for number, (id_, time, name, value, unit) in enumerate(events.iter_rows()):
         system, _, code = name.partition(":")
-        resource = {
+        resource: dict[str, Any] = {
             "resourceType": "Condition" if value is None else "Observation",
             "id": f"{number:036}",
             "meta": {"lastUpdated": "2024-05-01T08:00:00.000Z"},

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from subprocess import DEVNULL, PIPE
 from typing import get_args
 
 from app.broker import Queue
@@ -49,7 +50,7 @@ def running_workers() -> Iterator[None]:
 
 def _keep(queue: Queue, stopping: threading.Event) -> None:
     while not stopping.is_set():
-        with subprocess.Popen([sys.executable, "-P", "-m", "worker", queue], stdin=subprocess.PIPE) as process:
+        with subprocess.Popen([sys.executable, "-P", "-m", "worker", queue], stdin=PIPE, stdout=DEVNULL) as process:
             while process.poll() is None and not stopping.wait(0.5):
                 pass
             try:

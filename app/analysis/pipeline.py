@@ -11,8 +11,10 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from app.errors import InputError
+from app.ingest.keys import PERHAPS_TIME
 from app.ingest.lookup import PatientReader, Reading
-from app.ingest.options import DatasetOptions
+from app.ingest.options import Settings
+from app.ingest.spelling import bare_name, name_key
 from app.validation import parse_json
 from models.model import Model
 from models.saved import Saved
@@ -31,18 +33,27 @@ class Pipeline:
     def reader(self) -> PatientReader:
         return PatientReader(self.reading, self.model.frame)
 
-    def options_for_new_files(self) -> DatasetOptions:
+    def options_for_new_files(self) -> Settings:
         """The training files' options, with each column's type fixed: a few new patients would suggest others."""
-        columns = self.reading.records + self.reading.visits
+        columns, options = self.reading.records + self.reading.visits, self.reading.options
+        features = {bare_name(name) for name in (*self.reading.skipped, *(column.name for column in columns))}
         # A level is matched by its text, so an unknown one is flagged and does not refuse the file.
         types = {one.name: "categorical" if one.levels else one.type for one in columns if one.type != "code"}
         fixed = {
             "types": types | dict.fromkeys(self.reading.conventions.code_columns, "code"),
             "levels": {},
             "periods": {column.name: column.period for column in columns if column.period},
-            "ignore": self.reading.options.ignore + self.reading.options.outcomes,
+            "ignore": options.ignore + options.outcomes,
+            "model_typed": frozenset(map(name_key, types)),
+            "unit": self.reading.conventions.time_unit,
+            "time_names": frozenset(PERHAPS_TIME if self.reading.visits else ()) - features,
+            # A file that shows its own date order or decimal mark keeps it.
+            "date_order": None,
+            "usual_order": options.date_order,
+            "decimal_mark": None,
+            "usual_mark": options.decimal_mark,
         }
-        return self.reading.options.model_copy(update=fixed)
+        return Settings.model_validate(options.model_dump() | fixed)
 
     def to_bytes(self, about: str | None = None) -> bytes:
         """Safetensors, with the JSON as one more tensor. The same model always gives the same bytes."""

@@ -10,7 +10,7 @@ from app.errors import InputError, TooLargeError
 from app.ingest.builder import Builder, Piece, Rows
 from app.ingest.code_columns import find_code_columns, is_code
 from app.ingest.column_reader import ColumnReader
-from app.ingest.options import DatasetOptions
+from app.ingest.options import Settings
 from app.ingest.source import Field, Notes, Source
 from app.ingest.spelling import name_key
 from app.ingest.texts import Texts
@@ -18,12 +18,17 @@ from models.cohort import Cohort, Conventions, Timeline
 from models.table import Column
 
 
-def assemble(sources: list[Source], options: DatasetOptions, notes: Notes) -> tuple[Cohort, list[Column], set[str]]:
+def assemble(sources: list[Source], options: Settings, notes: Notes) -> tuple[Cohort, list[Column], set[str]]:
     """Also returns the ignored columns, whose values are not kept, and the name keys of all columns."""
     _check_joinable(sources)
     ids, timeline, rows = _locate_rows(sources, notes)
-    reader, builder = ColumnReader(options, notes), Builder(len(ids), notes)
     pieces = [Piece(source, own, field) for source, own in zip(sources, rows, strict=True) for field in source.fields]
+    dated, last_visits = any(source.dated for source in sources), np.full(len(ids), np.nan)
+    if dated:
+        seen = np.diff(timeline.starts) > 0
+        last_visits[seen] = timeline.times[timeline.starts[1:][seen] - 1]
+    reader = ColumnReader(options, notes, [piece.field.name for piece in pieces], last_visits)
+    builder = Builder(len(ids), notes)
     inputs = [piece.field for piece in pieces if name_key(piece.field.name) not in reader.roles]
     code_columns = find_code_columns(inputs, reader.types)
     codes = [Piece(source, own, source.codes) for source, own in zip(sources, rows, strict=True)]
@@ -43,7 +48,7 @@ def assemble(sources: list[Source], options: DatasetOptions, notes: Notes) -> tu
             builder.add_column(column, own_pieces, values)
             known.add(name_key(column.name))
     known |= builder.add_codes(codes, reader.roles)
-    conventions = Conventions(options.time_unit, any(source.dated for source in sources), code_columns)
+    conventions = Conventions(options.unit, dated, code_columns)
     records, visits = builder.records.table(len(ids)), builder.visits.table(len(timeline.times))
     cohort = Cohort(ids, records, visits, timeline, conventions).without_empty_visits()
     notes.drop("visit without a value or code", len(visits) - len(cohort.visits))

@@ -55,7 +55,7 @@ class Builder:
         if column.role == "ignored":
             self.ignored.append(column)
             return
-        patients, visits = _rows_of(pieces)
+        patients, visits = rows_of(pieces)
         if not (known := ~np.isnan(values)).all():
             patients, visits, values = patients[known], visits[known], values[known]
         timed: Bools = visits >= 0
@@ -102,7 +102,7 @@ class Builder:
         self.ignored += [column for column in columns if column.role == "ignored"]
         kept = {name_key(column.name): j for j, column in enumerate(columns) if column.role != "ignored"}
         codes = np.array([kept.get(name_key(label), -1) for label in labels], np.int32)[index]
-        patients, visits = _rows_of(pieces)
+        patients, visits = rows_of(pieces)
         # As an outcome, a code says whether it ever happened.
         visits = np.where(np.array([column.role == "input" for column in columns] + [False])[codes], visits, -1)
         for cells, rows, here in ((self.records, patients, visits < 0), (self.visits, visits, visits >= 0)):
@@ -112,7 +112,7 @@ class Builder:
         return set(spellings)
 
 
-def _rows_of(pieces: list[Piece]) -> Rows:
+def rows_of(pieces: list[Piece]) -> Rows:
     patients = np.concatenate([rows.patients[field.rows] for _, rows, field in pieces])
     return Rows(patients, np.concatenate([rows.visits[field.rows] for _, rows, field in pieces]))
 

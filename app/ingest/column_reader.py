@@ -7,10 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from app.errors import InputError
-from app.ingest.builder import Piece, checked_name
-from app.ingest.column_types import infer_type, read_column, read_dates, reason_to_ignore, sounds_like_death
+from app.ingest.births import is_birth, possible_births
+from app.ingest.builder import Piece, checked_name, rows_of
+from app.ingest.column_types import infer_type, read_column, read_dates, reason_to_ignore
 from app.ingest.entries import Entries
-from app.ingest.options import DatasetOptions
+from app.ingest.options import Settings
+from app.ingest.outcomes import as_event, event_doubts, follow_up_doubts, role_doubts, sounds_like_follow_up
 from app.ingest.source import Notes
 from app.ingest.spelling import name_key
 from app.ingest.units import unit_columns
@@ -23,7 +25,10 @@ _NO_VALUES = np.empty(0)
 class ColumnReader:
     """Its dictionaries go by name key."""
 
-    def __init__(self, options: DatasetOptions, notes: Notes) -> None:
+    def __init__(self, options: Settings, notes: Notes, names: list[str], last_visits: Floats) -> None:
+        """`names` are those of all fields. `last_visits` has a date for each patient, or NaN."""
+        self.last_visits, self.has_follow_up = last_visits, any(map(sounds_like_follow_up, names))
+        self.follow_up, self.event = map(name_key, options.named_columns()["survival"] or ("", ""))
         self.options, self.notes, self.roles = options, notes, options.roles()
         self.levels = {name_key(name): tuple(levels) for name, levels in options.levels.items()}
         self.periods = {name_key(name): period for name, period in options.periods.items()}
@@ -61,6 +66,8 @@ class ColumnReader:
         entries = Entries.join(
             [Entries.read(source, field, self.more_missing, as_numbers, column.unit) for source, _, field in pieces]
         )
+        if key == self.event and kind in (None, "boolean") and (flags := as_event(entries)):
+            entries, kind = flags, "boolean"
         column = replace(column, type=kind or ("categorical" if column.role == "site" else infer_type(entries)))
         unvouched = column.role == "input" and (kind is None or bool(entries.missing.all()))
         if unvouched and (reason := reason_to_ignore(column.name, column.type, entries)):
@@ -68,23 +75,32 @@ class ColumnReader:
             column = replace(column, role="ignored")
         if column.role == "ignored":
             return column, _NO_VALUES
-        if unvouched and sounds_like_death(column.name):
-            self.notes.warnings.append(
-                f"Column '{column.name}' is an input; if it is an outcome, list it under `outcomes`"
-            )
         if column.type == "date":
-            return self._read_dates(column, entries, unvouched)
+            return self._read_dates(column, entries, pieces, unvouched)
+        if unvouched:
+            self.notes.warnings += role_doubts(column.name, self.has_follow_up)
         levels = self.levels.get(key, ()) if column.type == "ordinal" else ()
         period = self.periods.get(key) if column.type == "periodic" else None
-        column, by_label = read_column(replace(column, levels=levels, period=period), entries, self.notes)
-        return column, by_label[entries.index]
+        column = replace(column, levels=levels, period=period)
+        column, by_label = read_column(column, entries, self.notes, key in self.options.model_typed)
+        values = by_label[entries.index]
+        if key == self.event:
+            self.notes.warnings += event_doubts(column, values)
+        elif key == self.follow_up:
+            self.notes.warnings += follow_up_doubts(column, values, self.options.unit)
+        return column, values
 
-    def _read_dates(self, column: Column, entries: Entries, unvouched: bool) -> tuple[Column, Floats]:
+    def _read_dates(
+        self, column: Column, entries: Entries, pieces: list[Piece], unvouched: bool
+    ) -> tuple[Column, Floats]:
         try:
-            by_label = read_dates(column.name, entries, self.options)
+            dates = read_dates(column.name, entries, self.options, self.notes)[entries.index]
         except InputError as error:
             if not unvouched:
                 raise
             self.notes.warnings.append(f"{error}. Until then, the column is ignored")
             return replace(column, role="ignored"), _NO_VALUES
-        return replace(column, role="anchor" if column.role == "input" else column.role), by_label[entries.index]
+        if is_birth(column.name) and not entries.strict:
+            last_visits = self.last_visits[rows_of(pieces).patients]
+            dates = possible_births(entries, dates, last_visits, self.options.unit, self.notes)
+        return replace(column, role="anchor" if column.role == "input" else column.role), dates

@@ -8,11 +8,12 @@ import numpy as np
 from app import limits
 from app.errors import InputError
 from app.ingest.entries import Entries
-from app.ingest.options import DatasetOptions
+from app.ingest.options import Settings
+from app.ingest.outcomes import sounds_like_death
 from app.ingest.plausibility import doubts
 from app.ingest.source import Notes
-from app.ingest.spelling import FLAGS, level_key, words
-from app.ingest.times import written_dates
+from app.ingest.spelling import FLAG_LETTERS, FLAGS, level_key, words
+from app.ingest.times import DATE_LIKE, date_order, written_dates
 from models.arrays import Bools, Floats
 from models.table import FLAG_TYPES, Column, ColumnType
 
@@ -20,20 +21,18 @@ _MOST_GRADES = 10
 _MOST_INFERRED_LEVELS = 200
 _IGNORED = "is ignored, since it {}; to keep it, give it a type under `types`"
 _ID_NAME = re.compile(r"(.*_)?(id|mrn|nbr|uuid|ssn|identifier)|unnamed_\d+|index|index_level_\d+|row_?names")
-_OUTCOME_NAME = re.compile(r"death|dead($|_)|(^|_)died|deceased|mortality|(^|_)dod($|_)")
 _DATE_NAME = re.compile(r"(^|_)(date|dob|dod)($|_)")
 _CODE_LIKE = r"^([A-Za-z]\d[\w.]*|\d+[A-Za-z]\d?)$"
-_DATE_LIKE = (
-    r"^(\d{1,4}[-/.](\d{1,2}|[A-Za-z]{3})[-/.]\d{2,4}|\d{1,2} ?[A-Za-z]{3,9} ?\d{4}|[A-Za-z]{3,9} \d\d?, \d{4})"
-)
 
 
 def infer_type(entries: Entries) -> ColumnType:
     numbers = np.unique(entries.numbers[~np.isnan(entries.numbers)])
     texts = entries.labels.filter(entries.texts)
     if np.isin(numbers, (0, 1)).all() and texts.str.to_lowercase().is_in(list(FLAGS)).all():
-        return "boolean"
-    if len(numbers) == 0 and texts.str.contains(_DATE_LIKE).all():
+        spelled = set(texts.str.to_lowercase())
+        only_letters = len(numbers) == 0 and {len(text) for text in spelled} == {1}
+        return "categorical" if only_letters and not any(pair <= spelled for pair in FLAG_LETTERS) else "boolean"
+    if len(numbers) == 0 and texts.str.contains(DATE_LIKE).all():
         return "date"
     if not (entries.numeric or _mostly_numbers(entries, len(numbers))):
         return "categorical"
@@ -77,11 +76,7 @@ def reason_to_ignore(name: str, kind: ColumnType, entries: Entries) -> str | Non
     return None
 
 
-def sounds_like_death(name: str) -> bool:
-    return bool(_OUTCOME_NAME.search(words(name)))
-
-
-def read_column(column: Column, entries: Entries, notes: Notes) -> tuple[Column, Floats]:
+def read_column(column: Column, entries: Entries, notes: Notes, model_typed: bool) -> tuple[Column, Floats]:
     """Fill in the column's levels or period. Each label gets its number, or NaN."""
     if column.type == "categorical":
         return _read_levels(replace(column, levels=_found_levels(column.name, entries)), entries)
@@ -93,7 +88,7 @@ def read_column(column: Column, entries: Entries, notes: Notes) -> tuple[Column,
         _refuse(entries, ~np.isnan(values) & ~np.isin(values, (0, 1)), "is neither yes nor no")
     strays = np.isnan(values) & ~entries.missing
     if strays.any():
-        _drop_strays(column, entries, strays, notes)
+        _drop_strays(column, entries, strays, notes, model_typed)
     if entries.bounds.any():
         notes.warnings.append(f"{entries.places(entries.bounds)}: a bound, with <, > or +, is read as its number")
     if column.type == "real" and column.role == "input":
@@ -107,10 +102,10 @@ def read_column(column: Column, entries: Entries, notes: Notes) -> tuple[Column,
     return column, values
 
 
-def read_dates(name: str, entries: Entries, options: DatasetOptions) -> Floats:
+def read_dates(name: str, entries: Entries, options: Settings, notes: Notes) -> Floats:
     values, given = np.full(len(entries.labels), np.nan), ~entries.missing
     texts = entries.labels.filter(given)
-    values[given] = written_dates(texts, options.time_unit, options.date_order, f"Column '{name}'")
+    values[given] = written_dates(texts, options.unit, date_order(texts, options, notes), f"Column '{name}'")
     _refuse(entries, given & np.isnan(values), "is not a date")
     return values
 
@@ -120,9 +115,9 @@ def _refuse(entries: Entries, labels: Bools, cause: str) -> None:
         raise InputError(f"{entries.first_place(labels)}: this {cause}")
 
 
-def _drop_strays(column: Column, entries: Entries, strays: Bools, notes: Notes) -> None:
+def _drop_strays(column: Column, entries: Entries, strays: Bools, notes: Notes, model_typed: bool) -> None:
     cause = "neither yes nor no" if column.type in FLAG_TYPES else "not a finite number"
-    if entries.strict or 2 * entries.count(strays) >= entries.count(~entries.missing):
+    if entries.strict or (not model_typed and 2 * entries.count(strays) >= entries.count(~entries.missing)):
         fix = "give its order under `levels`" if column.type == "ordinal" else "give it another type under `types`"
         _refuse(entries, strays, f"is {cause}; if the column holds text, {fix}")
     notes.drop(f"value that is {cause}", entries.count(strays))

@@ -1,7 +1,7 @@
 """From uploaded files to a dataset: a cohort, and a summary of how it was read."""
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 from app.errors import InputError
 from app.ingest.assemble import assemble
 from app.ingest.intake import Intake
-from app.ingest.options import DatasetOptions, Survival
+from app.ingest.options import DatasetOptions, Settings, Survival
 from app.ingest.packing import File
 from app.ingest.source import Layout, Notes, Source
 from app.ingest.spelling import name_key
@@ -43,7 +43,7 @@ class Summary(BaseModel):
     has_ids: bool = Field(description="Without ids, patients are numbered by row, from 1.")
     columns: list[ColumnSummary]
     conventions: Conventions
-    options: DatasetOptions = Field(description="As given, with the key columns that were found.")
+    options: DatasetOptions = Field(description="As given, with the key columns, date order and decimal mark found.")
     standards: list[str] = Field([], description="Which of FHIR, OMOP and MEDS were recognised.")
     read: dict[str, int] = Field({}, description="The records that were read, by resource type, table or file.")
     dropped: dict[str, int]
@@ -66,14 +66,13 @@ def _collection_paused() -> Iterator[None]:
 
 
 @_collection_paused()
-def read_dataset(files: list[File], options: DatasetOptions, defaults: DatasetOptions | None = None) -> Dataset:
+def read_dataset(files: list[File], options: DatasetOptions, defaults: Settings | None = None) -> Dataset:
     """`options` wins over those beside `patients` in a JSON file, and both over `defaults`, which alone may name
     columns that these files lack."""
     notes = Notes()
     intake = Intake(files, notes)
-    options = given = validate(OPTIONS, intake.inline_options | options.model_dump(exclude_unset=True))
-    if defaults:
-        options = defaults.model_copy(update={name: getattr(given, name) for name in given.model_fields_set})
+    given = validate(OPTIONS, intake.inline_options | options.model_dump(exclude_unset=True))
+    options = _settled(given, defaults, intake)
     sources, standards = intake.sources(options), intake.standards
     del intake  # it holds what the sources were made from
     if standards:
@@ -92,7 +91,6 @@ def read_dataset(files: list[File], options: DatasetOptions, defaults: DatasetOp
     if (unshown := len(notes.warnings) - _MOST_WARNINGS) > 0:
         notes.warnings[_MOST_WARNINGS:] = [f"{unshown} more warnings are not shown"]
     layouts = {source.layout for source in sources}
-    found = {option: name for source in reversed(sources) for option, name in source.key_columns.items()}
     summary = Summary(
         layout="events" if "events" in layouts else "visits" if "visits" in layouts else "table",
         n_patients=len(cohort),
@@ -100,7 +98,7 @@ def read_dataset(files: list[File], options: DatasetOptions, defaults: DatasetOp
         has_ids=all(source.has_ids for source in sources),
         columns=columns,
         conventions=cohort.conventions,
-        options=options.model_copy(update={key: getattr(options, key) or name for key, name in found.items()}),
+        options=_with_findings(options, sources, notes),
         standards=standards,
         read=dict(sorted(notes.read.items())),
         dropped=dict(sorted(notes.dropped.items())),
@@ -109,7 +107,24 @@ def read_dataset(files: list[File], options: DatasetOptions, defaults: DatasetOp
     return Dataset(cohort, summary)
 
 
-def _with_death_as_outcome(options: DatasetOptions, sources: list[Source]) -> DatasetOptions:
+def _settled(given: DatasetOptions, defaults: Settings | None, intake: Intake) -> Settings:
+    options = (defaults or Settings()).model_copy(
+        update={name: getattr(given, name) for name in given.model_fields_set}
+    )
+    options.time_names = intake.time_names(options)
+    options.unit = options.time_unit or (defaults.unit if defaults else intake.time_unit(options))
+    return options
+
+
+def _with_findings(options: Settings, sources: list[Source], notes: Notes) -> DatasetOptions:
+    found = {option: name for source in reversed(sources) for option, name in source.key_columns.items()}
+    shown: dict[str, Collection[str]] = {"date_order": notes.date_orders, "decimal_mark": notes.decimal_marks}
+    found |= {option: next(iter(ways)) for option, ways in shown.items() if len(ways) == 1}
+    kept = {name: getattr(options, name) for name in DatasetOptions.model_fields}
+    return DatasetOptions.model_validate(kept | {option: kept[option] or one for option, one in found.items()})
+
+
+def _with_death_as_outcome(options: Settings, sources: list[Source]) -> Settings:
     present, roles = {field.name for source in sources for field in source.fields}, options.roles()
     offered = [name for name in (DEATH, FOLLOW_UP_END) if name in present and roles.get(name, "outcome") == "outcome"]
     if len(offered) == 2 and options.survival is None:

@@ -1,5 +1,6 @@
 """Sorting an upload's files by format, and turning them into sources."""
 
+import hashlib
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
@@ -9,15 +10,18 @@ from app.ingest.files import JsonFile, JsonLines, ParquetFile, open_file
 from app.ingest.json_source import is_flat_row, read_json_patients, read_json_rows
 from app.ingest.keys import find_keys
 from app.ingest.layouts import read_sheet
-from app.ingest.options import DatasetOptions
+from app.ingest.options import Settings
 from app.ingest.packing import File, Unpacker
 from app.ingest.sheet import Sheet
 from app.ingest.source import Notes, Source
+from app.ingest.spelling import bare_name
 from app.ingest.standards import meds
 from app.ingest.standards.fhir_files import FhirReader, is_manifest, is_resource
 from app.ingest.standards.histories import Histories
 from app.ingest.standards.omop import OmopReader
 from app.ingest.standards.omop_tables import table_name
+from app.ingest.time_columns import named_unit
+from models.cohort import TimeUnit
 
 
 class Intake:
@@ -34,6 +38,7 @@ class Intake:
         self._meds_metadata: list[ParquetFile] = []
         self._other_json: list[str] = []
         self._empty: list[str] = []  # an export writes one for a type or table without rows
+        self._digests: dict[bytes, str] = {}
         unpacker, self._n_files = Unpacker(), 0
         for file in unpacker.unpack(files):
             self._n_files += 1
@@ -49,6 +54,11 @@ class Intake:
         if not file.content or file.content.isspace():
             self._empty.append(file.name)
             return
+        if (digest := hashlib.sha256(file.content).digest()) in self._digests:
+            self.notes.drop("file that was sent twice", 1)
+            self.notes.warnings.append(f"{file.name} is the same as {self._digests[digest]}, and is read once")
+            return
+        self._digests[digest] = file.name
         opened = open_file(file)
         if isinstance(opened, JsonFile):
             self._add_json(*opened)
@@ -101,7 +111,20 @@ class Intake:
         else:
             self._other_json.append(name)
 
-    def sources(self, options: DatasetOptions) -> list[Source]:
+    def time_names(self, options: Settings) -> frozenset[str]:
+        """A name that is the time in one table is the time in the others."""
+        return options.time_names | {bare_name(time) for _, time in self._time_columns(options)}
+
+    def time_unit(self, options: Settings) -> TimeUnit:
+        """The one that all time columns are named for, or else days."""
+        units = {named_unit(sheet, time) for sheet, time in self._time_columns(options)}
+        return (units.pop() if len(units) == 1 and not self._patients else None) or "days"
+
+    def _time_columns(self, options: Settings) -> list[tuple[Sheet, str]]:
+        found = ((sheet, find_keys(sheet, options)) for sheet in chain.from_iterable(self._workbooks))
+        return [(sheet, keys.time) for sheet, keys in found if keys.patient and keys.time]
+
+    def sources(self, options: Settings) -> list[Source]:
         if self._empty and not self.standards:
             raise InputError(f"{self._empty[0]} is empty")
         if self._other_json and not self.standards:
@@ -109,7 +132,7 @@ class Intake:
         sources = [histories.source(options) for histories in self._histories(options)]
         for name, patients in self._patients:
             place = f"{name}: patients" if self._n_files > 1 else "patients"
-            sources.append(read_json_patients(patients, options.time_unit, place))
+            sources.append(read_json_patients(patients, options.unit, place))
         for sheet in chain.from_iterable(self._tables(sheets, options) for sheets in self._workbooks):
             self.notes.read[sheet.name] += len(sheet)
             sources.append(read_sheet(sheet, options, self.notes))
@@ -119,7 +142,7 @@ class Intake:
             raise InputError("No file of the upload holds patients")
         return sources
 
-    def _histories(self, options: DatasetOptions) -> Iterator[Histories]:
+    def _histories(self, options: Settings) -> Iterator[Histories]:
         if self._has_fhir:
             yield self._fhir.histories()
         if "OMOP" in self.standards:
@@ -137,7 +160,7 @@ class Intake:
         if self._has_meds:
             yield self._meds.histories()
 
-    def _tables(self, sheets: list[Sheet], options: DatasetOptions) -> list[Sheet]:
+    def _tables(self, sheets: list[Sheet], options: Settings) -> list[Sheet]:
         """Beside a standard format, and among a workbook's sheets, a table without patient ids is passed over."""
         kept = [sheet for sheet in sheets if len(sheet) and find_keys(sheet, options).patient]
         if not kept and not self.standards:

@@ -8,19 +8,22 @@ import polars as pl
 
 from app.errors import InputError
 from app.ingest.events import read_events
-from app.ingest.keys import find_keys
-from app.ingest.options import DatasetOptions, DecimalMark
+from app.ingest.keys import PERHAPS_TIME, Keys, find_keys
+from app.ingest.numbers import decimal_mark
+from app.ingest.options import Settings
 from app.ingest.sheet import Sheet
 from app.ingest.source import Field, Layout, Notes, Source
-from app.ingest.spelling import name_key
+from app.ingest.spelling import bare_name, name_key
 from app.ingest.texts import Texts
-from app.ingest.time_columns import read_times
+from app.ingest.time_columns import holds_clock_times, read_times
+from app.ingest.times import DATE_LIKE
 
+_MARK_SAMPLE = 50
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d")
 _TOTAL = r"(?i)^((grand )?totals?|sum|mean|average|median):?$"
 
 
-def read_sheet(sheet: Sheet, options: DatasetOptions, notes: Notes) -> Source:
+def read_sheet(sheet: Sheet, options: Settings, notes: Notes) -> Source:
     if not len(sheet):
         raise InputError(f"{sheet.name} has a header but no rows")
     sheet = _without_margins(sheet, notes)
@@ -32,13 +35,12 @@ def read_sheet(sheet: Sheet, options: DatasetOptions, notes: Notes) -> Source:
             "option `patient_column`, or list the other under `outcomes` or `ignore` if each row is one patient"
         )
     sheet = _with_ids(sheet, keys.patient, layout, notes) if keys.patient else sheet
-
-    def mark() -> DecimalMark | None:
-        return options.decimal_mark or sheet.mark
-
+    if shown := decimal_mark(sheet.marked(_MARK_SAMPLE)):
+        notes.decimal_marks.add(shown)
+    _check_time(sheet, keys, options, notes)
     times, dated = np.full(len(sheet), np.nan), False
     if keys.time:
-        times, dated = read_times(sheet, keys.time, options, mark)
+        times, dated = read_times(sheet, keys.time, keys.clock, options, notes)
     if (
         layout == "visits"
         and not (dated or options.time_column)
@@ -59,6 +61,8 @@ def read_sheet(sheet: Sheet, options: DatasetOptions, notes: Notes) -> Source:
     # Beside a value or a system, other columns describe the fact, not the patient.
     unread = [name for name in others if (keys.value or keys.system) and name_key(name) not in named]
     measures, codes = read_events(sheet, keys, notes)
+    if keys.clock and name_key(keys.clock) == name_key(options.time_column or ""):
+        keys = keys._replace(time=keys.clock)
     return Source(
         name=sheet.name,
         layout=layout,
@@ -68,11 +72,33 @@ def read_sheet(sheet: Sheet, options: DatasetOptions, notes: Notes) -> Source:
         fields=[Field(name, rows, columns[name]) for name in others if name not in unread] + measures,
         codes=codes,
         place=sheet.place,
-        mark=mark,
+        mark=lambda: sheet.mark_under(options),
         key_columns={f"{key}_column": name for key, name in zip(keys._fields, keys[:4], strict=False) if name},
         unread=unread,
         has_ids=keys.patient is not None,
     )
+
+
+def _check_time(sheet: Sheet, keys: Keys, options: Settings, notes: Notes) -> None:
+    """Whether another column holds the time, or a part of it."""
+    roles = options.roles()
+    others = [name for name in sheet.columns if name not in keys and name_key(name) not in roles]
+    if keys.time is None and options.time_names and not options.model_typed:
+        notes.warnings += [
+            f"{sheet.name} is read as static; if column '{name}' says when it was measured, name it as `time_column`"
+            for name in others
+            if bare_name(name) in PERHAPS_TIME
+        ]
+    if keys.patient and keys.time and not keys.clock and holds_clock_times(sheet.columns[keys.time]):
+        ids = sheet.columns[keys.patient]
+        for name in others:
+            cells = sheet.columns[name]
+            dated = cells.where(cells.labels.str.contains(DATE_LIKE))
+            if dated.any() and len(ids.take(dated).paired(cells.take(dated))[0]) > len(ids.take(dated).labels):
+                raise InputError(
+                    f"{sheet.name}: column '{keys.time}' holds clock times, whose dates may be in column '{name}'; "
+                    "name that with the option `time_column`, or list it under `ignore`"
+                )
 
 
 def _without_margins(sheet: Sheet, notes: Notes) -> Sheet:

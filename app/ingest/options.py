@@ -30,7 +30,7 @@ class DatasetOptions(Strict):
     time_column: Name | None = None
     code_column: Name | None = None
     value_column: Name | None = None
-    time_unit: TimeUnit = Field("days", description="The unit of numeric times.")
+    time_unit: TimeUnit | None = Field(None, description="Of numeric times. By default from the name, or else days.")
     types: dict[Name, ColumnType] = Field({}, description="Types to use over the inferred ones.")
     levels: dict[Name, list[Name]] = Field({}, description="The levels of ordinal text columns, lowest first.")
     periods: dict[Name, Annotated[float, Field(gt=0)]] = Field({}, description="The periods of periodic columns.")
@@ -63,3 +63,13 @@ class DatasetOptions(Strict):
             "site": [self.site] if self.site else [],
             "ignore": self.ignore,
         }
+
+
+class Settings(DatasetOptions):
+    """The options, with what the upload as a whole or a model's training files add to them."""
+
+    unit: TimeUnit = "days"  # of the dataset's times
+    time_names: frozenset[str] = frozenset()  # bare names that are times even where each patient has one row
+    usual_order: DateOrder | None = None  # for dates that do not show theirs
+    usual_mark: DecimalMark | None = None  # for a file that does not show its own
+    model_typed: frozenset[str] = frozenset()  # name keys of the columns whose type is a model's

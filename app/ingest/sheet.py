@@ -11,7 +11,7 @@ import polars as pl
 from app import limits
 from app.errors import InputError, TooLargeError
 from app.ingest.numbers import decimal_mark
-from app.ingest.options import DecimalMark
+from app.ingest.options import DecimalMark, Settings
 from app.ingest.spelling import name_key
 from app.ingest.texts import Texts
 from models.arrays import Bools, Ints
@@ -44,12 +44,22 @@ class Sheet:
         columns = {name: texts.take(rows) for name, texts in self.columns.items()}
         return replace(self, columns=columns, row_numbers=self.row_numbers[rows])
 
+    def mark_under(self, options: Settings) -> DecimalMark | None:
+        """None if the options and the file leave its decimal mark open."""
+        return options.decimal_mark or self._shown_mark or options.usual_mark or self._assumed_mark
+
     @cached_property
-    def mark(self) -> DecimalMark | None:
-        """None if the file leaves its decimal mark open."""
-        labels = pl.concat([texts.labels.head(2000) for texts in self.columns.values()])
-        marked = labels.filter(labels.str.contains(r"\d[.,]\d"))
-        return decimal_mark(marked) or (None if marked.str.contains(r"\d,\d{3}\b").any() else self.usual_mark)
+    def _shown_mark(self) -> DecimalMark | None:
+        return decimal_mark(self.marked())
+
+    @cached_property
+    def _assumed_mark(self) -> DecimalMark | None:
+        return None if self.marked().str.contains(r"\d,\d{3}\b").any() else self.usual_mark
+
+    def marked(self, most: int = 2000) -> pl.Series:
+        """Of each column's first texts, those with a point or comma between digits."""
+        labels = pl.concat([texts.labels.head(most) for texts in self.columns.values()])
+        return labels.filter(labels.str.contains(r"\d[.,]\d"))
 
 
 def as_text(column: pl.Series, file: str) -> pl.Series:

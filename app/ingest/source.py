@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from app.ingest.options import DecimalMark
+from app.ingest.options import DateOrder, DecimalMark
 from app.ingest.texts import Texts
 from models.arrays import Floats, Ints
 
@@ -45,6 +45,9 @@ class Notes:
     read: Counter[str] = field(default_factory=Counter)
     dropped: Counter[str] = field(default_factory=Counter)
     warnings: list[str] = field(default_factory=list)
+    # Those that the files showed.
+    date_orders: set[DateOrder] = field(default_factory=set)
+    decimal_marks: set[DecimalMark] = field(default_factory=set)
 
     def drop(self, reason: str, count: int) -> None:
         if count:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 
 FLAGS = dict.fromkeys(("1", "true", "t", "yes", "y"), 1.0) | dict.fromkeys(("0", "false", "f", "no", "n"), 0.0)
+FLAG_LETTERS = ({"t", "f"}, {"y", "n"})  # without its partner, such a letter may be a sex or a stage
 
 MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "\\n", "missing", "?", ".", "--", "___"}
@@ -28,3 +29,7 @@ def level_key(level: str) -> str:
 def words(name: str) -> str:
     """`Patient ID`, `patientId` and `PATIENT_ID` all give `patient_id`."""
     return _SEPARATORS.sub("_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).strip("_").casefold()
+
+
+def bare_name(name: str) -> str:
+    return words(name).replace("_", "")

@@ -10,13 +10,20 @@ import numpy as np
 import polars as pl
 
 from app.errors import InputError
-from app.ingest.options import DateOrder
+from app.ingest.options import DateOrder, Settings
+from app.ingest.source import Notes
 from models.arrays import Floats
 from models.cohort import DAYS_IN, Conventions, TimeUnit
 
 # Differences between larger times would overflow the models' single-precision arithmetic.
 LARGEST_TIME = 1e15
 
+DATE_LIKE = r"^(\d{1,4}[-/.](\d{1,2}|[A-Za-z]{3})[-/.]\d{2,4}|\d{1,2} ?[A-Za-z]{3,9} ?\d{4}|[A-Za-z]{3,9} \d\d?, \d{4})"
+
+_SHOWS_ORDER: dict[DateOrder, str] = {
+    "day_first": r"^(1[3-9]|[23]\d)[-/. ]\d\d?[-/. ]\d\d",
+    "month_first": r"^\d\d?[-/. ](1[3-9]|[23]\d)[-/. ]\d\d",
+}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _PLAIN_ISO = r"^[12]\d{3}-\d\d-\d\d([ T]\d\d:\d\d(:[0-5]\d(\.\d{1,6})?)?Z?)?$"
@@ -55,6 +62,13 @@ def elapsed_times(texts: pl.Series, unit: TimeUnit) -> Floats:
     matches = map(_ELAPSED.fullmatch, texts)
     seconds = [3600 * int(match[1]) + 60 * int(match[2]) + int(match[3] or 0) if match else np.nan for match in matches]
     return np.array([1000 * second / milliseconds_in(unit) for second in seconds], float)
+
+
+def date_order(texts: pl.Series, options: Settings, notes: Notes) -> DateOrder | None:
+    """The order to read these dates in, if they cannot be left to settle it."""
+    shown = {order for order, pattern in _SHOWS_ORDER.items() if texts.str.contains(pattern).any()}
+    notes.date_orders |= shown
+    return options.date_order or (None if shown else options.usual_order)
 
 
 def written_dates(texts: pl.Series, unit: TimeUnit, order: DateOrder | None, place: str) -> Floats:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from app import limits
 from app.ingest.code_rules import CodeRules
 from app.ingest.patients import as_text
-from app.ingest.spelling import FLAGS, level_key, name_key
+from app.ingest.spelling import FLAG_LETTERS, FLAGS, level_key, name_key
 from app.ingest.times import iso_time
 from models.cohort import TimeUnit
 from models.table import FLAG_TYPES, Column, merge_rules
@@ -68,7 +68,8 @@ def _value_reader(column: Column, unit: TimeUnit) -> ValueReader:
     if column.type == "categorical" or column.levels:
         positions = {level_key(level): float(position) for position, level in enumerate(column.levels)}
         # Where "yes" is a level, true means it too.
-        flags = {FLAGS[key]: position for key, position in positions.items() if key in FLAGS and len(key) > 1}
+        letters = {letter for pair in FLAG_LETTERS if pair <= positions.keys() for letter in pair}
+        flags = {FLAGS[key]: at for key, at in positions.items() if key in FLAGS and (len(key) > 1 or key in letters)}
         numbered = {FLAGS[key]: positions[key] for key in ("0", "1") if key in positions}
         return partial(_read_level, positions, numbered | flags)
     if column.type in FLAG_TYPES:
@@ -77,8 +78,10 @@ def _value_reader(column: Column, unit: TimeUnit) -> ValueReader:
 
 
 def _read_level(positions: dict[str, float], flags: dict[float, float], value: Any) -> float | None:
-    position = positions.get(level_key(as_text(value)))
-    return flags.get(value) if position is None and value in (0, 1) else position
+    key = level_key(as_text(value))
+    if key in positions:
+        return positions[key]
+    return flags.get(FLAGS[key]) if key in FLAGS and (len(key) > 1 or key.isdigit()) else None
 
 
 def _read_date(unit: TimeUnit, value: Any) -> float:

@@ -78,7 +78,7 @@ def test_each_synthea_bundle_alone_is_that_patient_of_the_dataset(shared):
     reader, reading, members = trained.pipeline.reader, trained.pipeline.reading, []
     for path in folder.iterdir():
         patient = bundle_to_patient(json.loads(gzip.decompress(path.read_bytes())), reading.records + reading.visits)
-        assert next(to_patients(reader.read([patient])[0])) == uploaded[patient["id"]]
+        assert next(to_patients(reader.cohort(reader.parse_all([patient]))[0])) == uploaded[patient["id"]]
         answer = assign_one(trained.pipeline, "", patient)
         members.append((answer["patient_id"], answer["subtype"], answer["confidence"]))
     assert sorted(members) == trained.members.rows()

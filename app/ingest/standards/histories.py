@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from app.ingest.events import split_by_code
-from app.ingest.options import DatasetOptions
+from app.ingest.options import Settings
 from app.ingest.source import Field, Notes, Source
 from app.ingest.spelling import name_key
 from app.ingest.standards.facts import (
@@ -67,7 +67,7 @@ class Histories:
             text=pl.Series(answers, dtype=pl.String).gather(texts.index),
         ).filter(texts.where(np.array([not reason for reason in reasons])))
 
-    def source(self, options: DatasetOptions) -> Source:
+    def source(self, options: Settings) -> Source:
         facts = pl.concat(self.facts)
         people = _one_row_each(pl.concat([*self.people, _shaped(facts.select("id", seen="time"), _PEOPLE)]))
         facts = facts.join(people.select("id", "death"), "id", "left", maintain_order="left")
@@ -83,7 +83,7 @@ class Histories:
         follow_up_end = people["death"].fill_null(people["seen"])
         static = {BIRTH_DATE: people["birth"], SEX: people["sex"], DEATH: people["dead"], FOLLOW_UP_END: follow_up_end}
         fields += [field for name, cells in static.items() for field in _field(name, cells, facts.height)]
-        times = facts["time"].cast(pl.Int64).to_numpy() / milliseconds_in(options.time_unit)
+        times = facts["time"].cast(pl.Int64).to_numpy() / milliseconds_in(options.unit)
         return Source(
             name=f"the {self.format} data",
             layout="events",
@@ -95,7 +95,7 @@ class Histories:
             place=lambda _: self.format,
         )
 
-    def _one_kind_each(self, facts: pl.DataFrame, options: DatasetOptions) -> tuple[pl.DataFrame, set[str]]:
+    def _one_kind_each(self, facts: pl.DataFrame, options: Settings) -> tuple[pl.DataFrame, set[str]]:
         """A code holds numbers or levels, whichever it has more of. Returns the codes that hold numbers."""
         told = {name_key(name): kind in ("real", "count") for name, kind in options.types.items()}
         told |= dict.fromkeys(map(name_key, options.levels), False)

@@ -5,7 +5,7 @@ from collections import defaultdict
 import polars as pl
 
 from app.ingest.numbers import written_numbers
-from app.ingest.options import DatasetOptions
+from app.ingest.options import Settings
 from app.ingest.sheet import Sheet
 from app.ingest.source import Notes
 from app.ingest.standards.facts import (
@@ -33,14 +33,14 @@ _DEATH_NAMES = [f"{system}:{code}" for system, code in DEATH_CODES]
 
 
 class OmopReader:
-    def __init__(self, options: DatasetOptions, notes: Notes) -> None:
+    def __init__(self, options: Settings, notes: Notes) -> None:
         self.options, self.notes, self._histories = options, notes, Histories("OMOP", notes)
         self._tables = defaultdict[str, list[OmopTable]](list)
 
     def add(self, name: str, sheet: Sheet) -> None:
         self.notes.read[name] += len(sheet)
         if name in (*EVENT_TABLES, "person", "observation_period", "death", "concept"):
-            self._tables[name].append(OmopTable(sheet, self.options))
+            self._tables[name].append(OmopTable(sheet, self.options, self.notes))
         else:
             self.notes.drop(f"{name}, a table that is not read", len(sheet))
 
@@ -106,7 +106,7 @@ class OmopReader:
         sheet, number = table.sheet, table.text("value_as_number").cast(pl.Float64, strict=False)
         if (cells := sheet.columns.get("value_as_number")) and cells.labels.str.contains(",", literal=True).any():
             place = f"{sheet.name}, column 'value_as_number'"
-            written = written_numbers(cells.labels, lambda: self.options.decimal_mark or sheet.mark, place)
+            written = written_numbers(cells.labels, lambda: sheet.mark_under(self.options), place)
             number = pl.Series(written.values[cells.index], nan_to_null=True)
         values = {
             "number": number,

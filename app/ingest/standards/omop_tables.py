@@ -9,11 +9,12 @@ import polars as pl
 
 from app.errors import InputError
 from app.ingest.layouts import checked_ids
-from app.ingest.options import DatasetOptions
+from app.ingest.options import Settings
 from app.ingest.sheet import Sheet
+from app.ingest.source import Notes
 from app.ingest.standards.histories import TIME
 from app.ingest.texts import is_missing
-from app.ingest.times import milliseconds_in, written_dates
+from app.ingest.times import date_order, milliseconds_in, written_dates
 
 
 class EventTable(NamedTuple):
@@ -56,9 +57,9 @@ def table_name(sheet: Sheet) -> str | None:
 class OmopTable:
     """Its columns go by lower-case names, and one that it lacks is null."""
 
-    def __init__(self, sheet: Sheet, options: DatasetOptions) -> None:
+    def __init__(self, sheet: Sheet, options: Settings, notes: Notes) -> None:
         self.sheet = replace(sheet, columns={name.lower(): texts for name, texts in sheet.columns.items()})
-        self.options = options
+        self.options, self.notes = options, notes
 
     def frame(self, **columns: pl.Series) -> pl.DataFrame:
         return pl.DataFrame({"id": checked_ids(self.sheet, "person_id").cells(), **columns})
@@ -83,7 +84,8 @@ class OmopTable:
             return pl.repeat(None, len(self.sheet), dtype=TIME, eager=True)
         days, given = np.full(len(texts.labels), np.nan), ~is_missing(texts.labels)
         place = f"{self.sheet.name}, column '{name}'"
-        days[given] = written_dates(texts.labels.filter(given), "days", self.options.date_order, place)
+        dates = texts.labels.filter(given)
+        days[given] = written_dates(dates, "days", date_order(dates, self.options, self.notes), place)
         if (unreadable := np.isnan(days) & given).any():
             raise InputError(f"{self.sheet.first_place(texts.where(unreadable), name)}: this is not a date")
         times = pl.Series(np.round(days * milliseconds_in("days")), nan_to_null=True)

@@ -41,6 +41,10 @@ def read_sheet(sheet: Sheet, options: Settings, notes: Notes) -> Source:
     times, dated = np.full(len(sheet), np.nan), False
     if keys.time:
         times, dated = read_times(sheet, keys.time, keys.clock, options, notes)
+    # Such a row has a time, but an unknown one, so it is no static fact.
+    if (placeholders := np.isinf(times)).any():
+        notes.drop("row with a placeholder date", int(placeholders.sum()))
+        sheet, times = sheet.keep(~placeholders), times[~placeholders]
     if (
         layout == "visits"
         and not (dated or options.time_column)

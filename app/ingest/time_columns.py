@@ -46,7 +46,7 @@ def holds_clock_times(cells: Texts) -> bool:
 
 
 def read_times(sheet: Sheet, column: str, clock: str | None, options: Settings, notes: Notes) -> tuple[Floats, bool]:
-    """In the dataset's unit, and NaN where a row has none. Also says whether they are dates."""
+    """In the dataset's unit, NaN where a row has none, and infinite for a placeholder. Also says if dated."""
     cells, place = sheet.columns[column], f"{sheet.name}, column '{column}'"
     (given, texts), times = _given(cells), np.full(len(cells.labels), np.nan)
     kind = _kind_of(texts)
@@ -66,8 +66,8 @@ def read_times(sheet: Sheet, column: str, clock: str | None, options: Settings, 
     days = times * DAYS_IN[options.unit]
     if kind == "date":
         placeholders = np.isin(np.floor(days + 1e-7), _PLACEHOLDER_DAYS)
-        notes.drop("placeholder date, which counts as no time", int(cells.where(placeholders).sum()))
-        times[placeholders] = np.nan
+        times[placeholders] = np.inf
+        days[placeholders] = 0
     if clock is None:
         return times[cells.index], kind == "date"
     at_midnight = cells.where(np.abs(days - days.round()) < 1e-7)  # any other has its clock time already

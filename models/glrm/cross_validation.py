@@ -47,14 +47,6 @@ class CrossValidation(BaseModel):
     best: Score = Field(description="The low rank model with the least test error.")
 
 
-def cross_validate(inputs: Cohort, params: CrossValidationParams, seed: int, progress: Progress) -> CrossValidation:
-    folds = [
-        run_fold(inputs, params, seed, fold, lambda done, fold=fold: progress((fold + done) / params.folds))  # type: ignore[misc]
-        for fold in range(params.folds)
-    ]
-    return gather(folds)
-
-
 class Fold(BaseModel):
     n_patients: int
     errors: list[tuple[Setting, float, float]]  # on the seen cells, and on the hidden ones

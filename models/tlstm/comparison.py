@@ -32,26 +32,6 @@ class _Side(NamedTuple):
     labels: Floats | None
 
 
-def compare(
-    cohort: Cohort,
-    frame: Frame,
-    target_names: Sequence[str],
-    labels_name: str | None,
-    n_subtypes: int | None,
-    params: CompareParams,
-    seed: int,
-    progress: Progress,
-) -> Comparison:
-    """`cohort` still has its outcome columns. Without `n_subtypes`, there are as many subtypes as true labels."""
-    splits = []
-    for repeat in range(params.repeats):
-        part = part_of(progress, repeat, params.repeats)
-        splits.append(
-            compare_on_split(cohort, frame, target_names, labels_name, n_subtypes, params, seed, repeat, part)
-        )
-    return gather(cohort, target_names, params, splits)
-
-
 def gather(
     cohort: Cohort, target_names: Sequence[str], params: CompareParams, splits: Sequence[dict[str, Trial]]
 ) -> Comparison:

@@ -19,7 +19,7 @@ def run(tmp_path_factory):
     for name in ("app.py", "models.py"):
         (folder / name).write_text("raise SystemExit('the wrong module')\n")
 
-    settings = {"PATH": os.environ["PATH"], "PHENOSERVE_DATA_DIR": str(folder / "data")}
+    settings = os.environ | {"PHENOSERVE_DATA_DIR": str(folder / "data")}
 
     def command(*arguments, **files):
         for name, text in files.items():

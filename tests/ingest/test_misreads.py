@@ -87,7 +87,8 @@ def test_placeholder_dates_are_missing():
     days = ["1900-01-01", "1899-12-30", "9999-12-31", "0001-01-01", "2024-01-01"]
     text = "id,date,x\n" + "".join(f"1,{day},1.5\n" for day in days)
     assert times(text) == ["2024-01-01"]
-    assert read(text).summary.dropped["placeholder date, which counts as no time"] == 4
+    assert read(text).summary.dropped == {"row with a placeholder date": 4}
+    assert patients_in("id,date,code\n1,1900-01-01,A\n1,2024-01-01,B\n")[0]["codes"] == []
 
 
 def test_a_file_that_is_sent_twice_counts_once():

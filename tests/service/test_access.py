@@ -1,5 +1,6 @@
 """Keys, scopes, projects, the audit trail and erasure."""
 
+import os
 import re
 import subprocess
 
@@ -25,7 +26,9 @@ def new_key(service, scope):
 def stranger(service):
     """An admin of another project."""
     command = [COMMAND, "key", "stranger", "--project", "other", "--scope", "admin"]
-    key = subprocess.check_output(command, env={"PHENOSERVE_DATA_DIR": str(service.folder / "data")}, text=True)
+    key = subprocess.check_output(
+        command, env=os.environ | {"PHENOSERVE_DATA_DIR": str(service.folder / "data")}, text=True
+    )
     return bearer(key.strip())
 
 

@@ -4,13 +4,14 @@ from pydantic import ValidationError
 from sklearn.decomposition import PCA
 
 from models.errors import ModelError
-from models.glrm.cross_validation import cross_validate, gather, run_fold
+from models.glrm.cross_validation import gather, run_fold
 from models.glrm.params import CrossValidationParams
 from tests.models.glrm.samples import MIXED, as_given, low_rank_values, mixed_values, scaled
 
 
 def validate(inputs, progress=lambda _: None, **params):
-    return cross_validate(inputs, CrossValidationParams(**params), 0, progress)
+    params = CrossValidationParams(**params)
+    return gather([run_fold(inputs, params, 0, fold, progress) for fold in range(params.folds)])
 
 
 def test_tailored_losses_beat_pca_of_equal_rank():
@@ -48,7 +49,7 @@ def test_pca_and_the_normalised_error_match_a_plain_calculation():
 def test_folds_run_on_their_own_in_any_order():
     inputs, params = as_given(low_rank_values(60)), CrossValidationParams(ranks=[2], folds=3)
     folds = [run_fold(inputs, params, 0, fold, lambda _: None) for fold in (2, 1, 0)]
-    assert gather(folds[::-1]) == cross_validate(inputs, params, 0, lambda _: None)
+    assert gather(folds[::-1]) == validate(inputs, ranks=[2], folds=3)
 
 
 def test_what_cannot_be_validated_is_refused():

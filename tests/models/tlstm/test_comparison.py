@@ -7,7 +7,8 @@ from models.errors import ModelError
 from models.frame import Frame
 from models.table import Column
 from models.tlstm.baseline import Summaries
-from models.tlstm.comparison import compare, compare_on_split
+from models.tlstm.comparison import compare_on_split, gather
+from models.tlstm.encoder import part_of
 from models.tlstm.params import CompareParams
 from models.tlstm.scores import Comparison, score
 from tests.cohorts import cohort_of, table_of
@@ -34,6 +35,12 @@ def cohort():
         table_of(visits, [Column(name, "real", "input" if name in "abc" else "outcome") for name in "abcde"]),
         [100 + np.cumsum(rng.exponential(size=6)) for _ in groups],
     )
+
+
+def compare(cohort, frame, targets, labels, n_subtypes, params, seed, progress):
+    task = cohort, frame, targets, labels, n_subtypes, params, seed
+    splits = [compare_on_split(*task, n, part_of(progress, n, params.repeats)) for n in range(params.repeats)]
+    return gather(cohort, targets, params, splits)
 
 
 def test_every_method_is_scored_on_patients_it_never_saw(cohort):

@@ -14,6 +14,10 @@ from models.targets import Target
 Progress = Callable[[float], None]
 
 
+def part_of(progress: Progress, position: int, parts: int) -> Progress:
+    return lambda done: progress((position + done) / parts)
+
+
 class Encoding(NamedTuple):
     """With a covariance, each patient's embedding is a Gaussian posterior under a standard normal prior."""
 

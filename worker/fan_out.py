@@ -9,7 +9,7 @@ from app.errors import UserError
 from app.store import chunks, leases, parts
 from app.store.database import Database
 from app.store.rows import JobRow
-from models.encoder import Progress
+from models.encoder import Progress, part_of
 from worker.context import Context
 from worker.heartbeat import Heartbeat
 
@@ -45,7 +45,7 @@ def fan_out(context: Context, job: JobRow, split: Split, progress: Progress) -> 
         progress(done / split.size)
         waiting = next((part for part in every if part.status == "queued"), None)
         if waiting and (claimed := leases.claim(db, waiting.id, context.settings.lease_seconds)):
-            _compute_here(context, claimed, split, lambda share: progress((done + share) / split.size))  # noqa: B023
+            _compute_here(context, claimed, split, part_of(progress, done, split.size))
         elif not waiting:
             time.sleep(_WAIT_SECONDS)
 

@@ -9,7 +9,7 @@ import orjson
 from app.analysis.plan import Plan
 from app.report.shapes import Judgement
 from app.report.subjects import Subjects
-from models.encoder import Encoding, Progress
+from models.encoder import Encoding, Progress, part_of
 from models.evidence.artefacts import check_artefacts
 from models.evidence.findings import Artefact, Check, Null
 from models.evidence.grades import are_grades
@@ -57,10 +57,7 @@ class Jury(NamedTuple):
 
 
 def in_turn(compute: Callable[[int, Progress], bytes], progress: Progress) -> list[bytes]:
-    done: list[bytes] = []
-    while len(done) < PARTS:
-        done.append(compute(len(done), lambda share: progress((len(done) + share) / PARTS)))
-    return done
+    return [compute(number, part_of(progress, number, PARTS)) for number in range(PARTS)]
 
 
 def judge(jury: Jury, progress: Progress, spread: Spread = in_turn) -> Judgement:

@@ -8,7 +8,7 @@ from sklearn.metrics import adjusted_rand_score, rand_score
 
 from models.arrays import Floats, Ints
 from models.cohort import Cohort
-from models.encoder import Progress
+from models.encoder import Progress, part_of
 from models.errors import ModelError
 from models.features import Features
 from models.frame import Frame
@@ -17,7 +17,7 @@ from models.subtypes.subtypes import Subtypes
 from models.targets import Target, find_target
 from models.tlstm.baseline import Summaries, kmeans_predictions, linear_predictions
 from models.tlstm.design import outcomes_of
-from models.tlstm.encoder import Tlstm, part_of
+from models.tlstm.encoder import Tlstm
 from models.tlstm.params import CompareParams, TlstmParams
 from models.tlstm.scores import Comparison, Trial, classes_of, score, summarise
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from models.arrays import Floats
 from models.cohort import Cohort, Timeline
-from models.encoder import Encoding, Filled, Progress
+from models.encoder import Encoding, Filled, Progress, part_of
 from models.errors import ModelError
 from models.saved import Saved
 from models.table import Column
@@ -107,10 +107,6 @@ class Tlstm:
         weights = [saved.part(f"network{run}").arrays for run in range(design.params.networks or 1)]
         history, arrays = saved.part("fitted")
         return cls([_network(design, own) for own in weights], arrays["persistence"], history)
-
-
-def part_of(progress: Progress, position: int, parts: int) -> Progress:
-    return lambda done: progress((position + done) / parts)
 
 
 def _network(design: Design, weights: dict[str, Floats]) -> Network:

@@ -3,6 +3,7 @@ import pytest
 from pydantic import ValidationError
 from sklearn.decomposition import PCA
 
+from models.encoder import part_of
 from models.errors import ModelError
 from models.glrm.cross_validation import gather, run_fold
 from models.glrm.params import CrossValidationParams
@@ -11,7 +12,7 @@ from tests.models.glrm.samples import MIXED, as_given, low_rank_values, mixed_va
 
 def validate(inputs, progress=lambda _: None, **params):
     params = CrossValidationParams(**params)
-    return gather([run_fold(inputs, params, 0, fold, progress) for fold in range(params.folds)])
+    return gather([run_fold(inputs, params, 0, n, part_of(progress, n, params.folds)) for n in range(params.folds)])
 
 
 def test_tailored_losses_beat_pca_of_equal_rank():

@@ -3,12 +3,12 @@ import pytest
 from pydantic import ValidationError
 
 from models.cohort import Timeline
+from models.encoder import part_of
 from models.errors import ModelError
 from models.frame import Frame
 from models.table import Column
 from models.tlstm.baseline import Summaries
 from models.tlstm.comparison import compare_on_split, gather
-from models.tlstm.encoder import part_of
 from models.tlstm.params import CompareParams
 from models.tlstm.scores import Comparison, score
 from tests.cohorts import cohort_of, table_of

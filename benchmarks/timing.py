@@ -80,7 +80,7 @@ def on_the_command_line(file: Path) -> dict[str, float]:
     }
 
 
-def main(small: int = 500, large: int = 20_000) -> None:
+def main(small: int = 500, large: int = 10_000) -> None:
     results = {}
     with tempfile.TemporaryDirectory() as folder, serving(Path(folder)) as service:
         file = Path(folder) / "cohort.csv"

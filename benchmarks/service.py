@@ -76,7 +76,7 @@ class Service(httpx.Client):
         for number, file in enumerate(files, 1):
             content = file.write_csv().encode() if isinstance(file, pl.DataFrame) else file
             named = (content.name, content.read_bytes()) if isinstance(content, Path) else (f"{number}.csv", content)
-            parts.append(("file", named))
+            parts.append(("file", (named[0], io.BytesIO(named[1]))))  # httpx copies plain bytes anew for each packet
         return self.post(path, files=parts, data={"options": json.dumps(options)})
 
     def upload(self, *files: Path | pl.DataFrame | bytes, **options: Any) -> Json:

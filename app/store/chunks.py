@@ -1,10 +1,9 @@
 """Files kept in the database, in folders. A folder counts only once a row points to it."""
 
-import io
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, BinaryIO
+from typing import Any
 
 from sqlalchemy import ColumnElement, delete, exists, insert, select, update
 from sqlalchemy.exc import SQLAlchemyError
@@ -31,7 +30,7 @@ def new_folder(db: Database) -> Iterator[str]:
         raise
 
 
-def write(db: Database, folder: str, name: str, content: bytes | BinaryIO) -> None:
+def write(db: Database, folder: str, name: str, content: bytes | Iterable[bytes]) -> None:
     """Each chunk has its own transaction, since SQLite has one writer at a time."""
     for row in _rows(folder, name, content):
         with db.transaction() as session:
@@ -51,11 +50,11 @@ def rewrite(db: Database, owner: Filed, name: str, change: Callable[[bytes], byt
     return True
 
 
-def _rows(folder: str | None, name: str, content: bytes | BinaryIO) -> Iterator[dict[str, Any]]:
-    stream, position = io.BytesIO(content) if isinstance(content, bytes) else content, 0
-    while (piece := stream.read(_CHUNK_BYTES)) or position == 0:
+def _rows(folder: str | None, name: str, content: bytes | Iterable[bytes]) -> Iterator[dict[str, Any]]:
+    if isinstance(content, bytes):
+        content = [content[start : start + _CHUNK_BYTES] for start in range(0, len(content) or 1, _CHUNK_BYTES)]
+    for position, piece in enumerate(content):
         yield {"folder": folder, "name": name, "position": position, "content": piece}
-        position += 1
 
 
 def read(db: Database, owner: Filed, name: str) -> bytes:

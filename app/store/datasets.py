@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, BinaryIO
 
 import numpy as np
+import pyarrow as pa
 from sqlalchemy import select
 
 from app.errors import ConflictError
@@ -18,6 +20,7 @@ from app.store.rows import DatasetRow, JobRow, new_id
 from models.cohort import Cohort
 
 _PART_PATIENTS = 1000
+_COMPRESSED_AT_ONCE = 8 << 20
 _REPORT_SECONDS = 60
 
 
@@ -32,8 +35,13 @@ def create(db: Database, dataset: Dataset, **fields: str) -> DatasetRow:
 def write(db: Database, folder: str, dataset: Dataset) -> dict[str, Any]:
     """Returns the fields of the row that is to own the folder."""
     chunks.write(db, folder, "header", Header.of(dataset.cohort).model_dump_json().encode())
-    for number, part in enumerate(dataset.cohort.batches(_PART_PATIENTS)):
-        chunks.write(db, folder, f"patients/{number}", to_parquet(part))
+
+    def encoded(first: int) -> bytes:
+        return to_parquet(dataset.cohort.take(np.arange(first, min(first + _PART_PATIENTS, len(dataset.cohort)))))
+
+    with ThreadPoolExecutor(2) as pool:  # parts are encoded while earlier ones are written
+        for number, part in enumerate(pool.map(encoded, range(0, len(dataset.cohort), _PART_PATIENTS))):
+            chunks.write(db, folder, f"patients/{number}", part)
     summary = dataset.summary
     return {
         "folder": folder,
@@ -46,11 +54,11 @@ def write(db: Database, folder: str, dataset: Dataset) -> dict[str, Any]:
 def create_unread(
     db: Database, files: list[tuple[str, BinaryIO]], options: DatasetOptions, **fields: str
 ) -> tuple[DatasetRow, JobRow]:
-    """Keep the files as they came, with a job to read them."""
+    """Keep the files, with a job to read them."""
     request = {"files": [name for name, _ in files], "options": options.model_dump(mode="json", exclude_unset=True)}
     with chunks.new_folder(db) as folder:
         for number, (_, stream) in enumerate(files):
-            chunks.write(db, folder, f"upload/{number}", stream)
+            chunks.write(db, folder, f"upload/{number}", _compressed(stream))
         row = DatasetRow(id=new_id(), folder=folder, name=options.name, status="reading", **fields)
         with db.transaction() as session:
             session.add(row)
@@ -58,9 +66,18 @@ def create_unread(
     return row, job
 
 
+def _compressed(stream: BinaryIO) -> Iterator[bytes]:
+    """That takes far less time than the database would to write, and later overwrite, the plain text."""
+    codec = pa.Codec("zstd", compression_level=-1)
+    yield codec.compress(b"", asbytes=True)  # so that an empty file has a chunk too
+    while piece := stream.read(_COMPRESSED_AT_ONCE):
+        yield codec.compress(piece, asbytes=True)
+
+
 def unread_files(db: Database, job: JobRow) -> tuple[list[File], DatasetOptions]:
     row = db.get(DatasetRow, job.dataset_id)
-    files = [File(name, chunks.read(db, row, f"upload/{number}")) for number, name in enumerate(job.request["files"])]
+    stored = ((name, chunks.read(db, row, f"upload/{number}")) for number, name in enumerate(job.request["files"]))
+    files = [File(name, pa.input_stream(pa.py_buffer(content), "zstd").read()) for name, content in stored]
     return files, DatasetOptions.model_validate(job.request["options"])
 
 

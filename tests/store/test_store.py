@@ -1,3 +1,4 @@
+import io
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -7,6 +8,7 @@ from sqlalchemy import func, select
 
 from app.errors import ConflictError
 from app.ingest.export import to_patients
+from app.ingest.options import DatasetOptions
 from app.store import chunks, datasets, erasure, jobs, leases
 from app.store.leases import LeaseLostError
 from app.store.rows import Chunk, JobRow, Row
@@ -41,6 +43,12 @@ def test_a_dataset_comes_back_whole_and_by_page_and_leaves_nothing(db):
         ]
     datasets.delete(db, row.id)
     assert n_chunks(db) == 0
+
+
+def test_an_unread_upload_comes_back_as_it_came(db):
+    contents = [b"", b"0123456789\n" * 1_000_000]
+    _, job = datasets.create_unread(db, [("file", io.BytesIO(content)) for content in contents], DatasetOptions())
+    assert [file.content for file in datasets.unread_files(db, job)[0]] == contents
 
 
 def test_a_write_that_fails_leaves_nothing(db):

@@ -1,22 +1,13 @@
-"""Array types, and the one way that loops over them are compiled."""
+"""Array types, and runs of positions that lie end to end."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.signedinteger[Any]]
 Bools = NDArray[np.bool_]
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def kernel(function: Function) -> Function:
-    """Compile on first use and keep the result on disk. The GIL is released, so threads run kernels side by side."""
-    return cast(Function, njit(cache=True, nogil=True)(function))
 
 
 def starts_of(lengths: Ints) -> Ints:

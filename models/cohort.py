@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from models.arrays import Floats, Ints, kernel, starts_of, take_runs
+from models.arrays import Floats, Ints, starts_of, take_runs
+from models.compiled import kernel
 from models.table import Role, Table
 
 TimeUnit = Literal["minutes", "hours", "days", "weeks", "months", "years"]

@@ -7,8 +7,9 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from scipy.special import ndtri
 
-from models.arrays import Bools, Floats, Ints, kernel, starts_of
+from models.arrays import Bools, Floats, Ints, starts_of
 from models.cohort import Cohort, Timeline, first_times
+from models.compiled import kernel
 from models.saved import Saved
 from models.table import FLAG_TYPES, Cells, Column, Table
 

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arrays import Bools, Floats, Ints, kernel, owners
+from models.arrays import Bools, Floats, Ints, owners
 from models.cohort import DAYS_IN, Cohort, Timeline, TimeUnit, first_times
+from models.compiled import kernel
 from models.frame import Frame
 from models.table import Table, merge_rules, pack
 

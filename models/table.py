@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from models.arrays import Bools, Floats, Ints, kernel, owners, starts_of, take_runs
+from models.arrays import Bools, Floats, Ints, owners, starts_of, take_runs
+from models.compiled import kernel
 
 ColumnType = Literal["real", "boolean", "epistemic", "ordinal", "categorical", "count", "periodic", "code", "date"]
 # An anchor places a patient in time, as a birth date does. Lookups read it, but it is no input.

@@ -28,13 +28,13 @@ def ratios() -> Iterator[Ratio]:
 def _steps(units: int) -> list[Callable[[], torch.Tensor]]:
     x, gaps = torch.randn(_PATIENTS, _VISITS, units // 2), torch.rand(_PATIENTS, _VISITS)
     eager, lstm = EagerLayer(units // 2, units), torch.nn.LSTM(units // 2, units, batch_first=True)
-    weights = (eager.from_hidden.weight.T, eager.split.weight.T, eager.split.bias)
-    layer = Layer(*(weight.detach().contiguous().requires_grad_() for weight in weights))
+    matrix, bias, *own = (weight.detach().t().contiguous().requires_grad_() for weight in eager.parameters())
+    ops, layer = FusedOps(), Layer(*own)
     discounts = np.ones((_PATIENTS * _VISITS, 2), np.float32)
     discounts[:, 0] = 1 / np.log(np.e + gaps.numpy().ravel())
     start, starts = torch.zeros(_PATIENTS, 2 * units), np.arange(_PATIENTS + 1) * _VISITS
     return [
-        lambda: FusedOps().recur(eager.from_input(x.flatten(0, 1)), layer, start, discounts, starts)[0],
+        lambda: ops.recur(ops.affine(x.flatten(0, 1), matrix, bias), layer, start, discounts, starts)[0],
         lambda: eager(x, gaps),
         lambda: lstm(x)[0],
     ]

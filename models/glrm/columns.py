@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from models.arrays import Floats
-from models.glrm.compiled import vector_kernel
+from models.compiled import vector_kernel
 from models.glrm.regularizers import Penalty, cost, prox, stiffness
 from models.glrm.rows import Loadings
 from models.glrm.steps import step

@@ -14,7 +14,8 @@ from pydantic import BeforeValidator, Field
 from scipy.special import expit, logit
 
 from models.arrays import Floats, Ints
-from models.glrm.compiled import exp, inlined, log1p, scalar, vector_kernel
+from models.compiled import inlined, scalar, vector_kernel
+from models.glrm.series import exp, log1p
 from models.params import Params
 from models.table import Column, ColumnType
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from models.arrays import Bools, Floats, Ints
 from models.cohort import Timeline
-from models.glrm.compiled import vector_kernel
+from models.compiled import vector_kernel
 from models.glrm.losses import Coding
 from models.glrm.rows import Matrix
 from models.table import Cells

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from models.arrays import Floats
-from models.glrm.compiled import vector_kernel
+from models.compiled import vector_kernel
 from models.glrm.losses import spelled_out
 from models.params import Params
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from models.arrays import Floats
-from models.glrm.compiled import summing_kernel, vector_kernel
+from models.compiled import summing_kernel, vector_kernel
 from models.glrm.losses import Runs, evaluate
 from models.glrm.regularizers import Penalty, cost, prox
 from models.glrm.steps import step

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from models.arrays import Floats
-from models.glrm.compiled import vector_kernel
+from models.compiled import vector_kernel
 from models.glrm.regularizers import Kind, Penalty, prox, stiffness
 
 _PROXIMAL_STEPS = 30

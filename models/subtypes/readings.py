@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arrays import Floats, Ints, kernel
+from models.arrays import Floats, Ints
+from models.compiled import kernel
 from models.encoder import Encoding
 
 # Every direction is granted this much information, so that one with none has a large noise and not an infinite one.

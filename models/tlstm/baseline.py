@@ -8,8 +8,9 @@ from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import StandardScaler
 
-from models.arrays import Floats, Ints, kernel, owners, starts_of
+from models.arrays import Floats, Ints, owners, starts_of
 from models.cohort import Cohort, Timeline
+from models.compiled import kernel
 from models.tlstm.network import latest_steps
 from models.tlstm.ops import Sparse
 from models.tlstm.slots import Slots

@@ -4,8 +4,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from models.arrays import Floats, Ints, kernel, owners
+from models.arrays import Floats, Ints, owners
 from models.cohort import DAYS_IN, Cohort, Timeline
+from models.compiled import kernel
 from models.tlstm.ops import Sparse
 from models.tlstm.params import Cell, Decay
 

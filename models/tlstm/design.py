@@ -7,8 +7,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from models.arrays import Floats, Ints, kernel, owners
+from models.arrays import Floats, Ints, owners
 from models.cohort import Cohort, Timeline
+from models.compiled import kernel
 from models.saved import Saved
 from models.table import Column, Table, merge_rules, pack
 from models.targets import Target

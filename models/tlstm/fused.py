@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from models.arrays import Floats, Ints
+from models.products import add_product
 from models.tlstm import kernels
 from models.tlstm.ops import Layer, Ops, Sparse
 from models.tlstm.plain import PlainOps
@@ -27,41 +28,48 @@ class _Product(torch.autograd.Function):
         return None, torch.from_numpy(Ops().product(ctx.matrix.transposed(), _numpy(slope)))
 
 
+class _Affine(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, *tensors: Tensor) -> Tensor:
+        ctx.save_for_backward(*tensors[:2])
+        return torch.from_numpy(Ops().affine(*map(_numpy, tensors)))
+
+    @staticmethod
+    def backward(ctx: Any, slope: Tensor) -> tuple[Tensor | None, ...]:
+        rows, matrix = ctx.saved_tensors
+        d_rows = _times(_numpy(slope), _numpy(matrix.T)) if ctx.needs_input_grad[0] else None
+        return d_rows, _times(_numpy(rows).T, _numpy(slope)), slope.sum(0)
+
+
+def _times(left: Floats, right: Floats) -> Tensor:
+    product = np.zeros((len(left), right.shape[1]), right.dtype)
+    add_product(product, left, right)
+    return torch.from_numpy(product)
+
+
 class _Recur(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, discounts: Floats, starts: Ints, *tensors: Tensor) -> tuple[Tensor, Tensor]:
         drive, recurrent, split, split_bias, start = map(_numpy, tensors)
-        trace = kernels.forward(drive, recurrent, split, split_bias, start, discounts, starts)
-        ctx.kept = trace, start, discounts, starts
-        ctx.save_for_backward(*tensors[1:3])
+        trace = kernels.forward(drive, recurrent, split, split_bias, start, discounts, starts, True)
+        ctx.kept = trace, recurrent, split, start, discounts, starts
+        ctx.set_materialize_grads(False)  # most networks make no use of the memory
         return torch.from_numpy(trace.hidden), torch.from_numpy(trace.memory)
 
     @staticmethod
-    def backward(ctx: Any, d_hidden: Tensor, d_memory: Tensor) -> tuple[Tensor | None, ...]:
-        trace, start, discounts, starts = ctx.kept
-        recurrent_t, split_t = (_numpy(matrix.T) for matrix in ctx.saved_tensors)
-        hidden_before = _before(trace.hidden, start[:, : len(split_t)], starts)
-        memory_before = _before(trace.memory, start[:, len(split_t) :], starts)
-        slopes = kernels.backward(
-            trace, memory_before, _numpy(d_hidden), _numpy(d_memory), recurrent_t, split_t, discounts, starts
-        )
-        d_gates, d_short, d_start = map(torch.from_numpy, slopes)
-        d_recurrent = torch.from_numpy(hidden_before).T @ d_gates
-        d_split = torch.from_numpy(memory_before).T @ d_short
-        return None, None, d_gates, d_recurrent, d_split, d_short.sum(0), d_start
-
-
-def _before(states: Floats, start: Floats, starts: Ints) -> Floats:
-    """The state that each step began from."""
-    before = np.roll(states, 1, axis=0)
-    running = starts[:-1] < starts[1:]
-    before[starts[:-1][running]] = start[running]
-    return before
+    def backward(ctx: Any, d_hidden: Tensor | None, d_memory: Tensor | None) -> tuple[Tensor | None, ...]:
+        trace, *inputs = ctx.kept
+        at_hidden = np.zeros_like(trace.hidden) if d_hidden is None else _numpy(d_hidden)
+        at_memory = at_hidden[:0] if d_memory is None else _numpy(d_memory)
+        return None, None, *map(torch.from_numpy, kernels.backward(trace, at_hidden, at_memory, *inputs))
 
 
 class FusedOps(PlainOps):
     def product(self, matrix: Sparse, dense: Tensor) -> Any:
         return _Product.apply(matrix, dense)  # type: ignore[no-untyped-call]
+
+    def affine(self, rows: Tensor, matrix: Tensor, bias: Tensor) -> Any:
+        return _Affine.apply(rows.to(matrix.dtype), matrix, bias)  # type: ignore[no-untyped-call]
 
     def recur(self, drive: Tensor, layer: Layer, start: Tensor, discounts: Floats, starts: Ints) -> Any:
         return _Recur.apply(discounts, starts, drive, *layer, start)  # type: ignore[no-untyped-call]

@@ -1,21 +1,19 @@
-"""The CPU loops that serve both training and lookup. Each row's result depends on its own patient alone."""
+"""The CPU loops that serve both training and lookup. Each row's result depends on its own patient alone.
 
-from typing import NamedTuple, cast
+Patients take their steps together, in groups of similar length, so that each step is one matrix product.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
-from models.arrays import Floats, Function, Ints
+from models.arrays import Floats, Ints
+from models.compiled import scalar, vector_kernel
+from models.lanes import WIDTH, at_least, at_most, load, store
+from models.products import add_product, aligned, aligned_copy
 
-# Typed constants, since a Python float would turn every float32 loop into a float64 one.
-_ONE, _HALF, _TANH_LIMIT = np.float32(1), np.float32(0.5), np.float32(4.5)
-_P0, _P1, _P2 = np.float32(135135), np.float32(17325), np.float32(378)
-_Q1, _Q2, _Q3 = np.float32(62370), np.float32(3150), np.float32(28)
-
-
-def _vectorised(function: Function) -> Function:
-    """Like `models.arrays.kernel`, without the check for division by zero that keeps a loop scalar."""
-    return cast(Function, njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})(function))
+_GROUP = 32
+_INPUT, _FORGET, _CANDIDATE, _OUTPUT, _SHORT = range(5)
 
 
 class Trace(NamedTuple):
@@ -23,144 +21,151 @@ class Trace(NamedTuple):
 
     hidden: Floats  # (steps, units)
     memory: Floats  # (steps, units)
-    gates: Floats  # (steps, 4 units): input, forget, candidate, output
-    short: Floats  # (steps, units)
+    gates: Floats  # (steps, 5, units): input, forget, candidate, output, and the short-term memory
 
 
-@_vectorised
-def sparse_product(rows: Ints, columns: Ints, values: Floats, n_rows: int, dense: Floats) -> Floats:
-    product = np.zeros((n_rows, dense.shape[1]), dense.dtype)
-    for entry in range(len(values)):
-        row, column, value = np.uint64(rows[entry]), np.uint64(columns[entry]), values[entry]
-        for j in range(dense.shape[1]):
-            product[row, j] += value * dense[column, j]
-    return product
-
-
-@_vectorised
-def affine(rows: Floats, matrix: Floats, bias: Floats) -> Floats:
-    """`rows @ matrix + bias`. BLAS would round a row differently as the number of rows changes."""
-    product = np.empty((len(rows), len(bias)), rows.dtype)
-    for row in range(len(rows)):
-        _copy(product[row], bias)
-        _add_product(product[row], rows[row], matrix)
-    return product
-
-
-@_vectorised
+@vector_kernel
 def forward(
-    drive: Floats, recurrent: Floats, split: Floats, split_bias: Floats, start: Floats, discounts: Floats, starts: Ints
+    drive: Floats,
+    recurrent: Floats,
+    split: Floats,
+    split_bias: Floats,
+    start: Floats,
+    discounts: Floats,
+    starts: Ints,
+    keep_gates: bool,
 ) -> Trace:
     """One layer, as `plain.recur` defines it."""
     steps, units = len(drive), len(split)
-    hidden, memory = np.empty((steps, units), drive.dtype), np.empty((steps, units), drive.dtype)
-    all_gates, all_short = np.empty_like(drive), np.empty_like(hidden)
-    for patient in range(len(starts) - 1):
-        h, c = start[patient, :units], start[patient, units:]
-        for step in range(starts[patient], starts[patient + 1]):
-            gates, short, new_h, new_c = all_gates[step], all_short[step], hidden[step], memory[step]
-            faded, forget_scale = _ONE - discounts[step, 0], discounts[step, 1]
-            _copy(gates, drive[step])
-            _add_product(gates, h, recurrent)
-            _copy(short, split_bias)
-            _add_product(short, c, split)
-            i, f, g, o = gates[:units], gates[units : 2 * units], gates[2 * units : 3 * units], gates[3 * units :]
-            _sigmoid_in_place(gates[: 2 * units])
-            _sigmoid_in_place(o)
-            _tanh_in_place(g)
-            _tanh_in_place(short)
+    hidden, memory = aligned((steps, units), drive), aligned((steps, units), drive)
+    gates = aligned((steps * keep_gates, 5, units), drive)
+    h, c = aligned((_GROUP, units), drive), aligned((_GROUP, units), drive)
+    from_h, from_c = aligned((_GROUP, 4 * units), drive), aligned((_GROUP, units), drive)
+    drives, by_gate, order = drive.reshape(-1, 4, units), from_h.reshape(-1, 4, units), _longest_first(starts)
+    recurrent, split = aligned_copy(recurrent), aligned_copy(split)
+    for first in range(0, len(order), _GROUP):
+        patients = order[first : first + _GROUP]
+        for p, patient in enumerate(patients):
             for j in range(units):
-                new_c[j] = forget_scale * f[j] * (c[j] - faded * short[j]) + i[j] * g[j]
-            for j in range(units):
-                new_h[j] = o[j] * _tanh(new_c[j])
-            h, c = new_h, new_c
-    return Trace(hidden, memory, all_gates, all_short)
+                h[p, j], c[p, j] = start[patient, j], start[patient, units + j]
+        for t in range(starts[patients[0] + 1] - starts[patients[0]]):
+            running = _running(starts, patients, t)
+            from_h[:running], from_c[:running] = 0, 0
+            add_product(from_h, h[:running], recurrent)
+            add_product(from_c, c[:running], split)
+            for p in range(running):
+                step = starts[patients[p]] + t
+                faded, forget_scale = 1 - discounts[step, 0], discounts[step, 1]
+                for j in range(0, units, WIDTH):
+                    i = _sigmoid(load(drives, (step, _INPUT, j)) + load(by_gate, (p, _INPUT, j)))
+                    f = _sigmoid(load(drives, (step, _FORGET, j)) + load(by_gate, (p, _FORGET, j)))
+                    g = _tanh(load(drives, (step, _CANDIDATE, j)) + load(by_gate, (p, _CANDIDATE, j)))
+                    o = _sigmoid(load(drives, (step, _OUTPUT, j)) + load(by_gate, (p, _OUTPUT, j)))
+                    short = _tanh(load(split_bias, (j,)) + load(from_c, (p, j)))
+                    new_c = forget_scale * f * (load(c, (p, j)) - faded * short) + i * g
+                    new_h = o * _tanh(new_c)
+                    store(h, (p, j), new_h)
+                    store(c, (p, j), new_c)
+                    store(hidden, (step, j), new_h)
+                    store(memory, (step, j), new_c)
+                    if keep_gates:
+                        store(gates, (step, _INPUT, j), i)
+                        store(gates, (step, _FORGET, j), f)
+                        store(gates, (step, _CANDIDATE, j), g)
+                        store(gates, (step, _OUTPUT, j), o)
+                        store(gates, (step, _SHORT, j), short)
+    return Trace(hidden, memory, gates)
 
 
-@_vectorised
+@vector_kernel
 def backward(
     trace: Trace,
-    memory_before: Floats,
     d_hidden: Floats,
     d_memory: Floats,
-    recurrent_t: Floats,
-    split_t: Floats,
+    recurrent: Floats,
+    split: Floats,
+    start: Floats,
     discounts: Floats,
     starts: Ints,
-) -> tuple[Floats, Floats, Floats]:
-    """The slopes at the gates and at the short-term memory, both before their activations, and at the start."""
-    units = len(split_t)
-    d_gates, d_short = np.empty_like(trace.gates), np.empty_like(trace.short)
-    d_start = np.zeros((len(starts) - 1, 2 * units), d_gates.dtype)
-    for patient in range(len(starts) - 1):
-        dh, dc = d_start[patient, :units], d_start[patient, units:]
-        for step in range(starts[patient + 1] - 1, starts[patient] - 1, -1):
-            gates, short, c, d, ds = (
-                trace.gates[step],
-                trace.short[step],
-                memory_before[step],
-                d_gates[step],
-                d_short[step],
-            )
-            i, f, g, o = gates[:units], gates[units : 2 * units], gates[2 * units : 3 * units], gates[3 * units :]
-            di, df, dg, do = d[:units], d[units : 2 * units], d[2 * units : 3 * units], d[3 * units :]
-            faded, forget_scale = _ONE - discounts[step, 0], discounts[step, 1]
+) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+    """The slopes at the first five arguments of `forward`. An empty `d_memory` stands for zeros."""
+    units, (hidden, memory, gates) = len(split), trace
+    d_drives, d_start = aligned((len(hidden), 4, units), start), np.empty_like(start)
+    d_recurrent, d_split = aligned_copy(np.zeros_like(recurrent)), aligned_copy(np.zeros_like(split))
+    d_split_bias, recurrent_t, split_t = np.zeros_like(split[0]), aligned_copy(recurrent.T), aligned_copy(split.T)
+    h, dh = aligned((_GROUP, units), start), aligned((_GROUP, units), start)
+    c, dc = aligned((_GROUP, units), start), aligned((_GROUP, units), start)
+    d_gates, d_short = aligned((_GROUP, 4 * units), start), aligned((_GROUP, units), start)
+    begun, by_gate, order = start.reshape(-1, 2, units), d_gates.reshape(-1, 4, units), _longest_first(starts)
+    for first in range(0, len(order), _GROUP):
+        patients = order[first : first + _GROUP]
+        dh[:], dc[:] = 0, 0
+        for t in range(starts[patients[0] + 1] - starts[patients[0]] - 1, -1, -1):
+            running = _running(starts, patients, t)
+            for p in range(running):
+                step = starts[patients[p]] + t
+                faded, forget_scale = 1 - discounts[step, 0], discounts[step, 1]
+                for j in range(0, units, WIDTH):
+                    old_h = load(hidden, (step - 1, j)) if t else load(begun, (patients[p], 0, j))
+                    old_c = load(memory, (step - 1, j)) if t else load(begun, (patients[p], 1, j))
+                    i, f = load(gates, (step, _INPUT, j)), load(gates, (step, _FORGET, j))
+                    g, o = load(gates, (step, _CANDIDATE, j)), load(gates, (step, _OUTPUT, j))
+                    short, squashed = load(gates, (step, _SHORT, j)), _tanh(load(memory, (step, j)))
+                    at_h = load(dh, (p, j)) + load(d_hidden, (step, j))
+                    at_c = load(dc, (p, j)) + at_h * o * (1 - squashed * squashed)
+                    if len(d_memory):
+                        at_c = at_c + load(d_memory, (step, j))
+                    at_kept = at_c * forget_scale * f
+                    at_short = -faded * at_kept * (1 - short * short)
+                    at_gates = (
+                        at_c * g * i * (1 - i),
+                        at_kept * (old_c - faded * short) * (1 - f),
+                        at_c * i * (1 - g * g),
+                        at_h * squashed * o * (1 - o),
+                    )
+                    for gate in range(4):
+                        store(by_gate, (p, gate, j), at_gates[gate])
+                        store(d_drives, (step, gate, j), at_gates[gate])
+                    store(d_short, (p, j), at_short)
+                    store(d_split_bias, (j,), load(d_split_bias, (j,)) + at_short)
+                    store(dc, (p, j), at_kept)
+                    store(h, (p, j), old_h)
+                    store(c, (p, j), old_c)
+            dh[:running] = 0
+            add_product(dh, d_gates[:running], recurrent_t)
+            add_product(dc, d_short[:running], split_t)
+            add_product(d_recurrent, h.T, d_gates[:running])
+            add_product(d_split, c.T, d_short[:running])
+        for p, patient in enumerate(patients):
             for j in range(units):
-                squashed, slope = _tanh(trace.memory[step, j]), dh[j] + d_hidden[step, j]
-                do[j] = slope * squashed * o[j] * (_ONE - o[j])
-                dc[j] += d_memory[step, j] + slope * o[j] * (_ONE - squashed * squashed)
-            for j in range(units):
-                di[j] = dc[j] * g[j] * i[j] * (_ONE - i[j])
-                dg[j] = dc[j] * i[j] * (_ONE - g[j] * g[j])
-            for j in range(units):
-                dc[j] *= forget_scale * f[j]
-                df[j] = dc[j] * (c[j] - faded * short[j]) * (_ONE - f[j])
-                ds[j] = -faded * dc[j] * (_ONE - short[j] * short[j])
-            dh[:] = 0
-            _add_product(dh, d, recurrent_t)
-            _add_product(dc, ds, split_t)
-    return d_gates, d_short, d_start
+                d_start[patient, j], d_start[patient, units + j] = dh[p, j], dc[p, j]
+    return d_drives.reshape(-1, 4 * units), d_recurrent, d_split, d_split_bias, d_start
 
 
-@_vectorised
-def _add_product(total: Floats, vector: Floats, matrix: Floats) -> None:
-    """`total += vector @ matrix`, four rows at a time so that `total` is stored a quarter as often."""
-    whole = len(vector) // 4 * 4
-    for k in range(0, whole, 4):
-        a, b, c, d = vector[k], vector[k + 1], vector[k + 2], vector[k + 3]
-        for j in range(len(total)):
-            total[j] += a * matrix[k, j] + b * matrix[k + 1, j] + c * matrix[k + 2, j] + d * matrix[k + 3, j]
-    for k in range(whole, len(vector)):
-        for j in range(len(total)):
-            total[j] += vector[k] * matrix[k, j]
+@vector_kernel
+def _longest_first(starts: Ints) -> Ints:
+    return np.argsort(starts[:-1] - starts[1:], kind="mergesort")
 
 
-@_vectorised
-def _copy(to: Floats, values: Floats) -> None:
-    """Several times faster than assigning to a slice."""
-    for j in range(len(to)):
-        to[j] = values[j]
+@vector_kernel
+def _running(starts: Ints, patients: Ints, t: int) -> int:
+    """How many of these patients, who come longest first, have a step at the place `t`."""
+    count = len(patients)
+    while starts[patients[count - 1] + 1] - starts[patients[count - 1]] <= t:
+        count -= 1
+    return count
 
 
-@_vectorised
-def _sigmoid_in_place(values: Floats) -> None:
-    for j in range(len(values)):
-        values[j] = _HALF + _HALF * _tanh(_HALF * values[j])
+@scalar
+def _sigmoid(x: Any) -> Any:
+    return 0.5 + 0.5 * _tanh(0.5 * x)
 
 
-@_vectorised
-def _tanh_in_place(values: Floats) -> None:
-    for j in range(len(values)):
-        values[j] = _tanh(values[j])
-
-
-@_vectorised
-def _tanh(x: np.float32) -> np.float32:
-    """Lambert's continued fraction p/q for tanh(x/2), then the doubling formula. Unlike libm's, it vectorises."""
-    y = _HALF * x
-    y = _TANH_LIMIT if y > _TANH_LIMIT else y
-    y = -_TANH_LIMIT if y < -_TANH_LIMIT else y
+@scalar
+def _tanh(x: Any) -> Any:
+    """Lambert's continued fraction p/q for tanh(x/2), then the doubling formula. It needs no library call."""
+    y = at_least(at_most(0.5 * x, 4.5), -4.5)
     square = y * y
-    p = y * (_P0 + square * (_P1 + square * (_P2 + square)))
-    q = _P0 + square * (_Q1 + square * (_Q2 + square * _Q3))
+    p = y * (135135 + square * (17325 + square * (378 + square)))
+    q = 135135 + square * (62370 + square * (3150 + square * 28))
     return (p + p) * q / (p * p + q * q)

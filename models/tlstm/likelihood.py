@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from models.arrays import Bools, Floats, Ints, kernel
+from models.arrays import Bools, Floats, Ints
+from models.compiled import kernel
 from models.tlstm.ops import Sparse
 from models.tlstm.plain import PlainOps
 from models.tlstm.slots import GRADE, LEVEL, PRESENCE, Slots

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from models.arrays import Floats, Ints, kernel, owners
+from models.arrays import Floats, Ints, owners
 from models.cohort import Cohort, Timeline
+from models.compiled import kernel
 from models.tlstm.design import Design, Steps
 from models.tlstm.ops import Array, Layer, Ops
 

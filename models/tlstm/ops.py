@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from models import products
 from models.arrays import Floats, Ints
 from models.tlstm import kernels
 
@@ -54,12 +55,12 @@ class Ops:
         return values
 
     def product(self, matrix: Sparse, dense: Array) -> Array:
-        return kernels.sparse_product(matrix.rows, matrix.columns, matrix.values, matrix.shape[0], dense)
+        return products.sparse_product(matrix.rows, matrix.columns, matrix.values, matrix.shape[0], dense)
 
     def affine(self, rows: Array, matrix: Array, bias: Array) -> Array:
         contiguous = np.ascontiguousarray
-        return kernels.affine(contiguous(rows, matrix.dtype), contiguous(matrix), contiguous(bias))
+        return products.affine(contiguous(rows, matrix.dtype), contiguous(matrix), contiguous(bias))
 
     def recur(self, drive: Array, layer: Layer, start: Array, discounts: Floats, starts: Ints) -> tuple[Array, Array]:
         """The hidden state and the memory after each step. See `plain.recur`."""
-        return kernels.forward(drive, *layer, start, discounts, starts)[:2]
+        return kernels.forward(drive, *layer, start, discounts, starts, False)[:2]

@@ -5,7 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import expit, logit, softmax
 
-from models.arrays import Bools, Floats, Ints, kernel, owners, starts_of
+from models.arrays import Bools, Floats, Ints, owners, starts_of
+from models.compiled import kernel
 from models.table import Cells, Column, Table
 from models.tlstm.ops import Sparse
 

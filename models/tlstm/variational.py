@@ -126,23 +126,25 @@ class VariationalAutoencoder(Network):
         totals = [of_record * record[..., :channels], of_visits * pooled[..., :channels]]
         counts = [of_record * record[..., channels:], of_visits * pooled[..., channels:], -of_visits * shared]
         totals, counts = (xp.concatenate(parts, axis=1) for parts in (totals, counts))
-        totals, counts = (part.reshape(patients, 1, part.shape[1] * channels) for part in (totals, counts))
+        totals, counts = (part.reshape(patients, part.shape[1] * channels) for part in (totals, counts))
 
-        loadings, transposed, identity = self.ops.once(self._regressors)
-        gram = self.ops.double((transposed * counts) @ loadings)
-        pull = self.ops.double(totals @ loadings[: totals.shape[-1]])[:, 0, :-1] - gram[:, :-1, -1]
+        loadings, squares, zeros, identity = self.ops.once(self._regressors)
+        size = loadings.shape[1]
+        gram = self.ops.double(self.ops.affine(counts, squares, zeros)).reshape(patients, size, size)
+        pull = self.ops.double(self.ops.affine(totals, loadings, zeros[:size]))[:, :-1] - gram[:, :-1, -1]
         # The prior, and a little more, so that rounding cannot make a large precision indefinite.
         ridge = identity * (1 + 1e-5 * gram[:, :-1, :-1])
         covariance = xp.linalg.inv(gram[:, :-1, :-1] + ridge)
         return (covariance @ pull[..., None])[..., 0], (covariance + covariance.mT) / 2
 
-    def _regressors(self) -> tuple[Array, Array, Array]:
-        """A row of loadings for each piece of evidence; the same laid out by column; and z's identity matrix."""
+    def _regressors(self) -> tuple[Array, ...]:
+        """A row of loadings for each total, an outer product for each count, as many zeros, and z's identity matrix."""
         at_knots = self._loadings("visits")
         loadings = self.ops.xp.concatenate([self._loadings("records"), at_knots, at_knots[1:] - at_knots[:-1]])
-        size = loadings.shape[-1]
+        size, of_totals = loadings.shape[-1], (1 + len(at_knots)) * self.design.channels
         loadings = loadings.reshape(-1, size)
-        return loadings, loadings.T.flatten().reshape(size, -1), self.ops.array(np.eye(size - 1))
+        squares = (loadings[:, :, None] * loadings[:, None]).reshape(-1, size**2)
+        return loadings[:of_totals], squares, *map(self.ops.array, (np.zeros(size**2, np.float32), np.eye(size - 1)))
 
 
 def _wiring(slots: Slots, channels: int, rng: np.random.Generator) -> Floats:

@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 from rich.console import Console
 from rich.table import Table
-from threadpoolctl import threadpool_limits
 
 from app.analysis.plan import Plan, settle
 from app.analysis.training import train
@@ -21,6 +20,7 @@ from app.report.shapes import Judgement
 from app.report.subjects import training_subjects
 from benchmarks.simulators import Simulation, simulate
 from models.evidence.findings import Artefact
+from models.threads import one_library_thread
 
 _TABLE = Simulation(patients=400, shares=(0.45, 0.3, 0.25), features=16, separation=2)
 _VISITS = replace(_TABLE, layout="visits", features=6, visits=8)
@@ -82,7 +82,7 @@ def main(seeds: int) -> None:
         counts = (str(verdicts[verdict]) for verdict in ("supported", "weak", "none"))
         table.add_row(name, str(len(results)), *counts, ", ".join(f"{kind} {n}" for kind, n in named.items()))
 
-    with threadpool_limits(1):
+    with one_library_thread():
         for name in CLEAN:
             own = seeds if CLEAN[name].structure in ("subtypes", "noise") else fewer
             add(name, [judge_clean(name, seed) for seed in range(own)])

@@ -40,7 +40,8 @@ class Timeline(NamedTuple):
     @staticmethod
     def of(patients: Ints, times: Floats, n_patients: int) -> tuple["Timeline", Ints]:
         """From pairs in any order, with repeats. Also says which of the timeline's times each pair has."""
-        return _distinct_times(patients, times, np.lexsort((times, patients)), n_patients)
+        order = np.arange(len(times)) if _is_ordered(patients, times) else np.lexsort((times, patients))
+        return _distinct_times(patients, times, order, n_patients)
 
 
 @kernel
@@ -51,6 +52,14 @@ def first_times(timeline: Timeline) -> Floats:
         if timeline.starts[patient] < timeline.starts[patient + 1]:
             firsts[patient] = timeline.times[timeline.starts[patient]]
     return firsts
+
+
+@kernel
+def _is_ordered(patients: Ints, times: Floats) -> bool:
+    pair = 1
+    while pair < len(times) and (patients[pair - 1], times[pair - 1]) <= (patients[pair], times[pair]):
+        pair += 1
+    return pair >= len(times)
 
 
 @kernel

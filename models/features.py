@@ -8,10 +8,11 @@ import numpy as np
 from scipy.special import ndtri
 
 from models.arrays import Bools, Floats, Ints, starts_of
+from models.cells import Cells
 from models.cohort import Cohort, Timeline, first_times
-from models.compiled import kernel
+from models.compiled import kernel, scalar
 from models.saved import Saved
-from models.table import FLAG_TYPES, Cells, Column, Table
+from models.table import FLAG_TYPES, Column, Table
 
 Scaling = Literal["normal_scores", "standard"]
 
@@ -39,16 +40,18 @@ class Scales:
 
     @classmethod
     def fit(cls, table: Table, scaling: Scaling, quantiles: Floats) -> Self:
-        observed = [table.stored(j)[1] for j in range(len(table.columns))]
-        pairs = [(column, values[~np.isnan(values)]) for column, values in zip(table.columns, observed, strict=True)]
-        lines = [_line(column, values, scaling, quantiles) for column, values in pairs]
+        lines, ranges = [], []
+        for column, (_, stored) in zip(table.columns, table.each_stored(), strict=True):
+            values = stored[~np.isnan(stored)]
+            lines.append(_line(column, values, scaling, quantiles))
+            ranges.append(_usual_range(column, values))
         curves = Curves(
             starts=starts_of(np.array([len(given) for given, _ in lines], np.int64)),
             given=np.concatenate([np.empty(0), *(given for given, _ in lines)]),
             scaled=np.concatenate([np.empty(0), *(scaled for _, scaled in lines)]),
             whole=np.array([column.type == "ordinal" for column in table.columns], bool),
             periods=np.array([column.period or 0 for column in table.columns], float),
-            usual=np.array([_usual_range(column, values) for column, values in pairs], float).reshape(-1, 2),
+            usual=np.array(ranges, float).reshape(-1, 2),
         )
         return cls(table.columns, curves)
 
@@ -65,7 +68,7 @@ class Scales:
 
     @cached_property
     def n_sparse_flags(self) -> int:
-        return sum(column.sparse and column.type != "code" for column in self.columns)
+        return sum(column.is_sparse_flag for column in self.columns)
 
     def transform(self, table: Table) -> tuple[Table, Bools]:
         """Also says which rows hold an extreme value."""
@@ -177,16 +180,18 @@ def _scale(cells: Cells, curves: Curves) -> tuple[Floats, Bools]:
     return scaled, extreme
 
 
-@kernel
+@scalar
 def _interpolate(value: float, given: Floats, scaled: Floats, low: int, high: int) -> float:
     """`np.interp` on the knots from `low` to `high`, without its cost of a new array for each value."""
     if value <= given[low]:
         return float(scaled[low])
     if value >= given[high]:
         return float(scaled[high])
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if given[middle] <= value else (low, middle)
+    passed = 0
+    for knot in range(np.uint64(low + 1), np.uint64(high)):  # counting vectorises, where a search would guess and stall
+        passed += given[knot] <= value
+    low += passed
+    high = low + 1
     return float(scaled[low] + (scaled[high] - scaled[low]) * (value - given[low]) / (given[high] - given[low]))
 
 

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from models.arrays import Bools, Floats, Ints, owners
+from models.cells import Cells, pack
 from models.cohort import DAYS_IN, Cohort, Timeline, TimeUnit, first_times
 from models.compiled import kernel
 from models.frame import Frame
-from models.table import Table, merge_rules, pack
+from models.table import Table, merge_rules
 
 # The names of anchors.
 ZERO_CODE, REQUIRED_CODE = "(time zero)", "(required)"  # stand beside each code that the frame names
@@ -145,12 +146,19 @@ def _windowed(inputs: Cohort, starts: Floats, ends: Floats, merge_within: float)
 
 
 def count_values(inputs: Cohort) -> Floats:
-    cells = inputs.records.cells
-    sparse_flags = np.array([column.sparse and column.type != "code" for column in inputs.records.columns], bool)
-    # Each sparse flag counts as known, stored or not, until a NaN says otherwise.
-    gains = np.where(sparse_flags[cells.columns], -1.0 * np.isnan(cells.values), 1)
-    in_record = np.bincount(owners(cells.starts), gains, len(inputs)) + sparse_flags.sum()
+    sparse_flags = np.array([column.is_sparse_flag for column in inputs.records.columns], bool)
+    in_record = _count_known(inputs.records.cells, sparse_flags)
     return np.asarray(in_record + np.diff(inputs.visits.cells.starts[inputs.timeline.starts]))
+
+
+@kernel
+def _count_known(cells: Cells, sparse_flags: Bools) -> Floats:
+    """Each sparse flag counts as known, stored or not, until a NaN says otherwise."""
+    counts = np.full(len(cells.starts) - 1, float(sparse_flags.sum()))
+    for row in range(len(counts)):
+        for cell in range(cells.starts[row], cells.starts[row + 1]):
+            counts[row] += -1.0 * np.isnan(cells.values[cell]) if sparse_flags[cells.columns[cell]] else 1.0
+    return counts
 
 
 @kernel

@@ -76,7 +76,7 @@ class Model:
 
     def cluster(
         self,
-        cohort: Cohort,
+        prepared: tuple[Framed, Scaled],
         n_subtypes: int | None,
         clustering: Clustering,
         seed: int,
@@ -84,7 +84,7 @@ class Model:
         earlier: Ints | None = None,
     ) -> Self:
         """`earlier` holds each patient's subtype in a model whose numbers are to be kept, or -1."""
-        framed, (inputs, _, _, has_data) = self.prepare(cohort)
+        framed, (inputs, _, _, has_data) = prepared
         dimensions = self.encoder.encode(inputs.take(np.arange(1))).embedding.shape[1]
         most = min(_MOST_CLUSTERED, _MOST_COVARIANCE_CELLS // dimensions**2)
         chosen = np.sort(np.random.default_rng(seed).permutation(np.flatnonzero(has_data & framed.eligible))[:most])
@@ -96,8 +96,6 @@ class Model:
         encoding = Encoding(
             np.concatenate([part.embedding for part in parts]), np.concatenate(covariances) if covariances else None
         )
-        if not np.isfinite(encoding.embedding).all():
-            raise ModelError("The fit diverged: some patients' embeddings are not finite")
         kept = None if earlier is None else earlier[chosen]
         return replace(self, subtypes=Subtypes.fit(encoding, n_subtypes, clustering, seed, progress, kept))
 

@@ -34,6 +34,14 @@ def add_product(total: Floats, left: Floats, right: Floats) -> None:
 
 
 @vector_kernel
+def times(left: Floats, right: Floats) -> Floats:
+    product = aligned((len(left), right.shape[1]), right)
+    product[:] = 0
+    add_product(product, left, right)
+    return product
+
+
+@vector_kernel
 def affine(rows: Floats, matrix: Floats, bias: Floats) -> Floats:
     """`rows @ matrix + bias`."""
     product = aligned((len(rows), len(bias)), matrix)
@@ -46,13 +54,19 @@ def affine(rows: Floats, matrix: Floats, bias: Floats) -> Floats:
 
 @vector_kernel
 def sparse_product(rows: Ints, columns: Ints, values: Floats, n_rows: int, dense: Floats) -> Floats:
-    """The left matrix is given as a list of entries."""
+    """The left matrix is given as a list of entries. It is quickest where those of a row lie together."""
     product = aligned((n_rows, dense.shape[1]), dense)
     product[:] = 0
-    for entry in range(len(values)):
-        row, column, value = rows[entry], columns[entry], values[entry]
+    end = 0
+    while end < len(values):
+        first, row = end, rows[end]
+        while end < len(values) and rows[end] == row:
+            end += 1
         for j in range(0, dense.shape[1], WIDTH):
-            store(product, (row, j), load(product, (row, j)) + value * load(dense, (column, j)))
+            total = load(product, (row, j))
+            for entry in range(np.uint64(first), np.uint64(end)):
+                total = total + values[entry] * load(dense, (columns[entry], j))
+            store(product, (row, j), total)
     return product
 
 

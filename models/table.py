@@ -1,21 +1,20 @@
 """Typed columns over compressed rows of cells."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Literal, NamedTuple, Self
+from functools import cached_property, partial
+from typing import Literal, Self
 
 import numpy as np
 
-from models.arrays import Bools, Floats, Ints, owners, starts_of, take_runs
-from models.compiled import kernel
+from models.arrays import Bools, Floats, Ints, owners, starts_of
+from models.cells import LARGEST, MEAN, SUM, Cells, only, swap_absent, take_rows, transposed
 
 ColumnType = Literal["real", "boolean", "epistemic", "ordinal", "categorical", "count", "periodic", "code", "date"]
 # An anchor places a patient in time, as a birth date does. Lookups read it, but it is no input.
 Role = Literal["input", "anchor", "outcome", "site", "ignored"]
 
 FLAG_TYPES = ("boolean", "epistemic")
-
-_MEAN, _SUM, _LARGEST = range(3)
 
 
 @dataclass(frozen=True)
@@ -32,13 +31,9 @@ class Column:
     sparse: bool = False
     unit: str | None = None
 
-
-class Cells(NamedTuple):
-    """Compressed sparse rows. Columns ascend within a row."""
-
-    starts: Ints  # (rows + 1), int64
-    columns: Ints  # (cells), int32
-    values: Floats  # (cells), float64
+    @property
+    def is_sparse_flag(self) -> bool:
+        return self.sparse and self.type != "code"
 
 
 @dataclass(frozen=True)
@@ -50,9 +45,8 @@ class Table:
         return len(self.cells.starts) - 1
 
     @cached_property
-    def _by_column(self) -> tuple[Ints, Ints, Floats]:
-        order, starts = _counting_sort(self.cells.columns, np.arange(len(self.cells.columns)), len(self.columns))
-        return starts, owners(self.cells.starts)[order], self.cells.values[order]
+    def _by_column(self) -> Cells:
+        return transposed(self.cells, len(self.columns))
 
     def find(self, role: Role, *names: str) -> int | None:
         """The first column of this role with one of these names, whatever its case."""
@@ -64,10 +58,12 @@ class Table:
         return self.select([j for j, column in enumerate(self.columns) if column.role in roles])
 
     def stored(self, column: int) -> tuple[Ints, Floats]:
-        """The rows and values of the cells that a column stores."""
-        starts, rows, values = self._by_column
-        span = slice(starts[column], starts[column + 1])
-        return rows[span], values[span]
+        """The rows and values of the cells that a column stores. From then on the table holds its cells twice."""
+        return _line(self._by_column, column)
+
+    def each_stored(self) -> Iterator[tuple[Ints, Floats]]:
+        """`stored` for each column in turn, without keeping anything."""
+        return map(partial(_line, transposed(self.cells, len(self.columns))), range(len(self.columns)))
 
     def dense(self) -> Floats:
         """(rows, columns), with NaN where a value is missing."""
@@ -77,8 +73,7 @@ class Table:
         return matrix
 
     def take(self, rows: Ints) -> Self:
-        starts, positions = take_runs(self.cells.starts, rows)
-        return type(self)(self.columns, Cells(starts, self.cells.columns[positions], self.cells.values[positions]))
+        return type(self)(self.columns, take_rows(self.cells, rows))
 
     @classmethod
     def stack(cls, parts: list[Self]) -> Self:
@@ -96,62 +91,21 @@ class Table:
         renamed = type(self)(tuple(self.columns[j] for j in columns), self.cells._replace(columns=moved))
         return renamed.keep_cells(moved >= 0)
 
+    def with_explicit_noes(self) -> Self:
+        """Cells as they would be if no flag were sparse: a no is stored, and a missing value is not."""
+        flags = np.flatnonzero([column.is_sparse_flag for column in self.columns])
+        return type(self)(self.columns, swap_absent(self.cells, flags, 0.0, np.nan)) if len(flags) else self
+
     def keep_cells(self, kept: Bools) -> Self:
-        starts = starts_of(kept.astype(np.int64))[self.cells.starts]
-        return type(self)(self.columns, Cells(starts, self.cells.columns[kept], self.cells.values[kept]))
+        return type(self)(self.columns, only(self.cells, kept))
+
+
+def _line(by_column: Cells, column: int) -> tuple[Ints, Floats]:
+    span = slice(by_column.starts[column], by_column.starts[column + 1])
+    return by_column.columns[span].astype(np.int64), by_column.values[span]
 
 
 def merge_rules(columns: tuple[Column, ...]) -> Ints:
     """How repeats of one cell combine: real numbers average, codes add up, and the rest take the largest."""
-    rules = {"real": _MEAN, "code": _SUM}
-    return np.array([rules.get(column.type, _LARGEST) for column in columns], np.int64)
-
-
-@kernel
-def pack(rows: Ints, columns: Ints, values: Floats, n_rows: int, rules: Ints) -> Cells:
-    """Compress cells given in any order (int64 rows, int32 columns), merging repeats by `merge_rules`."""
-    order, _ = _counting_sort(columns, np.arange(len(rows)), len(rules))
-    order, given_starts = _counting_sort(rows, order, n_rows)
-    starts = np.zeros(n_rows + 1, np.int64)
-    packed_columns, packed_values = np.empty(len(rows), np.int32), np.empty(len(rows))
-    size = 0
-    for row in range(n_rows):
-        first = given_starts[row]
-        while first < given_starts[row + 1]:
-            column, end = columns[order[first]], first + 1
-            while end < given_starts[row + 1] and columns[order[end]] == column:
-                end += 1
-            packed_columns[size] = column
-            if end == first + 1:
-                packed_values[size] = values[order[first]]
-            else:
-                packed_values[size] = _merge(values[order[first:end]], rules[column])
-            size, first = size + 1, end
-        starts[row + 1] = size
-    return Cells(starts, packed_columns[:size], packed_values[:size])
-
-
-@kernel
-def _merge(repeats: Floats, rule: int) -> float:
-    repeats.sort()  # a floating-point sum depends on its order
-    if rule == _LARGEST or (rule == _MEAN and repeats[0] == repeats[-1]):
-        return float(repeats[-1])
-    total = 0.0
-    for value in repeats:
-        total += value / len(repeats) if rule == _MEAN else value
-    return total
-
-
-@kernel
-def _counting_sort(keys: Ints, order: Ints, n_keys: int) -> tuple[Ints, Ints]:
-    """Sort `order` stably by its keys, and say where each key's run starts."""
-    starts = np.zeros(n_keys + 2, np.int64)
-    for position in order:
-        starts[keys[position] + 2] += 1
-    for key in range(n_keys):
-        starts[key + 2] += starts[key + 1]
-    ordered = np.empty(len(order), np.int64)
-    for position in order:
-        ordered[starts[keys[position] + 1]] = position
-        starts[keys[position] + 1] += 1
-    return ordered, starts[:-1]
+    rules = {"real": MEAN, "code": SUM}
+    return np.array([rules.get(column.type, LARGEST) for column in columns], np.int64)

@@ -3,8 +3,9 @@
 import numpy as np
 
 from models.arrays import starts_of
+from models.cells import pack
 from models.cohort import Cohort, Timeline
-from models.table import Column, Table, merge_rules, pack
+from models.table import Column, Table, merge_rules
 
 
 def table_of(matrix, columns=None):

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from threadpoolctl import threadpool_limits
-
 from app.analysis.pipeline import Pipeline
 from app.analysis.plan import Plan
 from app.analysis.training import Report, stage
@@ -17,6 +15,7 @@ from app.store import datasets, models, reports
 from app.store.database import Database
 from app.store.rows import JobRow, ModelRow
 from models.encoder import Progress
+from models.threads import one_library_thread
 from worker.context import Context
 from worker.fan_out import Split, fan_out, publish
 
@@ -36,7 +35,7 @@ def make_report(context: Context, job: JobRow, report: Report) -> None:
     def spread(compute: Callable[[int, Progress], bytes], progress: Progress) -> list[bytes]:
         return fan_out(context, job, Split(PARTS, compute), progress)
 
-    with threadpool_limits(1):  # the other cores are for training
+    with one_library_thread():  # the other cores are for training
         built = build_report(models.load(db, row), row.id, dataset, plan, floor, report, spread)
     publish(db, job, built.model_dump_json().encode())
 

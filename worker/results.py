@@ -29,7 +29,10 @@ _TRIALS = TypeAdapter(dict[str, Trial])
 
 
 def split_comparison(db: Database, job: JobRow) -> Split:
-    plan, cohort = _load(db, job)
+    return _split_comparison(*_load(db, job))
+
+
+def _split_comparison(plan: Plan, cohort: Cohort) -> Split:
     check_number(plan.n_subtypes, len(cohort))
     params = plan.typed_params()
     task = cohort, plan.frame, plan.targets, plan.labels, plan.n_subtypes, params, plan.seed
@@ -37,8 +40,8 @@ def split_comparison(db: Database, job: JobRow) -> Split:
 
 
 def compare_cells(context: Context, job: JobRow, report: Report) -> None:
-    splits = fan_out(context, job, split_comparison(context.db, job), stage(report, "comparing", 0.02, 1))
     plan, cohort = _load(context.db, job)
+    splits = fan_out(context, job, _split_comparison(plan, cohort), stage(report, "comparing", 0.02, 1))
     result = gather(cohort, plan.targets, plan.typed_params(), [_TRIALS.validate_json(split) for split in splits])
     publish(context.db, job, result.model_dump_json().encode())
 

@@ -1,20 +1,20 @@
 """Which subtype patients belong to."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
 from app.analysis.pipeline import Pipeline
-from app.errors import InputError
-from app.ingest.export import to_patients
-from app.ingest.lookup import Parsed
-from app.ingest.patients import PATIENT
-from app.ingest.units import UnitColumns, in_units
-from app.validation import validate
+from app.ingest.alignment import Aligner, with_offsets
+from app.ingest.lookup import Parsed, Read
 from models.cohort import Cohort
-from models.model import BATCH, NO_DATA
+from models.model import NO_DATA
+from models.threads import in_order
+
+_READ_AT_ONCE = 500
 
 Flag = Literal[
     "no_data",
@@ -42,71 +42,50 @@ class Assignment(TypedDict):
 
 
 def assign_one(pipeline: Pipeline, model_id: str, patient: Any) -> Assignment:
-    return _assign(pipeline, model_id, [pipeline.reader.parse(validate(PATIENT, patient), "")])[0]
+    return assign_parsed(pipeline, model_id, [pipeline.reader.parse_sent(patient)])[0]
+
+
+def assign_parsed(pipeline: Pipeline, model_id: str, patients: list[Parsed]) -> list[Assignment]:
+    return _assign(pipeline, model_id, pipeline.reader.gather(patients))
 
 
 def assign_each(pipeline: Pipeline, model_id: str, patients: Iterable[Any]) -> Iterator[Assignment]:
     """A patient who cannot be read gets the reason, and does not fail the rest."""
     numbered = enumerate(patients)
-    while batch := list(islice(numbered, BATCH // 10)):
-        parsed, refusals = [], {}
-        for number, patient in batch:
-            place = f"patients[{number}]"
-            try:
-                parsed.append(pipeline.reader.parse(validate(PATIENT, patient, place), place))
-            except InputError as error:
-                id_ = patient.get("id") if isinstance(patient, dict) else None
-                refusals[number] = _unassigned(str(id_) if type(id_) in (str, int) else None, model_id, ["invalid"])
-                refusals[number]["error"] = str(error)
-        answers = iter(_assign(pipeline, model_id, parsed) if parsed else ())
-        yield from (refusals.get(number) or next(answers) for number, _ in batch)
+    batches = map(pipeline.reader.read_each, iter(lambda: list(islice(numbered, _READ_AT_ONCE)), []))
+    return chain.from_iterable(in_order(partial(_assign, pipeline, model_id), batches))
 
 
 def assign_cohort(pipeline: Pipeline, model_id: str, parts: Iterable[Cohort]) -> Iterator[Assignment]:
     """Another dataset has columns, types and levels of its own, so its patients are read as new ones are."""
-
-    def patients() -> Iterator[Any]:
-        for part in parts:
-            yield from to_patients(in_units_of(pipeline, part))
-
-    return assign_each(pipeline, model_id, patients())
+    aligner = Aligner(pipeline.reader)
+    answers = in_order(lambda part: _assign(pipeline, model_id, aligner.read(*part)), with_offsets(parts))
+    return chain.from_iterable(answers)
 
 
-def in_units_of(pipeline: Pipeline, cohort: Cohort) -> Cohort:
-    theirs, ours = cohort.conventions, pipeline.reading.conventions
-    if len(cohort.visits) and pipeline.model.features.visits.columns and theirs.dated != ours.dated:
-        kinds = ("numbers", "dates")
-        raise InputError(f"The dataset's times are {kinds[theirs.dated]}, but the model's are {kinds[ours.dated]}")
-    return in_units(
-        cohort.in_unit(ours.time_unit, pipeline.model.frame.zero_column),
-        UnitColumns(pipeline.reading.records + pipeline.reading.visits),
-    )
-
-
-def _assign(pipeline: Pipeline, model_id: str, patients: list[Parsed]) -> list[Assignment]:
-    results = pipeline.model.assign(pipeline.reader.cohort(patients)[0])
-    answers = []
-    for patient, subtype, confidence, distances, embedding, ambiguous, far in zip(
-        patients, *(result.tolist() for result in results), strict=True
+def _assign(pipeline: Pipeline, model_id: str, read: Read) -> list[Assignment]:
+    results, answers = pipeline.model.assign(read.cohort), []
+    for id_, said, subtype, confidence, distances, embedding, ambiguous, far in zip(
+        read.ids, read.flags, *(result.tolist() for result in results), strict=True
     ):
-        flags: list[Any] = sorted(patient.flags)
+        flags: list[Any] = sorted(said)
         if subtype < 0:
-            answers.append(
-                _unassigned(patient.id, model_id, ["no_data" if subtype == NO_DATA else "not_eligible", *flags])
-            )
+            answers.append(_unassigned(id_, model_id, ["no_data" if subtype == NO_DATA else "not_eligible", *flags]))
             continue
-        flags += ["out_of_distribution"] * far + ["ambiguous"] * ambiguous
         answers.append(
             Assignment(
-                patient_id=patient.id,
+                patient_id=id_,
                 model_id=model_id,
                 subtype=subtype,
                 confidence=confidence,
                 distances=distances,
                 embedding=embedding,
-                flags=flags,
+                flags=flags + ["out_of_distribution"] * far + ["ambiguous"] * ambiguous,
             )
         )
+    for place, error in read.errors.items():
+        answers[place] = _unassigned(read.ids[place], model_id, ["invalid"])
+        answers[place]["error"] = error
     return answers
 
 

@@ -9,11 +9,12 @@ from pydantic import BaseModel, Field
 from app.ingest.code_rules import CodeRules
 from app.ingest.spelling import name_key
 from models.arrays import Bools, Ints, owners, starts_of, take_runs
+from models.cells import Cells, pack
 from models.cohort import Cohort
 from models.errors import ModelError
 from models.frame import Frame
 from models.framing import AGE, BIRTH_DATES, REQUIRED_CODE, ZERO_CODE, apply_frame
-from models.table import Cells, Column, Table, merge_rules, pack
+from models.table import Column, Table, merge_rules
 
 
 class Grouping(BaseModel):
@@ -108,13 +109,13 @@ def _count_group(code: str, events: int, rules: CodeRules, grouping: Grouping) -
 
 def _narrow(table: Table, used: Table, patients: Ints, frame: Frame, timed: bool) -> Table:
     """Not even the existence of a column or level may tell of what lies outside the frame."""
-    inputs, kept = iter(range(len(used.columns))), []
+    inputs, kept = used.each_stored(), []
     seen_levels: dict[int, Bools] = {}
     for j, column in enumerate(table.columns):
         if column.role != "input":
             kept.append(j)
             continue
-        rows, values = used.stored(next(inputs))
+        rows, values = next(inputs)
         needed = frame.min_code_patients if timed or column.type == "code" else 0 if column.sparse else 1
         if np.count_nonzero(np.diff(patients[rows], prepend=-1)) >= needed:
             kept.append(j)

@@ -55,14 +55,14 @@ def train(
     fitting = stage(report, "training", 0.05, 0.8)
     model = encoded or Model.fit(cohort, plan.frame, plan.method or "tlstm", params, plan.targets, plan.seed, fitting)
     model, before = replace(model, subtypes=None), None
+    framed, scaled = prepared = model.prepare(cohort)
     if plan.n_subtypes or not plan.targets or earlier:
         clustering = stage(report, "clustering", 0.8, 0.95)
         before = members_of(assign_cohort(earlier, "", dataset.cohort.batches(1000))) if earlier else None
         numbers = None if before is None else before["subtype"].fill_null(-1).to_numpy()
-        model = model.cluster(cohort, plan.n_subtypes, params.clustering, plan.seed, clustering, numbers)
+        model = model.cluster(prepared, plan.n_subtypes, params.clustering, plan.seed, clustering, numbers)
     read = cohort.with_roles("input", "anchor")
     names = {name_key(column.name) for column in read.records.columns + read.visits.columns}
-    framed, scaled = model.prepare(cohort)
     reading = Reading(
         few_values=int(np.quantile(count_values(framed.inputs)[framed.eligible & scaled.has_data], 0.05) / 2),
         records=read.records.columns,
@@ -85,8 +85,7 @@ def train(
 def _constant_columns(inputs: Cohort) -> list[str]:
     """The name keys of the visit columns that change for no patient, such as sex."""
     patients, constant = owners(inputs.timeline.starts), []
-    for j, column in enumerate(inputs.visits.columns):
-        rows, values = inputs.visits.stored(j)
+    for column, (rows, values) in zip(inputs.visits.columns, inputs.visits.each_stored(), strict=True):
         same_patient = np.diff(patients[rows]) == 0
         if column.type != "code" and same_patient.any() and not np.diff(values)[same_patient].any():
             constant.append(name_key(column.name))

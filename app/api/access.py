@@ -2,7 +2,6 @@
 
 import re
 import secrets
-import time
 from typing import NamedTuple, cast
 
 from limits import RateLimitItemPerSecond
@@ -10,7 +9,7 @@ from limits.storage import MemoryStorage
 from limits.strategies import FixedWindowRateLimiter
 from starlette.concurrency import run_in_threadpool
 
-from app.api.model_cache import FRESH_SECONDS
+from app.api.fresh import Fresh
 from app.settings import DEFAULT_PROJECT, Settings
 from app.store import keys
 from app.store.database import Database
@@ -44,23 +43,19 @@ def scope_needed(method: str, path: str) -> Scope:
 class Callers:
     def __init__(self, db: Database, settings: Settings) -> None:
         self._db, self._operator = db, keys.digest(settings.admin_key())
-        self._known: dict[str, tuple[float, Caller]] = {}
+        self._known = Fresh(self._with_digest)
         self._limiter, self._rate = FixedWindowRateLimiter(MemoryStorage()), RateLimitItemPerSecond(settings.rate_limit)
 
     async def find(self, authorization: str) -> Caller | None:
         scheme, _, secret = authorization.partition(" ")
         if scheme.lower() != "bearer":
             return None
-        digest, asked_at = keys.digest(secret.strip()), time.monotonic()
-        if secrets.compare_digest(digest, self._operator):
-            return OPERATOR
-        if (known := self._known.get(digest)) and asked_at - known[0] < FRESH_SECONDS:
-            return known[1]
+        digest = keys.digest(secret.strip())
+        return OPERATOR if secrets.compare_digest(digest, self._operator) else await self._known.get(digest)
+
+    async def _with_digest(self, digest: str) -> Caller | None:
         row = await run_in_threadpool(keys.with_digest, self._db, digest)
-        if row is None:
-            return None
-        self._known[digest] = asked_at, Caller(row.id, row.project, cast(Scope, row.scope))
-        return self._known[digest][1]
+        return None if row is None else Caller(row.id, row.project, cast(Scope, row.scope))
 
     def is_within_rate(self, caller: Caller) -> bool:
         return caller is OPERATOR or self._limiter.hit(self._rate, caller.actor)

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from app.api import examples
 from app.api.dependencies import Cursor, Db, Limit, note_patients, services
-from app.api.model_cache import FRESH_SECONDS
+from app.api.fresh import FRESH_SECONDS
 from app.api.openapi import example
 from app.api.schemas import Page, Stored
 from app.ingest.options import Name, Strict

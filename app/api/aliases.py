@@ -8,7 +8,7 @@ from fastapi import APIRouter, Body
 
 from app.api import examples
 from app.api.dependencies import Db
-from app.api.model_cache import FRESH_SECONDS
+from app.api.fresh import FRESH_SECONDS
 from app.api.openapi import example
 from app.api.schemas import Alias, Aliases, AliasTarget
 from app.ehr.sources import Sources

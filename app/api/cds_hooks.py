@@ -9,6 +9,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from app.analysis.assignment import assign_parsed
 from app.api import examples
 from app.api.access import Caller
 from app.api.dependencies import Db, all_projects, note_answers, serve_model, services
@@ -90,7 +91,7 @@ def _cards(request: Request, served: Served, alias: str, patient_id: str, entrie
     if history.id != patient_id:
         raise InputError("prefetch: the data is not that of context.patientId")
     translated = served.translator.translate(history)
-    assignment = served.translator.assign(translated, served.id)
+    (assignment,) = assign_parsed(served.pipeline, served.id, [served.translator.parse(translated)])
     note_answers(request, [assignment])
     if assignment["subtype"] is None or not served.translator.has_enough_data(translated):
         return []

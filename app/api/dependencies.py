@@ -10,7 +10,7 @@ from app.api.model_cache import ModelCache, Served
 from app.broker import Broker
 from app.settings import Settings
 from app.store import models
-from app.store.audit import Trail
+from app.store.audit import Answer, Trail
 from app.store.database import ID, Database
 from app.store.rows import ModelRow
 
@@ -42,13 +42,13 @@ def services(request: Request) -> Services:
 
 
 def note_answers(request: Request, answers: Iterable[Mapping[str, Any]]) -> None:
-    """For the audit trail: whom the request was about, and what it was told."""
-    kept = ("patient_id", "subtype", "flags")
-    request.scope["state"]["answers"] = [{name: answer.get(name) for name in kept} for answer in answers]
+    """For the audit trail."""
+    noted = [Answer(answer["patient_id"], answer["subtype"], answer.get("flags")) for answer in answers]
+    request.scope["state"]["answers"] = noted
 
 
 def note_patients(request: Request, ids: Iterable[Any]) -> None:
-    note_answers(request, ({"patient_id": str(id_)} for id_ in ids if id_ is not None))
+    request.scope["state"]["answers"] = [Answer(str(id_)) for id_ in ids if id_ is not None]
 
 
 async def _database(request: Request) -> Database:

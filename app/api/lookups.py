@@ -1,17 +1,18 @@
 """Asking a model about new patients. These routes read their own bodies, to keep large ones off the event loop."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import nullcontext
 from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.routing import APIRoute
 from pydantic import TypeAdapter
 from pydantic_core import to_json
 from starlette.concurrency import run_in_threadpool
 
 from app import limits
-from app.analysis.assignment import Assignment, assign_cohort, assign_each, assign_one
+from app.analysis.assignment import Assignment, assign_cohort, assign_each, assign_parsed
 from app.analysis.imputation import impute
 from app.analysis.prediction import predict
 from app.api import examples
@@ -21,12 +22,26 @@ from app.api.openapi import example, json_body
 from app.api.schemas import Assignments, Batch, Patients, Predictions
 from app.ehr.observation import to_observation
 from app.errors import InputError, TooLargeError
+from app.ingest.lookup import Parsed
 from app.ingest.patients import Patient
 from app.ingest.standards.bundles import read_bundle
 from app.store import datasets
 from app.validation import parse_json, validate
+from models.threads import Result
 
-router = APIRouter(prefix="/v1/models/{model}", tags=["Lookups"])
+
+class _DirectRoute(APIRoute):
+    """These routes take the model's name and the request. Solving dependencies for that would slow each lookup."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        async def handle(request: Request) -> Response:
+            response: Response = await self.endpoint(request.path_params["model"], request)
+            return response
+
+        return handle
+
+
+router = APIRouter(prefix="/v1/models/{model}", tags=["Lookups"], route_class=_DirectRoute)
 
 _BATCH, _PATIENTS = TypeAdapter(Batch), TypeAdapter(Patients)
 _JSON, _FHIR = "application/json", "application/fhir+json"
@@ -45,17 +60,22 @@ _ASSIGN_ANSWER[200]["content"][_FHIR] = {"schema": {"type": "object"}, "example"
 async def assign_patient(model: str, request: Request) -> Response:
     """The subtype whose centroid is nearest. As `application/fhir+json`, this takes one patient's Bundle, read by
     the alias's map, and gives an Observation."""
+    served, body = await serve_model(model, request), await request.body()
     gets_fhir, wants_fhir = (_FHIR in request.headers.get(name, "").lower() for name in ("content-type", "accept"))
 
-    def work(served: Served, sent: Any) -> Any:
+    def read() -> Parsed:
+        sent = parse_json(body, "The body")
         if gets_fhir or (isinstance(sent, dict) and "resourceType" in sent):
-            assignment = served.translator.assign(served.translator.translate(read_bundle(sent).history), served.id)
-        else:
-            assignment = assign_one(served.pipeline, served.id, sent)
-        note_answers(request, [assignment])
-        return to_observation(assignment, served.names) if wants_fhir else assignment
+            return served.translator.parse(served.translator.translate(read_bundle(sent).history))
+        return served.pipeline.reader.parse_sent(sent)
 
-    return await _answer(request, model, work, quick=True, media_type=_FHIR if wants_fhir else _JSON)
+    if len(body) <= _QUICK_BYTES:
+        assignment = await served.company.assign(read())
+    else:
+        (assignment,) = await _in_thread(body, lambda: assign_parsed(served.pipeline, served.id, [read()]))
+    note_answers(request, [assignment])
+    answer = to_observation(assignment, served.names) if wants_fhir else assignment
+    return Response(to_json(answer), media_type=_FHIR if wants_fhir else _JSON)
 
 
 @router.post(
@@ -73,7 +93,7 @@ async def assign_batch(model: str, request: Request) -> Response:
             note_answers(request, (one for one in assignments if one["patient_id"] or "error" not in one))
         elif batch.patients is None and batch.dataset_id is not None:
             assignments = _assign_stored(request, served, batch.dataset_id)
-            note_answers(request, (one | {"flags": None} for one in map(dict, assignments)))  # these are no drift
+            note_answers(request, ({**one, "flags": None} for one in assignments))  # these are no drift
         else:
             raise InputError("body: send either `patients` or `dataset_id`")
         return {"assignments": assignments}
@@ -122,15 +142,12 @@ def _patients(request: Request, sent: Any) -> list[Patient]:
     return patients
 
 
-async def _answer(
-    request: Request, model: str, work: Callable[[Served, Any], Any], quick: bool = False, media_type: str = _JSON
-) -> Response:
+async def _answer(request: Request, model: str, work: Callable[[Served, Any], Any]) -> Response:
     served, body = await serve_model(model, request), await request.body()
+    answer = await _in_thread(body, lambda: to_json(work(served, parse_json(body, "The body"))))
+    return Response(answer, media_type=_JSON)
 
-    def answer() -> Response:
-        return Response(to_json(work(served, parse_json(body, "The body"))), media_type=media_type)
 
-    if quick and len(body) <= _QUICK_BYTES:
-        return answer()
+async def _in_thread(body: bytes, work: Callable[[], Result]) -> Result:
     async with _LARGE_BODIES if len(body) > limits.OTHER_BODY_BYTES else nullcontext():
-        return await run_in_threadpool(answer)
+        return await run_in_threadpool(work)

@@ -1,7 +1,6 @@
 """Models that are loaded and ready to answer."""
 
 import asyncio
-import time
 from collections import OrderedDict
 from functools import lru_cache
 from typing import NamedTuple
@@ -10,13 +9,12 @@ from starlette.concurrency import run_in_threadpool
 
 from app.analysis.assignment import assign_one
 from app.analysis.pipeline import Pipeline
+from app.api.company import Company
+from app.api.fresh import Fresh
 from app.ehr.translation import Translator
 from app.store import code_maps, models
 from app.store.database import Database
 from app.store.rows import ModelRow
-
-# A name's meaning is trusted this long. Whoever changes one waits as long, so then every process knows.
-FRESH_SECONDS = 0.25
 
 _MOST_MODELS = 16
 
@@ -27,12 +25,13 @@ class Served(NamedTuple):
     names: dict[int, str]
     translator: Translator
     published: bool
+    company: Company
 
 
 class ModelCache:
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._names: dict[tuple[str, str | None], tuple[float, Served]] = {}
+        self._names = Fresh(self._find)
         self._loads: OrderedDict[str, asyncio.Future[Pipeline]] = OrderedDict()
         self._translator = lru_cache(_MOST_MODELS)(_new_translator)
 
@@ -43,17 +42,14 @@ class ModelCache:
         return cache
 
     async def get(self, model: str, code_map_id: str | None = None) -> Served:
-        asked_at = time.monotonic()
-        if (known := self._names.get((model, code_map_id))) and asked_at - known[0] < FRESH_SECONDS:
-            return known[1]
+        return await self._names.get(model, code_map_id)
+
+    async def _find(self, model: str, code_map_id: str | None) -> Served:
         row, alias = await run_in_threadpool(models.resolve, self._db, model)
         pipeline, map_id = await self._loaded(row), code_map_id or (alias.code_map_id if alias else None)
         translator = await run_in_threadpool(self._translator, self._db, pipeline, map_id)
         names = {subtype["subtype"]: subtype["name"] for subtype in row.subtypes}
-        served = Served(row.id, pipeline, names, translator, published=bool(alias and alias.cds_hooks))
-        self._names = {name: old for name, old in self._names.items() if asked_at - old[0] < FRESH_SECONDS}
-        self._names[model, code_map_id] = asked_at, served
-        return served
+        return Served(row.id, pipeline, names, translator, bool(alias and alias.cds_hooks), Company(pipeline, row.id))
 
     async def _loaded(self, row: ModelRow) -> Pipeline:
         """Requests that arrive during a load share it."""

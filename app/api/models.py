@@ -10,7 +10,7 @@ from app.analysis.drift import Drift, measure_drift
 from app.analysis.members import to_csv
 from app.api import examples
 from app.api.dependencies import CodeMapId, Cursor, Db, Limit, ServedModel, StoredModel, services
-from app.api.model_cache import FRESH_SECONDS
+from app.api.fresh import FRESH_SECONDS
 from app.api.openapi import example
 from app.api.schemas import Model, ModelInputs, Models, SubtypeName
 from app.errors import ConflictError

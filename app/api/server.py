@@ -1,5 +1,6 @@
 """The API as an ASGI app."""
 
+import gc
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -35,6 +36,8 @@ from app.store.audit import Trail
 from app.store.database import Database
 from app.web.pages import add_pages
 
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
+
 
 class Api(FastAPI):
     def openapi(self) -> dict[str, Any]:
@@ -50,6 +53,9 @@ def create_api() -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         Thread(target=trail.keep_flushing, daemon=True).start()
+        # Looking for cycles among the libraries' objects, again and again, would stall lookups.
+        gc.freeze()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         yield
         trail.close()
 
@@ -58,6 +64,7 @@ def create_api() -> FastAPI:
         title="phenoserve",
         summary="Finds patient subtypes, and tells an EHR which one a new patient belongs to.",
         version=version("phenoserve"),
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # it would export the text of exceptions
         docs_url=None,
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,

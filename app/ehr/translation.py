@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from app.analysis.assignment import Assignment, assign_one
 from app.analysis.pipeline import Pipeline
 from app.ehr.input_map import AGE_IN_YEARS, GENDER, InputMap
 from app.ehr.sources import Route, Sources
 from app.ehr.values import Clock, route_values
+from app.ingest.lookup import Parsed
 from app.ingest.patients import Patient, Visit
 from app.ingest.spelling import name_key
 from app.ingest.standards.bundles import to_patient
@@ -48,11 +48,11 @@ class Translator:
     def _unit_columns(self) -> UnitColumns:
         return UnitColumns(self._reading.records + self._reading.visits)
 
-    def assign(self, translated: Translated, model_id: str) -> Assignment:
-        assignment = assign_one(self._pipeline, model_id, translated.patient)
+    def parse(self, translated: Translated) -> Parsed:
+        parsed = self._pipeline.reader.parse_sent(translated.patient)
         if translated.lost_units:
-            assignment["flags"].append("unknown_units")
-        return assignment
+            parsed.flags.add("unknown_units")
+        return parsed
 
     def has_enough_data(self, translated: Translated) -> bool:
         inputs = self._framed(translated.patient).inputs

@@ -1,8 +1,9 @@
 """Gathering typed cells into a cohort's two tables."""
 
+from array import array
 from collections import Counter
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +13,9 @@ from app.ingest.source import Field, Notes, Source
 from app.ingest.spelling import name_key
 from app.ingest.texts import Texts, renumber
 from models.arrays import Bools, Floats, Ints
+from models.cells import pack
 from models.framing import RECORDED
-from models.table import FLAG_TYPES, Column, Role, Table, merge_rules, pack
+from models.table import FLAG_TYPES, Column, Role, Table, merge_rules
 
 
 class Rows(NamedTuple):
@@ -30,18 +32,20 @@ class Piece(NamedTuple):
 
 
 class _Cells:
+    """Arrays that grow in place. Joining pieces at the end would hold every cell twice."""
+
     def __init__(self) -> None:
         self.columns: list[Column] = []
-        self.triples: list[tuple[Ints, Ints, Floats]] = [(np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0))]
+        self._triples: tuple[array[Any], ...] = array("i"), array("i"), array("d")
 
     def add(self, columns: list[Column], rows: Ints, offsets: Ints, values: Floats) -> None:
-        self.triples.append((rows, offsets.astype(np.int32) + len(self.columns), values))
+        for grown, new in zip(self._triples, (rows, offsets.astype(np.int32) + len(self.columns), values), strict=True):
+            grown.frombytes(new.astype(grown.typecode).tobytes())
         self.columns += columns
 
     def table(self, n_rows: int) -> Table:
-        rows, columns, values = (np.concatenate(part) for part in zip(*self.triples, strict=True))
-        self.triples.clear()
-        return Table(tuple(self.columns), pack(rows, columns, values, n_rows, merge_rules(tuple(self.columns))))
+        columns, (rows, positions, values) = tuple(self.columns), map(np.asarray, self._triples)
+        return Table(columns, pack(rows, positions, values, n_rows, merge_rules(columns)))
 
 
 class Builder:

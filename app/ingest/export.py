@@ -1,6 +1,6 @@
 """A cohort's inputs and anchors, back in the JSON shape of a patient."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -34,22 +34,23 @@ def show_value(column: Column, value: float) -> Any:
     return int(value) if column.type in ("count", "ordinal") and value.is_integer() and abs(value) < 2**53 else value
 
 
+def show_row(cells: Iterable[tuple[Column, float]], unit: TimeUnit) -> tuple[dict[str, Any], list[str]]:
+    """The values and the codes."""
+    values: dict[str, Any] = {}
+    codes: list[str] = []
+    for column, value in cells:
+        if column.type == "real":
+            values[column.name] = value
+        elif column.type == "code":
+            codes += [column.name] * int(value)
+        elif column.type == "date":
+            values[column.name] = show_date(value, unit)
+        else:
+            values[column.name] = show_value(column, value)
+    return values, codes
+
+
 def _rows(table: Table, unit: TimeUnit) -> Iterator[tuple[dict[str, Any], list[str]]]:
-    noes = {column.name: False for column in table.columns if column.sparse and column.type != "code"}
-    cells = zip(table.cells.columns.tolist(), table.cells.values.tolist(), strict=True)
-    for length in np.diff(table.cells.starts).tolist():
-        values: dict[str, Any] = noes.copy()
-        codes: list[str] = []
-        for j, value in islice(cells, length):
-            column = table.columns[j]
-            if column.type == "real":
-                values[column.name] = value
-            elif column.type == "code":
-                codes += [column.name] * int(value)
-            elif column.type == "date":
-                values[column.name] = show_date(value, unit)
-            elif value != value:  # NaN: a sparse flag that is missing
-                del values[column.name]
-            else:
-                values[column.name] = show_value(column, value)
-        yield values, codes
+    starts, columns, values = table.with_explicit_noes().cells
+    cells = zip(map(table.columns.__getitem__, columns.tolist()), values.tolist(), strict=True)
+    return (show_row(islice(cells, length), unit) for length in np.diff(starts).tolist())

@@ -1,7 +1,8 @@
 """Reading new patients into the columns that a model was trained on."""
 
-import math
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from math import inf
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
@@ -11,13 +12,16 @@ from app.ingest.code_columns import is_code
 from app.ingest.code_maps import CodeMap
 from app.ingest.code_rules import CodeRules
 from app.ingest.options import DatasetOptions
-from app.ingest.patients import Patient, as_text, path, read_id, read_time
+from app.ingest.patients import PATIENT, Patient, as_text, path, read_id, read_time
 from app.ingest.spelling import name_key
 from app.ingest.vocabulary import Vocabulary
+from app.validation import validate
 from models.arrays import Ints
 from models.cohort import Cohort, Conventions, Timeline
 from models.frame import Frame
-from models.table import Column, Table, pack
+from models.table import Column, Table
+
+ReadingFlag = Literal["unknown_features", "unknown_levels"]
 
 
 class Reading(BaseModel):
@@ -51,17 +55,45 @@ class Parsed(NamedTuple):
     flags: set[str]
 
 
+class Read(NamedTuple):
+    """Some patients, as a model takes them. One who could not be read keeps a place, without data."""
+
+    cohort: Cohort
+    ids: list[str | None]
+    flags: list[set[str]]
+    errors: dict[int, str]  # by place
+
+
 class _FieldError(ValueError):
     pass
 
 
 class PatientReader:
     def __init__(self, reading: Reading, frame: Frame) -> None:
-        self.reading, self.skipped, self.constant = reading, set(reading.skipped), set(reading.constant)
+        self.reading, self.frame = reading, frame
+        self.skipped, self.constant = set(reading.skipped), set(reading.constant)
         rules, unit = CodeRules(reading.code_map, frame), reading.conventions.time_unit
         self.records, self.visits = (
             Vocabulary(own, rules, unit, self.skipped) for own in (reading.records, reading.visits)
         )
+
+    def read_each(self, numbered: Iterable[tuple[int, Any]]) -> Read:
+        """A patient who cannot be read gets the reason, and does not fail the rest."""
+        parsed: list[Parsed] = []
+        errors = {}
+        for number, patient in numbered:
+            try:
+                parsed.append(self.parse_sent(patient, f"patients[{number}]"))
+            except InputError as error:
+                errors[len(parsed)], id_ = str(error), patient.get("id") if isinstance(patient, dict) else None
+                parsed.append(self.parse({"id": id_ if type(id_) in (str, int) else None}, ""))
+        return self.gather(parsed)._replace(errors=errors)
+
+    def gather(self, patients: list[Parsed]) -> Read:
+        return Read(self.cohort(patients)[0], [one.id for one in patients], [one.flags for one in patients], {})
+
+    def parse_sent(self, patient: Any, place: str = "") -> Parsed:
+        return self.parse(validate(PATIENT, patient, place), place)
 
     def parse_all(self, patients: list[Patient]) -> list[Parsed]:
         return [self.parse(patient, f"patients[{number}]") for number, patient in enumerate(patients)]
@@ -74,7 +106,7 @@ class PatientReader:
             constants = {name: value for name, value in record.items() if name_key(name) in self.constant}
             record = {name: value for name, value in record.items() if name not in constants}
         try:
-            self._read_row(self.records, parsed.record, record, patient.get("codes"), parsed.flags, "record")
+            self.read_row(self.records, parsed.record, record, patient.get("codes"), parsed.flags, "record")
         except _FieldError as error:
             raise InputError(path(place, str(error))) from None
         for position, visit in enumerate(visits):
@@ -82,13 +114,13 @@ class PatientReader:
             try:
                 parsed.times.append(read_time(visit["time"], conventions.time_unit, conventions.dated))
                 values = constants | values if constants else values
-                self._read_row(self.visits, parsed.visits, values, visit.get("codes"), parsed.flags, "values")
+                self.read_row(self.visits, parsed.visits, values, visit.get("codes"), parsed.flags, "values")
             except ValueError as error:
                 cause = error if isinstance(error, _FieldError) else f"time: {error}"
                 raise InputError(path(place, f"visits[{position}].{cause}")) from None
-        return parsed._replace(record=self._sparse(parsed.record)) if self.records.sparse_flags else parsed
+        return parsed
 
-    def _read_row(
+    def read_row(
         self,
         known: Vocabulary,
         cells: Cells,
@@ -97,24 +129,27 @@ class PatientReader:
         flags: set[str],
         part: str,
     ) -> None:
-        features, columns, numbers, before = known.features, cells.columns, cells.values, len(cells.columns)
+        reals, columns, numbers, before = known.reals, cells.columns, cells.values, len(cells.columns)
         listed = list(codes) if codes else []
         for name, value in values.items():
+            if type(value) is float and name in reals and -inf < value < inf:  # most cells: a finite measurement
+                columns.append(reals[name])
+                numbers.append(value)
+                continue
             if value is None:
                 continue
-            feature = features.get(name) or features.get(name_key(name))
+            feature = known.features.get(name) or known.features.get(name_key(name))
             try:
                 if feature is None:
                     listed += self._other_field(name_key(name), as_text(value), flags)
                     continue
-                column, read, real = feature
-                number = value if real and type(value) is float and value - value == 0 else read(value)
+                number = feature.read(value)
             except ValueError as error:
                 raise _FieldError(f"{part}.{name}: {error}") from None
             if number is None:
                 flags.add("unknown_levels")
             else:
-                columns.append(column)
+                columns.append(feature.column)
                 numbers.append(number)
         for position, code in enumerate(listed):
             try:
@@ -136,19 +171,6 @@ class PatientReader:
             flags.add("unknown_features")
         return []
 
-    def _sparse(self, record: Cells) -> Cells:
-        """A sparse flag stores a yes and a missing value, but not a no."""
-        sparse_flags, kept = self.records.sparse_flags, Cells()
-        for column, value in zip(record.columns, record.values, strict=True):
-            if value or column not in sparse_flags:
-                kept.columns.append(column)
-                kept.values.append(value)
-        unsent = sparse_flags.difference(record.columns)
-        kept.columns += unsent
-        kept.values += [math.nan] * len(unsent)
-        kept.lengths.append(len(kept.columns))
-        return kept
-
     def cohort(self, patients: list[Parsed]) -> tuple[Cohort, Ints]:
         """Also gives the row of the visits table that each visit went to."""
         everyone = np.arange(len(patients))
@@ -167,7 +189,6 @@ def _table(known: Vocabulary, parts: list[Cells], rows: Ints, n_rows: int) -> Ta
         every.lengths += part.lengths
         every.columns += part.columns
         every.values += part.values
-    columns, values = np.array(every.columns, np.int32), np.array(every.values, float)
-    return Table(
-        known.columns, pack(rows.repeat(np.array(every.lengths, np.int64)), columns, values, n_rows, known.rules)
-    )
+    size = len(every.values)
+    columns, values = np.fromiter(every.columns, np.int32, size), np.fromiter(every.values, float, size)
+    return known.table(rows.repeat(np.array(every.lengths, np.int64)), columns, values, n_rows)

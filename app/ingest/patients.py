@@ -3,7 +3,8 @@
 import math
 from typing import Annotated, Any, NotRequired
 
-from pydantic import ConfigDict, StrictStr, TypeAdapter, WithJsonSchema, with_config
+from pydantic import ConfigDict, GetPydanticSchema, StrictStr, TypeAdapter, WithJsonSchema, with_config
+from pydantic_core.core_schema import custom_error_schema, is_instance_schema
 from typing_extensions import TypedDict
 
 from app.errors import InputError
@@ -13,13 +14,19 @@ from models.cohort import TimeUnit
 # These are checked where they are read: a union would word its errors poorly, and cost each lookup time.
 Value = Annotated[Any, WithJsonSchema({"type": ["number", "string", "boolean", "null"]})]
 Time = Annotated[Any, WithJsonSchema({"type": ["number", "string"], "description": "A number, or an ISO 8601 time."})]
+# JSON's keys are text already, so there is nothing to check or copy.
+Values = Annotated[
+    dict[str, Value],
+    GetPydanticSchema(lambda *_: custom_error_schema(is_instance_schema(dict), "dict_type")),
+    WithJsonSchema(TypeAdapter(dict[str, Value]).json_schema()),
+]
 Id = Annotated[Any, WithJsonSchema({"type": ["string", "null"]})]
 
 
 @with_config(ConfigDict(extra="forbid"))
 class Visit(TypedDict):
     time: Time
-    values: NotRequired[dict[str, Value] | None]
+    values: NotRequired[Values | None]
     codes: NotRequired[list[StrictStr] | None]
 
 
@@ -28,7 +35,7 @@ class Patient(TypedDict, total=False):
     """An absent or null value is missing. An unlisted code is a no."""
 
     id: Id
-    record: dict[str, Value] | None
+    record: Values | None
     codes: list[StrictStr] | None
     visits: list[Visit] | None
 

@@ -6,13 +6,17 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from app import limits
 from app.ingest.code_rules import CodeRules
 from app.ingest.patients import as_text
 from app.ingest.spelling import FLAG_LETTERS, FLAGS, level_key, name_key
 from app.ingest.times import iso_time
+from models.arrays import Floats, Ints
+from models.cells import pack, swap_absent
 from models.cohort import TimeUnit
-from models.table import FLAG_TYPES, Column, merge_rules
+from models.table import FLAG_TYPES, Column, Table, merge_rules
 
 # Gives a value's number, or None for an unknown level. Raises ValueError with the cause.
 ValueReader = Callable[[Any], float | None]
@@ -21,14 +25,13 @@ ValueReader = Callable[[Any], float | None]
 class Feature(NamedTuple):
     column: int
     read: ValueReader
-    real: bool
 
 
 class Vocabulary:
     def __init__(self, columns: tuple[Column, ...], code_rules: CodeRules, unit: TimeUnit, skipped: set[str]) -> None:
         self.columns, self._code_rules = columns, code_rules
-        self.rules = merge_rules(columns)
-        self.sparse_flags = frozenset(j for j, column in enumerate(columns) if column.sparse and column.type != "code")
+        self._rules = merge_rules(columns)
+        self._sparse_flags = np.flatnonzero([column.is_sparse_flag for column in columns])
         # Exact names stand beside their keys, so that most lookups need no key.
         self.features: dict[str, Feature] = {}
         self.codes: dict[str, int] = {}
@@ -37,12 +40,18 @@ class Vocabulary:
             if column.type == "code":
                 self.codes[names[1]] = j
             else:
-                self.features |= dict.fromkeys(names, Feature(j, _value_reader(column, unit), column.type == "real"))
+                self.features |= dict.fromkeys(names, Feature(j, _value_reader(column, unit)))
+        self.reals = {name: one.column for name, one in self.features.items() if columns[one.column].type == "real"}
         # A code may come without its system or kind, where only one code fits.
         bare = {key: key.partition(":")[2] for key in self.codes if ":" in key}
         uses = Counter(bare.values())
         self._with_prefix = {rest: key for key, rest in bare.items() if uses[rest] == 1 and rest not in skipped}
         self._found: dict[str, tuple[int, ...]] = {}
+
+    def table(self, rows: Ints, columns: Ints, values: Floats, n_rows: int) -> Table:
+        """Of the cells that were sent. A sparse flag stores a yes and a missing value, but not a no."""
+        cells, flags = pack(rows, columns, values, n_rows, self._rules), self._sparse_flags
+        return Table(self.columns, swap_absent(cells, flags, np.nan, 0.0) if len(flags) else cells)
 
     def find_code(self, code: str) -> tuple[int, ...] | None:
         """The columns that a code counts in: none if the frame leaves it out, and None if it is unknown."""

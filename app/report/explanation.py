@@ -7,10 +7,8 @@ from pydantic import BaseModel, Field
 
 from app.analysis.pipeline import Pipeline
 from app.ingest.export import show_value
-from app.ingest.patients import PATIENT
 from app.ingest.times import show_time
 from app.report.numerals import number
-from app.validation import validate
 from models.arrays import Floats
 from models.cohort import Cohort
 from models.evidence.occlusion import Contest, affordable, known_features, up_to
@@ -68,7 +66,7 @@ def top_reasons(pipeline: Pipeline, patient: Any, most: int = 3) -> list[str]:
 
 def explain(pipeline: Pipeline, model_id: str, patient: Any, quick: bool = False) -> Explanation:
     """`quick` tries fewer features, and no visits."""
-    model, parsed = pipeline.model, pipeline.reader.parse(validate(PATIENT, patient), "")
+    model, parsed = pipeline.model, pipeline.reader.parse_sent(patient)
     sent = pipeline.reader.cohort([parsed])[0]
     assigned, answer = model.assign(sent), Explanation(patient_id=parsed.id, model_id=model_id)
     if assigned.subtype[0] < 0:

@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.analysis.assignment import in_units_of
 from app.analysis.pipeline import Pipeline
 from app.analysis.study import prepare_study
 from app.errors import InputError
+from app.ingest.alignment import Aligner, with_offsets
 from app.ingest.code_rules import CodeRules
 from app.ingest.dataset import Dataset
-from app.ingest.export import to_patients
 from app.ingest.options import DatasetOptions
 from models.arrays import Bools, Ints
 from models.cohort import Cohort
@@ -70,17 +69,12 @@ def training_subjects(pipeline: Pipeline, dataset: Dataset, floor: int, progress
 
 def second_subjects(pipeline: Pipeline, dataset: Dataset, floor: int, progress: Progress) -> Subjects:
     """Its patients are read as new ones are. One who cannot be read is left without data."""
-    reader, parts, refusal = pipeline.reader, [], None
-    for part in dataset.cohort.batches(BATCH // 10):
-        parsed = []
-        for patient in to_patients(in_units_of(pipeline, part)):
-            try:
-                parsed.append(reader.parse(patient, "patient"))
-            except InputError as error:
-                refusal = error
-                parsed.append(reader.parse({}, ""))
-        parts.append(reader.cohort(parsed)[0])
-        progress(min(len(parts) * len(part) / len(dataset.cohort), 1) / 2)
+    aligner, parts, refusal = Aligner(pipeline.reader), [], None
+    for part, first in with_offsets(dataset.cohort.batches(BATCH)):
+        read = aligner.read(part, first)
+        parts.append(read.cohort)
+        refusal = refusal or next(iter(read.errors.values()), None)
+        progress((first + len(part)) / len(dataset.cohort) / 2)
     subjects = _assigned(pipeline.model, dataset, Cohort.stack(parts), floor, lambda done: progress((1 + done) / 2))
     if (subjects.subtypes < 0).all():
         cause = refusal or "none is eligible and has any of the model's inputs"

@@ -7,9 +7,11 @@ import threading
 from collections import deque
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from itertools import chain, repeat
+from operator import itemgetter
+from typing import Any, NamedTuple
 
-from sqlalchemy import insert, select
+from sqlalchemy import select
 from sqlalchemy.exc import IntegrityError, SQLAlchemyError
 
 from app.store.database import Database
@@ -18,10 +20,19 @@ from app.store.rows import AuditRow, Secret, new_id
 FLUSH_SECONDS = 0.5
 
 _MOST_WAITING = 500_000
-_ROWS_AT_ONCE = 200  # the event loop waits while a batch is prepared
+_ROWS_AT_ONCE = 500  # the event loop waits while a batch is prepared
+_COLUMNS = AuditRow.__table__.columns.keys()
 _logger = logging.getLogger(__name__)
 
 Entry = dict[str, Any]
+
+
+class Answer(NamedTuple):
+    """Whom a request was about, and what it was told."""
+
+    patient_id: str | None = None
+    subtype: int | None = None
+    flags: list[str] | None = None
 
 
 class Trail:
@@ -29,27 +40,28 @@ class Trail:
 
     def __init__(self, db: Database, key: str | None) -> None:
         self._db, self._given_key = db, key
-        self._waiting: deque[Entry] = deque()
+        self._waiting: deque[tuple[Entry, Answer]] = deque()
         self._flushing, self._closed = threading.Lock(), threading.Event()
 
     @property
     def is_full(self) -> bool:
         return len(self._waiting) >= _MOST_WAITING
 
-    def add(self, request: Entry, answers: list[Entry]) -> None:
+    def add(self, request: Entry, answers: list[Answer]) -> None:
         """A row for each patient who was answered for, or else one for the request."""
-        self._waiting.extend(request | answer for answer in answers or [{}])
+        self._waiting.extend(zip(repeat(request), answers or [Answer()]))
 
     def hash_of(self, project: str, patient_id: str) -> str:
-        return hmac.digest(self._key, f"{project} {patient_id.strip()}".encode(), "sha256").hex()
+        keyed = self._keyed.copy()  # hmac.digest would let go of the GIL, and then wait for it
+        keyed.update(f"{project} {patient_id.strip()}".encode())
+        return keyed.hexdigest()
 
     def flush(self) -> None:
         with self._flushing:
             # Only those that wait now, or a steady load would never let this end.
             for left in range(len(self._waiting), 0, -_ROWS_AT_ONCE):
-                batch = [self._row(self._waiting[i]) for i in range(min(left, _ROWS_AT_ONCE))]
-                with self._db.engine.begin() as connection:
-                    connection.execute(insert(AuditRow), batch)
+                batch = [self._row(*self._waiting[i]) for i in range(min(left, _ROWS_AT_ONCE))]
+                self._insert(batch)
                 for _ in batch:
                     self._waiting.popleft()
 
@@ -67,14 +79,25 @@ class Trail:
         except SQLAlchemyError:
             _logger.warning("%d audit rows wait for the database", len(self._waiting))
 
-    def _row(self, entry: Entry) -> Entry:
-        row = {column: entry.get(column) for column in _COLUMNS}
-        patient_id, flags = entry.get("patient_id"), entry.get("flags")
-        row["id"], row["flags"] = new_id(), None if flags is None else " ".join(flags)
-        row["patient_hash"] = self.hash_of(entry["project"], patient_id) if patient_id else None
-        return row
+    def _insert(self, rows: list[Entry]) -> None:
+        """As one statement. Row by row, this thread and the event loop would trade the GIL for each."""
+        places = ", ".join(["?" if self._db.embedded else "%s"] * len(_COLUMNS))
+        statement = f"INSERT INTO audit ({', '.join(_COLUMNS)}) VALUES {', '.join([f'({places})'] * len(rows))}"
+        with self._db.engine.begin() as connection:
+            connection.exec_driver_sql(statement, tuple(chain.from_iterable(map(itemgetter(*_COLUMNS), rows))))
+
+    def _row(self, request: Entry, answer: Answer) -> Entry:
+        return request | {
+            "id": new_id(),
+            "patient_hash": self.hash_of(request["project"], answer.patient_id) if answer.patient_id else None,
+            "subtype": answer.subtype,
+            "flags": None if answer.flags is None else " ".join(answer.flags),
+        }
 
     @cached_property
+    def _keyed(self) -> hmac.HMAC:
+        return hmac.new(self._key(), digestmod="sha256")
+
     def _key(self) -> bytes:
         if self._given_key:
             return self._given_key.encode()
@@ -83,9 +106,6 @@ class Trail:
                 session.add(Secret(name="audit", value=secrets.token_hex(32)))
         with self._db.transaction() as session:
             return session.get_one(Secret, "audit").value.encode()
-
-
-_COLUMNS = AuditRow.__table__.columns.keys()
 
 
 def recent_answers(db: Database, model_id: str, most: int) -> list[tuple[int | None, str]]:

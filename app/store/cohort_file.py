@@ -6,9 +6,10 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
-from models.arrays import owners
+from models.arrays import Ints, owners
+from models.cells import pack
 from models.cohort import Cohort, Conventions, Timeline
-from models.table import Column, Table, merge_rules, pack
+from models.table import Column, Table, merge_rules
 
 
 class Header(BaseModel):
@@ -41,18 +42,23 @@ def to_parquet(cohort: Cohort) -> bytes:
 
 
 def from_parquet(content: bytes, header: Header) -> Cohort:
+    """It relies on the order that `to_parquet` writes: the roster, then the static cells, then the timed ones."""
     frame = pl.read_parquet(io.BytesIO(content))
-    ids = frame.filter(pl.col("column").is_null())["patient"]
-    cells = frame.drop_nulls("column").with_columns(pl.col("patient").cast(pl.Enum(ids)).to_physical().cast(pl.Int64))
-    static, timed = (
-        {column.name: column.to_numpy(writable=True) for column in cells.filter(pl.col("time").is_null() == is_static)}
-        for is_static in (True, False)
-    )
-    timeline, rows = Timeline.of(timed["patient"], timed["time"], len(ids))
+    n_patients, n_untimed = frame["column"].null_count(), frame["time"].null_count()
+    ids = frame["patient"][:n_patients]
 
-    def table(columns: tuple[Column, ...], part: dict[str, np.ndarray], rows: np.ndarray, n_rows: int) -> Table:
-        return Table(columns, pack(rows, part["column"], part["value"], n_rows, merge_rules(columns)))
+    def numbers(span: slice, name: str) -> np.ndarray:
+        return frame[name][span].to_numpy(writable=True)
 
-    records = table(header.records, static, static["patient"], len(ids))
+    def patients(span: slice) -> Ints:
+        lengths, names = frame["patient"][span].rle().struct.unnest()
+        return names.cast(pl.Enum(ids)).to_physical().to_numpy().astype(np.int64).repeat(lengths.to_numpy())
+
+    def table(columns: tuple[Column, ...], span: slice, rows: Ints, n_rows: int) -> Table:
+        return Table(columns, pack(rows, numbers(span, "column"), numbers(span, "value"), n_rows, merge_rules(columns)))
+
+    static, timed = slice(n_patients, n_untimed), slice(n_untimed, None)
+    timeline, rows = Timeline.of(patients(timed), numbers(timed, "time"), n_patients)
+    records = table(header.records, static, patients(static), n_patients)
     visits = table(header.visits, timed, rows, len(timeline.times))
     return Cohort(ids.to_list(), records, visits, timeline, header.conventions)

@@ -1,6 +1,6 @@
 """The tables. Each change to them needs a migration."""
 
-import secrets
+import random
 import time
 from typing import Any, ClassVar
 
@@ -12,8 +12,8 @@ GRACE_SECONDS = 5
 
 
 def new_id() -> str:
-    """32 hex digits that sort by age."""
-    return f"{time.time_ns() // 1000:014x}{secrets.token_hex(9)}"
+    """32 hex digits that sort by age. An id grants nothing, so it need not be secret."""
+    return f"{time.time_ns() // 1000:014x}{random.getrandbits(72):018x}"
 
 
 class Row(DeclarativeBase):

@@ -25,10 +25,10 @@ from benchmarks.speed.sequences import from_file_to_subtypes
 from benchmarks.timing import timed
 from models.arrays import Bools, Floats
 from models.features import Features
-from models.glrm.blocks import one_blas_thread
 from models.glrm.layout import Layout
 from models.glrm.params import GlrmParams
 from models.glrm.solver import Problem
+from models.threads import one_library_thread
 
 _RANK = 10
 # H2O's problem: no offsets, no scaling of losses and no regularizers.
@@ -83,7 +83,7 @@ def _solve_until(file: Path, target: float) -> tuple[float, float]:
         params = GlrmParams.model_validate(_SAME_PROBLEM | {"max_sweeps": sweeps})
         layout = Layout.fit(inputs, params)
         problem = Problem(layout.matrix(inputs), layout, params, 0)
-        with one_blas_thread():
+        with one_library_thread():
             replace(problem, matrix=problem.matrix.rows(slice(200))).solve(
                 _RANK, 0, lambda _: None
             )  # loads the kernels

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from models.arrays import Bools, Floats, Ints, owners
+from models.cells import pack
 from models.cohort import Cohort
 from models.model import Model
 from models.subtypes.subtypes import Subtypes
-from models.table import Table, merge_rules, pack
+from models.table import Table, merge_rules
 
 _FEWEST_COPIES = 4
 

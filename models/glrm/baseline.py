@@ -33,8 +33,8 @@ def fit_baseline(matrix: Matrix, layout: Layout, params: GlrmParams) -> Baseline
         block = matrix.rows(rows)
         perfect = cell_terms(block, layout.runs, ones, layout.link(block.values.astype(float)))
         flat = cell_terms(block, layout.runs, ones, np.tile(offsets, (len(block.values), 1)))
-        flat[:, 1] **= 2
-        return np.vstack([(block.weights > 0).sum(0), perfect[:, 0].sum(0), flat.sum(0)])
+        flat[1] **= 2
+        return np.vstack([(block.weights > 0).sum(0), perfect[0].sum(0), flat.sum(1)])
 
     blocks = in_blocks(totals, len(matrix.values), layout.width)
     counts, floors, losses, squared_slopes, curvatures = sum(blocks, np.zeros((5, layout.width)))
@@ -58,8 +58,8 @@ def residuals(matrix: Matrix, layout: Layout, baseline: Baseline) -> Floats:
     def work(rows: slice) -> Floats:
         u = np.tile(baseline.offsets, (rows.stop - rows.start, 1))
         terms = cell_terms(matrix.rows(rows), layout.runs, baseline.scales, u)
-        left[rows] = -terms[:, 1]
-        return np.asarray(terms[:, 2].sum(0))
+        left[rows] = -terms[1]
+        return np.asarray(terms[2].sum(0))
 
     curvatures = sum(in_blocks(work, len(left), layout.width), np.zeros(layout.width))
     left /= np.sqrt(np.maximum(curvatures / baseline.counts.clip(1), 0.05))

@@ -12,7 +12,7 @@ from models.arrays import Bools, Floats
 from models.cohort import Cohort
 from models.encoder import Progress
 from models.errors import ModelError
-from models.glrm.blocks import in_blocks, one_blas_thread
+from models.glrm.blocks import in_blocks
 from models.glrm.decoding import best_guess, predictions
 from models.glrm.layout import Layout, Source
 from models.glrm.losses import Quadratic
@@ -20,6 +20,7 @@ from models.glrm.params import CrossValidationParams
 from models.glrm.rows import Matrix, products
 from models.glrm.solver import Problem
 from models.table import FLAG_TYPES, ColumnType
+from models.threads import one_library_thread
 
 _PENALTIES = (1.0, 8.0, 64.0)
 
@@ -85,7 +86,7 @@ def run_fold(inputs: Cohort, params: CrossValidationParams, seed: int, fold: int
     ranks = sorted(set(params.ranks))
     grid = list(product(ranks, sorted(set(params.penalties or _PENALTIES)) if params.penalised else [0.0]))
     errors: list[tuple[Setting, float, float]] = []
-    with one_blas_thread():
+    with one_library_thread():
         for rank, penalty in grid:
             fitted = _glrm(problem, rank, penalty, lambda done: progress((len(errors) + done) / (len(grid) + 1)))
             errors.append((("glrm", rank, penalty), *judge.errors(layout, fitted)))

@@ -10,18 +10,19 @@ from models.cohort import Cohort, Timeline
 from models.encoder import Encoding, Filled, Progress
 from models.errors import ModelError
 from models.features import Features
-from models.glrm.blocks import in_blocks, one_blas_thread
+from models.glrm.blocks import in_blocks
 from models.glrm.decoding import best_guess, predictions
 from models.glrm.factors import Factors, read_factors
 from models.glrm.layout import Layout
 from models.glrm.matrix import bin_of
 from models.glrm.params import GlrmParams
-from models.glrm.rows import TO_CONVERGENCE, Loadings, products, solve_rows
+from models.glrm.rows import TO_CONVERGENCE, Loadings, Parabolas, products, solve_rows
 from models.glrm.solver import Problem, start_of, x_penalty
 from models.glrm.tuning import tune
 from models.saved import Saved
 from models.table import Column
 from models.targets import Target
+from models.threads import one_library_thread
 
 
 class Glrm:
@@ -31,6 +32,7 @@ class Glrm:
         self.params, self.layout, self.history = params, layout, history
         # Copies, because an array that is read-only or strided would have the kernels compiled anew.
         self.loadings = Loadings(*(np.array(part, float, order="C") for part in loadings))
+        self._y = self.loadings, Parabolas.of(self.loadings)
         self._marginal, self._penalty = params.marginal, x_penalty(params, params.penalty or 0)
 
     @classmethod
@@ -40,7 +42,7 @@ class Glrm:
         layout = Layout.fit(inputs, params)
         matrix = layout.matrix(layout.sample(inputs, params.max_cells, np.random.default_rng(seed)))
         problem = Problem(matrix, layout, params, seed)
-        with one_blas_thread():
+        with one_library_thread():
             rank, penalty, trials = tune(problem, lambda done: progress(done / 2))
             fit = problem.solve(rank, penalty, lambda done: progress((1 + done) / 2 if trials else done))
         used: dict[str, Any] = {
@@ -67,7 +69,7 @@ class Glrm:
 
         def work(rows: slice) -> None:
             matrix = self.layout.matrix(inputs, rows)
-            solved = solve_rows(matrix, self.layout.runs, self.loadings, self._penalty, x[rows], TO_CONVERGENCE)
+            solved = solve_rows(matrix, self.layout.runs, *self._y, self._penalty, x[rows], TO_CONVERGENCE)
             if covariance is not None:
                 covariance[rows] = solved.covariance
 

@@ -75,14 +75,13 @@ class Layout:
         bins, sources = _choose_bins(inputs, params), []
         for table, places in zip(tables, _places_by_frequency(tables), strict=True):
             timed = table is inputs.visits
-            for j, column in enumerate(table.columns):
-                values = table.stored(j)[1]
+            for column, place, (_, values) in zip(table.columns, places.tolist(), table.each_stored(), strict=True):
                 loss = named.get(column.name.strip().casefold()) or params.type_losses.get(column.type)
                 loss = loss or _DEFAULT_LOSSES["boolean" if column.type == "code" and not timed else column.type]
                 if column.type not in loss.suits:
                     raise ModelError(f"the {loss.name} loss does not suit '{column.name}', which is {column.type}")
-                used = len(values) > 0 and int(places[j]) < params.max_codes
-                own_bins = bins.number if timed and places[j] < params.max_binned_codes else 1
+                used = len(values) > 0 and place < params.max_codes
+                own_bins = bins.number if timed and place < params.max_binned_codes else 1
                 sources.append(Source(column, timed, loss, own_bins * used, _order_levels(column, values, loss)))
         layout = cls(tuple(sources), bins)
         if not layout.width:

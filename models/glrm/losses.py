@@ -106,8 +106,8 @@ def _apply(formula, cells, options) -> None:  # type: ignore[no-untyped-def]
 
 
 @vector_kernel
-def evaluate(runs: Runs, u: Floats, values: Floats, weights: Floats, scales: Floats, terms: Floats) -> None:
-    """Fill `terms` (3, columns) with one row's weighted losses, slopes and curvatures."""
+def evaluate(runs: Runs, u: Floats, values: Floats, weights: Floats, scales: Floats, terms: tuple[Floats, ...]) -> None:
+    """Fill `terms` with one row's weighted losses, slopes and curvatures."""
     for run, formula in enumerate(runs.formulas):
         j = slice(runs.starts[run], runs.starts[run + 1])
         cells = u[j], values[j], weights[j], scales[j], terms[0][j], terms[1][j], terms[2][j]

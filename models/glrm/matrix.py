@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from models.arrays import Bools, Floats, Ints
+from models.cells import Cells
 from models.cohort import Timeline
 from models.compiled import vector_kernel
 from models.glrm.losses import Coding
 from models.glrm.rows import Matrix
-from models.table import Cells
 
 # What an absent cell of a matrix column was observed in. From EACH_BIN on, one for each time bin.
 NOTHING, RECORD, ALL_VISITS, EACH_BIN = range(4)

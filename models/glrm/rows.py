@@ -1,14 +1,16 @@
 """The row solver: each patient's factors, given Y. Fitting, encoding and imputing all go through it."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from models.arrays import Floats
+from models.arrays import Floats, Ints
 from models.compiled import summing_kernel, vector_kernel
 from models.glrm.losses import Runs, evaluate
 from models.glrm.regularizers import Penalty, cost, prox
 from models.glrm.steps import step
+from models.lanes import WIDTH, load, store
+from models.products import affine, aligned_copy, times
 
 TO_CONVERGENCE = 100
 _RETRIES = 12
@@ -29,103 +31,105 @@ class Loadings(NamedTuple):
     scales: Floats  # (columns): the weight of each column's loss
 
 
+class Parabolas(NamedTuple):
+    """Y, laid out so that matrix products turn the cells' slopes and curvatures into each patient's."""
+
+    slopes: Floats  # (columns, rank)
+    curvatures: Floats  # (columns, pairs of factors): the lower triangle of y yᵀ
+
+    @classmethod
+    def of(cls, loadings: Loadings) -> Self:
+        y, (a, b) = loadings.y, np.tril_indices(len(loadings.y))
+        return cls(aligned_copy(y.T), aligned_copy((y[a] * y[b]).T))
+
+
 class Solved(NamedTuple):
-    terms: Floats  # (patients, 3, columns): the weighted loss, slope and curvature of each cell
+    terms: Floats  # (3, patients, columns): the weighted loss, slope and curvature of each cell
     covariance: Floats  # (patients, rank, rank), under a quadratic penalty
     costs: Floats  # (patients): the regularizer's value
     log_determinants: Floats  # (patients): of the inverse covariance
 
 
 @vector_kernel
-def solve_rows(matrix: Matrix, runs: Runs, loadings: Loadings, penalty: Penalty, x: Floats, steps: int) -> Solved:
+def solve_rows(
+    matrix: Matrix, runs: Runs, loadings: Loadings, parabolas: Parabolas, penalty: Penalty, x: Floats, steps: int
+) -> Solved:
     """Improve `x` in place. No row's arithmetic depends on another's."""
     (patients, rank), columns = x.shape, len(loadings.offsets)
-    terms, covariance = np.empty((patients, 3, columns)), np.empty((patients, rank, rank))
-    costs, log_determinants = np.empty(patients), np.empty(patients)
-    u, slope, curvature, moved = np.empty(columns), np.empty(rank), np.empty((rank, rank)), np.empty(rank)
+    terms, covariance = np.empty((3, patients, columns)), np.empty((patients, rank, rank))
+    objectives, costs, log_determinants = np.empty(patients), np.empty(patients), np.empty(patients)
+    u, spare, moved = np.empty(columns), np.empty((rank, rank)), np.empty(rank)
     for i in range(patients):
-        row, values, weights = x[i], matrix.values[i], matrix.weights[i]
-        prox(penalty, row, 0.0)
-        objective = _row_loss(runs, loadings, row, values, weights, u, terms[i]) + cost(penalty, row)
-        for _ in range(steps):
-            _parabola(loadings.y, terms[i, 1], terms[i, 2], u, slope, curvature)
-            gain = 0.0
+        prox(penalty, x[i], 0.0)
+        objectives[i] = _row_loss(matrix, runs, loadings, i, x[i], u, terms) + cost(penalty, x[i])
+    unsettled, n_unsettled = np.arange(patients), patients
+    for _ in range(steps):
+        slopes = _times(terms[1], unsettled[:n_unsettled], parabolas.slopes)
+        curvatures = _times(terms[2], unsettled[:n_unsettled], parabolas.curvatures)
+        n_unsettled = 0
+        for place in range(len(slopes)):
+            i, gain = unsettled[place], 0.0
             for retry in range(_RETRIES):
                 # Only the undamped curvature gives the covariance.
-                inverse = np.empty((rank, rank)) if retry else covariance[i]
-                _copy(curvature.ravel(), inverse.ravel())
-                log_determinant = step(penalty, row, slope, inverse, 4.0**retry, moved)
+                inverse = spare if retry else covariance[i]
+                _unfold(curvatures[place], inverse)
+                log_determinant = step(penalty, x[i], slopes[place], inverse, 4.0**retry, moved)
                 log_determinants[i] = log_determinants[i] if retry else log_determinant
-                gain = objective - _row_loss(runs, loadings, moved, values, weights, u, terms[i]) - cost(penalty, moved)
+                gain = objectives[i] - _row_loss(matrix, runs, loadings, i, moved, u, terms) - cost(penalty, moved)
                 if gain > -_SETTLED:
-                    objective -= gain
-                    _copy(moved, row)
+                    objectives[i] -= gain
+                    _copy(moved, x[i])
                     break
             else:
-                _row_loss(runs, loadings, row, values, weights, u, terms[i])
-            if not gain > _SETTLED:
-                break
-        costs[i] = cost(penalty, row)
+                _row_loss(matrix, runs, loadings, i, x[i], u, terms)
+            costs[i], unsettled[n_unsettled] = cost(penalty, x[i]), i
+            n_unsettled += gain > _SETTLED
+        if not n_unsettled:
+            break
     return Solved(terms, covariance, costs, log_determinants)
 
 
-@vector_kernel
 def products(x: Floats, loadings: Loadings) -> Floats:
-    """XY plus the offsets. BLAS would round a row differently in batches of different sizes."""
-    u = np.empty((len(x), len(loadings.offsets)))
-    for i in range(len(x)):
-        _product(x[i], loadings, u[i])
-    return u
+    """XY plus the offsets."""
+    return affine(x, loadings.y, loadings.offsets)
 
 
 @vector_kernel
 def cell_terms(matrix: Matrix, runs: Runs, scales: Floats, u: Floats) -> Floats:
-    """(patients, 3, columns): the weighted loss, slope and curvature of each cell."""
-    terms = np.empty((len(u), 3, len(scales)))
+    """(3, patients, columns): the weighted loss, slope and curvature of each cell."""
+    terms = np.empty((3, len(u), len(scales)))
     for i in range(len(u)):
-        evaluate(runs, u[i], matrix.values[i], matrix.weights[i], scales, terms[i])
+        evaluate(runs, u[i], matrix.values[i], matrix.weights[i], scales, (terms[0, i], terms[1, i], terms[2, i]))
     return terms
 
 
 @vector_kernel
-def _row_loss(
-    runs: Runs, loadings: Loadings, x: Floats, values: Floats, weights: Floats, u: Floats, terms: Floats
-) -> float:
-    _product(x, loadings, u)
-    evaluate(runs, u, values, weights, loadings.scales, terms)
-    return _total(terms[0])
+def _row_loss(matrix: Matrix, runs: Runs, loadings: Loadings, i: int, x: Floats, u: Floats, terms: Floats) -> float:
+    """Of the patient `i` at `x`. It overwrites `u`, and that patient's `terms`."""
+    for j in range(0, len(u), WIDTH):
+        total = load(loadings.offsets, (j,))
+        for a in range(len(x)):
+            total = total + x[a] * load(loadings.y, (a, j))
+        store(u, (j,), total)
+    evaluate(runs, u, matrix.values[i], matrix.weights[i], loadings.scales, (terms[0, i], terms[1, i], terms[2, i]))
+    return _total(terms[0, i])
 
 
 @vector_kernel
-def _product(x: Floats, loadings: Loadings, u: Floats) -> None:
-    _copy(loadings.offsets, u)
-    for a in range(len(x)):
-        factor, y = x[a], loadings.y[a]
-        for j in range(len(u)):
-            u[j] += factor * y[j]
+def _times(left: Floats, rows: Ints, right: Floats) -> Floats:
+    """`left[rows] @ right`, for ascending rows."""
+    chosen = left if len(rows) == len(left) else np.empty((len(rows), left.shape[1]))
+    if len(rows) < len(left):
+        for place, row in enumerate(rows):
+            _copy(left[row], chosen[place])
+    return times(chosen, right)
 
 
-@summing_kernel
-def _parabola(y: Floats, slopes: Floats, curvatures: Floats, bent: Floats, slope: Floats, curvature: Floats) -> None:
-    """Y slopes and Y diag(curvatures) Yᵀ. Four sums run together, so that memory is read less often."""
-    for a in range(len(y)):
-        total = 0.0
-        for j in range(len(bent)):
-            total += slopes[j] * y[a, j]
-        slope[a] = total
-        for j in range(len(bent)):
-            bent[j] = curvatures[j] * y[a, j]
-        for b0 in range(0, a + 1, 4):
-            b1, b2, b3 = min(b0 + 1, a), min(b0 + 2, a), min(b0 + 3, a)
-            sum0 = sum1 = sum2 = sum3 = 0.0
-            for j in range(len(bent)):
-                sum0 += bent[j] * y[b0, j]
-                sum1 += bent[j] * y[b1, j]
-                sum2 += bent[j] * y[b2, j]
-                sum3 += bent[j] * y[b3, j]
-            curvature[a, b0], curvature[a, b1], curvature[a, b2], curvature[a, b3] = sum0, sum1, sum2, sum3
-        for b in range(a):
-            curvature[b, a] = curvature[a, b]
+@vector_kernel
+def _unfold(triangle: Floats, square: Floats) -> None:
+    for a in range(len(square)):
+        for b in range(a + 1):
+            square[a, b] = square[b, a] = triangle[a * (a + 1) // 2 + b]
 
 
 @summing_kernel

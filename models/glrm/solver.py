@@ -18,7 +18,7 @@ from models.glrm.columns import Sums
 from models.glrm.layout import Layout
 from models.glrm.params import GlrmParams, Start
 from models.glrm.regularizers import Kind, Penalty
-from models.glrm.rows import Loadings, Matrix, cell_terms, solve_rows
+from models.glrm.rows import Loadings, Matrix, Parabolas, cell_terms, products, solve_rows
 from models.glrm.starts import first_guess
 
 _MOST_CURVATURES = 50_000_000
@@ -95,10 +95,10 @@ class Problem:
         self, x: Floats, loadings: Loadings, penalty: Penalty, tick: Callable[[], None]
     ) -> tuple[Sums, Floats | None, float]:
         """Moves `x` in place. Returns what the columns' step needs, X's mean covariance, and X's own cost."""
-        marginal = self.params.marginal
+        marginal, parabolas = self.params.marginal, Parabolas.of(loadings)
 
         def work(rows: slice) -> tuple[Floats, Floats, float]:
-            solved = solve_rows(self.matrix.rows(rows), self.layout.runs, loadings, penalty, x[rows], 1)
+            solved = solve_rows(self.matrix.rows(rows), self.layout.runs, loadings, parabolas, penalty, x[rows], 1)
             packed = Sums.packed(x[rows], solved.terms, solved.covariance if marginal else None)
             return packed, solved.covariance.sum(0), solved.costs.sum() + marginal * solved.log_determinants.sum() / 2
 
@@ -118,11 +118,10 @@ class Problem:
         return Loadings(*(np.where(better, new, old) for new, old in zip(moved, loadings, strict=True)))
 
     def _terms(self, x: Floats, loadings: Loadings, rows: slice) -> Floats:
-        u = x[rows] @ loadings.y + loadings.offsets
-        return cell_terms(self.matrix.rows(rows), self.layout.runs, loadings.scales, u)
+        return cell_terms(self.matrix.rows(rows), self.layout.runs, loadings.scales, products(x[rows], loadings))
 
     def _losses_at(self, x: Floats, loadings: Loadings) -> Floats:
-        parts = in_blocks(lambda rows: self._terms(x, loadings, rows)[:, 0].sum(0), *self.matrix.values.shape)
+        parts = in_blocks(lambda rows: self._terms(x, loadings, rows)[0].sum(0), *self.matrix.values.shape)
         return np.asarray(sum(parts))
 
     def _sums_at(self, x: Floats, loadings: Loadings) -> Sums:

@@ -35,7 +35,7 @@ class _Fold(NamedTuple):
 
     def loss(self, u: Floats) -> float:
         """Scales are those before any fit, so that every trial is measured by one rule."""
-        return float(cell_terms(self.held_out, self.training.layout.runs, self.training.baseline.scales, u)[:, 0].sum())
+        return float(cell_terms(self.held_out, self.training.layout.runs, self.training.baseline.scales, u)[0].sum())
 
     def bounds(self) -> tuple[float, float]:
         """The loss of a perfect fit, and that without factors."""

@@ -5,7 +5,6 @@ from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from models.arrays import Bools, Floats, Ints
 from models.encoder import Encoding, Progress
@@ -21,6 +20,7 @@ from models.subtypes.readings import bounded, some_of
 from models.subtypes.sample import Sample, Tick
 from models.subtypes.search import find_mixture
 from models.subtypes.spheres import Spheres, count_distinct, group_means, kmeans, ward
+from models.threads import one_library_thread
 
 Geometry = Mixture | Spheres
 
@@ -63,10 +63,9 @@ class Subtypes:
         shuffling, choosing, grouping = np.random.default_rng(seed).spawn(3)
         sample = some_of(encoding, shuffling.permutation(len(points))[:_MOST_PATIENTS])
         choice, share = None, 0.8 if n_subtypes is None else 0
-        # Threads would split sums in ways that depend on their number. scikit-learn must be loaded to be limited.
-        import sklearn.cluster  # noqa: F401
+        import sklearn.cluster  # noqa: F401 (it must be loaded to be limited)
 
-        with threadpool_limits(1):
+        with one_library_thread():
             if n_subtypes is None:
                 choice = choose(sample, choosing, lambda done: progress(share * done))
                 n_subtypes = choice.n_subtypes

@@ -8,10 +8,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from models.arrays import Floats, Ints, owners
+from models.cells import pack
 from models.cohort import Cohort, Timeline
 from models.compiled import kernel
 from models.saved import Saved
-from models.table import Column, Table, merge_rules, pack
+from models.table import Column, Table, merge_rules
 from models.targets import Target
 from models.tlstm.clock import Clock, gaps_of
 from models.tlstm.ops import Sparse

@@ -6,8 +6,9 @@ import numpy as np
 from scipy.special import expit, logit, softmax
 
 from models.arrays import Bools, Floats, Ints, owners, starts_of
+from models.cells import Cells
 from models.compiled import kernel
-from models.table import Cells, Column, Table
+from models.table import Column, Table
 from models.tlstm.ops import Sparse
 
 NUMBER, LOG_COUNT, ANGLE, GRADE, PRESENCE, LEVEL = range(6)

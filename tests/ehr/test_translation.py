@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from app.analysis.assignment import assign_one
 from app.ehr.input_map import InputMap, read_input_map
 from app.ehr.translation import Translator
 from app.errors import InputError
@@ -61,7 +62,7 @@ def test_codes_units_answers_age_and_sex_go_to_their_columns(sequences):
 def test_a_result_in_no_usable_unit_is_left_out_and_flagged(sequences, unit):
     translated = translate(sequences, result("p", 0, "1751-7", 40, "g/L"), result("p", 0, "1975-2", 20, unit))
     assert translated.patient["visits"] == [{"time": 0, "values": {"albumin": 4}}]
-    assert "unknown_units" in sequences.assign(translated, "m")["flags"]
+    assert "unknown_units" in sequences.parse(translated).flags
 
 
 def test_a_diagnosis_without_a_date_is_no_no(sequences):
@@ -71,10 +72,13 @@ def test_a_diagnosis_without_a_date_is_no_no(sequences):
 
 def test_an_age_that_grew_from_visit_to_visit_in_training_does_so_at_lookup():
     rows = (f"{i},{366 * year},{40.5 + i + year},{i % 2 + i / 40}\n" for i in range(30) for year in (0, 1))
-    growing = translator(read("id,time,age,bili\n" + "".join(rows)), frame={"min_age": 18})
+    pipeline = fit(
+        read("id,time,age,bili\n" + "".join(rows)), method="glrm", n_subtypes=2, frame={"min_age": 18}
+    ).pipeline
+    growing = Translator(pipeline, read_input_map([as_file(MAP)]))
     translated = translate(growing, *(result("p", day, "1975-2", 1.5, "mg/dL") for day in (0, 366)))
     assert [visit["values"] for visit in translated.patient["visits"][2:]] == [{"age": 60}, {"age": 61}]
-    assert growing.assign(translated, "m")["subtype"] is not None
+    assert assign_one(pipeline, "m", translated.patient)["subtype"] is not None
 
 
 def test_coverage_shows_what_is_still_unmapped(sequences):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from models.glrm import compiled, losses
+from models.glrm import losses, series
 from models.glrm.losses import AnyLoss, Runs, evaluate
 from models.table import Column
 
@@ -16,7 +16,7 @@ U = np.linspace(-4, 4, 161) + 0.00137  # off the joints, where the second deriva
 def terms(loss, u, a):
     runs = Runs(np.array([0, len(u)]), np.array([loss.formula]), np.array([loss.options(STAGE)], float))
     ones, filled = np.ones(len(u), np.float32), np.empty((3, len(u)))
-    evaluate(runs, u, a * ones, ones, np.ones(len(u)), filled)
+    evaluate(runs, u, a * ones, ones, np.ones(len(u)), tuple(filled))
     return filled
 
 
@@ -82,5 +82,5 @@ def test_a_flag_is_imputed_as_the_answer_with_the_lesser_loss(loss):
 
 def test_series_match_the_c_library():
     wide, small = np.linspace(-700, 700, 2001), np.linspace(0, 1, 501) ** 4
-    np.testing.assert_allclose([compiled.exp(u) for u in wide], np.exp(wide), rtol=1e-13)
-    np.testing.assert_allclose([compiled.log1p(u) for u in small], np.log1p(small), rtol=1e-13)
+    np.testing.assert_allclose([series.exp(u) for u in wide], np.exp(wide), rtol=1e-13)
+    np.testing.assert_allclose([series.log1p(u) for u in small], np.log1p(small), rtol=1e-13)

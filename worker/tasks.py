@@ -37,7 +37,7 @@ def _set_up_logs(**_: Any) -> None:
 
 
 def _warm_up(**_: Any) -> None:
-    if sys.argv[-1] == "training":  # the other queues load their libraries when they first have work
+    if sys.argv[-1] != "reports":  # nobody waits for a report to begin
         import worker.runner  # noqa: F401
 
 

@@ -20,7 +20,8 @@ from app.ingest.spelling import name_key
 from models.arrays import owners
 from models.cohort import Cohort
 from models.encoder import Progress
-from models.framing import count_values
+from models.features import Scaled
+from models.framing import Framed, count_values
 from models.model import Model, check_number
 
 # Announces a stage and the share of the whole work that is done. It may raise, to cancel the work.
@@ -55,15 +56,25 @@ def train(
     fitting = stage(report, "training", 0.05, 0.8)
     model = encoded or Model.fit(cohort, plan.frame, plan.method or "tlstm", params, plan.targets, plan.seed, fitting)
     model, before = replace(model, subtypes=None), None
-    framed, scaled = prepared = model.prepare(cohort)
+    prepared = model.prepare(cohort)
     if plan.n_subtypes or not plan.targets or earlier:
         clustering = stage(report, "clustering", 0.8, 0.95)
         before = members_of(assign_cohort(earlier, "", dataset.cohort.batches(1000))) if earlier else None
         numbers = None if before is None else before["subtype"].fill_null(-1).to_numpy()
         model = model.cluster(prepared, plan.n_subtypes, params.clustering, plan.seed, clustering, numbers)
+    # Members come from the stored form, so they are what every later lookup answers.
+    content = Pipeline(model, reading_of(dataset, cohort, prepared, code_map)).to_bytes()
+    pipeline = Pipeline.from_bytes(content)
+    assigning = stage(report, "assigning", 0.95, 0.99)
+    members = training_members(pipeline.model, cohort, assigning) if model.subtypes else None
+    return Trained(pipeline, content, members, grouping, before)
+
+
+def reading_of(dataset: Dataset, cohort: Cohort, prepared: tuple[Framed, Scaled], code_map: CodeMap | None) -> Reading:
+    framed, scaled = prepared
     read = cohort.with_roles("input", "anchor")
     names = {name_key(column.name) for column in read.records.columns + read.visits.columns}
-    reading = Reading(
+    return Reading(
         few_values=int(np.quantile(count_values(framed.inputs)[framed.eligible & scaled.has_data], 0.05) / 2),
         records=read.records.columns,
         visits=read.visits.columns,
@@ -74,12 +85,6 @@ def train(
         constant=_constant_columns(framed.inputs),
         code_map=code_map,
     )
-    # Members come from the stored form, so they are what every later lookup answers.
-    content = Pipeline(model, reading).to_bytes()
-    pipeline = Pipeline.from_bytes(content)
-    assigning = stage(report, "assigning", 0.95, 0.99)
-    members = training_members(pipeline.model, cohort, assigning) if model.subtypes else None
-    return Trained(pipeline, content, members, grouping, before)
 
 
 def _constant_columns(inputs: Cohort) -> list[str]:

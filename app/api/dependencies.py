@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from threading import Event
 from typing import Annotated, Any
 
 from fastapi import Depends, Header, Query, Request
@@ -22,6 +23,7 @@ class Services:
     broker: Broker
     trail: Trail
     cache: ModelCache
+    rehearsed: Event
     _projects: dict[str, "Services"] = field(default_factory=dict)
 
     def for_project(self, project: str) -> "Services":

@@ -1,6 +1,6 @@
 """Probes, which need no key, and metrics."""
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 from sqlalchemy import select
 
 from app.api.dependencies import all_projects
@@ -22,9 +22,12 @@ async def check_alive() -> Health:
 
 @router.get("/readyz", responses=example({"status": "ok", "broker": True}))
 def check_ready(request: Request) -> Health:
-    """503 unless the database answers. Without the broker it is `degraded`: lookups go on, and new jobs wait."""
+    """503 unless the database answers and, if it holds a model, the kernels are compiled. Without the broker it is
+    `degraded`: lookups go on, and new jobs wait."""
     with all_projects(request).db.transaction() as session:
-        session.scalar(select(ModelRow.id).limit(1))
+        has_models = session.scalar(select(ModelRow.id).limit(1)) is not None
+    if has_models and not all_projects(request).rehearsed.is_set():
+        raise HTTPException(503, "The kernels are being loaded or compiled; try again", {"Retry-After": "1"})
     has_broker = all_projects(request).broker.answers()
     return Health(status="ok" if has_broker else "degraded", broker=has_broker)
 

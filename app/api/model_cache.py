@@ -66,7 +66,7 @@ class ModelCache:
     def _load(self, row: ModelRow) -> Pipeline:
         pipeline = models.load(self._db, row)
         if pipeline.model.subtypes:
-            assign_one(pipeline, row.id, {})  # loads the kernels here, and not on the event loop
+            assign_one(pipeline, row.id, {})  # what a first lookup sets up happens here, and not on the event loop
         return pipeline
 
 

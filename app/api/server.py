@@ -1,10 +1,11 @@
 """The API as an ASGI app."""
 
 import gc
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
-from threading import Thread
+from threading import Event, Thread
 from typing import Any
 
 from fastapi import FastAPI
@@ -29,6 +30,7 @@ from app.api.model_cache import ModelCache
 from app.api.observer import Observer
 from app.api.openapi import document
 from app.api.problems import handle_errors
+from app.api.rehearsal import rehearse
 from app.broker import Broker
 from app.logs import set_up_logs
 from app.settings import Settings
@@ -49,13 +51,13 @@ def create_api() -> FastAPI:
     settings = Settings()
     db = Database(settings.database)
     trail = Trail(db, settings.audit_key.get_secret_value() if settings.audit_key else None)
+    services = Services(settings, db, Broker(settings), trail, ModelCache(db), Event())
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         Thread(target=trail.keep_flushing, daemon=True).start()
-        # Looking for cycles among the libraries' objects, again and again, would stall lookups.
-        gc.freeze()
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        Thread(target=_rehearse, args=(services.rehearsed,), daemon=True).start()
+        _tune_the_collector()
         yield
         trail.close()
 
@@ -69,7 +71,7 @@ def create_api() -> FastAPI:
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
-    api.state.services = Services(settings, db, Broker(settings), trail, ModelCache(db))
+    api.state.services = services
     # Routes are tried in this order.
     for module in (
         lookups,
@@ -92,3 +94,17 @@ def create_api() -> FastAPI:
     if settings.cds_origins:
         api.add_middleware(cds_hooks.Cors, settings.cds_origins)
     return api
+
+
+def _rehearse(done: Event) -> None:
+    try:
+        rehearse()
+    except Exception:  # lookups then compile what they need
+        logging.getLogger(__name__).exception("The kernels could not be loaded in advance")
+    done.set()
+
+
+def _tune_the_collector() -> None:
+    """Looking for cycles among the libraries' objects, again and again, would stall lookups."""
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)

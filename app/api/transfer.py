@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from app.api import examples
-from app.api.dependencies import Db, StoredModel
+from app.api.dependencies import Db, StoredModel, services
 from app.api.models import show_model
 from app.api.openapi import example
 from app.api.schemas import Model
@@ -31,6 +31,7 @@ def export_model(row: StoredModel, db: Db) -> Response:
 )
 async def import_model(request: Request, response: Response, db: Db) -> Model:
     """Store a file from an export or from `phenoserve fit`. It has no members and no report."""
+    await run_in_threadpool(services(request).rehearsed.wait)  # the import waits, so that its lookups need not
     row = await run_in_threadpool(transfer.store, db, await request.body())
     response.headers["Location"] = f"/v1/models/{row.id}"
     return show_model(row)

@@ -62,6 +62,11 @@ class Glrm:
         }
         return cls(params.model_copy(update=used), layout, fit.loadings, history)
 
+    @classmethod
+    def untrained(cls, inputs: Cohort) -> Self:
+        layout = Layout.fit(inputs, params := GlrmParams())
+        return cls(params, layout, Loadings(np.eye(2, layout.width), np.zeros(layout.width), np.ones(layout.width)), {})
+
     def encode(self, inputs: Cohort) -> Encoding:
         rank = len(self.loadings.y)
         x = np.zeros((len(inputs), rank))

@@ -40,7 +40,7 @@ class Parabolas(NamedTuple):
     @classmethod
     def of(cls, loadings: Loadings) -> Self:
         y, (a, b) = loadings.y, np.tril_indices(len(loadings.y))
-        return cls(aligned_copy(y.T), aligned_copy((y[a] * y[b]).T))
+        return cls(aligned_copy(y.T.copy()), aligned_copy((y[a] * y[b]).T.copy()))
 
 
 class Solved(NamedTuple):

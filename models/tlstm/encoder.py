@@ -63,6 +63,13 @@ class Tlstm:
         networks = [_network(design, own) for own in (weights, *(run.weights for run in runs[1:]))]
         return cls(networks, fit_persistence(networks[0], sample), history)
 
+    @classmethod
+    def untrained(cls, inputs: Cohort, targets: Sequence[Target]) -> Self:
+        design = Design.fit(inputs, outcomes_of(inputs, targets), targets, TlstmParams())
+        (drawn := _network(design, {})).initialise(np.random.default_rng(0))
+        network = _network(design, {name: values.astype(np.float32) for name, values in drawn.weights.items()})
+        return cls([network], fit_persistence(network, inputs), {})
+
     def encode(self, inputs: Cohort) -> Encoding:
         if self.params.autoencoder == "variational":
             return Encoding(*_posteriors(self._network, inputs))

@@ -29,7 +29,7 @@ def main(scale: Annotated[float, typer.Option(help="Multiplies every size.")] = 
         for name in WRITERS:
             most = next((size for start, size in _PATIENTS.items() if name.startswith(start)), _OTHER_PATIENTS)
             tenth = max(1, round(most * scale / 10))
-            uploads[name] = [(size, _written(name, size, folder)) for size in (_WARM_UP_PATIENTS, tenth, 10 * tenth)]
+            uploads[name] = [(size, written(name, size, folder)) for size in (_WARM_UP_PATIENTS, tenth, 10 * tenth)]
         with serving(folder) as service:
             for upload in uploads["CSV events"][1:]:  # wakes the worker
                 _time(service, *upload)
@@ -50,7 +50,7 @@ def main(scale: Annotated[float, typer.Option(help="Multiplies every size.")] = 
     print("stored. Memory is what reading the same files adds to a fresh process.")
 
 
-def _written(name: str, n_patients: int, folder: Path) -> list[Path]:
+def written(name: str, n_patients: int, folder: Path) -> list[Path]:
     paths = []
     for number, file in enumerate(WRITERS[name](generate(n_patients))):
         paths.append(folder / f"{name} {n_patients} {number}")

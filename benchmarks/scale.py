@@ -16,7 +16,7 @@ from typing import Any
 import psutil
 import typer
 
-from benchmarks.service import COMMAND, Service, serving, wait_for
+from benchmarks.service import COMMAND, Service, serving
 from benchmarks.simulators import Simulation, simulate
 from benchmarks.tables import print_table
 from benchmarks.timing import timed
@@ -67,7 +67,7 @@ def stages(service: Service, plan: Simulation) -> dict[str, tuple[float, float]]
     simulate(plan).frame.write_csv(file)
     dataset = stage("Reading", lambda: service.upload(file))
     model = stage("Fitting", lambda: service.train(dataset, n_subtypes=4))
-    stage("The report", lambda: wait_for(lambda: service.get(f"{model}/report").status_code != 202))
+    stage("The report", lambda: service.report(model))
     stage("/members", lambda: service.members(model))
     service.call("DELETE", stage("Choosing the number", lambda: service.train(dataset)))
     return measured
@@ -99,7 +99,7 @@ def start_up(folder: Path) -> Iterator[list[Any]]:
     with serving(folder) as service:
         dataset = service.upload(simulate(Simulation("visits", patients=100)).frame)
         model, (patient,) = service.train(dataset, n_subtypes=2), service.patients(dataset, 1)
-        wait_for(lambda: service.get(f"{model}/report").status_code != 202)
+        service.report(model)
     restart = serving(folder)
     seconds, service = timed(restart.__enter__)
     first = timed(lambda: service.call("POST", f"{model}/assign", patient))[0]

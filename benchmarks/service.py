@@ -107,6 +107,10 @@ class Service(httpx.Client):
         self.ended(path, "succeeded")
         return self.call("GET", f"{path}/result")
 
+    def report(self, model: str) -> Json:
+        answer = wait_for(lambda: None if (own := self.get(f"{model}/report")).status_code == 202 else own)
+        return dict(answer.raise_for_status().json())
+
     def patients(self, dataset: Json, most: int = sys.maxsize) -> list[Json]:
         patients: list[Json] = []
         cursor = "0"

@@ -23,7 +23,7 @@ _SECONDS, _STEADY_RATE, _BATCH = 6, 200, 100_000
 def ratios(service: Service) -> Iterator[Ratio]:
     dataset = service.upload(simulate(Simulation("visits", patients=1000, features=16, visits=25)).frame)
     model = service.train(dataset, n_subtypes=4)
-    wait_for(lambda: service.get(f"{model}/report").status_code != 202)
+    service.report(model)
     body = json.dumps(next(patient for patient in service.patients(dataset) if len(patient["visits"]) == 25))
     key = service.call("POST", "/v1/keys", {"name": "benchmark", "scope": "lookup"})["key"]
     headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}

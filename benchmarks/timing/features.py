@@ -1,0 +1,102 @@
+"""Each route, job and command, by the layout of the cohort."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from benchmarks.service import Service
+from benchmarks.simulators import Simulation, simulate
+from benchmarks.timing import Times, command_seconds, timed, usual_milliseconds
+
+TITLE = "By layout and number of patients"
+
+_LOOKUPS = 200
+_BATCH = 500
+_SHAPES = {
+    "table": Simulation("table", features=100, flags=0.8, seed=7000),
+    "visits": Simulation("visits", features=12, visits=25, missing=0.3, seed=7000),
+    "events": Simulation("events", features=300, visits=15, seed=7000),
+}
+
+
+def write_cohort(folder: Path, layout: str, patients: int) -> list[Path]:
+    """The records, and a file with the outcome `died`."""
+    frame, ids, labels, _ = simulate(replace(_SHAPES[layout], patients=patients))
+    frame.write_csv(folder / "records.csv")
+    pl.DataFrame({"patient_id": ids, "died": labels % 2}).write_csv(folder / "outcomes.csv")
+    return [folder / "records.csv", folder / "outcomes.csv"]
+
+
+def warm_up(service: Service) -> None:
+    """So that no timing includes loading a library or a kernel."""
+    for layout in ("table", "visits"):
+        _over_http(service, write_cohort(service.folder, layout, 60))
+
+
+def measure(service: Service, *sizes: int) -> dict[str, Times]:
+    columns = {}
+    for layout in _SHAPES:
+        for patients in sizes:
+            files = write_cohort(service.folder, layout, patients)
+            size = {"File, MB": files[0].stat().st_size / 1e6}
+            columns[f"{layout}, {patients:,}"] = size | _over_http(service, files) | _on_the_command_line(files[0])
+    return columns
+
+
+def _over_http(service: Service, files: list[Path]) -> Times:
+    times: Times = {}
+
+    def step(label: str, work: Any, *arguments: Any, **options: Any) -> Any:
+        times[f"{label}, s"], result = timed(partial(work, *arguments, **options))
+        return result
+
+    def each(path: str, count: int) -> float:
+        return usual_milliseconds(partial(service.call, "POST", path), patients[:count])
+
+    def together(path: str) -> float:
+        return 1000 * timed(lambda: service.call("POST", path, {"patients": patients}))[0] / len(patients)
+
+    dataset = step("Upload", service.upload, *files, outcomes=["died"])
+    model = step("Train", service.train, dataset, n_subtypes=4)
+    step("Report", service.report, model)
+    patients = step(f"Read {_BATCH} patients back", service.patients, dataset, _BATCH)
+    times["Lookup, ms"], times["Explain, ms"] = each(f"{model}/assign", _LOOKUPS), each(f"{model}/explain", 10)
+    times["Batch, ms a patient"] = together(f"{model}/assign-batch")
+    times["Impute, ms a patient"] = together(f"{model}/impute")
+    step("Assign the dataset", service.call, "POST", f"{model}/assign-batch", {"dataset_id": dataset["id"]})
+    step("Validate on a dataset", service.result, dataset, kind="validate", model_id=model.rpartition("/")[2])
+    step("Members", service.members, model)
+    step("Drift", service.call, "GET", f"{model}/drift")
+    step(
+        "Export and import", lambda: service.call("POST", "/v1/models", content=service.get(f"{model}/export").content)
+    )
+    service.call("DELETE", step("Another number", service.train, dataset, n_subtypes=3))
+    service.call("DELETE", step("Choose the number", service.train, dataset))
+    if dataset["layout"] == "table":
+        step("Factors", service.call, "GET", f"{model}/factors")
+        step("Cross-validate", service.result, dataset, kind="cross_validate")
+    else:
+        predictor = step("Train a predictor", service.train, dataset, targets=["died"])
+        times["Predict, ms a patient"] = together(f"{predictor}/predict")
+        step(
+            "Compare cells, two splits",
+            service.result,
+            dataset,
+            kind="compare",
+            targets=["died"],
+            params={"repeats": 2},
+        )
+    step("Erase a patient", service.call, "POST", "/v1/erasures", {"patient_ids": [patients[0]["id"]]})
+    step("Delete the dataset", service.call, "DELETE", f"/v1/datasets/{dataset['id']}")
+    return times
+
+
+def _on_the_command_line(file: Path) -> Times:
+    model = file.with_name("model")
+    return {
+        "`fit`, s": command_seconds("fit", file, "--out", model, "--n-subtypes", "4"),
+        "`assign`, s": command_seconds("assign", model, file),
+    }

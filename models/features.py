@@ -12,7 +12,7 @@ from models.cells import Cells
 from models.cohort import Cohort, Timeline, first_times
 from models.compiled import kernel, scalar
 from models.saved import Saved
-from models.table import FLAG_TYPES, Column, Table
+from models.table import FLAG_TYPES, Column, Columns, Table
 
 Scaling = Literal["normal_scores", "standard"]
 
@@ -64,11 +64,11 @@ class Scales:
                 return replace(column, levels=tuple(str(rank) for rank in range(len(self._knots(j)[0]))))
             return replace(column, period=1.0) if column.type == "periodic" else column
 
-        return tuple(scaled(j, column) for j, column in enumerate(self.columns))
+        return Columns(scaled(j, column) for j, column in enumerate(self.columns))
 
     @cached_property
     def n_sparse_flags(self) -> int:
-        return sum(column.is_sparse_flag for column in self.columns)
+        return int(Columns(self.columns).are_sparse_flags.sum())
 
     def transform(self, table: Table) -> tuple[Table, Bools]:
         """Also says which rows hold an extreme value."""

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from models.arrays import Bools, Floats, Ints, owners
-from models.cells import Cells, pack
+from models.cells import Cells
 from models.cohort import DAYS_IN, Cohort, Timeline, TimeUnit, first_times
 from models.compiled import kernel
 from models.frame import Frame
-from models.table import Table, merge_rules
+from models.table import Table
 
 # The names of anchors.
 ZERO_CODE, REQUIRED_CODE = "(time zero)", "(required)"  # stand beside each code that the frame names
@@ -112,7 +112,7 @@ def _with_ages(records: Table, years: Floats) -> Table:
     lacking = np.flatnonzero(np.isnan(records.select([column]).dense()[:, 0]) & ~np.isnan(years))
     rows, columns = np.append(owners(records.cells.starts), lacking), np.full(len(lacking), column, np.int32)
     columns, values = np.append(records.cells.columns, columns), np.append(records.cells.values, years[lacking])
-    return Table(records.columns, pack(rows, columns, values, len(records), merge_rules(records.columns)))
+    return Table.packed(records.columns, rows, columns, values, len(records))
 
 
 def _ages(inputs: Cohort) -> Floats:
@@ -129,7 +129,7 @@ def _without_late_codes(cohort: Cohort, deadlines: Floats) -> Cohort:
     if recorded is None:
         return cohort
     late = cohort.visits.select([recorded]).dense()[:, 0] > deadlines
-    codes, cells = np.array([column.type == "code" for column in cohort.visits.columns]), cohort.visits.cells
+    codes, cells = cohort.visits.heads.are_codes, cohort.visits.cells
     return replace(cohort, visits=cohort.visits.keep_cells(~(late[owners(cells.starts)] & codes[cells.columns])))
 
 
@@ -141,13 +141,12 @@ def _windowed(inputs: Cohort, starts: Floats, ends: Floats, merge_within: float)
         return inputs
     patients, (columns, cells) = owners(inputs.timeline.starts), (inputs.visits.columns, inputs.visits.cells)
     timeline, rows = Timeline.of(patients, _merged_times(inputs.timeline, merge_within), len(inputs))
-    merged = pack(rows[owners(cells.starts)], cells.columns, cells.values, len(timeline.times), merge_rules(columns))
-    return replace(inputs, visits=Table(columns, merged), timeline=timeline)
+    merged = Table.packed(columns, rows[owners(cells.starts)], cells.columns, cells.values, len(timeline.times))
+    return replace(inputs, visits=merged, timeline=timeline)
 
 
 def count_values(inputs: Cohort) -> Floats:
-    sparse_flags = np.array([column.is_sparse_flag for column in inputs.records.columns], bool)
-    in_record = _count_known(inputs.records.cells, sparse_flags)
+    in_record = _count_known(inputs.records.cells, inputs.records.heads.are_sparse_flags)
     return np.asarray(in_record + np.diff(inputs.visits.cells.starts[inputs.timeline.starts]))
 
 

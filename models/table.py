@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
 from models.arrays import Bools, Floats, Ints, owners, starts_of
-from models.cells import LARGEST, MEAN, SUM, Cells, only, swap_absent, take_rows, transposed
+from models.cells import LARGEST, MEAN, SUM, Cells, only, pack, swap_absent, take_rows, transposed
 
 ColumnType = Literal["real", "boolean", "epistemic", "ordinal", "categorical", "count", "periodic", "code", "date"]
 # An anchor places a patient in time, as a birth date does. Lookups read it, but it is no input.
@@ -31,15 +31,66 @@ class Column:
     sparse: bool = False
     unit: str | None = None
 
-    @property
-    def is_sparse_flag(self) -> bool:
-        return self.sparse and self.type != "code"
+
+class Columns(tuple[Column, ...]):
+    """They remember what is asked of them. A model keeps its own, so that a lookup need not go through all codes."""
+
+    @classmethod
+    def of(cls, columns: tuple[Column, ...]) -> Self:
+        return columns if isinstance(columns, cls) else cls(columns)
+
+    @cached_property
+    def merge_rules(self) -> Ints:
+        """How repeats of one cell combine: real numbers average, codes add up, and the rest take the largest."""
+        rules = {"real": MEAN, "code": SUM}
+        return np.array([rules.get(column.type, LARGEST) for column in self], np.int64)
+
+    @cached_property
+    def are_codes(self) -> Bools:
+        return np.array([column.type == "code" for column in self], bool)
+
+    @cached_property
+    def are_sparse_flags(self) -> Bools:
+        return np.array([column.sparse and column.type != "code" for column in self], bool)
+
+    @cached_property
+    def places(self) -> dict[tuple[Role, str], int]:
+        """The first column of each role and name, whatever its case."""
+        return {(column.role, column.name.casefold()): j for j, column in reversed(list(enumerate(self)))}
+
+    @cached_property
+    def _by_roles(self) -> dict[tuple[Role, ...], "Selection"]:
+        return {}
+
+    def with_roles(self, roles: tuple[Role, ...]) -> "Selection":
+        if roles not in self._by_roles:
+            self._by_roles[roles] = self.select([j for j, column in enumerate(self) if column.role in roles])
+        return self._by_roles[roles]
+
+    def select(self, kept: list[int]) -> "Selection":
+        renumbered = np.full(len(self), -1, np.int32)
+        renumbered[kept] = np.arange(len(kept))
+        return Selection(Columns(self[j] for j in kept), renumbered)
+
+
+class Selection(NamedTuple):
+    columns: Columns
+    renumbered: Ints  # each earlier column's new place, or -1
 
 
 @dataclass(frozen=True)
 class Table:
     columns: tuple[Column, ...]
     cells: Cells
+
+    @classmethod
+    def packed(cls, columns: tuple[Column, ...], rows: Ints, places: Ints, values: Floats, n_rows: int) -> Self:
+        """From cells in any order, with repeats."""
+        return cls(columns, pack(rows, places, values, n_rows, Columns.of(columns).merge_rules))
+
+    @cached_property
+    def heads(self) -> Columns:
+        return Columns.of(self.columns)
 
     def __len__(self) -> int:
         return len(self.cells.starts) - 1
@@ -50,12 +101,11 @@ class Table:
 
     def find(self, role: Role, *names: str) -> int | None:
         """The first column of this role with one of these names, whatever its case."""
-        keys = [name.casefold() for name in names]
-        found = (j for j, column in enumerate(self.columns) if column.role == role and column.name.casefold() in keys)
-        return next(found, None)
+        found = (self.heads.places.get((role, name.casefold())) for name in names)
+        return min((j for j in found if j is not None), default=None)
 
     def with_roles(self, *roles: Role) -> Self:
-        return self.select([j for j, column in enumerate(self.columns) if column.role in roles])
+        return self._only(self.heads.with_roles(roles))
 
     def stored(self, column: int) -> tuple[Ints, Floats]:
         """The rows and values of the cells that a column stores. From then on the table holds its cells twice."""
@@ -83,17 +133,17 @@ class Table:
 
     def select(self, columns: list[int]) -> Self:
         """Keep these columns, given in ascending order."""
-        if len(columns) == len(self.columns):
-            return self
-        renumbered = np.full(len(self.columns), -1, np.int32)
-        renumbered[columns] = np.arange(len(columns))
-        moved = renumbered[self.cells.columns]
-        renamed = type(self)(tuple(self.columns[j] for j in columns), self.cells._replace(columns=moved))
-        return renamed.keep_cells(moved >= 0)
+        return self._only(self.heads.select(columns))
 
-    def with_explicit_noes(self) -> Self:
-        """Cells as they would be if no flag were sparse: a no is stored, and a missing value is not."""
-        flags = np.flatnonzero([column.is_sparse_flag for column in self.columns])
+    def _only(self, selection: Selection) -> Self:
+        if len(selection.columns) == len(self.columns):
+            return self
+        moved = selection.renumbered[self.cells.columns]
+        return type(self)(selection.columns, only(self.cells._replace(columns=moved), moved >= 0))
+
+    def with_explicit_noes(self, among: Bools | bool = True) -> Self:
+        """Cells as they would be if these flags were not sparse: a no is stored, and a missing value is not."""
+        flags = np.flatnonzero(self.heads.are_sparse_flags & among)
         return type(self)(self.columns, swap_absent(self.cells, flags, 0.0, np.nan)) if len(flags) else self
 
     def keep_cells(self, kept: Bools) -> Self:
@@ -103,9 +153,3 @@ class Table:
 def _line(by_column: Cells, column: int) -> tuple[Ints, Floats]:
     span = slice(by_column.starts[column], by_column.starts[column + 1])
     return by_column.columns[span].astype(np.int64), by_column.values[span]
-
-
-def merge_rules(columns: tuple[Column, ...]) -> Ints:
-    """How repeats of one cell combine: real numbers average, codes add up, and the rest take the largest."""
-    rules = {"real": MEAN, "code": SUM}
-    return np.array([rules.get(column.type, LARGEST) for column in columns], np.int64)

@@ -3,9 +3,8 @@
 import numpy as np
 
 from models.arrays import starts_of
-from models.cells import pack
 from models.cohort import Cohort, Timeline
-from models.table import Column, Table, merge_rules
+from models.table import Column, Table
 
 
 def table_of(matrix, columns=None):
@@ -14,7 +13,7 @@ def table_of(matrix, columns=None):
     sparse = np.array([column.sparse for column in columns], bool)
     rows, indices = np.nonzero(np.where(sparse, matrix != 0, ~np.isnan(matrix)))
     values = matrix[rows, indices].astype(float)
-    return Table(columns, pack(rows.copy(), indices.astype(np.int32), values, len(matrix), merge_rules(columns)))
+    return Table.packed(columns, rows.copy(), indices.astype(np.int32), values, len(matrix))
 
 
 def cohort_of(records=None, visits=None, times=()):

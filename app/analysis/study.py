@@ -9,12 +9,12 @@ from pydantic import BaseModel, Field
 from app.ingest.code_rules import CodeRules
 from app.ingest.spelling import name_key
 from models.arrays import Bools, Ints, owners, starts_of, take_runs
-from models.cells import Cells, pack
+from models.cells import Cells
 from models.cohort import Cohort
 from models.errors import ModelError
 from models.frame import Frame
 from models.framing import AGE, BIRTH_DATES, REQUIRED_CODE, ZERO_CODE, apply_frame
-from models.table import Column, Table, merge_rules
+from models.table import Column, Table
 
 
 class Grouping(BaseModel):
@@ -93,7 +93,7 @@ def _regroup(table: Table, rules: CodeRules, grouping: Grouping, timed: bool) ->
     copies, picks = take_runs(starts_of(np.array([len(own) for own in targets])), cells.columns)
     moved, sources = np.array([j for own in targets for j in own], np.int32)[picks], owners(copies)
     rows = owners(cells.starts)[sources]
-    return Table(columns, pack(rows, moved, cells.values[sources], len(table), merge_rules(columns)))
+    return Table.packed(columns, rows, moved, cells.values[sources], len(table))
 
 
 def _count_group(code: str, events: int, rules: CodeRules, grouping: Grouping) -> str | None:

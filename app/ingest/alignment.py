@@ -76,13 +76,12 @@ class Aligner:
         self, known: Vocabulary, part: Cohort, table: Table, patients: Ints, rows: Ints, n_rows: int, remarks: Bools
     ) -> Table:
         """`patients` and `rows` say whose each row of `table` is, and where it goes. This adds to `remarks`."""
-        table = table.with_explicit_noes()
-        sources, (_, columns, values) = owners(table.cells.starts), table.cells
-        as_they_are = [known.reals.get(name_key(one.name), -1) if one.type == "real" else -1 for one in table.columns]
-        targets = np.array(as_they_are, np.int32)[columns]
-        others = np.flatnonzero((targets < 0) | ~np.isfinite(values))
+        as_stored = np.array([known.place_of(column) for column in table.columns], np.int32)
+        starts, columns, values = table.with_explicit_noes(as_stored < 0).cells
+        sources, targets = owners(starts), as_stored[columns]
+        others = np.flatnonzero((targets < 0) | np.isinf(values))
         if not len(others):
-            return known.table(rows[sources], targets, values, n_rows)
+            return known.table(rows[sources], targets, values, n_rows, as_stored)
         distinct, places = np.unique(values[others], return_inverse=True)
         size, unit = len(distinct), part.conventions.time_unit
         pairs, pair_of_cell = renumber(columns[others] * np.int64(size) + places, size * len(table.columns))
@@ -100,6 +99,7 @@ class Aligner:
             np.append(targets[kept], np.array([j for one in meanings for j in one.columns], np.int32)[picks]),
             np.append(values[kept], np.array([value for one in meanings for value in one.values])[picks]),
             n_rows,
+            as_stored,
         )
 
     def _find_meaning(self, known: Vocabulary, column: Column, value: float, unit: TimeUnit) -> _Meaning:

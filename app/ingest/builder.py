@@ -13,9 +13,8 @@ from app.ingest.source import Field, Notes, Source
 from app.ingest.spelling import name_key
 from app.ingest.texts import Texts, renumber
 from models.arrays import Bools, Floats, Ints
-from models.cells import pack
 from models.framing import RECORDED
-from models.table import FLAG_TYPES, Column, Role, Table, merge_rules
+from models.table import FLAG_TYPES, Column, Role, Table
 
 
 class Rows(NamedTuple):
@@ -45,7 +44,7 @@ class _Cells:
 
     def table(self, n_rows: int) -> Table:
         columns, (rows, positions, values) = tuple(self.columns), map(np.asarray, self._triples)
-        return Table(columns, pack(rows, positions, values, n_rows, merge_rules(columns)))
+        return Table.packed(columns, rows, positions, values, n_rows)
 
 
 class Builder:

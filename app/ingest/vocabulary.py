@@ -14,9 +14,9 @@ from app.ingest.patients import as_text
 from app.ingest.spelling import FLAG_LETTERS, FLAGS, level_key, name_key
 from app.ingest.times import iso_time
 from models.arrays import Floats, Ints
-from models.cells import pack, swap_absent
+from models.cells import swap_absent
 from models.cohort import TimeUnit
-from models.table import FLAG_TYPES, Column, Table, merge_rules
+from models.table import FLAG_TYPES, Column, Columns, Table
 
 # Gives a value's number, or None for an unknown level. Raises ValueError with the cause.
 ValueReader = Callable[[Any], float | None]
@@ -29,9 +29,8 @@ class Feature(NamedTuple):
 
 class Vocabulary:
     def __init__(self, columns: tuple[Column, ...], code_rules: CodeRules, unit: TimeUnit, skipped: set[str]) -> None:
-        self.columns, self._code_rules = columns, code_rules
-        self._rules = merge_rules(columns)
-        self._sparse_flags = np.flatnonzero([column.is_sparse_flag for column in columns])
+        self.columns, self._code_rules = Columns(columns), code_rules
+        self._sparse_flags = np.flatnonzero(self.columns.are_sparse_flags)
         # Exact names stand beside their keys, so that most lookups need no key.
         self.features: dict[str, Feature] = {}
         self.codes: dict[str, int] = {}
@@ -48,10 +47,21 @@ class Vocabulary:
         self._with_prefix = {rest: key for key, rest in bare.items() if uses[rest] == 1 and rest not in skipped}
         self._found: dict[str, tuple[int, ...]] = {}
 
-    def table(self, rows: Ints, columns: Ints, values: Floats, n_rows: int) -> Table:
-        """Of the cells that were sent. A sparse flag stores a yes and a missing value, but not a no."""
-        cells, flags = pack(rows, columns, values, n_rows, self._rules), self._sparse_flags
-        return Table(self.columns, swap_absent(cells, flags, np.nan, 0.0) if len(flags) else cells)
+    def table(self, rows: Ints, columns: Ints, values: Floats, n_rows: int, as_stored: Ints | None = None) -> Table:
+        """Of the cells that were sent. A sparse flag stores a yes and a missing value, but not a no. Those of
+        `as_stored` come that way already."""
+        table, flags = Table.packed(self.columns, rows, columns, values, n_rows), self._sparse_flags
+        flags = flags if as_stored is None else np.setdiff1d(flags, as_stored)
+        return Table(self.columns, swap_absent(table.cells, flags, np.nan, 0.0)) if len(flags) else table
+
+    def place_of(self, column: Column) -> int:
+        """Of the column that stores the same numbers as this one of another dataset, or else -1."""
+        feature = self.features.get(name_key(column.name))
+        if feature is None:
+            return -1
+        own = self.columns[feature.column]
+        alike = own.type == column.type == "real" or (own.sparse and column.sparse and column.type != "code")
+        return feature.column if alike else -1
 
     def find_code(self, code: str) -> tuple[int, ...] | None:
         """The columns that a code counts in: none if the frame leaves it out, and None if it is unknown."""

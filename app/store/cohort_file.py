@@ -7,9 +7,8 @@ import polars as pl
 from pydantic import BaseModel
 
 from models.arrays import Ints, owners
-from models.cells import pack
 from models.cohort import Cohort, Conventions, Timeline
-from models.table import Column, Table, merge_rules
+from models.table import Column, Table
 
 
 class Header(BaseModel):
@@ -55,7 +54,7 @@ def from_parquet(content: bytes, header: Header) -> Cohort:
         return names.cast(pl.Enum(ids)).to_physical().to_numpy().astype(np.int64).repeat(lengths.to_numpy())
 
     def table(columns: tuple[Column, ...], span: slice, rows: Ints, n_rows: int) -> Table:
-        return Table(columns, pack(rows, numbers(span, "column"), numbers(span, "value"), n_rows, merge_rules(columns)))
+        return Table.packed(columns, rows, numbers(span, "column"), numbers(span, "value"), n_rows)
 
     static, timed = slice(n_patients, n_untimed), slice(n_untimed, None)
     timeline, rows = Timeline.of(patients(timed), numbers(timed, "time"), n_patients)

@@ -21,7 +21,7 @@ _AS_TYPE = {
     "ordinal": _VALUE.round().clip(-2, 2),
     "categorical": _VALUE.round().clip(-2, 2),
     "count": (_VALUE / 2).exp().round(),
-    "periodic": (4 * _VALUE % 24).round(2),
+    "periodic": (_VALUE * 4 % 24).round(2),
 }
 _LOSSES = {
     "real": ("quadratic", "huber", "l1", "quantile"),

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from models.arrays import Bools, Floats, Ints, owners
-from models.cells import pack
 from models.cohort import Cohort
 from models.model import Model
 from models.subtypes.subtypes import Subtypes
-from models.table import Table, merge_rules
+from models.table import Table
 
 _FEWEST_COPIES = 4
 
@@ -55,7 +54,7 @@ def affordable(patient: Cohort, cells: int) -> int:
 def known_features(patient: Cohort) -> Ints:
     """Those that the patient has a value for, the most unusual and most often recorded first."""
     record, visits = patient.records.dense()[0], patient.visits.cells
-    unlisted = np.array([column.type == "code" for column in patient.records.columns], bool) & (record == 0)
+    unlisted = patient.records.heads.are_codes & (record == 0)
     at_visits = np.bincount(visits.columns, np.abs(visits.values) + 1, len(patient.visits.columns))
     weights = np.append(np.where(unlisted, 0, np.nan_to_num(np.abs(record) + 1)), at_visits)
     return np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
@@ -78,8 +77,8 @@ def _with_visits(patient: Cohort, kept: Bools) -> Cohort:
 def _unknown(records: Table, features: Ints) -> Table:
     """Row i without the column `features[i]`. An absent flag would mean a no, so it is marked as missing."""
     cells = records.keep_cells(records.cells.columns != features[owners(records.cells.starts)]).cells
-    flags = [j for j, column in enumerate(records.columns) if column.sparse and column.type != "code"]
+    flags = np.flatnonzero(records.heads.are_sparse_flags).tolist()
     marked = np.flatnonzero(np.isin(features, flags))
     rows, columns = np.append(owners(cells.starts), marked), np.append(cells.columns, features[marked]).astype(np.int32)
     values = np.append(cells.values, np.full(len(marked), np.nan))
-    return Table(records.columns, pack(rows, columns, values, len(records), merge_rules(records.columns)))
+    return Table.packed(records.columns, rows, columns, values, len(records))

@@ -1,7 +1,6 @@
 """Which number each subtype gets."""
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from models.arrays import Ints
 
@@ -19,6 +18,8 @@ def after_earlier(labels: Ints, n_subtypes: int, earlier: Ints) -> tuple[Ints, t
     known = earlier >= 0
     shared = np.zeros((n_subtypes, earlier.max(initial=-1) + 1), np.int64)
     np.add.at(shared, (labels[known], earlier[known]), 1)
+    from scipy.optimize import linear_sum_assignment  # slow to import, and lookups do not need it
+
     pairs = zip(*linear_sum_assignment(shared, maximize=True), strict=True)
     continued = {int(new): int(old) for new, old in pairs if shared[new, old] > 0}
     kept = {old: new for new, old in continued.items() if old < n_subtypes}

@@ -8,11 +8,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from models.arrays import Floats, Ints, owners
-from models.cells import pack
 from models.cohort import Cohort, Timeline
 from models.compiled import kernel
 from models.saved import Saved
-from models.table import Column, Table, merge_rules
+from models.table import Column, Table
 from models.targets import Target
 from models.tlstm.clock import Clock, gaps_of
 from models.tlstm.ops import Sparse
@@ -121,7 +120,7 @@ def _table(targets: list[tuple[Target, Ints]], n_rows: int) -> Table:
     values = np.concatenate([np.empty(0), *(target.values for target, _ in targets)])
     indices = np.repeat(np.arange(len(targets), dtype=np.int32), np.array([len(rows) for _, rows in targets], int))
     known = ~np.isnan(values)
-    return Table(columns, pack(rows[known], indices[known], values[known], n_rows, merge_rules(columns)))
+    return Table.packed(columns, rows[known], indices[known], values[known], n_rows)
 
 
 def _as_target(column: Column) -> Column:

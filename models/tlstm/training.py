@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch.optim.adamw import adamw
 
 from models.arrays import Floats, Ints, owners
 from models.cohort import Cohort, Timeline
@@ -23,6 +24,7 @@ _CHECKS = 30
 _MOST_HELD_OUT = 1000
 _AVERAGING = 0.95
 _WEIGHT_DECAY = 0.01
+_ADAMW: dict[str, Any] = {"beta1": 0.9, "beta2": 0.99, "eps": 1e-8, "fused": True, "amsgrad": False, "maximize": False}
 _LONGEST_GRADIENT = 10
 _THINNED, _CUT_SHORT = 0.5, 0.25  # shares of the patients in a batch
 _MOST_VISITS = 1000  # of one patient in one step, on average
@@ -82,24 +84,36 @@ class _Learner:
             Objective(type(network)(network.design, weights, ops), ops, len(inputs))
             for weights, ops in ((self.weights, kind(self.device, rng)), (self.averaged, kind(self.device)))
         )
-        free = [values for name, values in self.weights.items() if name.endswith(("bias", "precision"))]
-        decaying = [values for name, values in self.weights.items() if not name.endswith(("bias", "precision"))]
-        groups = [{"params": free, "weight_decay": 0}, {"params": decaying, "weight_decay": _WEIGHT_DECAY}]
-        self.optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+        # Each weight's two moments and its number of steps.
+        self.moments = {
+            name: (torch.zeros_like(values), torch.zeros_like(values), values.new_zeros(()))
+            for name, values in self.averaged.items()
+        }
 
     def learn(self, patients: Ints, step: int, n_steps: int) -> float:
         """One step. The rate warms up, holds, and falls to zero over the second half."""
-        for group in self.optimiser.param_groups:
-            group["lr"] = self.params.learning_rate * min(step / _WARM_UP_STEPS, 1, 2 * (1 - (step - 1) / n_steps))
         losses = self._losses(self.learning, patients, self.params.autoencoder == "variational", self.rng)
-        self.optimiser.zero_grad()
         torch.autograd.backward(losses.total / len(patients))
         if not torch.nn.utils.clip_grad_norm_(self.weights.values(), _LONGEST_GRADIENT, foreach=True).isfinite():
             raise ModelError(_DIVERGED)
-        self.optimiser.step()
+        self._descend(self.params.learning_rate * min(step / _WARM_UP_STEPS, 1, 2 * (1 - (step - 1) / n_steps)))
         for name, values in self.weights.items():
             self.averaged[name].lerp_(values.detach(), max(1 - _AVERAGING, 3 / (step + 2)))
         return losses.watched.item() / len(patients)
+
+    @torch.no_grad()
+    def _descend(self, rate: float) -> None:
+        """AdamW as a function. Its class would load PyTorch's compiler, which takes longer than a small fit."""
+        for is_free, decay in ((True, 0.0), (False, _WEIGHT_DECAY)):
+            group = [
+                (values, values.grad, *self.moments[name])
+                for name, values in self.weights.items()
+                if values.grad is not None and name.endswith(("bias", "precision")) == is_free
+            ]
+            weights, slopes, means, squares, steps = map(list, zip(*group, strict=True))
+            adamw(weights, slopes, means, squares, [], steps, lr=rate, weight_decay=decay, **_ADAMW)
+        for values in self.weights.values():
+            values.grad = None
 
     def check(self, patients: Ints, progress: Progress, done: float) -> float:
         """The same random draws each time, so that two checks differ only by the weights."""

@@ -3,21 +3,24 @@
 python -m benchmarks.scale
 """
 
-import os
 import subprocess
+import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from subprocess import DEVNULL
 from typing import Any
 
+import polars as pl
 import psutil
 import typer
 
 from benchmarks.service import COMMAND, Service, serving
-from benchmarks.simulators import Simulation, simulate
+from benchmarks.simulators import FOLLOW_UP_DAYS, Simulation, simulate
 from benchmarks.tables import print_table
 from benchmarks.timing import timed
 
@@ -28,14 +31,32 @@ LARGE = {
     "1,000,000 × 557": (replace(STAYS, patients=1_000_000), "8 GB"),
     "100,000 × 25 visits, 10,000 codes": (HISTORIES, "600 s, 4 GB"),
 }
+_PEAK = (
+    "import resource, subprocess, sys; subprocess.check_call(sys.argv[1:]);"
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
+
+
+def fit_file(folder: Path, frame: pl.DataFrame, n_subtypes: int) -> tuple[float, float]:
+    """The seconds and gigabytes of `phenoserve fit`."""
+    frame.write_csv(file := folder / "cohort.csv")
+    command = [COMMAND, "fit", str(file), "--out", str(folder / "model"), "--n-subtypes", str(n_subtypes)]
+    # A child's peak would start at that of this process, so a small one stands between them.
+    seconds, peak = timed(lambda: subprocess.check_output([sys.executable, "-c", _PEAK, *command], stderr=DEVNULL))
+    return seconds, int(peak) * 1024 / 1e9
 
 
 def large_cohorts(folder: Path) -> Iterator[list[Any]]:
+    for layout in ("table", "events"):  # compiles the kernels
+        fit_file(folder, simulate(Simulation(layout, patients=60)).frame, 2)
     for name, (plan, target) in LARGE.items():
-        simulate(plan).frame.write_csv(file := folder / "cohort.csv")
-        command = [COMMAND, "fit", str(file), "--out", str(folder / "model"), "--n-subtypes", str(len(plan.shares))]
-        seconds, (_, status, usage) = timed(lambda: os.wait4(subprocess.Popen(command).pid, 0))  # noqa: B023
-        yield [name, "failed" if status else seconds, usage.ru_maxrss / 1e6, target]
+        yield [name, *fit_file(folder, simulate(plan).frame, len(plan.shares)), target]
+    usual = simulate(plan := Simulation("visits", patients=3000, visits=25, features=12, seed=7008)).frame
+    long = simulate(replace(plan, patients=1, visits=10_000)).frame.with_columns(
+        patient_id=pl.lit("long"), time=pl.int_range(pl.len()) * FOLLOW_UP_DAYS / pl.len()
+    )
+    yield ["3,000 × 25 visits", *fit_file(folder, usual, 4), None]
+    yield ["The same, and one with 10,000 visits", *fit_file(folder, pl.concat([usual, long]), 4), "about the same"]
 
 
 def with_peak(service: Service, work: Callable[[], Any]) -> tuple[float, float, Any]:
@@ -100,11 +121,14 @@ def start_up(folder: Path) -> Iterator[list[Any]]:
         dataset = service.upload(simulate(Simulation("visits", patients=100)).frame)
         model, (patient,) = service.train(dataset, n_subtypes=2), service.patients(dataset, 1)
         service.report(model)
-    restart = serving(folder)
-    seconds, service = timed(restart.__enter__)
-    first = timed(lambda: service.call("POST", f"{model}/assign", patient))[0]
-    restart.__exit__(None, None, None)
-    yield from (["A restarted server is ready", seconds, 5], ["Its first lookup", first, None])
+    for name, settings, target in (
+        ("A restarted server is ready", {}, 5),
+        ("The same, with no compiled kernel on disk", {"NUMBA_CACHE_DIR": str(folder / "kernels")}, None),
+    ):
+        with ExitStack() as stack:
+            seconds, service = timed(partial(stack.enter_context, serving(folder, **settings)))
+            first = timed(partial(service.call, "POST", f"{model}/assign", patient))[0]
+        yield from ([name, seconds, target], ["Its first lookup", first, None])
 
 
 def main(only: str = "start,growth,large") -> None:

@@ -16,6 +16,8 @@ _LEVEL = 0.9
 
 
 def ratios() -> Iterator[Ratio]:
+    # As in a worker that has loaded a dataset: once glibc has seen a large block, it keeps freed memory for reuse.
+    np.empty(30_000_000, np.uint8)
     for units, target in ((32, 4), (64, 2)):
         ours, eager, lstm = map(_milliseconds, _steps(units))
         work = f"Training step, {units} units"
@@ -41,7 +43,7 @@ def _steps(units: int) -> list[Callable[[], torch.Tensor]]:
 
 
 def _milliseconds(forward: Callable[[], torch.Tensor]) -> float:
-    """With one thread or two, whichever is faster."""
+    """With one of PyTorch's threads or two, whichever is faster."""
     times = []
     for threads in (1, 2):
         torch.set_num_threads(threads)

@@ -1,6 +1,7 @@
 """Lookups a second, their slowest 1% while a job trains, and batches."""
 
 import http.client
+import io
 import json
 import re
 import subprocess
@@ -8,6 +9,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
 
 import httpx
 import numpy as np
@@ -58,14 +60,17 @@ def ratios(service: Service) -> Iterator[Ratio]:
     )
 
     many = service.upload(simulate(Simulation("visits", patients=_BATCH, features=16, visits=25)).frame)
-    seconds, _ = timed(
-        lambda: service.post(f"{model}/assign-batch", json={"dataset_id": many["id"]}).raise_for_status()
-    )
+    # As JSON, all of them would be over the limit on a request's size.
+    some = json.dumps({"patients": service.patients(many, _BATCH // 10)})
+    for work, size, sent in (
+        (f"Batch of {_BATCH:,} stored", _BATCH, json.dumps({"dataset_id": many["id"]})),
+        (f"Batch of {_BATCH // 10:,} sent as JSON", _BATCH // 10, some),
+    ):
+        seconds, answer = timed(partial(service.post, f"{model}/assign-batch", content=io.BytesIO(sent.encode())))
+        answer.raise_for_status()
+        gain = size / seconds / ours
+        yield Ratio(f"{work}, patients a second", f"{size / seconds:,.0f}", f"single {ours:,.0f}", gain, "5", gain >= 5)
     service.call("DELETE", f"/v1/datasets/{many['id']}")
-    gain = _BATCH / seconds / ours
-    yield Ratio(
-        "Batch of 100,000, patients a second", f"{_BATCH / seconds:,.0f}", f"single {ours:,.0f}", gain, "5", gain >= 5
-    )
 
 
 def _slowest_percent(service: Service, path: str, body: str, headers: dict[str, str]) -> float:

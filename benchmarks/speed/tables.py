@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -23,7 +22,7 @@ from benchmarks.service import Service, free_port, wait_for
 from benchmarks.speed import Ratio
 from benchmarks.speed.sequences import from_file_to_subtypes
 from benchmarks.timing import timed
-from models.arrays import Bools, Floats
+from models.arrays import Bools, Floats, Ints
 from models.features import Features
 from models.glrm.layout import Layout
 from models.glrm.params import GlrmParams
@@ -41,24 +40,24 @@ _SAME_PROBLEM = {
 def ratios(service: Service, cohorts: Path) -> Iterator[Ratio]:
     file, case = cohorts / "admissions/records.csv.gz", scored_case(cohorts / "admissions")
     ours, our_score = from_file_to_subtypes(service, file.parent, case)
+    reading, (ids, values, flags) = timed(lambda: _standardised(file))
+
+    def beside(peer: str, seconds: float, labels: Ints, target: int) -> Ratio:
+        theirs, their_score = reading + seconds, score(case, pl.DataFrame({"patient_id": ids, "subtype": labels}))
+        return Ratio(
+            "admissions, file to subtypes",
+            f"{ours:.1f} s, scoring {our_score:.3f}",
+            f"{peer} {theirs:.1f} s, scoring {their_score:.3f}",
+            theirs / ours,
+            f"{target}, no lower",
+            theirs >= target * ours and our_score >= their_score,
+        )
+
+    yield beside("StepMix", *timed(lambda: _latent_classes(values, flags, case.n_subtypes)), 2)
     with _h2o(service.folder) as h2o:
-        started, table = time.perf_counter(), pl.read_csv(file, infer_schema_length=None)
-        ids, table = table["patient_id"].cast(str), table.drop("patient_id").cast(pl.Float64)
-        flags = np.array([column.drop_nulls().is_in([0.0, 1.0]).all() for column in table])
-        values = table.to_numpy()
-        values = np.where(flags, values, (values - np.nanmean(values, 0)) / np.nanstd(values, 0).clip(1e-9))
-        solving, x, their_objective = _fit_h2o(h2o, values, flags, service.folder)
-        labels = KMeans(case.n_subtypes, n_init=10, random_state=0).fit_predict(x)
-        theirs = time.perf_counter() - started
-    their_score = score(case, pl.DataFrame({"patient_id": ids, "subtype": labels}))
-    yield Ratio(
-        "admissions, file to subtypes",
-        f"{ours:.1f} s, scoring {our_score:.3f}",
-        f"H2O {theirs:.1f} s, scoring {their_score:.3f}",
-        theirs / ours,
-        "10, no lower",
-        theirs >= 10 * ours and our_score >= their_score,
-    )
+        fitting, (solving, x, their_objective) = timed(lambda: _fit_h2o(h2o, values, flags, service.folder))
+    clustering, labels = timed(lambda: KMeans(case.n_subtypes, n_init=10, random_state=0).fit_predict(x))
+    yield beside("H2O", fitting + clustering, labels, 10)
     seconds, objective = _solve_until(file, their_objective)
     yield Ratio(
         "GLRM solver, to H2O's objective",
@@ -68,6 +67,24 @@ def ratios(service: Service, cohorts: Path) -> Iterator[Ratio]:
         "100",
         solving >= 100 * seconds and objective <= their_objective,
     )
+
+
+def _standardised(file: Path) -> tuple[pl.Series, Floats, Bools]:
+    """Ids, values, and which columns are flags."""
+    table = pl.read_csv(file, infer_schema_length=None)
+    ids, table = table["patient_id"].cast(str), table.drop("patient_id").cast(pl.Float64)
+    flags, values = np.array([column.drop_nulls().is_in([0.0, 1.0]).all() for column in table]), table.to_numpy()
+    return ids, np.where(flags, values, (values - np.nanmean(values, 0)) / np.nanstd(values, 0).clip(1e-9)), flags
+
+
+def _latent_classes(values: Floats, flags: Bools, n_subtypes: int) -> Ints:
+    from stepmix.stepmix import StepMix
+
+    kinds = {"binary_nan": flags, "gaussian_spherical_nan": ~flags}
+    parts = {kind: {"model": kind, "n_columns": int(own.sum())} for kind, own in kinds.items()}
+    ordered = np.hstack([values[:, own] for own in kinds.values()])
+    model = StepMix(n_subtypes, measurement=parts, random_state=0, verbose=0, progress_bar=0)
+    return np.asarray(model.fit(ordered).predict(ordered))
 
 
 def _objective(values: Floats, flags: Bools, u: Floats) -> float:
@@ -84,9 +101,8 @@ def _solve_until(file: Path, target: float) -> tuple[float, float]:
         layout = Layout.fit(inputs, params)
         problem = Problem(layout.matrix(inputs), layout, params, 0)
         with one_library_thread():
-            replace(problem, matrix=problem.matrix.rows(slice(200))).solve(
-                _RANK, 0, lambda _: None
-            )  # loads the kernels
+            few = replace(problem, matrix=problem.matrix.rows(slice(200)))
+            few.solve(_RANK, 0, lambda _: None)  # loads the kernels
             seconds, fit = timed(partial(problem.solve, _RANK, 0, lambda _: None))
         u = (fit.x @ fit.loadings.y)[:, [span.start for span in layout.spans]]
         if (objective := _objective(inputs.records.dense(), flags, u)) <= target:

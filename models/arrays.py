@@ -3,11 +3,24 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.signedinteger[Any]]
 Bools = NDArray[np.bool_]
+
+
+class Growing:
+    """An array that grows in place. Joining its pieces at the end would hold every number twice."""
+
+    def __init__(self, dtype: DTypeLike) -> None:
+        self._dtype, self._bytes = dtype, bytearray()
+
+    def extend(self, piece: NDArray[Any]) -> None:
+        self._bytes += np.ascontiguousarray(piece, self._dtype).data
+
+    def whole(self) -> NDArray[Any]:
+        return np.frombuffer(self._bytes, self._dtype)
 
 
 def starts_of(lengths: Ints) -> Ints:

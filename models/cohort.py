@@ -1,14 +1,14 @@
 """The one shape that every reader yields and every model takes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from models.arrays import Floats, Ints, starts_of, take_runs
+from models.arrays import Floats, Growing, Ints, starts_of, take_runs
 from models.compiled import kernel
-from models.table import Role, Table
+from models.table import Role, Stack, Table
 
 TimeUnit = Literal["minutes", "hours", "days", "weeks", "months", "years"]
 
@@ -97,16 +97,17 @@ class Cohort:
         )
 
     @classmethod
-    def stack(cls, parts: list[Self]) -> Self:
-        """The patients of several cohorts that have the same columns."""
-        lengths = np.concatenate([np.diff(part.timeline.starts) for part in parts])
-        return cls(
-            ids=[id_ for part in parts for id_ in part.ids],
-            records=Table.stack([part.records for part in parts]),
-            visits=Table.stack([part.visits for part in parts]),
-            timeline=Timeline(starts_of(lengths), np.concatenate([part.timeline.times for part in parts])),
-            conventions=parts[0].conventions,
-        )
+    def stack(cls, parts: Iterable[Self]) -> Self:
+        """The patients of several cohorts that have the same columns. It keeps none of the parts."""
+        ids, records, visits, lengths, times = [], Stack(), Stack(), Growing(np.int64), Growing(float)
+        for part in parts:
+            ids += part.ids
+            records.add(part.records)
+            visits.add(part.visits)
+            lengths.extend(np.diff(part.timeline.starts))
+            times.extend(part.timeline.times)
+        tables = records.table(part.records.columns), visits.table(part.visits.columns)
+        return cls(ids, *tables, Timeline(starts_of(lengths.whole()), times.whole()), part.conventions)
 
     def batches(self, size: int) -> Iterator[Self]:
         for first in range(0, len(self), size):

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from models.arrays import Bools, Floats, Ints, owners, starts_of
+from models.arrays import Bools, Floats, Growing, Ints, owners, starts_of
 from models.cells import LARGEST, MEAN, SUM, Cells, only, pack, swap_absent, take_rows, transposed
 
 ColumnType = Literal["real", "boolean", "epistemic", "ordinal", "categorical", "count", "periodic", "code", "date"]
@@ -125,12 +125,6 @@ class Table:
     def take(self, rows: Ints) -> Self:
         return type(self)(self.columns, take_rows(self.cells, rows))
 
-    @classmethod
-    def stack(cls, parts: list[Self]) -> Self:
-        starts, columns, values = zip(*(part.cells for part in parts), strict=True)
-        lengths = np.concatenate([np.diff(own) for own in starts])
-        return cls(parts[0].columns, Cells(starts_of(lengths), np.concatenate(columns), np.concatenate(values)))
-
     def select(self, columns: list[int]) -> Self:
         """Keep these columns, given in ascending order."""
         return self._only(self.heads.select(columns))
@@ -148,6 +142,21 @@ class Table:
 
     def keep_cells(self, kept: Bools) -> Self:
         return type(self)(self.columns, only(self.cells, kept))
+
+
+class Stack:
+    """Tables of the same columns, one below the other."""
+
+    def __init__(self) -> None:
+        self._lengths, self._columns, self._values = Growing(np.int64), Growing(np.int32), Growing(float)
+
+    def add(self, table: Table) -> None:
+        self._lengths.extend(np.diff(table.cells.starts))
+        self._columns.extend(table.cells.columns)
+        self._values.extend(table.cells.values)
+
+    def table(self, columns: tuple[Column, ...]) -> Table:
+        return Table(columns, Cells(starts_of(self._lengths.whole()), self._columns.whole(), self._values.whole()))
 
 
 def _line(by_column: Cells, column: int) -> tuple[Ints, Floats]:

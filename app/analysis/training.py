@@ -72,7 +72,7 @@ def train(
 
 def reading_of(dataset: Dataset, cohort: Cohort, prepared: tuple[Framed, Scaled], code_map: CodeMap | None) -> Reading:
     framed, scaled = prepared
-    read = cohort.with_roles("input", "anchor")
+    read = cohort.take(np.arange(0)).with_roles("input", "anchor")
     names = {name_key(column.name) for column in read.records.columns + read.visits.columns}
     return Reading(
         few_values=int(np.quantile(count_values(framed.inputs)[framed.eligible & scaled.has_data], 0.05) / 2),

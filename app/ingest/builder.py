@@ -1,9 +1,8 @@
 """Gathering typed cells into a cohort's two tables."""
 
-from array import array
 from collections import Counter
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from app.errors import InputError, TooLargeError
 from app.ingest.source import Field, Notes, Source
 from app.ingest.spelling import name_key
 from app.ingest.texts import Texts, renumber
-from models.arrays import Bools, Floats, Ints
+from models.arrays import Bools, Floats, Growing, Ints
 from models.framing import RECORDED
 from models.table import FLAG_TYPES, Column, Role, Table
 
@@ -31,19 +30,17 @@ class Piece(NamedTuple):
 
 
 class _Cells:
-    """Arrays that grow in place. Joining pieces at the end would hold every cell twice."""
-
     def __init__(self) -> None:
         self.columns: list[Column] = []
-        self._triples: tuple[array[Any], ...] = array("i"), array("i"), array("d")
+        self._triples = Growing(np.int32), Growing(np.int32), Growing(float)
 
     def add(self, columns: list[Column], rows: Ints, offsets: Ints, values: Floats) -> None:
         for grown, new in zip(self._triples, (rows, offsets.astype(np.int32) + len(self.columns), values), strict=True):
-            grown.frombytes(new.astype(grown.typecode).tobytes())
+            grown.extend(new)
         self.columns += columns
 
     def table(self, n_rows: int) -> Table:
-        columns, (rows, positions, values) = tuple(self.columns), map(np.asarray, self._triples)
+        columns, (rows, positions, values) = tuple(self.columns), map(Growing.whole, self._triples)
         return Table.packed(columns, rows, positions, values, n_rows)
 
 

@@ -100,7 +100,7 @@ def parts(db: Database, dataset_id: str, start: int = 0, stop: int | None = None
 
 
 def load(db: Database, dataset_id: str) -> Dataset:
-    return Dataset(Cohort.stack(list(parts(db, dataset_id))), ready(db, dataset_id)[1])
+    return Dataset(Cohort.stack(parts(db, dataset_id)), ready(db, dataset_id)[1])
 
 
 def delete(db: Database, dataset_id: str) -> None:

@@ -21,7 +21,7 @@ x-probe: &probe
   interval: 10s
   timeout: 8s
   retries: 5
-  start_period: 30s
+  start_period: 90s
 
 services:
   postgres:

@@ -20,6 +20,7 @@ def _compile(function: Function, **options: Any) -> Function:
 
 
 def kernel(function: Function) -> Function:
+    """Its cache does not follow the shared files, so it may call only what stands in its own."""
     return cast(Function, njit(cache=True, nogil=True)(function))
 
 

@@ -34,7 +34,7 @@ def add_product(total: Floats, left: Floats, right: Floats) -> None:
 
 
 @vector_kernel
-def times(left: Floats, right: Floats) -> Floats:
+def matmul(left: Floats, right: Floats) -> Floats:
     product = aligned((len(left), right.shape[1]), right)
     product[:] = 0
     add_product(product, left, right)

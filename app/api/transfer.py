@@ -1,5 +1,7 @@
 """A model as one file, out of this service and into another."""
 
+import asyncio
+
 from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
@@ -31,7 +33,8 @@ def export_model(row: StoredModel, db: Db) -> Response:
 )
 async def import_model(request: Request, response: Response, db: Db) -> Model:
     """Store a file from an export or from `phenoserve fit`. It has no members and no report."""
-    await run_in_threadpool(services(request).rehearsed.wait)  # the import waits, so that its lookups need not
+    while not services(request).rehearsed.is_set():  # the import waits, so that its lookups need not
+        await asyncio.sleep(0.05)
     row = await run_in_threadpool(transfer.store, db, await request.body())
     response.headers["Location"] = f"/v1/models/{row.id}"
     return show_model(row)

@@ -5,13 +5,14 @@ The result is that of sending each patient as JSON. But a column's value is read
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import compress
 from typing import NamedTuple, get_args
 
 import numpy as np
 
 from app.errors import InputError
 from app.ingest.export import show_row, to_patients
-from app.ingest.lookup import Cells, PatientReader, Read, ReadingFlag
+from app.ingest.lookup import CellLists, PatientReader, Read, ReadingFlag
 from app.ingest.spelling import name_key
 from app.ingest.texts import renumber
 from app.ingest.times import LARGEST_TIME, milliseconds_in
@@ -23,7 +24,9 @@ from models.table import Column, Table
 
 # What may be said of a cell. A patient with an unusual one is read as JSON, which also words any error.
 _REMARKS = (*get_args(ReadingFlag), "unusual")
+_UNUSUAL = _REMARKS.index("unusual")
 _MOST_REMEMBERED = 100_000
+_MOST_FLAGS = 4_000_000  # of one piece, since each no may have to be spelt out
 
 
 class _Meaning(NamedTuple):
@@ -43,19 +46,18 @@ class Aligner:
     def read(self, part: Cohort, first: int) -> Read:
         """`first` is the number of patients before this part."""
         part = self._in_model_units(part).with_roles("input", "anchor").without_empty_visits()
-        times, patients, everyone = self._times(part), owners(part.timeline.starts), np.arange(len(part))
+        times, patients, unit = self._times(part), owners(part.timeline.starts), part.conventions.time_unit
         timeline, visit_rows = Timeline.of(patients, times, len(part))
-        remarks = np.zeros((len(part), len(_REMARKS)), bool)
-        remarks[patients[np.isnan(times)], -1] = True
-        if len(times):
-            constants = [name_key(column.name) in self._reader.constant for column in part.records.columns]
-            remarks[patients, -1] |= any(constants)
-        records = self._table(self._reader.records, part, part.records, everyone, everyone, len(part), remarks)
-        visits = self._table(self._reader.visits, part, part.visits, patients, visit_rows, len(timeline.times), remarks)
-        cohort = Cohort(part.ids, records, visits, timeline, self._reading.conventions)
-        flags = [{flag for flag, said in zip(_REMARKS, own, strict=True) if said} for own in remarks.tolist()]
-        read = Read(cohort, list(part.ids), flags, {})
-        return self._with_unusual(read, part, np.flatnonzero(remarks[:, -1]), first) if remarks[:, -1].any() else read
+        records, remarks = self._table(self._reader.records, part.records, unit, np.arange(len(part)), len(part))
+        visits, of_visits = self._table(self._reader.visits, part.visits, unit, visit_rows, len(timeline.times))
+        holds_constants = any(name_key(column.name) in self._reader.constant for column in part.records.columns)
+        of_visits[:, _UNUSUAL] |= np.isnan(times) | holds_constants
+        remarked, remark = np.nonzero(of_visits)
+        remarks[patients[remarked], remark] = True
+        flags = [set(compress(_REMARKS, own)) for own in remarks.tolist()]
+        read = Read(Cohort(part.ids, records, visits, timeline, self._reading.conventions), list(part.ids), flags, {})
+        unusual = np.flatnonzero(remarks[:, _UNUSUAL])
+        return self._with_unusual(read, part, unusual, first) if len(unusual) else read
 
     def _in_model_units(self, cohort: Cohort) -> Cohort:
         theirs, ours = cohort.conventions, self._reading.conventions
@@ -72,38 +74,34 @@ class Aligner:
             times = np.rint(times * milliseconds_in(theirs.time_unit)) / milliseconds_in(ours.time_unit)
         return np.where((theirs.dated == ours.dated) & (np.abs(times) <= LARGEST_TIME), times, np.nan)
 
-    def _table(
-        self, known: Vocabulary, part: Cohort, table: Table, patients: Ints, rows: Ints, n_rows: int, remarks: Bools
-    ) -> Table:
-        """`patients` and `rows` say whose each row of `table` is, and where it goes. This adds to `remarks`."""
+    def _table(self, known: Vocabulary, table: Table, unit: TimeUnit, rows: Ints, n_rows: int) -> tuple[Table, Bools]:
+        """`rows` says where each row of `table` goes. Also gives the remarks on each."""
         as_stored = np.array([known.place_of(column) for column in table.columns], np.int32)
         starts, columns, values = table.with_explicit_noes(as_stored < 0).cells
-        sources, targets = owners(starts), as_stored[columns]
-        others = np.flatnonzero((targets < 0) | np.isinf(values))
-        if not len(others):
-            return known.table(rows[sources], targets, values, n_rows, as_stored)
-        distinct, places = np.unique(values[others], return_inverse=True)
-        size, unit = len(distinct), part.conventions.time_unit
-        pairs, pair_of_cell = renumber(columns[others] * np.int64(size) + places, size * len(table.columns))
-        meanings = [
-            self._meaning(known, table.columns[j], value, unit)
-            for j, value in zip((pairs // size).tolist(), distinct[pairs % size].tolist(), strict=True)
-        ]
-        remarked, remark = np.nonzero(np.array([one.remarks for one in meanings])[pair_of_cell])
-        remarks[patients[sources[others[remarked]]], remark] = True
-        starts, picks = take_runs(starts_of(np.array([len(one.columns) for one in meanings])), pair_of_cell)
-        kept = np.ones(len(values), bool)
-        kept[others] = False
-        return known.table(
-            rows[np.append(sources[kept], sources[others][owners(starts)])],
-            np.append(targets[kept], np.array([j for one in meanings for j in one.columns], np.int32)[picks]),
-            np.append(values[kept], np.array([value for one in meanings for value in one.values])[picks]),
-            n_rows,
-            as_stored,
-        )
+        sources, targets, remarks = owners(starts), as_stored[columns], np.zeros((len(table), len(_REMARKS)), bool)
+        kept = (targets >= 0) & ~np.isinf(values)
+        if not kept.all():
+            meanings, meant = self._meanings(known, table, unit, columns[~kept], values[~kept])
+            remarked, remark = np.nonzero(np.array([one.remarks for one in meanings])[meant])
+            remarks[sources[~kept][remarked], remark] = True
+            copies, picks = take_runs(starts_of(np.array([len(one.columns) for one in meanings])), meant)
+            sources = np.append(sources[kept], sources[~kept][owners(copies)])
+            targets = np.append(targets[kept], np.array([j for one in meanings for j in one.columns], np.int32)[picks])
+            values = np.append(values[kept], np.array([value for one in meanings for value in one.values])[picks])
+        return known.table(rows[sources], targets, values, n_rows, as_stored), remarks
+
+    def _meanings(
+        self, known: Vocabulary, table: Table, unit: TimeUnit, columns: Ints, values: Floats
+    ) -> tuple[list[_Meaning], Ints]:
+        """Of the distinct ones of these cells, and which of them each cell has."""
+        distinct, places = np.unique(values, return_inverse=True)
+        size = np.int64(len(distinct))
+        pairs, meant = renumber(columns * size + places, len(distinct) * len(table.columns))
+        cells = zip((pairs // size).tolist(), distinct[pairs % size].tolist(), strict=True)
+        return [self._meaning(known, table.columns[j], value, unit) for j, value in cells], meant
 
     def _find_meaning(self, known: Vocabulary, column: Column, value: float, unit: TimeUnit) -> _Meaning:
-        cells, said = Cells(), set[str]()
+        cells, said = CellLists(), set[str]()
         try:
             self._reader.read_row(known, cells, *show_row([(column, value)], unit), said, "")
         except ValueError:
@@ -120,8 +118,10 @@ class Aligner:
         return Read(cohort, read.ids, [flags[position] for position in order.tolist()], errors)
 
 
-def with_offsets(parts: Iterable[Cohort]) -> Iterator[tuple[Cohort, int]]:
+def in_pieces(parts: Iterable[Cohort]) -> Iterator[tuple[Cohort, int]]:
+    """What `Aligner.read` takes."""
     first = 0
     for part in parts:
-        yield part, first
-        first += len(part)
+        for piece in part.batches(_MOST_FLAGS // max(int(part.records.heads.are_sparse_flags.sum()), 1)):
+            yield piece, first
+            first += len(piece)

@@ -38,7 +38,7 @@ class Reading(BaseModel):
     code_map: CodeMap | None = None
 
 
-class Cells:
+class CellLists:
     """Lists, since appending to them is the fastest that Python gathers cells."""
 
     def __init__(self) -> None:
@@ -49,8 +49,8 @@ class Cells:
 
 class Parsed(NamedTuple):
     id: str | None
-    record: Cells
-    visits: Cells
+    record: CellLists
+    visits: CellLists
     times: list[float]
     flags: set[str]
 
@@ -99,7 +99,7 @@ class PatientReader:
         return [self.parse(patient, f"patients[{number}]") for number, patient in enumerate(patients)]
 
     def parse(self, patient: Patient, place: str) -> Parsed:
-        parsed = Parsed(read_id(patient, place), Cells(), Cells(), [], set())
+        parsed = Parsed(read_id(patient, place), CellLists(), CellLists(), [], set())
         conventions, record, visits = self.reading.conventions, patient.get("record") or {}, patient.get("visits") or ()
         constants = {}
         if visits and self.constant:
@@ -123,7 +123,7 @@ class PatientReader:
     def read_row(
         self,
         known: Vocabulary,
-        cells: Cells,
+        cells: CellLists,
         values: dict[str, Any],
         codes: list[str] | None,
         flags: set[str],
@@ -183,8 +183,8 @@ class PatientReader:
         return Cohort(ids, records, visits, timeline, self.reading.conventions), visit_rows
 
 
-def _table(known: Vocabulary, parts: list[Cells], rows: Ints, n_rows: int) -> Table:
-    every = Cells()
+def _table(known: Vocabulary, parts: list[CellLists], rows: Ints, n_rows: int) -> Table:
+    every = CellLists()
     for part in parts:
         every.lengths += part.lengths
         every.columns += part.columns

@@ -7,7 +7,7 @@ import numpy as np
 from app.analysis.pipeline import Pipeline
 from app.analysis.study import prepare_study
 from app.errors import InputError
-from app.ingest.alignment import Aligner, with_offsets
+from app.ingest.alignment import Aligner, in_pieces
 from app.ingest.code_rules import CodeRules
 from app.ingest.dataset import Dataset
 from app.ingest.options import DatasetOptions
@@ -70,7 +70,7 @@ def training_subjects(pipeline: Pipeline, dataset: Dataset, floor: int, progress
 def second_subjects(pipeline: Pipeline, dataset: Dataset, floor: int, progress: Progress) -> Subjects:
     """Its patients are read as new ones are. One who cannot be read is left without data."""
     aligner, parts, refusal = Aligner(pipeline.reader), [], None
-    for part, first in with_offsets(dataset.cohort.batches(BATCH)):
+    for part, first in in_pieces(dataset.cohort.batches(BATCH)):
         read = aligner.read(part, first)
         parts.append(read.cohort)
         refusal = refusal or next(iter(read.errors.values()), None)

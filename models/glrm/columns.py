@@ -9,7 +9,7 @@ from models.compiled import vector_kernel
 from models.glrm.regularizers import Penalty, cost, prox, stiffness
 from models.glrm.rows import Loadings
 from models.glrm.steps import step
-from models.products import times
+from models.products import matmul
 
 
 class Sums(NamedTuple):
@@ -29,7 +29,7 @@ class Sums(NamedTuple):
         if covariance is not None:
             inner = b < covariance.shape[1]
             moments = np.hstack([moments, covariance[:, a[inner], b[inner]]])
-        return np.vstack([terms[0].sum(0), times(x.T.copy(), terms[1]), times(moments.T.copy(), terms[2])])
+        return np.vstack([terms[0].sum(0), matmul(x.T.copy(), terms[1]), matmul(moments.T.copy(), terms[2])])
 
     @staticmethod
     def unpack(packed: Floats, rank: int) -> "Sums":

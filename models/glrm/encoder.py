@@ -32,7 +32,7 @@ class Glrm:
         self.params, self.layout, self.history = params, layout, history
         # Copies, because an array that is read-only or strided would have the kernels compiled anew.
         self.loadings = Loadings(*(np.array(part, float, order="C") for part in loadings))
-        self._y = self.loadings, Parabolas.of(self.loadings)
+        self._parabolas = Parabolas.of(self.loadings)
         self._marginal, self._penalty = params.marginal, x_penalty(params, params.penalty or 0)
 
     @classmethod
@@ -73,8 +73,8 @@ class Glrm:
         covariance = np.empty((len(inputs), rank, rank)) if self._marginal else None
 
         def work(rows: slice) -> None:
-            matrix = self.layout.matrix(inputs, rows)
-            solved = solve_rows(matrix, self.layout.runs, *self._y, self._penalty, x[rows], TO_CONVERGENCE)
+            matrix, runs = self.layout.matrix(inputs, rows), self.layout.runs
+            solved = solve_rows(matrix, runs, self.loadings, self._parabolas, self._penalty, x[rows], TO_CONVERGENCE)
             if covariance is not None:
                 covariance[rows] = solved.covariance
 

@@ -10,7 +10,7 @@ from models.glrm.losses import Runs, evaluate
 from models.glrm.regularizers import Penalty, cost, prox
 from models.glrm.steps import step
 from models.lanes import WIDTH, load, store
-from models.products import affine, aligned_copy, times
+from models.products import affine, aligned_copy, matmul
 
 TO_CONVERGENCE = 100
 _RETRIES = 12
@@ -64,8 +64,8 @@ def solve_rows(
         objectives[i] = _row_loss(matrix, runs, loadings, i, x[i], u, terms) + cost(penalty, x[i])
     unsettled, n_unsettled = np.arange(patients), patients
     for _ in range(steps):
-        slopes = _times(terms[1], unsettled[:n_unsettled], parabolas.slopes)
-        curvatures = _times(terms[2], unsettled[:n_unsettled], parabolas.curvatures)
+        slopes = _matmul_rows(terms[1], unsettled[:n_unsettled], parabolas.slopes)
+        curvatures = _matmul_rows(terms[2], unsettled[:n_unsettled], parabolas.curvatures)
         n_unsettled = 0
         for place in range(len(slopes)):
             i, gain = unsettled[place], 0.0
@@ -116,13 +116,13 @@ def _row_loss(matrix: Matrix, runs: Runs, loadings: Loadings, i: int, x: Floats,
 
 
 @vector_kernel
-def _times(left: Floats, rows: Ints, right: Floats) -> Floats:
+def _matmul_rows(left: Floats, rows: Ints, right: Floats) -> Floats:
     """`left[rows] @ right`, for ascending rows."""
     chosen = left if len(rows) == len(left) else np.empty((len(rows), left.shape[1]))
     if len(rows) < len(left):
         for place, row in enumerate(rows):
             _copy(left[row], chosen[place])
-    return times(chosen, right)
+    return matmul(chosen, right)
 
 
 @vector_kernel

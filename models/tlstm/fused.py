@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from models.arrays import Floats, Ints
-from models.products import times
+from models.products import matmul
 from models.tlstm import kernels
 from models.tlstm.ops import Layer, Ops, Sparse
 from models.tlstm.plain import PlainOps
@@ -37,8 +37,8 @@ class _Affine(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, slope: Tensor) -> tuple[Tensor | None, ...]:
         rows, matrix = ctx.saved_tensors
-        d_rows = torch.from_numpy(times(_numpy(slope), _numpy(matrix.T))) if ctx.needs_input_grad[0] else None
-        return d_rows, torch.from_numpy(times(_numpy(rows).T, _numpy(slope))), slope.sum(0)
+        d_rows = torch.from_numpy(matmul(_numpy(slope), _numpy(matrix.T))) if ctx.needs_input_grad[0] else None
+        return d_rows, torch.from_numpy(matmul(_numpy(rows).T, _numpy(slope))), slope.sum(0)
 
 
 class _Recur(torch.autograd.Function):

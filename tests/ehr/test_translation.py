@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from app.analysis.assignment import assign_one
+from app.analysis.assignment import assign_one, assign_parsed
 from app.ehr.input_map import InputMap, read_input_map
 from app.ehr.translation import Translator
 from app.errors import InputError
@@ -107,7 +107,8 @@ def test_each_synthea_bundle_alone_gets_its_members_subtype(shared):
     files = [File(path.name, path.read_bytes()) for path in paths]
     trained = fit(read_dataset(files, DatasetOptions()), method="tlstm", n_subtypes=3)
     native = Translator(trained.pipeline, InputMap())
-    answers = [native.assign(native.translate(read_bundle(json.loads(text_of(file))).history), "m") for file in files]
+    translated = [native.translate(read_bundle(json.loads(text_of(file))).history) for file in files]
+    answers = assign_parsed(trained.pipeline, "m", list(map(native.parse, translated)))
     assert len(answers) == 30
     assert sorted((one["patient_id"], one["subtype"], one["confidence"]) for one in answers) == trained.members.rows()
     assert native.sources.coverage().unmapped == []

@@ -75,7 +75,8 @@ def as_json(pipeline, cohort):
     return list(to_patients(in_units(cohort.in_unit("days"), columns)))
 
 
-def test_every_cell_flag_and_error_is_that_of_json(pipeline):
+def test_every_cell_flag_and_error_is_that_of_json(pipeline, monkeypatch):
+    monkeypatch.setattr("app.ingest.alignment._MOST_FLAGS", 9)
     seen = set()
     for seed in range(40):
         cohort = other_dataset(pipeline, seed)

@@ -14,7 +14,7 @@ from models.cells import LARGEST, MEAN, SUM, pack
 from models.cohort import Cohort, Timeline
 from models.features import Scales
 from models.framing import count_values
-from models.products import affine, aligned, sparse_product, times
+from models.products import affine, aligned, matmul, sparse_product
 from models.table import Column, Table
 from models.threads import in_order, one_library_thread
 
@@ -32,7 +32,7 @@ def test_a_product_is_numpys_and_a_row_is_the_same_alone(rng, n_rows, depth, wid
     np.testing.assert_allclose(together, rows.astype(float) @ matrix + bias, atol=2000 * np.finfo(dtype).eps)
     for row in range(n_rows):
         assert affine(rows[row : row + 1], matrix, bias).tobytes() == together[row].tobytes()
-    assert times(np.asfortranarray(rows), matrix).tobytes() == times(rows, matrix).tobytes()
+    assert matmul(np.asfortranarray(rows), matrix).tobytes() == matmul(rows, matrix).tobytes()
 
 
 @seeded

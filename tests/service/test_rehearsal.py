@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 
 from fastapi.testclient import TestClient
 
@@ -59,7 +60,7 @@ def test_the_rehearsal_leaves_no_kernel_for_a_lookup_to_compile(tmp_path):
     assert n_known > 20
 
 
-def test_a_server_with_models_is_not_ready_until_it_has_rehearsed(tmp_path, monkeypatch):
+def test_a_server_with_models_is_not_ready_and_imports_none_until_it_has_rehearsed(tmp_path, monkeypatch):
     may_end = threading.Event()
     monkeypatch.setattr(server, "rehearse", may_end.wait)
     monkeypatch.setattr(server, "_tune_the_collector", lambda: None)
@@ -69,9 +70,14 @@ def test_a_server_with_models_is_not_ready_until_it_has_rehearsed(tmp_path, monk
     db.migrate()
     trained = fit(dataset := read(clinic_patients(), **CLINIC_OPTIONS), method="glrm", n_subtypes=2)
     about = describe(trained, Plan(method="glrm"), len(dataset.cohort)).model_dump_json()
+    file, key = trained.pipeline.to_bytes(about), Settings().admin_key()
     with TestClient(server.create_api()) as client:
         assert client.get("/readyz").status_code == 200
-        transfer.store(db.for_project("default"), trained.pipeline.to_bytes(about))
+        transfer.store(db.for_project("default"), file)
         assert [client.get(probe).status_code for probe in ("/healthz", "/readyz")] == [200, 503]
-        may_end.set()
+        with ThreadPoolExecutor() as pool:
+            importing = pool.submit(client.post, "/v1/models", content=file, headers={"Authorization": f"Bearer {key}"})
+            assert wait([importing], 0.5).not_done
+            may_end.set()
+            assert importing.result().status_code == 201
         assert wait_for(lambda: client.get("/readyz").is_success, 60)

@@ -23,6 +23,8 @@ _IGNORED = "is ignored, since it {}; to keep it, give it a type under `types`"
 _ID_NAME = re.compile(r"(.*_)?(id|mrn|nbr|uuid|ssn|identifier)|unnamed_\d+|index|index_level_\d+|row_?names")
 _DATE_NAME = re.compile(r"(^|_)(date|dob|dod)($|_)")
 _CODE_LIKE = r"^([A-Za-z]\d[\w.]*|\d+[A-Za-z]\d?)$"
+# As accounts write them: (1.5) and 1.5-. A single digit such as 4- is a grade.
+_PERHAPS_NEGATIVE = r"^(\(\D?\d[\d.,\s]*%?\)|\d[\d.,]+-)$"
 
 
 def infer_type(entries: Entries) -> ColumnType:
@@ -120,8 +122,17 @@ def _drop_strays(column: Column, entries: Entries, strays: Bools, notes: Notes, 
     if entries.strict or (not model_typed and 2 * entries.count(strays) >= entries.count(~entries.missing)):
         fix = "give its order under `levels`" if column.type == "ordinal" else "give it another type under `types`"
         _refuse(entries, strays, f"is {cause}; if the column holds text, {fix}")
+    _refuse_doubtful_negatives(entries, strays)
     notes.drop(f"value that is {cause}", entries.count(strays))
     notes.warnings.append(f"{entries.places(strays)}: this is {cause}, and counts as missing")
+
+
+def _refuse_doubtful_negatives(entries: Entries, strays: Bools) -> None:
+    """Dropping all of a column's negative values would skew it, but brackets can also mark an estimate."""
+    doubtful = strays & entries.labels.str.contains(_PERHAPS_NEGATIVE).to_numpy()
+    if doubtful.sum() > 1 and not (entries.numbers < 0).any():
+        fix = "write negative numbers with a minus before them, or list such cells under `missing_values`"
+        _refuse(entries, doubtful, f"has brackets or a minus after it, and may be negative; {fix}")
 
 
 def _found_levels(name: str, entries: Entries) -> tuple[str, ...]:

@@ -160,3 +160,19 @@ def test_a_follow_up_time_in_another_unit_gets_a_warning():
     text, survival = "id,os_months,e,x\n1,5,1,1.5\n", {"time": "os_months", "event": "e"}
     assert "`time_unit`" in warnings(text, survival=survival)
     assert not warnings(text, survival=survival, time_unit="months")
+
+
+@pytest.mark.parametrize("negative", ["({})", "(${})", "{}-"])
+def test_negatives_as_accounts_write_them_are_not_dropped(negative):
+    def table(*cells):
+        return "id,excess\n" + "".join(
+            f"{i},{cell}\n" for i, cell in enumerate([*cells, *(n + 0.5 for n in range(18))])
+        )
+
+    written = [negative.format(number) for number in (1.5, 12)]
+    with pytest.raises(InputError, match=r"row 2, column 'excess': this has brackets or a minus .* may be negative"):
+        read(table(*written))
+    assert read(table(*written), missing_values=written).summary.columns[0].missing == 2 / 20
+    # Beside a plain negative they mean something else, and one alone is a slip.
+    assert read(table(*written, -3.5)).summary.dropped == {"value that is not a finite number": 2}
+    assert read(table(written[0])).summary.dropped == {"value that is not a finite number": 1}

@@ -4,9 +4,9 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 
-from models.arrays import Floats, Ints, owners
-from models.cohort import Cohort
-from models.table import Table
+from models.data.cohort import Cohort
+from models.data.table import Table
+from models.numerics.arrays import Floats, Ints, owners
 
 _GRID_POINTS = 8
 _COMPONENTS = 10

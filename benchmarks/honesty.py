@@ -17,10 +17,10 @@ from sklearn.metrics import adjusted_rand_score
 
 from app.analysis.assignment import assign_cohort
 from app.analysis.plan import Plan, settle
-from app.analysis.training import Trained, train
+from app.analysis.training import TrainingResult, train
 from app.ingest.dataset import Dataset, read_dataset
+from app.ingest.formats.archives import File
 from app.ingest.options import DatasetOptions
-from app.ingest.packing import File
 from benchmarks.quality import scored_case
 from benchmarks.simulators import FOLLOW_UP_DAYS, NULLS, Simulation, simulate
 from benchmarks.tables import print_table
@@ -35,11 +35,11 @@ def read(frame: pl.DataFrame) -> Dataset:
     return read_dataset([File("cohort", frame.write_csv().encode())], DatasetOptions())
 
 
-def fit(dataset: Dataset, **plan: Any) -> Trained:
+def fit(dataset: Dataset, **plan: Any) -> TrainingResult:
     return train(dataset, settle(Plan(**plan), dataset.summary), lambda *_: None)
 
 
-def subtypes_of(trained: Trained) -> pl.Series:
+def subtypes_of(trained: TrainingResult) -> pl.Series:
     return pl.Series() if trained.members is None else trained.members["subtype"].fill_null(-1)
 
 

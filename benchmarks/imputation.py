@@ -12,9 +12,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 
-from benchmarks.service import Service
 from benchmarks.tables import print_table
-from models.arrays import Floats
+from models.numerics.arrays import Floats
+from tests.support.service import Service
 
 _HIDDEN_SHARE = 0.1
 _PCA_RANKS = (1, 2, 3, 5, 8, 12)

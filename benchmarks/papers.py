@@ -16,8 +16,8 @@ from sklearn.metrics import adjusted_rand_score
 
 from benchmarks import public_data
 from benchmarks.imputation import imputation_errors
-from benchmarks.service import Json, Service, serving
 from benchmarks.tables import print_table
+from tests.support.service import Json, Service, serving
 
 PAPER_AUTOENCODER = {"autoencoder": "paper", "scaling": "standard"}
 PAPER_GLRM = {"objective": "joint", "scaling": "standard"}

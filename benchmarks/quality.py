@@ -16,12 +16,12 @@ import typer
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
 from app.ingest.dataset import read_dataset
-from app.ingest.files import File
+from app.ingest.formats.detection import File
 from app.ingest.options import DatasetOptions
 from benchmarks import baselines, public_data
-from benchmarks.service import Service, serving
 from benchmarks.simulators import SET_ASIDE, simulate
 from benchmarks.tables import print_table
+from tests.support.service import Service, serving
 
 HEADER = ("Cohort", "Patients", "Metric", "phenoserve", "Best other", "Its score", "Target")
 

@@ -11,11 +11,11 @@ from typing import Annotated
 import typer
 
 from app.ingest.dataset import read_dataset
+from app.ingest.formats.archives import File
 from app.ingest.options import DatasetOptions
-from app.ingest.packing import File
 from app.limits import MEGABYTE
-from benchmarks.service import Service, serving
 from benchmarks.writers import EVENTS_EACH, WRITERS, generate
+from tests.support.service import Service, serving
 
 # At the larger size, by how a format's name begins. Slow formats get fewer, to keep the whole run short.
 _PATIENTS = {"CSV events": 50_000, "xlsx": 400, "FHIR": 3000, "JSON": 8000, "S": 4000}

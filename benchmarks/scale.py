@@ -19,10 +19,10 @@ import polars as pl
 import psutil
 import typer
 
-from benchmarks.service import COMMAND, Service, serving
 from benchmarks.simulators import FOLLOW_UP_DAYS, Simulation, simulate
 from benchmarks.tables import print_table
 from benchmarks.timing import timed
+from tests.support.service import COMMAND, Service, serving
 
 STAYS = Simulation(patients=100_000, features=557, flags=0.97, shares=(0.125,) * 8, seed=7001)
 HISTORIES = Simulation("events", patients=100_000, visits=25, features=10_000, irrelevant=0.9, seed=7002)

@@ -13,11 +13,11 @@ from typing import Any
 import polars as pl
 import psutil
 
-from benchmarks.servers import Postgres, Redis
-from benchmarks.service import launched, serving
 from benchmarks.simulators import Simulation, simulate
 from benchmarks.tables import print_table
 from benchmarks.timing import timed
+from tests.support.servers import Postgres, Redis
+from tests.support.service import launched, serving
 
 
 def main() -> None:

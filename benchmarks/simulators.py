@@ -12,7 +12,7 @@ import polars as pl
 from numpy.random import Generator
 from scipy.special import expit
 
-from models.arrays import Bools, Floats, Ints, starts_of
+from models.numerics.arrays import Bools, Floats, Ints, starts_of
 
 FOLLOW_UP_DAYS = 730
 

@@ -21,10 +21,10 @@ import httpx
 import psutil
 import typer
 
-from benchmarks.servers import Postgres, Redis
-from benchmarks.service import Json, Service, free_port, launched, serving, wait_for
 from benchmarks.simulators import Simulation, simulate
 from benchmarks.tables import print_table
+from tests.support.servers import Postgres, Redis
+from tests.support.service import Json, Service, free_port, launched, serving, wait_for
 
 JOB = {"method": "glrm", "n_subtypes": 3, "params": {"rank": 3, "penalty": 1, "max_sweeps": 300, "tolerance": 0}}
 

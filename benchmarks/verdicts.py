@@ -13,14 +13,14 @@ from rich.table import Table
 from app.analysis.plan import Plan, settle
 from app.analysis.training import train
 from app.ingest.dataset import read_dataset
-from app.ingest.files import File
+from app.ingest.formats.detection import File
 from app.ingest.options import DatasetOptions
-from app.report.judgement import Jury, judge
-from app.report.shapes import Judgement
+from app.report.schemas import Judgement
 from app.report.subjects import training_subjects
+from app.report.verdict import Jury, judge
 from benchmarks.simulators import Simulation, simulate
 from models.evidence.findings import Artefact
-from models.threads import one_library_thread
+from models.numerics.threads import one_library_thread
 
 _TABLE = Simulation(patients=400, shares=(0.45, 0.3, 0.25), features=16, separation=2)
 _VISITS = replace(_TABLE, layout="visits", features=6, visits=8)

@@ -16,7 +16,7 @@ import orjson
 import polars as pl
 import pyreadstat
 
-from app.ingest.packing import File
+from app.ingest.formats.archives import File
 
 _LABS = {"1975-2": "mg/dL", "1751-7": "g/dL", "2160-0": "mg/dL", "2951-2": "mmol/L", "718-7": "g/dL", "8867-4": "/min"}
 _DIAGNOSES = ("19943007", "38341003", "44054006")

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, Self
 
-from models.arrays import Floats
-from models.cohort import Cohort, Timeline
+from models.data.cohort import Cohort, Timeline
+from models.data.table import Column
+from models.data.targets import Target
+from models.numerics.arrays import Floats
 from models.params import MethodParams
 from models.saved import Saved
-from models.table import Column
-from models.targets import Target
 
 # Told the share of the work that is done, at least every second or so. It may raise, to cancel the work.
 Progress = Callable[[float], None]

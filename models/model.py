@@ -6,18 +6,17 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from models.arrays import Bools, Floats, Ints
-from models.cohort import Cohort
+from models.data.cohort import Cohort
+from models.data.features import Features, Scaled
+from models.data.study_frame import Frame, Framed, apply_frame, only_eligible
+from models.data.targets import find_target
 from models.encoder import Encoder, Encoding, Progress
 from models.errors import ModelError
-from models.features import Features, Scaled
-from models.frame import Frame
-from models.framing import Framed, apply_frame, only_eligible
 from models.methods import Method, encoder_class
+from models.numerics.arrays import Bools, Floats, Ints
 from models.params import Clustering, MethodParams
 from models.saved import Saved
 from models.subtypes.subtypes import Subtypes
-from models.targets import find_target
 
 # Patients are encoded this many at a time, since each brings a covariance matrix.
 BATCH = 5_000
@@ -28,7 +27,7 @@ _MOST_CLUSTERED = 100_000
 _MOST_COVARIANCE_CELLS = 50_000_000
 
 
-class Assignments(NamedTuple):
+class AssignmentArrays(NamedTuple):
     subtype: Ints  # or NO_DATA, or NOT_ELIGIBLE
     confidence: Floats
     distances: Floats
@@ -99,14 +98,14 @@ class Model:
         kept = None if earlier is None else earlier[chosen]
         return replace(self, subtypes=Subtypes.fit(encoding, n_subtypes, clustering, seed, progress, kept))
 
-    def assign(self, cohort: Cohort) -> Assignments:
+    def assign(self, cohort: Cohort) -> AssignmentArrays:
         """Training members and new patients both come this way. `cohort` has the model's inputs and anchors."""
         if self.subtypes is None:
             raise ModelError("This model predicts targets and has no subtypes; train one with `n_subtypes`")
         framed, scaled = self.prepare(cohort)
         encoding = self.encoder.encode(scaled.inputs)
         nearest = self.subtypes.assign(encoding)
-        return Assignments(
+        return AssignmentArrays(
             subtype=np.where(framed.eligible, np.where(scaled.has_data, nearest.subtype, NO_DATA), NOT_ELIGIBLE),
             confidence=nearest.confidence,
             distances=nearest.distances,

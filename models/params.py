@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from models.features import Scaling
+from models.data.features import Scaling
 
 Clustering = Literal["mixture", "kmeans", "ward"]
 

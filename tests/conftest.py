@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from benchmarks.servers import Postgres, Redis, find_program
-from benchmarks.service import serving
+from tests.support.servers import Postgres, Redis, find_program
+from tests.support.service import serving
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")

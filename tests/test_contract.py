@@ -14,7 +14,7 @@ from app.analysis.imputation import impute
 from app.analysis.pipeline import Pipeline
 from app.errors import InputError
 from models.errors import ModelError
-from tests.samples import CLINIC_OPTIONS, clinic_patients, fit, read
+from tests.support.samples import CLINIC_OPTIONS, clinic_patients, fit, read
 
 PATIENTS = clinic_patients()
 

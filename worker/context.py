@@ -5,7 +5,7 @@ from app.settings import Settings
 from app.store.database import Database
 
 
-class Context(NamedTuple):
+class JobContext(NamedTuple):
     """What a job is run with. Its database sees the job's project alone."""
 
     settings: Settings

@@ -7,10 +7,10 @@ from app.ingest.dataset import read_dataset
 from app.store import chunks, datasets, leases
 from app.store.database import find
 from app.store.rows import DatasetRow, JobRow
-from worker.context import Context
+from worker.context import JobContext
 
 
-def read(context: Context, job: JobRow, report: Report) -> None:
+def read(context: JobContext, job: JobRow, report: Report) -> None:
     db = context.db
     report("reading", 0)
     dataset = read_dataset(*datasets.unread_files(db, job))

@@ -10,7 +10,7 @@ from app.store import chunks, leases, parts
 from app.store.database import Database
 from app.store.rows import JobRow
 from models.encoder import Progress, part_of
-from worker.context import Context
+from worker.context import JobContext
 from worker.heartbeat import Heartbeat
 
 _WAIT_SECONDS = 0.1
@@ -23,7 +23,7 @@ class Split(NamedTuple):
     compute: Callable[[int, Progress], bytes]
 
 
-def fan_out(context: Context, job: JobRow, split: Split, progress: Progress) -> list[bytes]:
+def fan_out(context: JobContext, job: JobRow, split: Split, progress: Progress) -> list[bytes]:
     if split.size == 1:
         return [split.compute(0, progress)]
     db = context.db
@@ -50,7 +50,7 @@ def fan_out(context: Context, job: JobRow, split: Split, progress: Progress) -> 
             time.sleep(_WAIT_SECONDS)
 
 
-def compute_part(context: Context, part: JobRow, split: Split, report: Report) -> None:
+def compute_part(context: JobContext, part: JobRow, split: Split, report: Report) -> None:
     publish(context.db, part, split.compute(part.request["number"], lambda share: report("computing", share)))
 
 
@@ -61,7 +61,7 @@ def publish(db: Database, job: JobRow, result: bytes) -> None:
             pass
 
 
-def _compute_here(context: Context, part: JobRow, split: Split, progress: Progress) -> None:
+def _compute_here(context: JobContext, part: JobRow, split: Split, progress: Progress) -> None:
     try:
         with Heartbeat(context, part):
             compute_part(context, part, split, lambda _, share: progress(share))

@@ -14,7 +14,7 @@ from app.limits import MEGABYTE
 from app.store import leases
 from app.store.leases import LeaseLostError
 from app.store.rows import JobRow
-from worker.context import Context
+from worker.context import JobContext
 
 _BEAT_SECONDS = 0.25
 _MEMORY_SHARE = 0.75
@@ -22,7 +22,7 @@ _logger = logging.getLogger(__name__)
 
 
 class Heartbeat:
-    def __init__(self, context: Context, job: JobRow) -> None:
+    def __init__(self, context: JobContext, job: JobRow) -> None:
         self._db, self._settings, self._job, self._started = context.db, context.settings, job, time.monotonic()
         self._stage, self._progress = job.stage, 0.0
         self._lost, self._ended = False, threading.Event()

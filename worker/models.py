@@ -8,15 +8,15 @@ from importlib.metadata import version
 from app.analysis.description import Refit, describe, moves
 from app.analysis.pipeline import FORMAT_VERSION
 from app.analysis.plan import Plan
-from app.analysis.training import Report, Trained, train
+from app.analysis.training import Report, TrainingResult, train
 from app.errors import DamagedError, NotFoundError
 from app.store import chunks, code_maps, datasets, leases, models, reports
 from app.store.database import Database
 from app.store.rows import DatasetRow, JobRow, ModelRow, new_id
-from worker.context import Context
+from worker.context import JobContext
 
 
-def train_and_publish(context: Context, job: JobRow, report: Report) -> None:
+def train_and_publish(context: JobContext, job: JobRow, report: Report) -> None:
     db = context.db
     plan, dataset = Plan.model_validate(job.request), datasets.load(db, job.dataset_id)
     earlier = models.get(db, plan.earlier_model) if plan.earlier_model else None
@@ -71,7 +71,7 @@ def _keys(dataset: DatasetRow, plan: Plan) -> tuple[str, str]:
     return first.hexdigest(), second.hexdigest()
 
 
-def _refit(db: Database, earlier: ModelRow, trained: Trained) -> Refit | None:
+def _refit(db: Database, earlier: ModelRow, trained: TrainingResult) -> Refit | None:
     subtypes, members = trained.pipeline.model.subtypes, trained.members
     if subtypes is None or members is None or trained.earlier_members is None:
         return None

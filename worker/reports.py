@@ -7,16 +7,16 @@ from app.analysis.pipeline import Pipeline
 from app.analysis.plan import Plan
 from app.analysis.training import Report, stage
 from app.errors import ConflictError, NotFoundError
-from app.report.judgement import PARTS, Jury
-from app.report.portrait import portray
-from app.report.shapes import Portrait
+from app.report.profile import portray
+from app.report.schemas import Portrait
 from app.report.subjects import second_subjects, training_subjects
+from app.report.verdict import PARTS, Jury
 from app.store import datasets, models, reports
 from app.store.database import Database
 from app.store.rows import JobRow, ModelRow
 from models.encoder import Progress
-from models.threads import one_library_thread
-from worker.context import Context
+from models.numerics.threads import one_library_thread
+from worker.context import JobContext
 from worker.fan_out import Split, fan_out, publish
 
 
@@ -26,7 +26,7 @@ def split_report(db: Database, job: JobRow) -> Split:
     return Split(PARTS, Jury.of(everyone, Plan.model_validate(job.request)).part)
 
 
-def make_report(context: Context, job: JobRow, report: Report) -> None:
+def make_report(context: JobContext, job: JobRow, report: Report) -> None:
     from app.report.assembly import build_report  # loads the plotting library, which other work does without
 
     db, plan, floor = context.db, Plan.model_validate(job.request), context.settings.count_floor
@@ -40,7 +40,7 @@ def make_report(context: Context, job: JobRow, report: Report) -> None:
     publish(db, job, built.model_dump_json().encode())
 
 
-def validate_dataset(context: Context, job: JobRow, report: Report) -> None:
+def validate_dataset(context: JobContext, job: JobRow, report: Report) -> None:
     from app.report.validation import compare
 
     db, floor = context.db, context.settings.count_floor

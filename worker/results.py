@@ -9,19 +9,19 @@ from app.analysis.assignment import assign_cohort
 from app.analysis.plan import Plan
 from app.analysis.study import prepare_study
 from app.analysis.training import Report, stage
-from app.ingest.code_rules import CodeRules
+from app.ingest.codes.rules import CodeRules
 from app.store import code_maps, datasets, models
 from app.store.database import Database
 from app.store.rows import JobRow
-from models.cohort import Cohort
+from models.data.cohort import Cohort
+from models.data.features import Features
+from models.data.study_frame import apply_frame, only_eligible
 from models.encoder import Progress
-from models.features import Features
-from models.framing import apply_frame, only_eligible
 from models.glrm import cross_validation
 from models.model import check_number
-from models.tlstm.comparison import compare_on_split, gather
-from models.tlstm.scores import Trial
-from worker.context import Context
+from models.tlstm.comparison.scores import Trial
+from models.tlstm.comparison.splits import compare_on_split, gather
+from worker.context import JobContext
 from worker.fan_out import Split, fan_out, publish
 
 _ASSIGNED_IN_A_PART = 10_000
@@ -39,7 +39,7 @@ def _split_comparison(plan: Plan, cohort: Cohort) -> Split:
     return Split(params.repeats, lambda repeat, progress: _TRIALS.dump_json(compare_on_split(*task, repeat, progress)))
 
 
-def compare_cells(context: Context, job: JobRow, report: Report) -> None:
+def compare_cells(context: JobContext, job: JobRow, report: Report) -> None:
     plan, cohort = _load(context.db, job)
     splits = fan_out(context, job, _split_comparison(plan, cohort), stage(report, "comparing", 0.02, 1))
     result = gather(cohort, plan.targets, plan.typed_params(), [_TRIALS.validate_json(split) for split in splits])
@@ -57,7 +57,7 @@ def split_cross_validation(db: Database, job: JobRow) -> Split:
     return Split(params.folds, compute)
 
 
-def cross_validate_ranks(context: Context, job: JobRow, report: Report) -> None:
+def cross_validate_ranks(context: JobContext, job: JobRow, report: Report) -> None:
     folds = fan_out(context, job, split_cross_validation(context.db, job), stage(report, "cross-validating", 0.02, 1))
     result = cross_validation.gather([cross_validation.Fold.model_validate_json(fold) for fold in folds])
     publish(context.db, job, result.model_dump_json().encode())
@@ -78,7 +78,7 @@ def split_assignment(db: Database, job: JobRow) -> Split:
     return Split(math.ceil(total / _ASSIGNED_IN_A_PART), compute)
 
 
-def assign_dataset(context: Context, job: JobRow, report: Report) -> None:
+def assign_dataset(context: JobContext, job: JobRow, report: Report) -> None:
     answers = fan_out(context, job, split_assignment(context.db, job), stage(report, "assigning", 0, 1))
     publish(context.db, job, b'{"assignments":[' + b",".join(answers) + b"]}")
 

@@ -14,7 +14,7 @@ from app.store.leases import LeaseLostError
 from app.store.rows import JobRow
 from models.errors import ModelError
 from worker import datasets, models, reports, results
-from worker.context import Context
+from worker.context import JobContext
 from worker.fan_out import Split, compute_part
 from worker.heartbeat import Heartbeat
 
@@ -28,12 +28,12 @@ _SPLITS: dict[str, Callable[[Database, JobRow], Split]] = {
 }
 
 
-def _compute_part(context: Context, part: JobRow, report: Report) -> None:
+def _compute_part(context: JobContext, part: JobRow, report: Report) -> None:
     parent = context.db.get(JobRow, part.parent_id or "")
     compute_part(context, part, _SPLITS[parent.kind](context.db, parent), report)
 
 
-_WORK: dict[str, Callable[[Context, JobRow, Report], None]] = {
+_WORK: dict[str, Callable[[JobContext, JobRow, Report], None]] = {
     "read": datasets.read,
     "train": models.train_and_publish,
     "compare": results.compare_cells,
@@ -45,7 +45,7 @@ _WORK: dict[str, Callable[[Context, JobRow, Report], None]] = {
 }
 
 
-def run(context: Context, job_id: str) -> None:
+def run(context: JobContext, job_id: str) -> None:
     job = leases.claim(context.db, job_id, context.settings.lease_seconds)
     if job is None:
         return

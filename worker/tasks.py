@@ -11,7 +11,7 @@ from app.broker import TASK, Broker
 from app.logs import set_up_logs
 from app.settings import Settings
 from app.store.database import Database
-from worker.context import Context
+from worker.context import JobContext
 
 settings = Settings()
 broker = Broker(settings)
@@ -27,7 +27,7 @@ def run_job(job_id: str) -> None:
     from worker.runner import run  # only the pool's process needs the models
 
     try:
-        run(Context(settings, database(), broker), job_id)
+        run(JobContext(settings, database(), broker), job_id)
     except Exception:  # Celery would log the message; the job's lease runs out, and it is tried again
         logging.getLogger(__name__).exception("Job %s could not be claimed or ended", job_id)
 

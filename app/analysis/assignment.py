@@ -8,11 +8,11 @@ from typing import Any, Literal, NotRequired
 from typing_extensions import TypedDict
 
 from app.analysis.pipeline import Pipeline
-from app.ingest.alignment import Aligner, in_pieces
-from app.ingest.lookup import Parsed, Read
-from models.cohort import Cohort
+from app.ingest.schema.alignment import Aligner, in_pieces
+from app.ingest.schema.input_schema import ParsedPatient, PatientBatch
+from models.data.cohort import Cohort
 from models.model import NO_DATA
-from models.threads import in_order
+from models.numerics.threads import in_order
 
 _READ_AT_ONCE = 500
 
@@ -45,7 +45,7 @@ def assign_one(pipeline: Pipeline, model_id: str, patient: Any) -> Assignment:
     return assign_parsed(pipeline, model_id, [pipeline.reader.parse_sent(patient)])[0]
 
 
-def assign_parsed(pipeline: Pipeline, model_id: str, patients: list[Parsed]) -> list[Assignment]:
+def assign_parsed(pipeline: Pipeline, model_id: str, patients: list[ParsedPatient]) -> list[Assignment]:
     return _assign(pipeline, model_id, pipeline.reader.gather(patients))
 
 
@@ -63,7 +63,7 @@ def assign_cohort(pipeline: Pipeline, model_id: str, parts: Iterable[Cohort]) ->
     return chain.from_iterable(answers)
 
 
-def _assign(pipeline: Pipeline, model_id: str, read: Read) -> list[Assignment]:
+def _assign(pipeline: Pipeline, model_id: str, read: PatientBatch) -> list[Assignment]:
     results, answers = pipeline.model.assign(read.cohort), []
     for id_, said, subtype, confidence, distances, embedding, ambiguous, far in zip(
         read.ids, read.flags, *(result.tolist() for result in results), strict=True

@@ -9,13 +9,13 @@ from pydantic import BaseModel, Field
 from app.analysis.pipeline import Pipeline
 from app.analysis.plan import Plan
 from app.analysis.study import Grouping
-from app.analysis.training import Trained
-from models.cohort import TimeUnit
-from models.features import Scales
-from models.frame import Frame
+from app.analysis.training import TrainingResult
+from models.data.cohort import TimeUnit
+from models.data.features import Scales
+from models.data.study_frame import Frame
+from models.data.table import ColumnType
 from models.methods import Method
-from models.subtypes.choice import Choice
-from models.table import ColumnType
+from models.subtypes.model_selection import Choice
 
 
 class Move(BaseModel):
@@ -81,7 +81,7 @@ class Inputs(BaseModel):
     groups_codes: bool = Field(description="If so, send raw codes: the features of the type code are their groups.")
 
 
-def describe(trained: Trained, plan: Plan, n_patients: int) -> About:
+def describe(trained: TrainingResult, plan: Plan, n_patients: int) -> About:
     model = trained.pipeline.model
     clustering = {"clustering": plan.typed_params().clustering}
     description = Description(

@@ -7,13 +7,13 @@ import numpy as np
 from app import limits
 from app.analysis.pipeline import Pipeline
 from app.errors import TooLargeError
-from app.ingest.export import show_value
-from app.ingest.patients import Patient
-from app.ingest.spelling import name_key
-from models.arrays import Floats, owners
-from models.cohort import Timeline, first_times
-from models.features import Scales
-from models.table import Table
+from app.ingest.schema.export import show_value
+from app.ingest.schema.patients import Patient
+from app.ingest.values.spelling import name_key
+from models.data.cohort import Timeline, first_times
+from models.data.features import Scales
+from models.data.table import Table
+from models.numerics.arrays import Floats, owners
 
 
 def impute(pipeline: Pipeline, patients: list[Patient]) -> list[Patient]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import polars as pl
 
 from app.analysis.assignment import Assignment
-from models.cohort import Cohort
+from models.data.cohort import Cohort
 from models.encoder import Progress
 from models.model import BATCH, Model
 

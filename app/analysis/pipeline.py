@@ -11,10 +11,10 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from app.errors import InputError
-from app.ingest.keys import PERHAPS_TIME
-from app.ingest.lookup import PatientReader, Reading
-from app.ingest.options import Settings
-from app.ingest.spelling import bare_name, name_key
+from app.ingest.options import ReadOptions
+from app.ingest.schema.input_schema import InputSchema, PatientReader
+from app.ingest.tables.keys import PERHAPS_TIME
+from app.ingest.values.spelling import bare_name, name_key
 from app.validation import parse_json
 from models.model import Model
 from models.saved import Saved
@@ -27,13 +27,13 @@ _ABOUT, _CONFIG, _CHECKSUM, _VERSION = "about", "config", "checksum", "format_ve
 @dataclass(frozen=True, eq=False)
 class Pipeline:
     model: Model
-    reading: Reading
+    reading: InputSchema
 
     @cached_property
     def reader(self) -> PatientReader:
         return PatientReader(self.reading, self.model.frame)
 
-    def options_for_new_files(self) -> Settings:
+    def options_for_new_files(self) -> ReadOptions:
         """The training files' options, with each column's type fixed: a few new patients would suggest others."""
         columns, options = self.reading.records + self.reading.visits, self.reading.options
         features = {bare_name(name) for name in (*self.reading.skipped, *(column.name for column in columns))}
@@ -53,7 +53,7 @@ class Pipeline:
             "decimal_mark": None,
             "usual_mark": options.decimal_mark,
         }
-        return Settings.model_validate(options.model_dump() | fixed)
+        return ReadOptions.model_validate(options.model_dump() | fixed)
 
     def to_bytes(self, about: str | None = None) -> bytes:
         """Safetensors, with the JSON as one more tensor. The same model always gives the same bytes."""
@@ -78,7 +78,7 @@ class Pipeline:
             raise InputError(f"{name} has format {version}, which needs a newer phenoserve")
         try:
             config = json.loads(tensors.pop(_CONFIG).tobytes())
-            return Pipeline(Model.load(Saved(config["model"], tensors)), Reading.model_validate(config["reading"]))
+            return Pipeline(Model.load(Saved(config["model"], tensors)), InputSchema.model_validate(config["reading"]))
         except (KeyError, TypeError, ValueError):
             raise InputError(f"{name} is not a phenoserve model") from None
 

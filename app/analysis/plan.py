@@ -5,12 +5,12 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, StrictInt, TypeAdapter
 
 from app.errors import InputError
-from app.ingest.code_maps import CodeKind
+from app.ingest.codes.maps import CodeKind
 from app.ingest.dataset import Summary
 from app.ingest.options import Name, Strict
-from app.ingest.spelling import name_key
+from app.ingest.values.spelling import name_key
 from app.validation import validate
-from models.frame import Frame
+from models.data.study_frame import Frame
 from models.glrm.params import CrossValidationParams, GlrmParams
 from models.methods import PARAMS, Method
 from models.params import Params

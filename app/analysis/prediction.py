@@ -7,9 +7,9 @@ from typing_extensions import TypedDict
 from app.analysis.assignment import Flag
 from app.analysis.pipeline import Pipeline
 from app.errors import ConflictError
-from app.ingest.patients import Patient
-from app.ingest.times import show_time
-from models.table import Column
+from app.ingest.schema.patients import Patient
+from app.ingest.values.times import show_time
+from models.data.table import Column
 
 
 class Prediction(TypedDict):

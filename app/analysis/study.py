@@ -6,15 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel, Field
 
-from app.ingest.code_rules import CodeRules
-from app.ingest.spelling import name_key
-from models.arrays import Bools, Ints, owners, starts_of, take_runs
-from models.cells import Cells
-from models.cohort import Cohort
+from app.ingest.codes.rules import CodeRules
+from app.ingest.values.spelling import name_key
+from models.data.cohort import Cohort
+from models.data.csr import Csr
+from models.data.study_frame import AGE, BIRTH_DATES, REQUIRED_CODE, ZERO_CODE, Frame, apply_frame
+from models.data.table import Column, Table
 from models.errors import ModelError
-from models.frame import Frame
-from models.framing import AGE, BIRTH_DATES, REQUIRED_CODE, ZERO_CODE, apply_frame
-from models.table import Column, Table
+from models.numerics.arrays import Bools, Ints, owners, starts_of, take_runs
 
 
 class Grouping(BaseModel):
@@ -132,6 +131,4 @@ def _keep_levels(table: Table, column: int, kept: Bools) -> Table:
     values[own] = np.where(kept, np.cumsum(kept) - 1, -1)[values[own].astype(int)]
     levels = tuple(level for level, keep in zip(columns[column].levels, kept, strict=True) if keep)
     columns[column] = replace(columns[column], levels=levels)
-    return Table(tuple(columns), Cells(table.cells.starts, table.cells.columns, values)).keep_cells(
-        ~own | (values >= 0)
-    )
+    return Table(tuple(columns), Csr(table.cells.starts, table.cells.columns, values)).keep_cells(~own | (values >= 0))

@@ -12,23 +12,23 @@ from app.analysis.members import members_of, training_members
 from app.analysis.pipeline import Pipeline
 from app.analysis.plan import Plan
 from app.analysis.study import Grouping, prepare_study
-from app.ingest.code_maps import CodeMap
-from app.ingest.code_rules import CodeRules
+from app.ingest.codes.maps import CodeMap
+from app.ingest.codes.rules import CodeRules
 from app.ingest.dataset import Dataset
-from app.ingest.lookup import Reading
-from app.ingest.spelling import name_key
-from models.arrays import owners
-from models.cohort import Cohort
+from app.ingest.schema.input_schema import InputSchema
+from app.ingest.values.spelling import name_key
+from models.data.cohort import Cohort
+from models.data.features import Scaled
+from models.data.study_frame import Framed, count_values
 from models.encoder import Progress
-from models.features import Scaled
-from models.framing import Framed, count_values
 from models.model import Model, check_number
+from models.numerics.arrays import owners
 
 # Announces a stage and the share of the whole work that is done. It may raise, to cancel the work.
 Report = Callable[[str, float], None]
 
 
-class Trained(NamedTuple):
+class TrainingResult(NamedTuple):
     pipeline: Pipeline
     content: bytes
     members: pl.DataFrame | None
@@ -48,7 +48,7 @@ def train(
     code_map: CodeMap | None = None,
     earlier: Pipeline | None = None,
     encoded: Model | None = None,
-) -> Trained:
+) -> TrainingResult:
     """`encoded` is a model with the very encoder that this plan would fit."""
     params = plan.typed_params()
     check_number(plan.n_subtypes, len(dataset.cohort))
@@ -67,14 +67,16 @@ def train(
     pipeline = Pipeline.from_bytes(content)
     assigning = stage(report, "assigning", 0.95, 0.99)
     members = training_members(pipeline.model, cohort, assigning) if model.subtypes else None
-    return Trained(pipeline, content, members, grouping, before)
+    return TrainingResult(pipeline, content, members, grouping, before)
 
 
-def reading_of(dataset: Dataset, cohort: Cohort, prepared: tuple[Framed, Scaled], code_map: CodeMap | None) -> Reading:
+def reading_of(
+    dataset: Dataset, cohort: Cohort, prepared: tuple[Framed, Scaled], code_map: CodeMap | None
+) -> InputSchema:
     framed, scaled = prepared
     read = cohort.take(np.arange(0)).with_roles("input", "anchor")
     names = {name_key(column.name) for column in read.records.columns + read.visits.columns}
-    return Reading(
+    return InputSchema(
         few_values=int(np.quantile(count_values(framed.inputs)[framed.eligible & scaled.has_data], 0.05) / 2),
         records=read.records.columns,
         visits=read.visits.columns,

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Header, Query, Request
 
-from app.api.model_cache import ModelCache, Served
+from app.api.serving.caches import ModelCache, Served
 from app.broker import Broker
 from app.settings import Settings
 from app.store import models

@@ -10,12 +10,12 @@ from app.analysis.description import Description, Inputs, Subtype
 from app.analysis.plan import Kind, Plan
 from app.analysis.prediction import Prediction
 from app.ehr.sources import Coverage
+from app.ingest.assembly.source import Layout
 from app.ingest.dataset import ColumnSummary
 from app.ingest.options import DatasetOptions, Name, Strict
-from app.ingest.patients import Patient
-from app.ingest.source import Layout
+from app.ingest.schema.patients import Patient
 from app.limits import BATCH_PATIENTS
-from models.cohort import Conventions
+from models.data.cohort import Conventions
 
 
 class Stored(BaseModel):

@@ -10,7 +10,12 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from app.api import (
+from app.api.dependencies import Services
+from app.api.middleware.auth import AuthMiddleware, Callers
+from app.api.middleware.telemetry import TelemetryMiddleware
+from app.api.openapi import document
+from app.api.problems import handle_errors
+from app.api.routes import (
     administration,
     aliases,
     cds_hooks,
@@ -23,14 +28,8 @@ from app.api import (
     reports,
     transfer,
 )
-from app.api.access import Callers
-from app.api.dependencies import Services
-from app.api.gate import Gate
-from app.api.model_cache import ModelCache
-from app.api.observer import Observer
-from app.api.openapi import document
-from app.api.problems import handle_errors
-from app.api.rehearsal import rehearse
+from app.api.serving.caches import ModelCache
+from app.api.serving.warmup import rehearse
 from app.broker import Broker
 from app.logs import set_up_logs
 from app.settings import Settings
@@ -89,8 +88,8 @@ def create_api() -> FastAPI:
         api.include_router(module.router)
     add_pages(api)
     handle_errors(api)
-    api.add_middleware(Gate, Callers(db, settings))
-    api.add_middleware(Observer, trail)
+    api.add_middleware(AuthMiddleware, Callers(db, settings))
+    api.add_middleware(TelemetryMiddleware, trail)
     if settings.cds_origins:
         api.add_middleware(cds_hooks.Cors, settings.cds_origins)
     return api

@@ -10,7 +10,7 @@ from starlette.datastructures import UploadFile
 
 from app import limits
 from app.errors import InputError, MediaTypeError
-from app.ingest.files import File, likely_size
+from app.ingest.formats.detection import File, likely_size
 from app.validation import parse_json
 
 

@@ -14,7 +14,7 @@ import typer
 from app.cli.progress import progress_bar
 from app.cli.service import address, check_port, run_service
 from app.cli.startup import prepare
-from app.ingest.patients import Patient, Visit
+from app.ingest.schema.patients import Patient, Visit
 
 _PATIENTS = 300
 _COURSES = ("stable", "kidney decline", "early inflammation")

@@ -18,10 +18,10 @@ from app.analysis.plan import Plan, settle
 from app.analysis.training import train
 from app.cli.progress import progress_bar
 from app.errors import InputError
-from app.ingest.code_map_files import read_code_map
-from app.ingest.code_maps import CodeKind
+from app.ingest.codes.map_files import read_code_map
+from app.ingest.codes.maps import CodeKind
 from app.ingest.dataset import OPTIONS, Summary, read_dataset
-from app.ingest.packing import File, is_hidden
+from app.ingest.formats.archives import File, is_hidden
 from app.validation import parse_json, validate
 
 

@@ -7,11 +7,11 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from app import limits
 from app.errors import InputError, TooLargeError
-from app.ingest.delimited import decode, read_delimited
-from app.ingest.files import File, unpacked
+from app.ingest.codes.systems import column_name
+from app.ingest.formats.csv import decode, read_delimited
+from app.ingest.formats.detection import File, unpacked
 from app.ingest.options import Name, Strict
-from app.ingest.spelling import name_key
-from app.ingest.standards.systems import column_name
+from app.ingest.values.spelling import name_key
 from app.validation import validate
 
 ResourceType = Literal[
@@ -29,7 +29,7 @@ ResourceType = Literal[
 GENDER, AGE_IN_YEARS = "patient:gender", "patient:age"
 
 
-class Rule(Strict):
+class MappingRule(Strict):
     system: Name = Field(description="Its address or short name, or `patient` for the codes `gender` and `age`.")
     code: Name
     column: Name
@@ -45,12 +45,12 @@ class Rule(Strict):
 
 
 class InputMap(BaseModel):
-    rules: list[Rule] = []
+    rules: list[MappingRule] = []
 
 
 _HEADER = re.compile(r'(^|[,;\t|])[ "]*column[ "]*($|[,;\t|])', re.IGNORECASE | re.MULTILINE)
 _HEAD_LENGTH = 2000
-_RULE = TypeAdapter(Rule)
+_RULE = TypeAdapter(MappingRule)
 
 
 def is_input_map(file: File) -> bool:

@@ -6,17 +6,17 @@ from typing import NamedTuple, get_args
 from pydantic import BaseModel, Field
 
 from app.analysis.pipeline import Pipeline
-from app.ehr.input_map import AGE_IN_YEARS, GENDER, InputMap, ResourceType, Rule
-from app.ingest.spelling import name_key
-from models.framing import AGE, BIRTH_DATES
-from models.table import Column
+from app.ehr.input_map import AGE_IN_YEARS, GENDER, InputMap, MappingRule, ResourceType
+from app.ingest.values.spelling import name_key
+from models.data.study_frame import AGE, BIRTH_DATES
+from models.data.table import Column
 
 _SEXES = {"female": ("female", "f", "woman"), "male": ("male", "m", "man"), "other": ("other",)}
 _KINDS_OF_CODE = ("dx:", "pr:")
 
 
 class Route(NamedTuple):
-    rule: Rule
+    rule: MappingRule
     column: Column
     static: bool
 
@@ -45,11 +45,11 @@ class Sources:
             if place := places.get(name_key(rule.column)):
                 self.routes[rule.source].append(Route(rule, *place))
 
-    def _usual_rules(self) -> list[Rule]:
-        rules = [] if self.birth_date else [Rule(system="patient", code="age", column=AGE)]
+    def _usual_rules(self) -> list[MappingRule]:
+        rules = [] if self.birth_date else [MappingRule(system="patient", code="age", column=AGE)]
         for column in (one for one in self._columns if name_key(one.name) in ("sex", "gender")):
             rules += [
-                Rule(system="patient", code="gender", column=column.name, answer=sex, value=level)
+                MappingRule(system="patient", code="gender", column=column.name, answer=sex, value=level)
                 for sex, spellings in _SEXES.items()
                 for level in column.levels
                 if name_key(level) in spellings

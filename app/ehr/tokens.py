@@ -10,13 +10,13 @@ _ALGORITHMS = ("ES256", "ES384", "ES512", "RS256", "RS384", "RS512", "PS256", "P
 _CLOCK_SKEW_SECONDS = 30
 
 
-class Caller(NamedTuple):
+class VerifiedToken(NamedTuple):
     client: CdsClient
     token_id: str
     expires_at: float
 
 
-def verify(token: str, audience: str, clients: list[CdsClient]) -> Caller | None:
+def verify(token: str, audience: str, clients: list[CdsClient]) -> VerifiedToken | None:
     """None for a token that is wrong in any way. The caller is not told which."""
     try:
         header, issuer = jwt.get_unverified_header(token), jwt.decode(token, options={"verify_signature": False})["iss"]
@@ -39,6 +39,6 @@ def verify(token: str, audience: str, clients: list[CdsClient]) -> Caller | None
             leeway=_CLOCK_SKEW_SECONDS,
             options={"require": ["iss", "aud", "exp", "iat", "jti"]},
         )
-        return Caller(client, claims["jti"], float(claims["exp"]) + 2 * _CLOCK_SKEW_SECONDS)
+        return VerifiedToken(client, claims["jti"], float(claims["exp"]) + 2 * _CLOCK_SKEW_SECONDS)
     except (jwt.PyJWTError, KeyError, StopIteration, ValueError, OverflowError):
         return None

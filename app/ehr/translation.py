@@ -11,18 +11,18 @@ import numpy as np
 from app.analysis.pipeline import Pipeline
 from app.ehr.input_map import AGE_IN_YEARS, GENDER, InputMap
 from app.ehr.sources import Route, Sources
-from app.ehr.values import Clock, route_values
-from app.ingest.lookup import Parsed
-from app.ingest.patients import Patient, Visit
-from app.ingest.spelling import name_key
-from app.ingest.standards.bundles import to_patient
+from app.ehr.values import TimeOrigin, route_values
+from app.ingest.schema.input_schema import ParsedPatient
+from app.ingest.schema.patients import Patient, Visit
 from app.ingest.standards.facts import Fact, History
-from app.ingest.units import UnitColumns
-from models.framing import Framed, apply_frame, count_values
-from models.table import FLAG_TYPES
+from app.ingest.standards.fhir.bundles import to_patient
+from app.ingest.values.spelling import name_key
+from app.ingest.values.units import UnitColumns
+from models.data.study_frame import Framed, apply_frame, count_values
+from models.data.table import FLAG_TYPES
 
 
-class Cell(NamedTuple):
+class MappedValue(NamedTuple):
     route: Route
     value: Any
     moment: str
@@ -48,7 +48,7 @@ class Translator:
     def _unit_columns(self) -> UnitColumns:
         return UnitColumns(self._reading.records + self._reading.visits)
 
-    def parse(self, translated: Translated) -> Parsed:
+    def parse(self, translated: Translated) -> ParsedPatient:
         parsed = self._pipeline.reader.parse_sent(translated.patient)
         if translated.lost_units:
             parsed.flags.add("unknown_units")
@@ -63,7 +63,7 @@ class Translator:
         routes, dated = self.sources.routes, [fact for fact in history.facts if fact.time]
         mapped = [fact for fact in dated if name_key(fact.name) in routes]
         others = [fact for fact in dated if name_key(fact.name) not in routes and self.sources.native]
-        clock = Clock(self._reading.conventions, min((fact.time or "" for fact in mapped + others), default=None))
+        clock = TimeOrigin(self._reading.conventions, min((fact.time or "" for fact in mapped + others), default=None))
         found = [_cells(routes[name_key(fact.name)], fact, clock) for fact in mapped]
         lost_units = any(not own and type(fact.value) is float for fact, own in zip(mapped, found, strict=True))
         cells = [cell for own in found for cell in own]
@@ -87,7 +87,7 @@ class Translator:
         )
         return Translated(patient, lost_units, bool(cells))
 
-    def _visits(self, history: History, cells: list[Cell], clock: Clock) -> list[Visit]:
+    def _visits(self, history: History, cells: list[MappedValue], clock: TimeOrigin) -> list[Visit]:
         """One for each cell: visits at one time merge as they do in training."""
         timed = [cell for cell in cells if not cell.route.static]
         visits = [
@@ -105,7 +105,7 @@ class Translator:
             ]
         return visits
 
-    def _record(self, history: History, static: list[Cell], zero: float, clock: Clock) -> dict[str, Any]:
+    def _record(self, history: History, static: list[MappedValue], zero: float, clock: TimeOrigin) -> dict[str, Any]:
         nearest_last = sorted(
             static, key=lambda cell: (-abs(cell.time - np.nan_to_num(zero)), cell.time, str(cell.value))
         )
@@ -136,10 +136,10 @@ class Translator:
         return apply_frame(reader.cohort([reader.parse(patient, "")])[0], self._pipeline.model.frame)
 
 
-def _cells(routes: list[Route], fact: Fact, clock: Clock) -> list[Cell]:
+def _cells(routes: list[Route], fact: Fact, clock: TimeOrigin) -> list[MappedValue]:
     moment = fact.time or ""
     times = clock.time(moment), clock.time(fact.recorded or moment)
-    return [Cell(route, value, moment, *times) for route, value in route_values(routes, fact.value, fact.unit)]
+    return [MappedValue(route, value, moment, *times) for route, value in route_values(routes, fact.value, fact.unit)]
 
 
 def _personal(routes: list[Route], history: History, age: float | None) -> dict[str, Any]:

@@ -6,18 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from app.ehr.sources import Route
-from app.ingest.spelling import level_key
-from app.ingest.standards.bundles import fits
-from app.ingest.times import iso_time
-from app.ingest.units import convert
-from models.cohort import DAYS_IN, Conventions
-from models.framing import years_between
-from models.table import FLAG_TYPES
+from app.ingest.standards.fhir.bundles import fits
+from app.ingest.values.spelling import level_key
+from app.ingest.values.times import iso_time
+from app.ingest.values.units import convert
+from models.data.cohort import DAYS_IN, Conventions
+from models.data.study_frame import years_between
+from models.data.table import FLAG_TYPES
 
 _EPOCH = "1970-01-01T00:00Z"
 
 
-class Clock(NamedTuple):
+class TimeOrigin(NamedTuple):
     """A model that was trained on numeric times gets the time since the first usable fact."""
 
     conventions: Conventions

@@ -9,16 +9,16 @@ import numpy as np
 from pydantic import BaseModel, Field, TypeAdapter
 
 from app.errors import InputError
-from app.ingest.assemble import assemble
+from app.ingest.assembly.join import assemble
+from app.ingest.assembly.source import Layout, Notes, SourceTable
+from app.ingest.formats.archives import File
 from app.ingest.intake import Intake
-from app.ingest.options import DatasetOptions, Settings, Survival
-from app.ingest.packing import File
-from app.ingest.source import Layout, Notes, Source
-from app.ingest.spelling import name_key
+from app.ingest.options import DatasetOptions, ReadOptions, Survival
 from app.ingest.standards.facts import DEATH, FOLLOW_UP_END
+from app.ingest.values.spelling import name_key
 from app.validation import validate
-from models.cohort import Cohort, Conventions
-from models.table import Column, ColumnType, Role, Table
+from models.data.cohort import Cohort, Conventions
+from models.data.table import Column, ColumnType, Role, Table
 
 OPTIONS = TypeAdapter(DatasetOptions)
 
@@ -66,7 +66,7 @@ def _collection_paused() -> Iterator[None]:
 
 
 @_collection_paused()
-def read_dataset(files: list[File], options: DatasetOptions, defaults: Settings | None = None) -> Dataset:
+def read_dataset(files: list[File], options: DatasetOptions, defaults: ReadOptions | None = None) -> Dataset:
     """`options` wins over those beside `patients` in a JSON file, and both over `defaults`, which alone may name
     columns that these files lack."""
     notes = Notes()
@@ -107,8 +107,8 @@ def read_dataset(files: list[File], options: DatasetOptions, defaults: Settings 
     return Dataset(cohort, summary)
 
 
-def _settled(given: DatasetOptions, defaults: Settings | None, intake: Intake) -> Settings:
-    options = (defaults or Settings()).model_copy(
+def _settled(given: DatasetOptions, defaults: ReadOptions | None, intake: Intake) -> ReadOptions:
+    options = (defaults or ReadOptions()).model_copy(
         update={name: getattr(given, name) for name in given.model_fields_set}
     )
     options.time_names = intake.time_names(options)
@@ -116,7 +116,7 @@ def _settled(given: DatasetOptions, defaults: Settings | None, intake: Intake) -
     return options
 
 
-def _with_findings(options: Settings, sources: list[Source], notes: Notes) -> DatasetOptions:
+def _with_findings(options: ReadOptions, sources: list[SourceTable], notes: Notes) -> DatasetOptions:
     found = {option: name for source in reversed(sources) for option, name in source.key_columns.items()}
     shown: dict[str, Collection[str]] = {"date_order": notes.date_orders, "decimal_mark": notes.decimal_marks}
     found |= {option: next(iter(ways)) for option, ways in shown.items() if len(ways) == 1}
@@ -124,7 +124,7 @@ def _with_findings(options: Settings, sources: list[Source], notes: Notes) -> Da
     return DatasetOptions.model_validate(kept | {option: kept[option] or one for option, one in found.items()})
 
 
-def _with_death_as_outcome(options: Settings, sources: list[Source]) -> Settings:
+def _with_death_as_outcome(options: ReadOptions, sources: list[SourceTable]) -> ReadOptions:
     present, roles = {field.name for source in sources for field in source.fields}, options.roles()
     offered = [name for name in (DEATH, FOLLOW_UP_END) if name in present and roles.get(name, "outcome") == "outcome"]
     if len(offered) == 2 and options.survival is None:
@@ -137,7 +137,7 @@ def _nothing_left(notes: Notes) -> InputError:
     return InputError(" ".join(["No column is left as an input.", *(f"{reason}." for reason in reasons)]))
 
 
-def _check_names(options: DatasetOptions, sources: list[Source], known: set[str]) -> None:
+def _check_names(options: DatasetOptions, sources: list[SourceTable], known: set[str]) -> None:
     """A misspelt outcome would otherwise leave the real one among the inputs."""
     keys = {name_key(name) for source in sources for name in source.key_columns.values()}
     for option in ("patient_column", "time_column", "code_column", "value_column"):

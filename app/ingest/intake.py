@@ -6,22 +6,22 @@ from itertools import chain
 from typing import Any
 
 from app.errors import InputError
-from app.ingest.files import JsonFile, JsonLines, ParquetFile, open_file
-from app.ingest.json_source import is_flat_row, read_json_patients, read_json_rows
-from app.ingest.keys import find_keys
-from app.ingest.layouts import read_sheet
-from app.ingest.options import Settings
-from app.ingest.packing import File, Unpacker
-from app.ingest.sheet import Sheet
-from app.ingest.source import Notes, Source
-from app.ingest.spelling import bare_name
+from app.ingest.assembly.source import Notes, SourceTable
+from app.ingest.formats.archives import File, Unpacker
+from app.ingest.formats.detection import JsonFile, JsonLines, ParquetFile, open_file
+from app.ingest.formats.json_patients import is_flat_row, read_json_patients, read_json_rows
+from app.ingest.formats.sheet import Sheet
+from app.ingest.options import ReadOptions
 from app.ingest.standards import meds
-from app.ingest.standards.fhir_files import FhirReader, is_manifest, is_resource
+from app.ingest.standards.fhir.reader import FhirReader, is_manifest, is_resource
 from app.ingest.standards.histories import Histories
-from app.ingest.standards.omop import OmopReader
-from app.ingest.standards.omop_tables import table_name
-from app.ingest.time_columns import named_unit
-from models.cohort import TimeUnit
+from app.ingest.standards.omop.reader import OmopReader
+from app.ingest.standards.omop.tables import table_name
+from app.ingest.tables.keys import find_keys
+from app.ingest.tables.layouts import read_sheet
+from app.ingest.tables.time_columns import named_unit
+from app.ingest.values.spelling import bare_name
+from models.data.cohort import TimeUnit
 
 
 class Intake:
@@ -111,20 +111,20 @@ class Intake:
         else:
             self._other_json.append(name)
 
-    def time_names(self, options: Settings) -> frozenset[str]:
+    def time_names(self, options: ReadOptions) -> frozenset[str]:
         """A name that is the time in one table is the time in the others."""
         return options.time_names | {bare_name(time) for _, time in self._time_columns(options)}
 
-    def time_unit(self, options: Settings) -> TimeUnit:
+    def time_unit(self, options: ReadOptions) -> TimeUnit:
         """The one that all time columns are named for, or else days."""
         units = {named_unit(sheet, time) for sheet, time in self._time_columns(options)}
         return (units.pop() if len(units) == 1 and not self._patients else None) or "days"
 
-    def _time_columns(self, options: Settings) -> list[tuple[Sheet, str]]:
+    def _time_columns(self, options: ReadOptions) -> list[tuple[Sheet, str]]:
         found = ((sheet, find_keys(sheet, options)) for sheet in chain.from_iterable(self._workbooks))
         return [(sheet, keys.time) for sheet, keys in found if keys.patient and keys.time]
 
-    def sources(self, options: Settings) -> list[Source]:
+    def sources(self, options: ReadOptions) -> list[SourceTable]:
         if self._empty and not self.standards:
             raise InputError(f"{self._empty[0]} is empty")
         if self._other_json and not self.standards:
@@ -142,7 +142,7 @@ class Intake:
             raise InputError("No file of the upload holds patients")
         return sources
 
-    def _histories(self, options: Settings) -> Iterator[Histories]:
+    def _histories(self, options: ReadOptions) -> Iterator[Histories]:
         if self._has_fhir:
             yield self._fhir.histories()
         if "OMOP" in self.standards:
@@ -160,7 +160,7 @@ class Intake:
         if self._has_meds:
             yield self._meds.histories()
 
-    def _tables(self, sheets: list[Sheet], options: Settings) -> list[Sheet]:
+    def _tables(self, sheets: list[Sheet], options: ReadOptions) -> list[Sheet]:
         """Beside a standard format, and among a workbook's sheets, a table without patient ids is passed over."""
         kept = [sheet for sheet in sheets if len(sheet) and find_keys(sheet, options).patient]
         if not kept and not self.standards:

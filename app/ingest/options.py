@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
-from app.ingest.spelling import name_key
+from app.ingest.values.spelling import name_key
 from app.limits import NAME_LENGTH
-from models.cohort import TimeUnit
-from models.table import ColumnType, Role
+from models.data.cohort import TimeUnit
+from models.data.table import ColumnType, Role
 
 Name = Annotated[str, StringConstraints(min_length=1, max_length=NAME_LENGTH, pattern=r"^[^\x00]*$")]
 DateOrder = Literal["day_first", "month_first"]
@@ -65,7 +65,7 @@ class DatasetOptions(Strict):
         }
 
 
-class Settings(DatasetOptions):
+class ReadOptions(DatasetOptions):
     """The options, with what the upload as a whole or a model's training files add to them."""
 
     unit: TimeUnit = "days"  # of the dataset's times

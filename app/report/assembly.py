@@ -6,18 +6,19 @@ from app.analysis import training
 from app.analysis.pipeline import Pipeline
 from app.analysis.plan import Plan
 from app.ingest.dataset import Dataset
-from app.report import cohort_pictures, model_pictures
-from app.report.judgement import Jury, Spread, in_turn, judge
+from app.report.figures import cohort as cohort_figures
+from app.report.figures import model as model_figures
 from app.report.methods import describe_methods
 from app.report.names import suggest_names
-from app.report.portrait import portray
-from app.report.shapes import Report
+from app.report.profile import portray
+from app.report.schemas import Report
 from app.report.subjects import training_subjects
-from models.evidence.profiles import tabulate
+from app.report.verdict import Jury, Spread, in_turn, judge
 from models.evidence.rule import bedside_rule
+from models.evidence.table_one import tabulate
 from models.evidence.trajectories import trajectories
-from models.subtypes.choice import choose
-from models.subtypes.readings import some_of
+from models.subtypes.deconvolution import some_of
+from models.subtypes.model_selection import choose
 
 _MOST_FOR_RULE, _MOST_FOR_CHOICE = 10_000, 3000
 
@@ -53,13 +54,13 @@ def build_report(
 
     drawing = training.stage(announce, "drawing", 0.8, 1)
     pictures = [
-        cohort_pictures.heat_map(portrait),
-        cohort_pictures.courses(courses, portrait),
-        cohort_pictures.survival(portrait),
-        model_pictures.embedding(encoding.embedding, sample.subtypes, portrait.described),
-        model_pictures.number_of_subtypes(choice, len(portrait.sizes)),
-        model_pictures.losses(model.encoder.history),
-        *model_pictures.of_low_rank(model, sample.cohort, seed, drawing),
+        cohort_figures.heat_map(portrait),
+        cohort_figures.courses(courses, portrait),
+        cohort_figures.survival(portrait),
+        model_figures.embedding(encoding.embedding, sample.subtypes, portrait.described),
+        model_figures.number_of_subtypes(choice, len(portrait.sizes)),
+        model_figures.losses(model.encoder.history),
+        *model_figures.of_low_rank(model, sample.cohort, seed, drawing),
     ]
     return Report(
         **dict(judgement),

@@ -6,14 +6,14 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from app.analysis.pipeline import Pipeline
-from app.ingest.export import show_value
-from app.ingest.times import show_time
+from app.ingest.schema.export import show_value
+from app.ingest.values.times import show_time
 from app.report.numerals import number
-from models.arrays import Floats
-from models.cohort import Cohort
+from models.data.cohort import Cohort
+from models.data.table import FLAG_TYPES, Column
 from models.evidence.occlusion import Contest, affordable, known_features, up_to
 from models.model import NO_DATA
-from models.table import FLAG_TYPES, Column
+from models.numerics.arrays import Floats
 
 MOST_LISTED = 10
 MOST_STEPS = 100

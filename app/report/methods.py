@@ -8,8 +8,8 @@ import numpy as np
 import orjson
 
 from app.analysis.plan import Plan
-from app.report.shapes import Methods
-from models.cohort import Cohort
+from app.report.schemas import Methods
+from models.data.cohort import Cohort
 from models.evidence.verdict import RESAMPLES
 from models.model import Model
 

@@ -2,7 +2,7 @@
 
 from textwrap import shorten
 
-from app.report.shapes import Drift, Table
+from app.report.schemas import Drift, Table
 from models.evidence.findings import Row
 
 _MARKED = 0.3  # standard deviations from the other patients

@@ -6,9 +6,9 @@ from itertools import groupby
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from app.report import numerals
+from app.report.figures.palette import colour
 from app.report.names import label
-from app.report.palette import colour
-from app.report.shapes import Report, Waiting
+from app.report.schemas import Report, Waiting
 from models.evidence.findings import Row
 
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"

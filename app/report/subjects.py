@@ -7,16 +7,16 @@ import numpy as np
 from app.analysis.pipeline import Pipeline
 from app.analysis.study import prepare_study
 from app.errors import InputError
-from app.ingest.alignment import Aligner, in_pieces
-from app.ingest.code_rules import CodeRules
+from app.ingest.codes.rules import CodeRules
 from app.ingest.dataset import Dataset
 from app.ingest.options import DatasetOptions
-from models.arrays import Bools, Ints
-from models.cohort import Cohort
+from app.ingest.schema.alignment import Aligner, in_pieces
+from models.data.cohort import Cohort
+from models.data.study_frame import apply_frame
 from models.encoder import Progress
-from models.evidence.variables import Histories
-from models.framing import apply_frame
+from models.evidence.variables import CohortVariables
 from models.model import BATCH, Model
+from models.numerics.arrays import Bools, Ints
 
 
 class Subjects(NamedTuple):
@@ -56,10 +56,10 @@ class Subjects(NamedTuple):
         """Of those with a subtype, in random order."""
         return self.take(np.random.default_rng(seed).permutation(np.flatnonzero(self.subtypes >= 0))[:most])
 
-    def histories(self) -> tuple[Histories, Histories]:
+    def histories(self) -> tuple[CohortVariables, CohortVariables]:
         """The inputs within the window, and the outcomes and sites."""
         inputs, zeros, _, _ = apply_frame(self.cohort, self.model.frame)
-        return Histories(inputs, zeros, self.floor), Histories(self.others, zeros, self.floor)
+        return CohortVariables(inputs, zeros, self.floor), CohortVariables(self.others, zeros, self.floor)
 
 
 def training_subjects(pipeline: Pipeline, dataset: Dataset, floor: int, progress: Progress) -> Subjects:

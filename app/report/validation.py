@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from app.report import cohort_pictures
+from app.report.figures import cohort as cohort_figures
 from app.report.names import label
 from app.report.numerals import count, p_is, percent
-from app.report.shapes import Drift, Portrait, Replication, Share, Validation
+from app.report.schemas import Drift, Portrait, Replication, Share, Validation
 from models.evidence.findings import Cell, Row
-from models.evidence.floor import between
 from models.evidence.statistics import share_interval
+from models.evidence.suppression import between
 
 # In standard deviations, and as a change in the share that is missing.
 DRIFTED, DRIFTED_MISSING = 0.25, 0.15
@@ -32,7 +32,7 @@ def compare(model_id: str, dataset_id: str, name: str | None, training: Portrait
     ]
     drift = [_drift(before, now, training.n_patients, second.n_patients) for before, now in pairs]
     drift.sort(key=lambda one: (not one.drifted, -abs(one.difference or 0)))
-    pictures = [cohort_pictures.heat_maps(pairs, training, second), cohort_pictures.survival(second)]
+    pictures = [cohort_figures.heat_maps(pairs, training, second), cohort_figures.survival(second)]
     return Validation(
         model_id=model_id,
         dataset_id=dataset_id,

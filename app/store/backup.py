@@ -10,7 +10,7 @@ from sqlalchemy.exc import DatabaseError
 
 from app.errors import ConflictError, InputError
 from app.store.database import Database
-from app.store.rows import Chunk, Row
+from app.store.rows import BaseRow, Chunk
 
 
 def back_up(db: Database, file: Path) -> None:
@@ -46,7 +46,8 @@ def restore(db: Database, file: Path, scratch: Path) -> None:
             raise InputError(f"{file} needs a newer phenoserve") from None
         with backup.snapshot() as source, db.engine.begin() as target:
             if any(
-                target.execute(select(1).select_from(table).limit(1)).first() for table in Row.metadata.sorted_tables
+                target.execute(select(1).select_from(table).limit(1)).first()
+                for table in BaseRow.metadata.sorted_tables
             ):
                 raise ConflictError("The database is not empty; restore into a new one")
             _copy_rows(source, target)
@@ -54,7 +55,7 @@ def restore(db: Database, file: Path, scratch: Path) -> None:
 
 
 def _copy_rows(source: Connection, target: Connection) -> None:
-    for table in Row.metadata.sorted_tables:
+    for table in BaseRow.metadata.sorted_tables:
         at_once = 8 if table.name == Chunk.__tablename__ else 1000
         for rows in source.execute(select(table).execution_options(yield_per=at_once)).mappings().partitions():
             target.execute(insert(table), [dict(row) for row in rows])

@@ -7,7 +7,7 @@ from sqlalchemy.exc import IntegrityError
 from app.analysis.plan import Plan
 from app.ehr.input_map import InputMap
 from app.errors import ConflictError, InputError
-from app.ingest.code_maps import CodeMap
+from app.ingest.codes.maps import CodeMap
 from app.store import chunks
 from app.store.database import Database, find
 from app.store.rows import CodeMapRow

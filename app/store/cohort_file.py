@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
-from models.arrays import Ints, owners
-from models.cohort import Cohort, Conventions, Timeline
-from models.table import Column, Table
+from models.data.cohort import Cohort, Conventions, Timeline
+from models.data.table import Column, Table
+from models.numerics.arrays import Ints, owners
 
 
 class Header(BaseModel):

@@ -11,13 +11,13 @@ from sqlalchemy import select
 
 from app.errors import ConflictError
 from app.ingest.dataset import Dataset, Summary
-from app.ingest.files import File
+from app.ingest.formats.detection import File
 from app.ingest.options import DatasetOptions
 from app.store import chunks, jobs
 from app.store.cohort_file import Header, from_parquet, to_parquet
 from app.store.database import Database, find
 from app.store.rows import DatasetRow, JobRow, new_id
-from models.cohort import Cohort
+from models.data.cohort import Cohort
 
 _PART_PATIENTS = 1000
 _COMPRESSED_AT_ONCE = 8 << 20

@@ -16,7 +16,7 @@ def new_id() -> str:
     return f"{time.time_ns() // 1000:014x}{random.getrandbits(72):018x}"
 
 
-class Row(DeclarativeBase):
+class BaseRow(DeclarativeBase):
     metadata = MetaData(
         naming_convention={
             "pk": "pk_%(table_name)s",
@@ -44,7 +44,7 @@ class Repeatable:
     fingerprint: Mapped[str | None]
 
 
-class Resource(Owned, Row):
+class Resource(Owned, BaseRow):
     __abstract__ = True
     noun: ClassVar[str]
 
@@ -58,7 +58,7 @@ class Filed(Resource):
     folder: Mapped[str | None]  # of its chunks
 
 
-class Chunk(Row):
+class Chunk(BaseRow):
     __tablename__ = "chunks"
 
     folder: Mapped[str] = mapped_column(primary_key=True)
@@ -111,7 +111,7 @@ class ModelRow(Filed):
     subtypes: Mapped[list[dict[str, Any]]]
 
 
-class AliasRow(Owned, Row):
+class AliasRow(Owned, BaseRow):
     __tablename__ = "aliases"
 
     project: Mapped[str] = mapped_column(primary_key=True)
@@ -123,7 +123,7 @@ class AliasRow(Owned, Row):
     cds_hooks: Mapped[bool]
 
 
-class UsedToken(Row):
+class UsedToken(BaseRow):
     __tablename__ = "used_tokens"
 
     digest: Mapped[str] = mapped_column(primary_key=True)
@@ -165,7 +165,7 @@ class AuditRow(Resource):
     flags: Mapped[str | None]
 
 
-class Secret(Row):
+class Secret(BaseRow):
     __tablename__ = "secrets"
 
     name: Mapped[str] = mapped_column(primary_key=True)

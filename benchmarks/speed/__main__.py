@@ -5,9 +5,9 @@ from pathlib import Path
 
 import typer
 
-from benchmarks.service import serving
 from benchmarks.speed import cells, lookups, sequences, tables
 from benchmarks.tables import print_table
+from tests.support.service import serving
 
 
 def main(cohorts: Path, only: str = "") -> None:

@@ -8,8 +8,8 @@ import torch
 
 from benchmarks.speed import Ratio
 from benchmarks.speed.eager_service import EagerLayer
-from models.tlstm.fused import FusedOps
-from models.tlstm.ops import Layer
+from models.tlstm.backends.fused import FusedOps
+from models.tlstm.backends.ops import Layer
 
 _PATIENTS, _VISITS = 64, 25
 _LEVEL = 0.9

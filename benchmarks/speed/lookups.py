@@ -14,10 +14,10 @@ from functools import partial
 import httpx
 import numpy as np
 
-from benchmarks.service import Service, free_port, wait_for
 from benchmarks.simulators import Simulation, simulate
 from benchmarks.speed import Ratio
 from benchmarks.timing import timed
+from tests.support.service import Service, free_port, wait_for
 
 _SECONDS, _STEADY_RATE, _BATCH = 6, 200, 100_000
 

@@ -8,9 +8,9 @@ import polars as pl
 import torch
 
 from benchmarks.quality import Case, score, scored_case
-from benchmarks.service import Service
 from benchmarks.speed import Ratio
 from benchmarks.timing import timed
+from tests.support.service import Service
 
 _BINS = 12
 

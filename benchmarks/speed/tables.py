@@ -15,19 +15,19 @@ import polars as pl
 from sklearn.cluster import KMeans
 
 from app.ingest.dataset import read_dataset
-from app.ingest.files import File
+from app.ingest.formats.detection import File
 from app.ingest.options import DatasetOptions
 from benchmarks.quality import score, scored_case
-from benchmarks.service import Service, free_port, wait_for
 from benchmarks.speed import Ratio
 from benchmarks.speed.sequences import from_file_to_subtypes
 from benchmarks.timing import timed
-from models.arrays import Bools, Floats, Ints
-from models.features import Features
-from models.glrm.layout import Layout
+from models.data.features import Features
+from models.glrm.design_matrix import Layout
 from models.glrm.params import GlrmParams
-from models.glrm.solver import Problem
-from models.threads import one_library_thread
+from models.glrm.solver import Factorization
+from models.numerics.arrays import Bools, Floats, Ints
+from models.numerics.threads import one_library_thread
+from tests.support.service import Service, free_port, wait_for
 
 _RANK = 10
 # H2O's problem: no offsets, no scaling of losses and no regularizers.
@@ -99,7 +99,7 @@ def _solve_until(file: Path, target: float) -> tuple[float, float]:
     for sweeps in (1, 2, 3, 4, 6, 8, 12, 20, 40):
         params = GlrmParams.model_validate(_SAME_PROBLEM | {"max_sweeps": sweeps})
         layout = Layout.fit(inputs, params)
-        problem = Problem(layout.matrix(inputs), layout, params, 0)
+        problem = Factorization(layout.matrix(inputs), layout, params, 0)
         with one_library_thread():
             few = replace(problem, matrix=problem.matrix.rows(slice(200)))
             few.solve(_RANK, 0, lambda _: None)  # loads the kernels

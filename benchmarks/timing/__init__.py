@@ -7,7 +7,7 @@ from functools import partial
 from statistics import median
 from typing import Any, TypeVar
 
-from benchmarks.service import COMMAND
+from tests.support.service import COMMAND
 
 Result = TypeVar("Result")
 Times = dict[str, float]

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import typer
 
-from benchmarks.service import serving
 from benchmarks.tables import print_table
 from benchmarks.timing import Times, choices, ehr, features, formats, pages
+from tests.support.service import serving
 
 
 def print_columns(title: str, columns: dict[str, Times]) -> None:

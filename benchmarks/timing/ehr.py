@@ -10,9 +10,9 @@ import orjson
 import polars as pl
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from benchmarks.service import Service
 from benchmarks.timing import Times, usual_milliseconds
 from benchmarks.writers import Sample, bundles, generate
+from tests.support.service import Service
 
 TITLE = "One patient, by the length of the record, in milliseconds"
 

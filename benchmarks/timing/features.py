@@ -7,9 +7,9 @@ from typing import Any
 
 import polars as pl
 
-from benchmarks.service import Service
 from benchmarks.simulators import Simulation, simulate
 from benchmarks.timing import Times, command_seconds, timed, usual_milliseconds
+from tests.support.service import Service
 
 TITLE = "By layout and number of patients"
 

@@ -1,9 +1,9 @@
 """Each file format on the command line. `benchmarks.reading` times them through HTTP."""
 
 from benchmarks.reading import written
-from benchmarks.service import Service
 from benchmarks.timing import Times, command_seconds
 from benchmarks.writers import WRITERS
+from tests.support.service import Service
 
 TITLE = "`assign`, by format and number of patients, in seconds"
 

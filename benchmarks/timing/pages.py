@@ -5,9 +5,9 @@ from functools import partial
 
 from playwright.sync_api import Page, sync_playwright
 
-from benchmarks.service import Service
 from benchmarks.simulators import Simulation, simulate
 from benchmarks.timing import Times, timed
+from tests.support.service import Service
 
 TITLE = "Pages, by patients and columns, in seconds"
 

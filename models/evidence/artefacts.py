@@ -8,10 +8,10 @@ from scipy.stats import rankdata
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
-from models.arrays import Floats, Ints, owners
 from models.encoder import Progress
 from models.evidence.findings import Artefact, Check
-from models.evidence.variables import Histories
+from models.evidence.variables import CohortVariables
+from models.numerics.arrays import Floats, Ints, owners
 
 LEAST_AUC = 0.8
 
@@ -20,7 +20,7 @@ _FOLDS = 5
 _MOST_COLUMNS = 200
 
 
-def check_artefacts(histories: Histories, sites: Floats, labels: Ints, progress: Progress) -> list[Check]:
+def check_artefacts(histories: CohortVariables, sites: Floats, labels: Ints, progress: Progress) -> list[Check]:
     """Patients must come in random order."""
     described: dict[Artefact, list[Floats]] = {
         "utilisation": _utilisation(histories),
@@ -64,7 +64,7 @@ def _commonest(values: Floats) -> Floats:
     return distinct[np.argsort(-counts, kind="stable")[:_MOST_COLUMNS]]
 
 
-def _utilisation(histories: Histories) -> list[Floats]:
+def _utilisation(histories: CohortVariables) -> list[Floats]:
     """The number of visits, the time that they span, and the number of codes in the record."""
     (starts, times), records = histories.cohort.timeline, histories.cohort.records
     visits, spans = np.diff(starts), np.zeros(len(records))
@@ -73,7 +73,7 @@ def _utilisation(histories: Histories) -> list[Floats]:
     return [visits.astype(float), spans, np.bincount(owners(records.cells.starts), codes, len(records)).astype(float)]
 
 
-def _missingness(histories: Histories) -> list[Floats]:
+def _missingness(histories: CohortVariables) -> list[Floats]:
     """For each column, whether it is missing, or at what share of a patient's visits. And the sum of them all."""
     cohort, columns = histories.cohort, []
     visits = np.diff(cohort.timeline.starts).clip(1)
@@ -92,7 +92,7 @@ def _missingness(histories: Histories) -> list[Floats]:
     return [sum(columns, np.zeros(len(cohort))), *most_varied]
 
 
-def _timing(histories: Histories) -> list[Floats]:
+def _timing(histories: CohortVariables) -> list[Floats]:
     """When time zero was, and the share of a patient's later visits in each of five parts of the time after it."""
     later = np.diff(histories.patients, prepend=-1) == 0
     times, patients, size = histories.times[later], histories.patients[later], len(histories.cohort)

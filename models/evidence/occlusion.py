@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arrays import Bools, Floats, Ints, owners
-from models.cohort import Cohort
+from models.data.cohort import Cohort
+from models.data.table import Table
 from models.model import Model
+from models.numerics.arrays import Bools, Floats, Ints, owners
 from models.subtypes.subtypes import Subtypes
-from models.table import Table
 
 _FEWEST_COPIES = 4
 

@@ -6,9 +6,9 @@ from itertools import combinations
 import numpy as np
 from scipy.stats import chi2
 
-from models.arrays import Ints
-from models.evidence.profiles import profile
+from models.evidence.table_one import profile
 from models.evidence.variables import Variable
+from models.numerics.arrays import Ints
 
 _NOTABLE, _DECISIVE = 0.2, 0.8  # effects
 _CHANCE = 1e-5

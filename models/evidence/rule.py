@@ -8,11 +8,11 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import cohen_kappa_score
 
-from models.arrays import Bools, Floats, Ints
 from models.evidence.findings import Condition, Rule
-from models.evidence.floor import between
 from models.evidence.statistics import share_interval
+from models.evidence.suppression import between
 from models.evidence.variables import OTHER, Variable
+from models.numerics.arrays import Bools, Floats, Ints
 
 FEWEST_VARIABLES, MOST_CONDITIONS = 3, 6
 MOST_POINTS = 10

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import stats
 from scipy.special import gammaln, stdtrit
 
-from models.arrays import Floats, Ints
 from models.evidence.findings import Count, Interval, Test
+from models.numerics.arrays import Floats, Ints
 
 Counts = TypeVar("Counts", Ints, Floats)
 

@@ -7,10 +7,10 @@ from scipy import stats
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from models.arrays import Bools, Floats, Ints, owners, starts_of
 from models.evidence.findings import Curve, Fate, Survival
-from models.evidence.floor import alone, parts
 from models.evidence.statistics import Z
+from models.evidence.suppression import alone, parts
+from models.numerics.arrays import Bools, Floats, Ints, owners, starts_of
 
 _MOST_STEPS = 500
 _LARGEST_ERROR = 10  # of a log hazard ratio; beyond it, the subtypes' events do not overlap in time

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from models.arrays import Floats, Ints
 from models.evidence.findings import Cell, Course
-from models.evidence.profiles import profile
-from models.evidence.variables import Histories, Variable
+from models.evidence.table_one import profile
+from models.evidence.variables import CohortVariables, Variable
+from models.numerics.arrays import Floats, Ints
 
 _PERIODS = (8, 6, 4, 3)
 _MOST_TRIED, _MOST_SHOWN = 100, 6
 
 
-def trajectories(histories: Histories, labels: Ints) -> list[Course]:
+def trajectories(histories: CohortVariables, labels: Ints) -> list[Course]:
     """Each patient counts once in a period, however many visits they had in it."""
     if not len(histories.edges(_PERIODS[-1])):
         return []
@@ -32,7 +32,7 @@ def trajectories(histories: Histories, labels: Ints) -> list[Course]:
     return courses
 
 
-def _well_filled(histories: Histories, labels: Ints, edges: Floats) -> bool:
+def _well_filled(histories: CohortVariables, labels: Ints, edges: Floats) -> bool:
     """Whether the subtypes have enough patients in nearly all of these periods."""
     periods = np.searchsorted(edges[1:-1], histories.times)
     firsts = (np.diff(periods, prepend=-1) != 0) | (np.diff(histories.patients, prepend=-1) != 0)

@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from models.arrays import Bools, Floats, Ints, owners
-from models.cohort import Cohort
-from models.table import FLAG_TYPES, Column
+from models.data.cohort import Cohort
+from models.data.table import FLAG_TYPES, Column
+from models.numerics.arrays import Bools, Floats, Ints, owners
 
 OTHER = "(other)"
 
@@ -18,7 +18,7 @@ _MOST_LEVELS, _MOST_CODES, _MOST_COURSES = 12, 300, 60
 _LARGEST = 1e100  # no square overflows
 
 
-class Source(NamedTuple):
+class ColumnLocation(NamedTuple):
     timed: bool
     position: int
     column: Column
@@ -34,7 +34,7 @@ class Variable(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Histories:
+class CohortVariables:
     """A cohort in its columns' own units."""
 
     cohort: Cohort
@@ -50,30 +50,30 @@ class Histories:
         return np.asarray(self.cohort.timeline.times - self.zeros[self.patients])
 
     @cached_property
-    def sources(self) -> list[Source]:
+    def sources(self) -> list[ColumnLocation]:
         tables = ((False, self.cohort.records), (True, self.cohort.visits))
-        return [Source(timed, j, column) for timed, table in tables for j, column in enumerate(table.columns)]
+        return [ColumnLocation(timed, j, column) for timed, table in tables for j, column in enumerate(table.columns)]
 
-    def take(self, patients: Ints) -> "Histories":
-        return Histories(self.cohort.take(patients), self.zeros[patients], self.floor)
+    def take(self, patients: Ints) -> "CohortVariables":
+        return CohortVariables(self.cohort.take(patients), self.zeros[patients], self.floor)
 
-    def holders(self, source: Source) -> Ints:
+    def holders(self, source: ColumnLocation) -> Ints:
         """The patients who have a code, or a value."""
         rows = (self.cohort.visits if source.timed else self.cohort.records).stored(source.position)[0]
         rows = self.patients[rows] if source.timed else rows
         return rows[np.diff(rows, prepend=-1) > 0]
 
-    def commonest(self, sources: list[Source], most: int) -> list[Source]:
+    def commonest(self, sources: list[ColumnLocation], most: int) -> list[ColumnLocation]:
         """Not even the name of a code that fewer patients have than the floor is shown."""
         sizes = np.array([len(self.holders(source)) for source in sources])
         return [sources[i] for i in np.argsort(-sizes, kind="stable")[:most] if sizes[i] >= self.floor]
 
-    def changes(self, source: Source) -> bool:
+    def changes(self, source: ColumnLocation) -> bool:
         """Whether a column of the visits differs within some patient, as sex does not."""
         rows, values = self.cohort.visits.stored(source.position)
         return source.column.type == "code" or bool(np.diff(values)[np.diff(self.patients[rows]) == 0].any())
 
-    def last(self, source: Source) -> Floats:
+    def last(self, source: ColumnLocation) -> Floats:
         """As it is stored."""
         rows, stored = (self.cohort.visits if source.timed else self.cohort.records).stored(source.position)
         patients = self.patients[rows] if source.timed else rows
@@ -82,20 +82,20 @@ class Histories:
         values[patients[lasts]] = stored[lasts]
         return values
 
-    def whole(self, source: Source) -> Variable:
+    def whole(self, source: ColumnLocation) -> Variable:
         if not source.timed:
             return self._typed(source.column, "", self.last(source))
         variable = self._summarise(source, -np.inf, np.inf, np.ones(len(self.cohort), bool), "")
         return variable if self.changes(source) else variable._replace(summary="")
 
-    def at(self, source: Source, time: float) -> Variable:
+    def at(self, source: ColumnLocation, time: float) -> Variable:
         """The last value up to then, or a code at any visit up to then."""
         if not source.timed:
             return self.whole(source)
         when = f"by {self.cohort.conventions.time_unit.removesuffix('s')} {time:g}"
         return self._summarise(source, -np.inf, time, np.ones(len(self.cohort), bool), when, latest=True)
 
-    def periods(self, sources: list[Source], edges: Floats) -> Iterator[list[Variable]]:
+    def periods(self, sources: list[ColumnLocation], edges: Floats) -> Iterator[list[Variable]]:
         """For each source, a variable in each period. A code is unknown for a patient with no visit in it."""
         unit, starts = self.cohort.conventions.time_unit, np.append(-np.inf, edges[1:-1])
         spans = []
@@ -131,7 +131,7 @@ class Histories:
         return np.asarray(even.round(1 - int(np.floor(np.log10(even[1] - even[0])))) + 0.0)
 
     def _summarise(
-        self, source: Source, after: float, until: float, seen: Bools, when: str, latest: bool = False
+        self, source: ColumnLocation, after: float, until: float, seen: Bools, when: str, latest: bool = False
     ) -> Variable:
         (rows, stored), column, size = self.cohort.visits.stored(source.position), source.column, len(self.cohort)
         inside = (self.times[rows] > after) & (self.times[rows] <= until)

@@ -4,16 +4,15 @@ from functools import partial
 
 import numpy as np
 
-from models.arrays import Floats, Ints
 from models.encoder import Encoding, Progress
 from models.errors import ModelError
 from models.evidence.findings import Check, Null, Verdict
+from models.numerics.arrays import Floats, Ints
 from models.params import Clustering
-from models.subtypes.choice import LEAST_GAP, MOST_OVERLAP
-from models.subtypes.halves import Halves, jaccard
+from models.subtypes.deconvolution import some_of
+from models.subtypes.em import Sample, useful_axes
 from models.subtypes.mixture import Mixture
-from models.subtypes.readings import some_of
-from models.subtypes.sample import Sample, useful_axes
+from models.subtypes.model_selection import LEAST_GAP, MOST_OVERLAP, Halves, jaccard
 from models.subtypes.subtypes import Subtypes
 
 RESAMPLES = 12

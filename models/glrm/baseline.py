@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arrays import Floats
 from models.glrm.blocks import in_blocks
-from models.glrm.layout import Layout
-from models.glrm.losses import Spread
+from models.glrm.design_matrix import Layout
+from models.glrm.losses import Dispersion
 from models.glrm.params import GlrmParams
-from models.glrm.rows import Matrix, cell_terms
+from models.glrm.x_step import Matrix, cell_terms
+from models.numerics.arrays import Floats
 
 _LEAST_SPREAD = 0.25  # caps the weight of rare flags, which would otherwise rule the fit
 
@@ -44,7 +44,7 @@ def fit_baseline(matrix: Matrix, layout: Layout, params: GlrmParams) -> Baseline
     if params.marginal and params.scale_losses:
         precision = (curvatures + 1e-6) / (squared_slopes + 1e-6)
         for source, span in zip(layout.sources, layout.spans, strict=True):
-            spread = Spread(scales[span], precision[span], 1 / params.least_noise)
+            spread = Dispersion(scales[span], precision[span], 1 / params.least_noise)
             scales[span], heaviest[span] = source.loss.weights(source.column, spread)
     if layout.width < 3:  # too few columns to tell noise from signal, and a model that saw only noise would be empty
         scales = heaviest

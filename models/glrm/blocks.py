@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from models.threads import Result, in_order
+from models.numerics.threads import Result, in_order
 
 
 def in_blocks(work: Callable[[slice], Result], rows: int, columns: int) -> Iterator[Result]:

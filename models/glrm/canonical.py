@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from models.arrays import Floats
-from models.glrm.rows import Loadings
+from models.glrm.x_step import Loadings
+from models.numerics.arrays import Floats
 
 
 def rebalance(

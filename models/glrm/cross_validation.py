@@ -8,19 +8,19 @@ import numpy as np
 from pydantic import BaseModel, Field
 from sklearn.utils.extmath import randomized_svd
 
-from models.arrays import Bools, Floats
-from models.cohort import Cohort
+from models.data.cohort import Cohort
+from models.data.table import FLAG_TYPES, ColumnType
 from models.encoder import Progress
 from models.errors import ModelError
 from models.glrm.blocks import in_blocks
 from models.glrm.decoding import best_guess, predictions
-from models.glrm.layout import Layout, Source
+from models.glrm.design_matrix import InputColumn, Layout
 from models.glrm.losses import Quadratic
 from models.glrm.params import CrossValidationParams
-from models.glrm.rows import Matrix, products
-from models.glrm.solver import Problem
-from models.table import FLAG_TYPES, ColumnType
-from models.threads import one_library_thread
+from models.glrm.solver import Factorization
+from models.glrm.x_step import Matrix, products
+from models.numerics.arrays import Bools, Floats
+from models.numerics.threads import one_library_thread
 
 _PENALTIES = (1.0, 8.0, 64.0)
 
@@ -82,7 +82,7 @@ def run_fold(inputs: Cohort, params: CrossValidationParams, seed: int, fold: int
     hidden = random.integers(params.folds, size=(len(inputs), plain.n_features), dtype=np.int8) == fold
     judge = _Judge(plain, plain.matrix(inputs), hidden)
 
-    problem = Problem(layout.hide(layout.matrix(inputs), hidden), layout, params, seed)
+    problem = Factorization(layout.hide(layout.matrix(inputs), hidden), layout, params, seed)
     ranks = sorted(set(params.ranks))
     grid = list(product(ranks, sorted(set(params.penalties or _PENALTIES)) if params.penalised else [0.0]))
     errors: list[tuple[Setting, float, float]] = []
@@ -97,7 +97,7 @@ def run_fold(inputs: Cohort, params: CrossValidationParams, seed: int, fold: int
     return Fold(n_patients=len(inputs), errors=errors)
 
 
-def _glrm(problem: Problem, rank: int, penalty: float, progress: Progress) -> Callable[[slice], Floats]:
+def _glrm(problem: Factorization, rank: int, penalty: float, progress: Progress) -> Callable[[slice], Floats]:
     x, loadings, _ = problem.solve(rank, penalty, progress)
     return lambda rows: predictions(problem.layout, products(x[rows], loadings))
 
@@ -140,7 +140,7 @@ class _Judge:
         return float(totals[0] / counts[0]), float(totals[1] / counts[1])
 
 
-def _error(source: Source, truth: Floats, guess: Floats | float) -> Floats:
+def _error(source: InputColumn, truth: Floats, guess: Floats | float) -> Floats:
     if source.column.type in (*FLAG_TYPES, "categorical"):
         return np.asarray(truth != guess, float)
     if source.column.type == "periodic":
@@ -148,7 +148,7 @@ def _error(source: Source, truth: Floats, guess: Floats | float) -> Floats:
     return (truth - guess) ** 2
 
 
-def _constant(source: Source, truth: Floats) -> float:
+def _constant(source: InputColumn, truth: Floats) -> float:
     """The one guess with the least error."""
     if source.column.type in (*FLAG_TYPES, "categorical"):
         return float(np.bincount(truth.astype(int)).argmax())

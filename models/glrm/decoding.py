@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from models.arrays import Floats
-from models.glrm.layout import Layout, Source
+from models.data.table import FLAG_TYPES
+from models.glrm.design_matrix import InputColumn, Layout
 from models.glrm.losses import Coding
-from models.table import FLAG_TYPES
+from models.numerics.arrays import Floats
 
 
 def predictions(layout: Layout, u: Floats) -> Floats:
@@ -13,7 +13,7 @@ def predictions(layout: Layout, u: Floats) -> Floats:
     return np.hstack([loss.predict(u[:, span].copy(), options) for loss, options, span in layout.loss_runs])
 
 
-def expected(source: Source, predicted: Floats) -> Floats:
+def expected(source: InputColumn, predicted: Floats) -> Floats:
     """A source's values as (patients, bins) or, where levels are coded, their chances as (patients, bins, levels)."""
     if not source.levels:
         return _within_range(source, predicted)
@@ -25,7 +25,7 @@ def expected(source: Source, predicted: Floats) -> Floats:
     return answers[:, :, np.argsort(source.levels)]
 
 
-def best_guess(source: Source, predicted: Floats) -> Floats:
+def best_guess(source: InputColumn, predicted: Floats) -> Floats:
     """(patients, bins): a value of the column's own type. A code keeps its rate."""
     values = expected(source, predicted)
     if source.levels:
@@ -33,7 +33,7 @@ def best_guess(source: Source, predicted: Floats) -> Floats:
     return np.rint(values) if source.column.type in (*FLAG_TYPES, "ordinal", "count") else values
 
 
-def _within_range(source: Source, values: Floats) -> Floats:
+def _within_range(source: InputColumn, values: Floats) -> Floats:
     kind = source.column.type
     if kind == "periodic":
         return values % 1 % 1  # the first remainder of a tiny negative number rounds to 1

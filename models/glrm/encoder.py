@@ -5,24 +5,23 @@ from typing import Any, Self
 
 import numpy as np
 
-from models.arrays import Floats, owners
-from models.cohort import Cohort, Timeline
+from models.data.cohort import Cohort, Timeline
+from models.data.features import Features
+from models.data.table import Column
+from models.data.targets import Target
 from models.encoder import Encoding, Filled, Progress
 from models.errors import ModelError
-from models.features import Features
 from models.glrm.blocks import in_blocks
 from models.glrm.decoding import best_guess, predictions
+from models.glrm.design_matrix import Layout, bin_of
 from models.glrm.factors import Factors, read_factors
-from models.glrm.layout import Layout
-from models.glrm.matrix import bin_of
 from models.glrm.params import GlrmParams
-from models.glrm.rows import TO_CONVERGENCE, Loadings, Parabolas, products, solve_rows
-from models.glrm.solver import Problem, start_of, x_penalty
+from models.glrm.solver import Factorization, start_of, x_penalty
 from models.glrm.tuning import tune
+from models.glrm.x_step import TO_CONVERGENCE, Loadings, Parabolas, products, solve_rows
+from models.numerics.arrays import Floats, owners
+from models.numerics.threads import one_library_thread
 from models.saved import Saved
-from models.table import Column
-from models.targets import Target
-from models.threads import one_library_thread
 
 
 class Glrm:
@@ -41,7 +40,7 @@ class Glrm:
             raise ModelError("a low rank model does not predict targets; use the method `tlstm`")
         layout = Layout.fit(inputs, params)
         matrix = layout.matrix(layout.sample(inputs, params.max_cells, np.random.default_rng(seed)))
-        problem = Problem(matrix, layout, params, seed)
+        problem = Factorization(matrix, layout, params, seed)
         with one_library_thread():
             rank, penalty, trials = tune(problem, lambda done: progress(done / 2))
             fit = problem.solve(rank, penalty, lambda done: progress((1 + done) / 2 if trials else done))

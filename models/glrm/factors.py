@@ -6,11 +6,11 @@ import numpy as np
 from fastcluster import linkage_vector
 from pydantic import BaseModel, Field
 
-from models.arrays import Floats
-from models.features import Features, Scales
+from models.data.features import Features, Scales
 from models.glrm.decoding import expected, predictions
-from models.glrm.layout import Layout, Source
-from models.glrm.rows import Loadings, products
+from models.glrm.design_matrix import InputColumn, Layout
+from models.glrm.x_step import Loadings, products
+from models.numerics.arrays import Floats
 
 
 class TimeBin(BaseModel):
@@ -89,7 +89,7 @@ def read_factors(layout: Layout, loadings: Loadings, centroids: Floats, features
     return Factors(rank=len(loadings.y), features=columns, tree=tree, centroids=profiles)
 
 
-def _level_names(source: Source, scales: Scales, j: int) -> list[str | None]:
+def _level_names(source: InputColumn, scales: Scales, j: int) -> list[str | None]:
     if not source.levels:
         return [None]
     uploaded = scales.columns[j]
@@ -99,7 +99,7 @@ def _level_names(source: Source, scales: Scales, j: int) -> list[str | None]:
     return [uploaded.levels[int(grade)] if uploaded.levels else f"{grade:g}" for grade in grades]
 
 
-def _time_bins(source: Source, layout: Layout) -> Iterator[TimeBin | None]:
+def _time_bins(source: InputColumn, layout: Layout) -> Iterator[TimeBin | None]:
     for number in range(source.bins):
         end = (number + 1) * layout.bins.width if number + 1 < source.bins else None
         yield TimeBin(start=number * layout.bins.width, end=end) if source.timed else None

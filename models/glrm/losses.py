@@ -13,11 +13,11 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 from scipy.special import expit, logit
 
-from models.arrays import Floats, Ints
-from models.compiled import inlined, scalar, vector_kernel
-from models.glrm.series import exp, log1p
+from models.data.table import Column, ColumnType
+from models.numerics.arrays import Floats, Ints
+from models.numerics.jit import inlined, scalar, vector_kernel
+from models.numerics.series import exp, log1p
 from models.params import Params
-from models.table import Column, ColumnType
 
 Terms = tuple[float, float, float]
 Options = tuple[float, float, float]
@@ -137,7 +137,7 @@ class Coding(IntEnum):
     CHOICES = 3  # for each level but the last: is it this one, given that it is no earlier one?
 
 
-class Spread(NamedTuple):
+class Dispersion(NamedTuple):
     """How a column varies around its offset."""
 
     scale: Floats  # one over twice its mean loss: for the quadratic loss, one over its variance
@@ -163,7 +163,7 @@ class Loss(Params):
             return Coding.ONE_HOT
         return Coding.FLAG if self.flags else Coding.VALUE
 
-    def weights(self, column: Column, spread: Spread) -> tuple[Floats, Floats]:
+    def weights(self, column: Column, spread: Dispersion) -> tuple[Floats, Floats]:
         """Under the marginal objective: the weight at first, and what it may grow to as factors explain the column."""
         return spread.scale, spread.scale * spread.gain
 
@@ -220,7 +220,7 @@ class Hinge(Loss):
     def options(self, column: Column) -> Options:
         return 1, 1, self.smoothing
 
-    def weights(self, column: Column, spread: Spread) -> tuple[Floats, Floats]:
+    def weights(self, column: Column, spread: Dispersion) -> tuple[Floats, Floats]:
         weight = np.minimum(spread.precision, 1 / self.smoothing)
         return weight, weight
 
@@ -249,7 +249,7 @@ class Epistemic(Hinge):
 
 
 class _Likelihood(Loss):
-    def weights(self, column: Column, spread: Spread) -> tuple[Floats, Floats]:
+    def weights(self, column: Column, spread: Dispersion) -> tuple[Floats, Floats]:
         """1, unless grades or counts vary so much more than the likelihood expects that they would rule the fit."""
         weight = np.minimum(spread.precision * spread.gain, 1)
         return weight, weight
@@ -280,7 +280,7 @@ class Categorical(_Odds):
     def coding(self, column: Column) -> Coding:
         return Coding.CHOICES
 
-    def weights(self, column: Column, spread: Spread) -> tuple[Floats, Floats]:
+    def weights(self, column: Column, spread: Dispersion) -> tuple[Floats, Floats]:
         """With the whole gain, a category would come to explain itself. One of two levels is a flag, and has none."""
         weight, _ = super().weights(column, spread)
         return weight, weight * (math.sqrt(spread.gain) if len(column.levels) > 2 else 1)

@@ -4,10 +4,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from models.data.table import ColumnType
 from models.glrm.losses import AnyLoss
 from models.glrm.regularizers import AnyRegularizer, Regularizer
 from models.params import MethodParams
-from models.table import ColumnType
 
 Rank = Annotated[int, Field(ge=1, le=64)]
 Weight = Annotated[float, Field(ge=0, le=1e9)]

@@ -7,9 +7,9 @@ from typing import Annotated, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from models.arrays import Floats
-from models.compiled import vector_kernel
 from models.glrm.losses import spelled_out
+from models.numerics.arrays import Floats
+from models.numerics.jit import vector_kernel
 from models.params import Params
 
 _FREEDOM = 1.0  # the degrees of freedom of the `student` prior

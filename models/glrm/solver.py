@@ -7,19 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arrays import Floats
 from models.encoder import Progress
 from models.errors import ModelError
-from models.glrm import columns
+from models.glrm import y_step
 from models.glrm.baseline import Baseline, fit_baseline, residuals
 from models.glrm.blocks import in_blocks
 from models.glrm.canonical import largest_first, rebalance
-from models.glrm.columns import Sums
-from models.glrm.layout import Layout
+from models.glrm.design_matrix import Layout
+from models.glrm.initialization import first_guess
 from models.glrm.params import GlrmParams, Start
 from models.glrm.regularizers import Kind, Penalty
-from models.glrm.rows import Loadings, Matrix, Parabolas, cell_terms, products, solve_rows
-from models.glrm.starts import first_guess
+from models.glrm.x_step import Loadings, Matrix, Parabolas, cell_terms, products, solve_rows
+from models.glrm.y_step import Sums
+from models.numerics.arrays import Floats
 
 _MOST_CURVATURES = 50_000_000
 _SAME_WHEN_ROTATED = ((Kind.NONE, Kind.NONE), (Kind.QUADRATIC, Kind.QUADRATIC), (Kind.QUADRATIC, Kind.STUDENT))
@@ -40,7 +40,7 @@ def start_of(params: GlrmParams) -> Start:
 
 
 @dataclass(frozen=True)
-class Problem:
+class Factorization:
     """A matrix to be factored, at any rank and penalty."""
 
     matrix: Matrix
@@ -66,7 +66,7 @@ class Problem:
 
         x = first_guess(start_of(params), residuals(self.matrix, self.layout, baseline), rank, self.seed)
         progress(0)
-        y = columns.nearest_to_zero(on_y, rank, self.layout.width)
+        y = y_step.nearest_to_zero(on_y, rank, self.layout.width)
         loadings = Loadings(y, baseline.offsets * params.offsets, baseline.scales)
         damping = np.ones(self.layout.width)
         # From zero, Student's prior would hold every column down before the data had spoken for any.
@@ -83,7 +83,7 @@ class Problem:
             scales = self._learn_scales(sums, loadings)
             loadings = self._step_columns(x, loadings, sums, on_y, damping)._replace(scales=scales)
             if rotates:
-                ratios = columns.stiffnesses(on_y, loadings.y) / (on_x.weight or 1)
+                ratios = y_step.stiffnesses(on_y, loadings.y) / (on_x.weight or 1)
                 x, loadings = rebalance(x, loadings, uncertainty, ratios, params.offsets)
             if sweep > 1 and np.ptp(objectives[-3:]) <= 2 * negligible:
                 break
@@ -110,9 +110,9 @@ class Problem:
 
     def _step_columns(self, x: Floats, loadings: Loadings, sums: Sums, penalty: Penalty, damping: Floats) -> Loadings:
         """A column whose step would do harm stays where it is, and its `damping` rises for the next sweep."""
-        moved = columns.propose(sums, loadings, penalty, damping, self.params.offsets)
-        before = sums.losses + sums.blurring(loadings.y) + columns.costs(penalty, loadings.y)
-        after = self._losses_at(x, moved) + sums.blurring(moved.y) + columns.costs(penalty, moved.y)
+        moved = y_step.propose(sums, loadings, penalty, damping, self.params.offsets)
+        before = sums.losses + sums.blurring(loadings.y) + y_step.costs(penalty, loadings.y)
+        after = self._losses_at(x, moved) + sums.blurring(moved.y) + y_step.costs(penalty, moved.y)
         better = after <= before + 1e-9 * (1 + np.abs(before))
         damping[:] = np.clip(damping * np.where(better, 0.5, 4), 1, 1e12)
         return Loadings(*(np.where(better, new, old) for new, old in zip(moved, loadings, strict=True)))
@@ -141,5 +141,5 @@ class Problem:
         """Losses count from a perfect fit. A learned scale pays for its likelihood's normalising constant."""
         baseline = self.baseline
         normalising = baseline.scales * baseline.excess * np.log(baseline.scales / loadings.scales)
-        each = sums.losses - loadings.scales * baseline.floors + normalising + columns.costs(penalty, loadings.y)
+        each = sums.losses - loadings.scales * baseline.floors + normalising + y_step.costs(penalty, loadings.y)
         return float(each.sum())

@@ -6,10 +6,10 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from models.arrays import Floats
 from models.encoder import Progress
-from models.glrm.rows import Matrix, cell_terms, products
-from models.glrm.solver import Problem
+from models.glrm.solver import Factorization
+from models.glrm.x_step import Matrix, cell_terms, products
+from models.numerics.arrays import Floats
 
 _RANKS = (1, 2, 3, 4, 6, 8, 12, 16)
 _PENALTIES = [2.0**power for power in range(13)]
@@ -23,14 +23,14 @@ _WORTH_A_RUNG = 0.001  # what a higher rank must add to the explained loss: litt
 Setting = TypeVar("Setting", int, float)
 
 
-class Trial(NamedTuple):
+class RankTrial(NamedTuple):
     rank: int
     penalty: float
     held_out_loss: float  # as a share of the loss without factors
 
 
 class _Fold(NamedTuple):
-    training: Problem
+    training: Factorization
     held_out: Matrix
 
     def loss(self, u: Floats) -> float:
@@ -43,7 +43,7 @@ class _Fold(NamedTuple):
         return self.loss(perfect), self.loss(np.tile(self.training.baseline.offsets, (len(perfect), 1)))
 
 
-def tune(problem: Problem, progress: Progress) -> tuple[int, float, list[Trial]]:
+def tune(problem: Factorization, progress: Progress) -> tuple[int, float, list[RankTrial]]:
     params, width = problem.params, problem.layout.width
     # Held-out cells cannot speak for a factor that belongs to one column alone, so the narrowest tables keep them all.
     ranks = [params.rank or width] if params.rank or width < 3 else sorted({min(rank, width) for rank in _RANKS})
@@ -76,10 +76,10 @@ def tune(problem: Problem, progress: Progress) -> tuple[int, float, list[Trial]]
     if params.penalty is None and not params.marginal:
         # The joint objective weighs the penalty against singular values, which grow with the root of the patients.
         penalty *= math.sqrt(len(problem.matrix.values) / len(folds[0].held_out.values))
-    return rank, penalty, [Trial(*setting, loss) for setting, loss in sorted(losses.items())]
+    return rank, penalty, [RankTrial(*setting, loss) for setting, loss in sorted(losses.items())]
 
 
-def _deal(problem: Problem) -> list[_Fold]:
+def _deal(problem: Factorization) -> list[_Fold]:
     layout, params = problem.layout, problem.params
     sample = problem.matrix.rows(slice(min(max(_MOST_CELLS // layout.width, 1000), _MOST_PATIENTS)))
     dealt = np.random.default_rng([problem.seed, 1]).integers(_FOLDS, size=(len(sample.values), layout.n_features))
@@ -87,7 +87,9 @@ def _deal(problem: Problem) -> list[_Fold]:
         update={"tolerance": max(params.tolerance, _TOLERANCE), "max_sweeps": min(params.max_sweeps, _MOST_SWEEPS)}
     )
     return [
-        _Fold(Problem(layout.hide(sample, dealt == k), layout, rough, problem.seed), layout.hide(sample, dealt != k))
+        _Fold(
+            Factorization(layout.hide(sample, dealt == k), layout, rough, problem.seed), layout.hide(sample, dealt != k)
+        )
         for k in range(min(math.ceil(_ENOUGH_CELLS / sample.values.size), _FOLDS))
     ]
 

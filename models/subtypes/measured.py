@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arrays import Floats, Ints
+from models.numerics.arrays import Floats, Ints
 
 
 class Measured(NamedTuple):

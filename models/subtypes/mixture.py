@@ -4,10 +4,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from models.arrays import Floats, Ints
 from models.encoder import Encoding
+from models.numerics.arrays import Floats, Ints
+from models.subtypes.deconvolution import Observations, Residuals, read, residuals
 from models.subtypes.measured import Measured
-from models.subtypes.readings import Readings, Residuals, read, residuals
 
 TAILS = 16.0  # degrees of freedom
 _TEMPERATURES = 0.1, 10.0
@@ -34,7 +34,7 @@ class Mixture(NamedTuple):
         found, costs = self._costs(read(encoding, self.axes), self.temperature[0])
         return Measured(np.ascontiguousarray(costs.T), found.squares.T)
 
-    def judge(self, readings: Readings) -> Judged:
+    def judge(self, readings: Observations) -> Judged:
         found, costs = self._costs(readings, 1)
         least = costs.min(axis=0)
         odds = np.exp((least - costs) / 2)
@@ -42,7 +42,7 @@ class Mixture(NamedTuple):
         weights = odds / total * (TAILS + readings.freedom) / (TAILS + found.squares)
         return Judged(found, odds / total, weights, np.log(total * self.shares.max()) - (least + found.log_volumes) / 2)
 
-    def improved(self, readings: Readings, judged: Judged, floor: float) -> Self:
+    def improved(self, readings: Observations, judged: Judged, floor: float) -> Self:
         """One step of expectation and maximisation. No variance of the spread falls below `floor`."""
         (_, pulls, precisions, _), chances, weights, _ = judged
         size, patients = readings.values.shape
@@ -61,7 +61,7 @@ class Mixture(NamedTuple):
         counts = chances.sum(axis=1) + 1
         return self._replace(shares=counts / counts.sum(), centroids=centroids, spread=matrix_power(spread, 1, floor))
 
-    def tempered(self, readings: Readings) -> Self:
+    def tempered(self, readings: Observations) -> Self:
         """The temperature is the variance seen in the directions that tell subtypes apart, over the one expected.
 
         It is below 1 where an encoder overstates its noise, which a spread cannot take back by going below 0.
@@ -72,7 +72,7 @@ class Mixture(NamedTuple):
         expected = np.trace(directions @ precisions.sum(axis=2) @ directions.T)
         return self._replace(temperature=np.clip([seen / expected if expected > 0 else 1.0], *_TEMPERATURES))
 
-    def _costs(self, readings: Readings, temperature: float) -> tuple[Residuals, Floats]:
+    def _costs(self, readings: Observations, temperature: float) -> tuple[Residuals, Floats]:
         found = residuals(readings.values, readings.noise, self.spread, self.centroids)
         rarity = 2 * np.log(self.shares.max() / self.shares)
         return found, (TAILS + readings.freedom) / temperature * np.log1p(found.squares / TAILS) + rarity[:, None]

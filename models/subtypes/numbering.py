@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from models.arrays import Ints
+from models.numerics.arrays import Ints
 
 
 def by_size(labels: Ints, n_subtypes: int) -> Ints:

@@ -6,10 +6,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from models.arrays import Floats, Ints
 from models.encoder import Encoding
+from models.numerics.arrays import Floats, Ints
+from models.subtypes.deconvolution import bounded
 from models.subtypes.measured import Measured
-from models.subtypes.readings import bounded
 
 
 class Spheres(NamedTuple):

@@ -6,21 +6,20 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from models.arrays import Bools, Floats, Ints
 from models.encoder import Encoding, Progress
 from models.errors import ModelError
+from models.numerics.arrays import Bools, Floats, Ints
+from models.numerics.threads import one_library_thread
 from models.params import Clustering
 from models.saved import Saved
-from models.subtypes.choice import Choice, choose
-from models.subtypes.limits import Limits, find_limits
+from models.subtypes.deconvolution import bounded, some_of
+from models.subtypes.em import Sample, Tick, find_mixture
 from models.subtypes.measured import Measured
 from models.subtypes.mixture import Mixture
+from models.subtypes.model_selection import Choice, choose
 from models.subtypes.numbering import after_earlier
-from models.subtypes.readings import bounded, some_of
-from models.subtypes.sample import Sample, Tick
-from models.subtypes.search import find_mixture
 from models.subtypes.spheres import Spheres, count_distinct, group_means, kmeans, ward
-from models.threads import one_library_thread
+from models.subtypes.thresholds import Limits, find_limits
 
 Geometry = Mixture | Spheres
 

@@ -7,16 +7,16 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from models.arrays import Floats, Ints, owners
-from models.cohort import Cohort, Timeline
-from models.compiled import kernel
+from models.data.cohort import Cohort, Timeline
+from models.data.table import Column, Table
+from models.data.targets import Target
+from models.numerics.arrays import Floats, Ints, owners
+from models.numerics.jit import kernel
 from models.saved import Saved
-from models.table import Column, Table
-from models.targets import Target
-from models.tlstm.clock import Clock, gaps_of
-from models.tlstm.ops import Sparse
+from models.tlstm.backends.ops import Sparse
+from models.tlstm.feature_encoding import Slots
 from models.tlstm.params import TlstmParams
-from models.tlstm.slots import Slots
+from models.tlstm.time_basis import TimeScale, gaps_of
 
 TIMED_TABLES = ("visits", "courses")
 
@@ -38,7 +38,7 @@ class Steps(NamedTuple):
 @dataclass(frozen=True)
 class Design:
     params: TlstmParams
-    clock: Clock
+    clock: TimeScale
     # For the four tables: "records" and "visits" of the inputs, and "outcomes" and "courses" of the targets.
     slots: dict[str, Slots]
     targets: tuple[tuple[Column, bool], ...]
@@ -53,7 +53,7 @@ class Design:
         }
         slots = {name: Slots.fit(table) for name, table in tables.items()}
         described = tuple((target.column, target.timeline is not None) for target in targets)
-        return cls(params, Clock.fit(inputs), slots, described)
+        return cls(params, TimeScale.fit(inputs), slots, described)
 
     @property
     def guided(self) -> bool:
@@ -96,7 +96,7 @@ class Design:
             (Column(**fields | {"levels": tuple(fields["levels"])}), timed)
             for fields, timed in settings.config["targets"]
         )
-        return cls(TlstmParams(**settings.config["params"]), Clock(**settings.arrays), slots, targets)
+        return cls(TlstmParams(**settings.config["params"]), TimeScale(**settings.arrays), slots, targets)
 
 
 def outcomes_of(inputs: Cohort, targets: Sequence[Target]) -> Cohort:

@@ -6,17 +6,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from models.arrays import Floats
-from models.cohort import Cohort, Timeline
+from models.data.cohort import Cohort, Timeline
+from models.data.table import Column
+from models.data.targets import Target
 from models.encoder import Encoding, Filled, Progress, part_of
 from models.errors import ModelError
+from models.numerics.arrays import Floats
 from models.saved import Saved
-from models.table import Column
-from models.targets import Target
+from models.tlstm.backends.ops import Ops
 from models.tlstm.design import Design, outcomes_of
 from models.tlstm.imputation import decoded, fill_visits, fit_persistence
 from models.tlstm.network import Network
-from models.tlstm.ops import Ops
 from models.tlstm.paper import PaperAutoencoder
 from models.tlstm.params import TlstmParams
 from models.tlstm.variational import VariationalAutoencoder

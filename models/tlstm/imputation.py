@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from models.arrays import Floats, owners
-from models.cohort import Cohort, Timeline
+from models.data.cohort import Cohort, Timeline
+from models.numerics.arrays import Floats, owners
+from models.tlstm.feature_encoding import NUMBER, PRESENCE
 from models.tlstm.network import Network, latest_steps
-from models.tlstm.slots import NUMBER, PRESENCE
 
 _LIFETIMES = 2.0 ** np.arange(-1, 11)  # tried, in median gaps
 _STRONGEST = 0.95

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from models.arrays import Bools, Floats, Ints
-from models.compiled import kernel
-from models.tlstm.ops import Sparse
-from models.tlstm.plain import PlainOps
-from models.tlstm.slots import GRADE, LEVEL, PRESENCE, Slots
+from models.numerics.arrays import Bools, Floats, Ints
+from models.numerics.jit import kernel
+from models.tlstm.backends.ops import Sparse
+from models.tlstm.backends.plain import PlainOps
+from models.tlstm.feature_encoding import GRADE, LEVEL, PRESENCE, Slots
 
 _MOST_SLOTS = 512
 

@@ -5,17 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from models.arrays import Floats, Ints, owners
-from models.cohort import Cohort, Timeline
-from models.compiled import kernel
+from models.data.cohort import Cohort, Timeline
+from models.numerics.arrays import Floats, Ints, owners
+from models.numerics.jit import kernel
+from models.tlstm.backends.ops import Array, Layer, Ops
 from models.tlstm.design import Design, Steps
-from models.tlstm.ops import Array, Layer, Ops
 
 _HEAD_UNITS = 64
 _HEAD_DROPOUT = 0.5
 
 
-class Reading(NamedTuple):
+class EncoderOutput(NamedTuple):
     """What the encoder made of some patients."""
 
     code: Array  # (patients, dimensions): what the decoder is given
@@ -33,13 +33,13 @@ class Network(ABC):
         """Fill `weights` with NumPy arrays."""
 
     @abstractmethod
-    def encode(self, steps: Steps) -> Reading: ...
+    def encode(self, steps: Steps) -> EncoderOutput: ...
 
     @abstractmethod
     def unfold(self, table: str, code: Array, at: Timeline | None) -> Array:
         """The decoder's state for one of the design's tables: a row for each time or, without times, each patient."""
 
-    def read(self, inputs: Cohort) -> Reading:
+    def read(self, inputs: Cohort) -> EncoderOutput:
         return self.encode(self.design.steps(inputs))
 
     def roughness(self) -> Array:
@@ -50,10 +50,10 @@ class Network(ABC):
         matrix, bias = self.weights[f"{table}.output"][slots], self.weights[f"{table}.output.bias"][slots]
         return self.ops.affine(self.unfold(table, code, at), matrix.T, bias)
 
-    def predict_outcomes(self, reading: Reading) -> Array:
+    def predict_outcomes(self, reading: EncoderOutput) -> Array:
         return self._head("outcomes", reading.summary)
 
-    def predict_courses(self, reading: Reading, steps: Steps, at: Timeline) -> Array:
+    def predict_courses(self, reading: EncoderOutput, steps: Steps, at: Timeline) -> Array:
         """Each time sees the record's step, the last step up to then, and how long ago that was."""
         latest, elapsed = latest_steps(steps.timeline, at)
         first = self.ops.array(steps.starts[owners(at.starts)])

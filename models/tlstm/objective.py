@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from models.arrays import Ints
-from models.cohort import Cohort, Timeline
+from models.data.cohort import Cohort, Timeline
+from models.numerics.arrays import Ints
+from models.tlstm.backends.ops import Sparse
+from models.tlstm.backends.plain import PlainOps
 from models.tlstm.likelihood import Likelihood
-from models.tlstm.network import Network, Reading
-from models.tlstm.ops import Sparse
-from models.tlstm.plain import PlainOps
+from models.tlstm.network import EncoderOutput, Network
 from models.tlstm.variational import LOG_PACE, LOG_PRECISION_LIMIT, MOST_REPEATS
 
 # Beside a supervised loss, the weight of the autoencoder's loss for each of a patient's cells.
@@ -62,7 +62,7 @@ class Objective:
             )
         return Losses(predicted + self.side_weight * (rebuilt + divergence + penalty), predicted)
 
-    def _sample(self, reading: Reading, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    def _sample(self, reading: EncoderOutput, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         """A draw from each posterior, and their Kullback-Leibler divergence from the standard normal prior."""
         if reading.covariance is None:
             return reading.code, reading.code.new_zeros(())

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from models.arrays import owners
-from models.cohort import Timeline
-from models.tlstm.clock import gaps_of
+from models.data.cohort import Timeline
+from models.numerics.arrays import owners
+from models.tlstm.backends.ops import Array
 from models.tlstm.design import TIMED_TABLES, Steps
-from models.tlstm.network import Network, Reading
-from models.tlstm.ops import Array
+from models.tlstm.network import EncoderOutput, Network
+from models.tlstm.time_basis import gaps_of
 
 
 class PaperAutoencoder(Network):
@@ -23,10 +23,12 @@ class PaperAutoencoder(Network):
             inputs = sizes[0] if timed else 2 * sizes[-1]
             self._add_output(table, rng.normal(0, inputs**-0.5, (self.design.slots[table].size, inputs)))
 
-    def encode(self, steps: Steps) -> Reading:
+    def encode(self, steps: Steps) -> EncoderOutput:
         hidden, memory = self._run_encoder(steps)
         last = self.ops.array(steps.starts[1:] - 1)
-        return Reading(self.ops.xp.concatenate([hidden[last], memory[last]], axis=1), None, (hidden[last],), (hidden,))
+        return EncoderOutput(
+            self.ops.xp.concatenate([hidden[last], memory[last]], axis=1), None, (hidden[last],), (hidden,)
+        )
 
     def unfold(self, table: str, code: Array, at: Timeline | None) -> Array:
         if at is None:

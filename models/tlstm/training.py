@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch.optim.adamw import adamw
 
-from models.arrays import Floats, Ints, owners
-from models.cohort import Cohort, Timeline
+from models.data.cohort import Cohort, Timeline
 from models.encoder import Progress
 from models.errors import ModelError
-from models.tlstm.fused import FusedOps
+from models.numerics.arrays import Floats, Ints, owners
+from models.tlstm.backends.fused import FusedOps
+from models.tlstm.backends.plain import PlainOps
 from models.tlstm.network import Network
 from models.tlstm.objective import Losses, Objective
-from models.tlstm.plain import PlainOps
 
 _STEPS = 600
 _LEAST_EPOCHS = 2
@@ -31,7 +31,7 @@ _MOST_VISITS = 1000  # of one patient in one step, on average
 _DIVERGED = "the loss is not finite; try a lower `learning_rate`"
 
 
-class Trained(NamedTuple):
+class Checkpoint(NamedTuple):
     weights: dict[str, Floats]
     epochs: int  # the most that were allowed
     history: dict[str, Any]
@@ -39,7 +39,7 @@ class Trained(NamedTuple):
 
 def train(
     network: Network, inputs: Cohort, outcomes: Cohort | None, rng: np.random.Generator, progress: Progress
-) -> Trained:
+) -> Checkpoint:
     # Steps are too small to gain from more threads, and their number would change how sums are rounded.
     torch.set_num_threads(1)
     params, learner = network.design.params, _Learner(network, inputs, outcomes, rng)
@@ -67,7 +67,7 @@ def train(
         elif latest - best >= params.patience:
             break
     history = {"loss": curves, "kept_epoch": curves["epoch"][best], "held_out": n_held_out, "device": learner.device}
-    return Trained(kept, epochs, history)
+    return Checkpoint(kept, epochs, history)
 
 
 class _Learner:

@@ -7,12 +7,12 @@ basis functions, these are Gaussian evidence about z, so the posterior has a clo
 import numpy as np
 from scipy.linalg import eigh
 
-from models.arrays import Floats
-from models.cohort import Timeline
+from models.data.cohort import Timeline
+from models.numerics.arrays import Floats
+from models.tlstm.backends.ops import Array
 from models.tlstm.design import TIMED_TABLES, Steps
-from models.tlstm.network import Network, Reading
-from models.tlstm.ops import Array
-from models.tlstm.slots import Slots
+from models.tlstm.feature_encoding import Slots
+from models.tlstm.network import EncoderOutput, Network
 
 LARGEST_EMBEDDING = 16
 # Repeats of one measurement are far from independent, so those of one patient count as at most this many.
@@ -46,7 +46,7 @@ class VariationalAutoencoder(Network):
         for table in self._decoded_tables():
             self._add_output(table, wirings[table][: design.slots[table].size, :channels])
 
-    def encode(self, steps: Steps) -> Reading:
+    def encode(self, steps: Steps) -> EncoderOutput:
         ops, xp, channels = self.ops, self.ops.xp, self.design.channels
         hidden, _ = self._run_encoder(steps)
         said = ops.product(steps.inputs, self.weights["evidence.input"]) + self._affine("evidence.state", hidden)
@@ -65,7 +65,7 @@ class VariationalAutoencoder(Network):
 
         last = hidden[ops.array(steps.starts[1:] - 1)]
         summary = (*self._summarise(pooled), record, last) if self.design.slots["outcomes"].size else ()
-        return Reading(mean, covariance, summary, (hidden, evidence))
+        return EncoderOutput(mean, covariance, summary, (hidden, evidence))
 
     def unfold(self, table: str, code: Array, at: Timeline | None) -> Array:
         loadings = self._loadings(table)

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from benchmarks.service import COMMAND, free_port, launched, wait_for
-from tests.samples import QUICK, fit, read
+from tests.support.samples import QUICK, fit, read
+from tests.support.service import COMMAND, free_port, launched, wait_for
 
 ROWS = [f"p{i:02},{i % 2 * 5 + i / 50},{('a', 'b', 'c')[i % 3]},{i % 4},{i % 2}\n" for i in range(40)]
 TABLE = "who,x,kind,grade,died\n" + "".join(ROWS)

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from benchmarks.servers import Redis
-from benchmarks.service import launched, serving, wait_for
+from tests.support.servers import Redis
+from tests.support.service import launched, serving, wait_for
 
 SECRETS = dict.fromkeys(("POSTGRES_PASSWORD", "REDIS_PASSWORD", "PHENOSERVE_API_KEY"), "made-up")
 

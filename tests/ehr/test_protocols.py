@@ -17,8 +17,8 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from fhir.resources.R4B.observation import Observation
 
-from benchmarks.service import serving, wait_for
 from tests.ehr.fhir import LOCAL, bundle, fhir_server, person, result
+from tests.support.service import serving, wait_for
 
 KEY = ec.generate_private_key(ec.SECP384R1())
 ISSUER, PUBLIC, ORIGIN = "https://ehr.example.org", "https://subtypes.example.org", "https://app.example.org"

@@ -8,11 +8,11 @@ from app.ehr.input_map import InputMap, read_input_map
 from app.ehr.translation import Translator
 from app.errors import InputError
 from app.ingest.dataset import read_dataset
-from app.ingest.files import File
+from app.ingest.formats.detection import File
 from app.ingest.options import DatasetOptions
-from app.ingest.standards.bundles import read_bundle
+from app.ingest.standards.fhir.bundles import read_bundle
 from tests.ehr.fhir import bundle, diagnosis, person, result
-from tests.samples import CLINIC_OPTIONS, as_file, clinic_patients, fit, read
+from tests.support.samples import CLINIC_OPTIONS, as_file, clinic_patients, fit, read
 
 MAP = """system,code,column,unit,factor,answer,value,resource
 http://loinc.org,1975-2,bili,mg/dL,,,,

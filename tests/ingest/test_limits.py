@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from app import limits
 from app.errors import UserError
 from app.ingest.dataset import read_dataset
+from app.ingest.formats.archives import File
 from app.ingest.options import DatasetOptions
-from app.ingest.packing import File
 from benchmarks.writers import WRITERS, generate
 
 CAPPED_READER = """

@@ -7,11 +7,11 @@ import pytest
 from app.analysis.assignment import assign_cohort, assign_one
 from app.errors import InputError
 from app.ingest.dataset import read_dataset
-from app.ingest.export import to_patients
 from app.ingest.options import DatasetOptions
-from app.ingest.vocabulary import _value_reader
-from models.table import Column
-from tests.samples import as_file, fit, patients_in, read
+from app.ingest.schema.export import to_patients
+from app.ingest.schema.vocabulary import _value_reader
+from models.data.table import Column
+from tests.support.samples import as_file, fit, patients_in, read
 
 
 def times(*files, **options):

@@ -8,12 +8,12 @@ import pytest
 
 from app.analysis.assignment import assign_one
 from app.ingest.dataset import read_dataset
-from app.ingest.export import to_patients
+from app.ingest.formats.archives import File
 from app.ingest.options import DatasetOptions
-from app.ingest.packing import File
-from app.ingest.standards.fhir_index import Index
+from app.ingest.schema.export import to_patients
+from app.ingest.standards.fhir.index import Index
 from benchmarks.writers import zipped
-from tests.samples import bundle_to_patient, fit
+from tests.support.samples import bundle_to_patient, fit
 
 # Patients, deaths, and records read.
 PUBLISHED = {

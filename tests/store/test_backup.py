@@ -9,10 +9,10 @@ import pytest
 from app.analysis.assignment import assign_cohort, assign_each
 from app.analysis.pipeline import Pipeline
 from app.errors import ConflictError, InputError
-from app.ingest.export import to_patients
+from app.ingest.schema.export import to_patients
 from app.store import backup, datasets, models, reports
 from app.store.database import Database
-from tests.samples import read
+from tests.support.samples import read
 
 FORMAT_1 = Path(__file__).parent / "format_1"
 

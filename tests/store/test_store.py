@@ -7,12 +7,12 @@ from alembic.migration import MigrationContext
 from sqlalchemy import func, select
 
 from app.errors import ConflictError
-from app.ingest.export import to_patients
 from app.ingest.options import DatasetOptions
+from app.ingest.schema.export import to_patients
 from app.store import chunks, datasets, erasure, jobs, leases
 from app.store.leases import LeaseLostError
-from app.store.rows import Chunk, JobRow, Row
-from tests.samples import read
+from app.store.rows import BaseRow, Chunk, JobRow
+from tests.support.samples import read
 
 EXPIRED = -1
 
@@ -30,7 +30,7 @@ def job_id(db):
 def test_migrations_give_the_tables_that_the_code_expects(db):
     db.migrate()
     with db.engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), Row.metadata) == []
+        assert compare_metadata(MigrationContext.configure(connection), BaseRow.metadata) == []
 
 
 def test_a_dataset_comes_back_whole_and_by_page_and_leaves_nothing(db):

@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.samples import CLINIC_OPTIONS, QUICK, clinic_patients
+from tests.support.samples import CLINIC_OPTIONS, QUICK, clinic_patients
 from tests.web.steps import Watched
 
 expect.set_options(timeout=30_000)

@@ -3,7 +3,7 @@
 import polars as pl
 from playwright.sync_api import expect
 
-from tests.samples import clinic_patients
+from tests.support.samples import clinic_patients
 
 # The first job of a fresh installation compiles its kernels.
 JOB_MILLISECONDS = 300_000

@@ -5,8 +5,8 @@ import json
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from app.report.palette import colour
-from tests.samples import clinic_patients
+from app.report.figures.palette import colour
+from tests.support.samples import clinic_patients
 from tests.web.steps import JOB_MILLISECONDS, as_upload, clinic_tables, fact, press, report, section, shown_id, visit
 
 MOST_TABS = 120

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 from sklearn.metrics import adjusted_rand_score
 
-from tests.samples import CLINIC_OPTIONS, QUICK, clinic_patients
+from tests.support.samples import CLINIC_OPTIONS, QUICK, clinic_patients
 from tests.web.steps import (
     JOB_MILLISECONDS,
     apply_changes,

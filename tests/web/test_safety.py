@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 from playwright.sync_api import Error, expect
 
-from benchmarks.service import wait_for
-from tests.samples import QUICK
+from tests.support.samples import QUICK
+from tests.support.service import wait_for
 from tests.web.steps import apply_changes, as_upload, choose_files, fact, press, report, section, visit
 
 COLUMN, LEVEL, LABEL = '<img src=x id="planted">', "</option><b id=planted>x", '"><script id=planted></script>'

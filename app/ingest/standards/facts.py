@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from app.ingest.spelling import MISSING
+from app.ingest.values.spelling import MISSING
 
 BIRTH_DATE, SEX, DEATH, FOLLOW_UP_END = "birth_date", "sex", "death", "follow_up_end"
 

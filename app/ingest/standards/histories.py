@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from app.ingest.events import split_by_code
-from app.ingest.options import Settings
-from app.ingest.source import Field, Notes, Source
-from app.ingest.spelling import name_key
+from app.ingest.assembly.source import Field, Notes, SourceTable
+from app.ingest.formats.texts import Texts
+from app.ingest.options import ReadOptions
 from app.ingest.standards.facts import (
     AFTER_DEATH,
     BIRTH_DATE,
@@ -19,9 +18,10 @@ from app.ingest.standards.facts import (
     SEX,
     text_value,
 )
-from app.ingest.texts import Texts
-from app.ingest.times import milliseconds_in
-from models.framing import RECORDED
+from app.ingest.tables.events import split_by_code
+from app.ingest.values.spelling import name_key
+from app.ingest.values.times import milliseconds_in
+from models.data.study_frame import RECORDED
 
 TIME = pl.Datetime("ms")
 
@@ -67,7 +67,7 @@ class Histories:
             text=pl.Series(answers, dtype=pl.String).gather(texts.index),
         ).filter(texts.where(np.array([not reason for reason in reasons])))
 
-    def source(self, options: Settings) -> Source:
+    def source(self, options: ReadOptions) -> SourceTable:
         facts = pl.concat(self.facts)
         people = _one_row_each(pl.concat([*self.people, _shaped(facts.select("id", seen="time"), _PEOPLE)]))
         facts = facts.join(people.select("id", "death"), "id", "left", maintain_order="left")
@@ -84,7 +84,7 @@ class Histories:
         static = {BIRTH_DATE: people["birth"], SEX: people["sex"], DEATH: people["dead"], FOLLOW_UP_END: follow_up_end}
         fields += [field for name, cells in static.items() for field in _field(name, cells, facts.height)]
         times = facts["time"].cast(pl.Int64).to_numpy() / milliseconds_in(options.unit)
-        return Source(
+        return SourceTable(
             name=f"the {self.format} data",
             layout="events",
             ids=Texts.of(pl.concat([facts["id"], people["id"]])),
@@ -95,7 +95,7 @@ class Histories:
             place=lambda _: self.format,
         )
 
-    def _one_kind_each(self, facts: pl.DataFrame, options: Settings) -> tuple[pl.DataFrame, set[str]]:
+    def _one_kind_each(self, facts: pl.DataFrame, options: ReadOptions) -> tuple[pl.DataFrame, set[str]]:
         """A code holds numbers or levels, whichever it has more of. Returns the codes that hold numbers."""
         told = {name_key(name): kind in ("real", "count") for name, kind in options.types.items()}
         told |= dict.fromkeys(map(name_key, options.levels), False)

@@ -3,9 +3,9 @@
 import polars as pl
 
 from app.errors import InputError
-from app.ingest.files import ParquetFile
-from app.ingest.sheet import as_text
-from app.ingest.source import Notes
+from app.ingest.assembly.source import Notes
+from app.ingest.formats.detection import ParquetFile
+from app.ingest.formats.sheet import as_text
 from app.ingest.standards.facts import DEATH_CODES, DEATH_WORDS, NO_CODE, NO_VALUE, SEXES, TELLS_OF_DEATH
 from app.ingest.standards.histories import TIME, Histories
 

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.special import expit
 
-from models.features import Features
+from models.data.features import Features
+from models.data.table import Column
 from models.glrm.encoder import Glrm
 from models.glrm.params import GlrmParams
-from models.table import Column
-from tests.cohorts import cohort_of, table_of
+from tests.support.cohorts import cohort_of, table_of
 
 MIXED = (
     *(Column(f"lab{j}", "real") for j in range(4)),

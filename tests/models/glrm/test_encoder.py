@@ -12,12 +12,12 @@ from pydantic import ValidationError
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
+from models.data.table import Column
+from models.data.targets import Target
 from models.errors import ModelError
 from models.glrm.encoder import Glrm
 from models.glrm.params import GlrmParams
 from models.saved import Saved
-from models.table import Column
-from models.targets import Target
 from tests.models.glrm.samples import MIXED, as_given, fit, low_rank_values, mixed_values, rebuilt, scaled
 
 MEETS = {

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.cluster.hierarchy import linkage
 
-from models.table import Column
-from tests.cohorts import cohort_of, table_of
+from models.data.table import Column
 from tests.models.glrm.samples import MIXED, as_given, fit, mixed_values, scaled
+from tests.support.cohorts import cohort_of, table_of
 
 
 @pytest.fixture(scope="module")

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from models.glrm import losses, series
+from models.data.table import Column
+from models.glrm import losses
 from models.glrm.losses import AnyLoss, Runs, evaluate
-from models.table import Column
+from models.numerics import series
 
 EVERY_LOSS = [kind() for kind in get_args(get_args(AnyLoss)[0])]
 STAGE = Column("stage", "ordinal", levels=("0", "1", "2", "3"))

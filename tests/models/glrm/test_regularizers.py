@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import nnls
 
+from models.glrm.proximal import step
 from models.glrm.regularizers import Regularizer, cost, prox, stiffness
-from models.glrm.steps import step
 
 GRID = np.array(list(product(np.arange(-16, 17) / 8, repeat=3)))
 

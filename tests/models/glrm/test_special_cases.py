@@ -8,7 +8,7 @@ from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs
 from sklearn.decomposition import NMF, PCA, FactorAnalysis
 
-from models.table import Column
+from models.data.table import Column
 from tests.models.glrm.samples import as_given, fit, low_rank_values, rebuilt
 
 EXACT = {"tolerance": 1e-12, "max_sweeps": 1000}

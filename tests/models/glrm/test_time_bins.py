@@ -3,12 +3,12 @@ import pytest
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
-from models.cohort import Timeline
-from models.glrm.layout import Layout
+from models.data.cohort import Timeline
+from models.data.table import Column
+from models.glrm.design_matrix import Layout
 from models.glrm.params import GlrmParams
-from models.table import Column
-from tests.cohorts import cohort_of, table_of
 from tests.models.glrm.samples import fit
+from tests.support.cohorts import cohort_of, table_of
 
 NAN = np.nan
 COLUMNS = (

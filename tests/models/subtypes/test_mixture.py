@@ -7,9 +7,9 @@ from scipy.special import logsumexp
 from scipy.stats import multivariate_normal, multivariate_t
 
 from models.encoder import Encoding
+from models.subtypes.deconvolution import read, residuals
+from models.subtypes.em import Sample
 from models.subtypes.mixture import TAILS, Mixture
-from models.subtypes.readings import read, residuals
-from models.subtypes.sample import Sample
 from tests.models.subtypes.planted import observe, planted, random_covariances
 
 

@@ -13,7 +13,7 @@ from sklearn.metrics import adjusted_rand_score
 from models.encoder import Encoding
 from models.errors import ModelError
 from models.saved import Saved
-from models.subtypes.readings import some_of
+from models.subtypes.deconvolution import some_of
 from models.subtypes.subtypes import Subtypes
 from tests.models.subtypes.planted import fit, observe, planted, random_covariances
 

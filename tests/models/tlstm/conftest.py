@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from models.arrays import owners
-from models.features import Features
-from models.table import Column
-from tests.cohorts import cohort_of, table_of
+from models.data.features import Features
+from models.data.table import Column
+from models.numerics.arrays import owners
+from tests.support.cohorts import cohort_of, table_of
 
 
 @pytest.fixture(scope="session")

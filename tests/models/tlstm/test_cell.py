@@ -6,14 +6,14 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from models.arrays import starts_of
-from models.tlstm.clock import Clock
-from models.tlstm.fused import FusedOps
-from models.tlstm.ops import Layer, Ops, Sparse
-from models.tlstm.plain import PlainOps
+from models.numerics.arrays import starts_of
+from models.tlstm.backends.fused import FusedOps
+from models.tlstm.backends.ops import Layer, Ops, Sparse
+from models.tlstm.backends.plain import PlainOps
+from models.tlstm.time_basis import TimeScale
 
 BOTH = pytest.mark.parametrize("ops", [PlainOps(), FusedOps()], ids=["plain", "fused"])
-DAYS = Clock(np.array([0.0, 1.0]), np.array([1.0, 1.0]))
+DAYS = TimeScale(np.array([0.0, 1.0]), np.array([1.0, 1.0]))
 
 
 def problem(lengths, units, dtype=torch.float32, seed=0):

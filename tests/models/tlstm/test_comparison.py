@@ -2,16 +2,16 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from models.cohort import Timeline
+from models.data.cohort import Timeline
+from models.data.study_frame import Frame
+from models.data.table import Column
 from models.encoder import part_of
 from models.errors import ModelError
-from models.frame import Frame
-from models.table import Column
-from models.tlstm.baseline import Summaries
-from models.tlstm.comparison import compare_on_split, gather
+from models.tlstm.comparison.baseline import Summaries
+from models.tlstm.comparison.scores import Comparison, score
+from models.tlstm.comparison.splits import compare_on_split, gather
 from models.tlstm.params import CompareParams
-from models.tlstm.scores import Comparison, score
-from tests.cohorts import cohort_of, table_of
+from tests.support.cohorts import cohort_of, table_of
 
 PARAMS = CompareParams(cells=("tlstm", "lstm"), repeats=2, training={"epochs": 30, "hidden_sizes": (8,)})
 

@@ -11,15 +11,15 @@ from scipy.signal import lfilter
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
-from models.arrays import owners, starts_of
-from models.cohort import Conventions, Timeline
+from models.data.cohort import Conventions, Timeline
+from models.data.table import Column
+from models.data.targets import Target
 from models.errors import ModelError
+from models.numerics.arrays import owners, starts_of
 from models.saved import Saved
-from models.table import Column
-from models.targets import Target
 from models.tlstm.encoder import Tlstm
 from models.tlstm.params import TlstmParams
-from tests.cohorts import cohort_of, table_of
+from tests.support.cohorts import cohort_of, table_of
 
 
 def fit(inputs, targets=(), seed=0, **settings):

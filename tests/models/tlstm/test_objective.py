@@ -4,20 +4,20 @@ import torch
 from scipy import stats
 from scipy.special import expit, softmax
 
-from models.arrays import owners
-from models.table import Column
-from models.targets import Target
+from models.data.table import Column
+from models.data.targets import Target
+from models.numerics.arrays import owners
+from models.tlstm.backends.fused import FusedOps
+from models.tlstm.backends.ops import Ops
+from models.tlstm.backends.plain import PlainOps
 from models.tlstm.design import Design, outcomes_of
-from models.tlstm.fused import FusedOps
+from models.tlstm.feature_encoding import Slots
 from models.tlstm.likelihood import Likelihood
 from models.tlstm.objective import Objective
-from models.tlstm.ops import Ops
 from models.tlstm.paper import PaperAutoencoder
 from models.tlstm.params import TlstmParams
-from models.tlstm.plain import PlainOps
-from models.tlstm.slots import Slots
 from models.tlstm.variational import VariationalAutoencoder
-from tests.cohorts import cohort_of, table_of
+from tests.support.cohorts import cohort_of, table_of
 
 SETTINGS = [
     {},

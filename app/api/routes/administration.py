@@ -1,0 +1,121 @@
+"""Keys, the audit trail and erasure, each within the caller's project."""
+
+import time
+from datetime import datetime
+from typing import Annotated
+
+from fastapi import APIRouter, Body, Request
+from pydantic import BaseModel, Field
+
+from app.api import examples
+from app.api.dependencies import Cursor, Db, Limit, note_patients, services
+from app.api.openapi import example
+from app.api.schemas import Page, Stored
+from app.api.serving.caches import FRESH_SECONDS
+from app.ingest.options import Name, Strict
+from app.store import erasure, keys
+from app.store.keys import Scope
+from app.store.rows import AuditRow, KeyRow
+
+router = APIRouter(prefix="/v1", tags=["Administration"])
+
+
+class KeyRequest(Strict):
+    name: Name = Field(description="Who or what will use it.")
+    scope: Scope
+
+
+class Key(Stored):
+    name: str
+    scope: Scope
+    revoked: bool
+
+
+class NewKey(Key):
+    key: str = Field(description="Shown this once.")
+
+
+class Keys(Page):
+    keys: list[Key]
+
+
+class Entry(BaseModel):
+    created_at: datetime
+    actor: str = Field(description="A key's id, `operator` for PHENOSERVE_API_KEY, or a CDS Hooks client's issuer.")
+    address: str | None
+    request_id: str
+    action: str = Field(description="The route's operation id, or `refused`.")
+    resource: str | None
+    status: int
+    model_id: str | None
+    patient_hash: str | None
+    subtype: int | None
+    flags: str | None
+
+
+class Entries(Page):
+    entries: list[Entry]
+
+
+class PatientIds(Strict):
+    patient_ids: list[Name] = Field(min_length=1, max_length=10_000)
+
+
+class Erased(BaseModel):
+    """How many of each held any of the patients."""
+
+    datasets: int
+    models: int
+    results: int
+
+
+Ids = Annotated[PatientIds, Body(examples=[{"patient_ids": ["p17"]}])]
+_TRAIL = example({"entries": [examples.AUDIT_ENTRY], "next": None})
+
+
+@router.post("/keys", status_code=201, responses=example(examples.KEY | {"key": "phs_…"}, 201))
+def create_key(asked: Annotated[KeyRequest, Body(examples=[{"name": "EHR", "scope": "lookup"}])], db: Db) -> NewKey:
+    """A `lookup` key asks models about new patients, a `train` key also handles data, and `admin` does all."""
+    row, secret = keys.create(db, asked.name, asked.scope)
+    return NewKey.model_validate(vars(row) | {"key": secret})
+
+
+@router.get("/keys", responses=example({"keys": [examples.KEY], "next": None}))
+def list_keys(db: Db, limit: Limit = 100, cursor: Cursor = None) -> Keys:
+    """Newest first."""
+    rows, next_cursor = db.page(KeyRow, limit, cursor)
+    return Keys(keys=[Key.model_validate(vars(row)) for row in rows], next=next_cursor)
+
+
+@router.delete("/keys/{key_id}", status_code=204)
+def revoke_key(key_id: str, db: Db) -> None:
+    """Once this answers, no API process takes the key."""
+    keys.revoke(db, key_id)
+    time.sleep(FRESH_SECONDS)
+
+
+@router.get("/audit", responses=_TRAIL)
+def read_audit_trail(request: Request, db: Db, limit: Limit = 100, cursor: Cursor = None) -> Entries:
+    """Who did what, newest first."""
+    services(request).trail.flush()
+    return _entries(*db.page(AuditRow, limit, cursor))
+
+
+@router.post("/audit/search", responses=_TRAIL)
+def search_audit_trail(ids: Ids, request: Request, db: Db, limit: Limit = 100, cursor: Cursor = None) -> Entries:
+    """The entries about these patients. Their ids travel in the body, since URLs get logged."""
+    trail = services(request).trail
+    trail.flush()
+    hashes = [trail.hash_of(db.project or "", patient_id) for patient_id in ids.patient_ids]
+    return _entries(*db.page(AuditRow, limit, cursor, AuditRow.patient_hash.in_(hashes)))
+
+
+@router.post("/erasures", responses=example({"datasets": 1, "models": 2, "results": 0}))
+def erase_patients(ids: Ids, request: Request, db: Db) -> Erased:
+    """Remove these patients from every dataset, member list and assignment result. Models stay as they are."""
+    note_patients(request, ids.patient_ids)
+    return Erased(**erasure.erase(db, {patient_id.strip() for patient_id in ids.patient_ids}))
+
+
+def _entries(rows: list[AuditRow], next_cursor: str | None) -> Entries:
+    return Entries(entries=[Entry.model_validate(vars(row)) for row in rows], next=next_cursor)

@@ -1,0 +1,60 @@
+"""Uploading maps that take codes to groups, or to columns."""
+
+from fastapi import APIRouter, Request, Response
+from pydantic import TypeAdapter
+from starlette.concurrency import run_in_threadpool
+
+from app.api import examples
+from app.api.dependencies import Cursor, Db, Limit
+from app.api.openapi import example, upload_body
+from app.api.schemas import CodeMap, CodeMapOptions, CodeMaps
+from app.api.uploads import receive_upload
+from app.ehr.input_map import InputMap, is_input_map, read_input_map
+from app.ingest.codes.map_files import read_code_map
+from app.ingest.codes.maps import CodeMap as Groups
+from app.ingest.formats.detection import File
+from app.store import code_maps
+from app.store.rows import CodeMapRow
+from app.validation import validate
+
+router = APIRouter(prefix="/v1/code-maps", tags=["Code maps"])
+
+_OPTIONS = TypeAdapter(CodeMapOptions)
+
+
+@router.post("", status_code=201, responses=example(examples.CODE_MAP, 201), openapi_extra=upload_body({"name": "CCS"}))
+async def upload_code_map(request: Request, response: Response, db: Db) -> CodeMap:
+    """For a job: a table with the columns `code`, `group` and perhaps `kind`, or AHRQ's CCS files as shipped.
+    For an alias: a table with the columns `system`, `code`, `column` and perhaps `unit`."""
+    async with receive_upload(request) as upload:
+        name = validate(_OPTIONS, upload.options, "options").name
+        row = await run_in_threadpool(lambda: code_maps.create(db, name, _read(upload.files())))
+    response.headers["Location"] = f"/v1/code-maps/{row.id}"
+    return _show(row)
+
+
+@router.get("", responses=example({"code_maps": [examples.CODE_MAP], "next": None}))
+def list_code_maps(db: Db, limit: Limit = 100, cursor: Cursor = None) -> CodeMaps:
+    """Newest first."""
+    rows, next_cursor = db.page(CodeMapRow, limit, cursor)
+    return CodeMaps(code_maps=[_show(row) for row in rows], next=next_cursor)
+
+
+@router.get("/{code_map_id}", responses=example(examples.CODE_MAP))
+def read_code_map_summary(code_map_id: str, db: Db) -> CodeMap:
+    """How many codes and groups it has."""
+    return _show(db.get(CodeMapRow, code_map_id))
+
+
+@router.delete("/{code_map_id}", status_code=204)
+def delete_code_map(code_map_id: str, db: Db) -> None:
+    """Models keep their own copy of a map to groups. A map that an alias uses cannot be deleted."""
+    code_maps.delete(db, code_map_id)
+
+
+def _read(files: list[File]) -> Groups | InputMap:
+    return read_input_map(files) if is_input_map(files[0]) else read_code_map(files)
+
+
+def _show(row: CodeMapRow) -> CodeMap:
+    return CodeMap.model_validate(vars(row) | row.summary)

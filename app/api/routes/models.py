@@ -1,0 +1,99 @@
+"""Describing and deleting models."""
+
+import time
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Request, Response
+
+from app.analysis.description import describe_inputs
+from app.analysis.drift import Drift, measure_drift
+from app.analysis.members import to_csv
+from app.api import examples
+from app.api.dependencies import CodeMapId, Cursor, Db, Limit, ServedModel, StoredModel, services
+from app.api.openapi import example
+from app.api.schemas import Model, ModelInputs, Models, SubtypeName
+from app.api.serving.caches import FRESH_SECONDS
+from app.errors import ConflictError
+from app.store import audit, models
+from app.store.rows import ModelRow
+from models.glrm.encoder import Glrm
+from models.glrm.factors import Factors
+
+router = APIRouter(prefix="/v1/models", tags=["Models"])
+
+
+@router.get("", responses=example({"models": [examples.MODEL], "next": None}))
+def list_models(db: Db, limit: Limit = 100, cursor: Cursor = None) -> Models:
+    """Newest first."""
+    rows, next_cursor = db.page(ModelRow, limit, cursor)
+    return Models(models=[show_model(row) for row in rows], next=next_cursor)
+
+
+@router.get("/{model}", responses=example(examples.MODEL))
+def read_model(row: StoredModel) -> Model:
+    """`model` is an id or an alias, here and below."""
+    return show_model(row)
+
+
+@router.get("/{model}/inputs", responses=example(examples.INPUTS))
+async def read_inputs(model: str, request: Request, code_map_id: CodeMapId = None) -> ModelInputs:
+    """What to send in a lookup, and which inputs a FHIR Bundle cannot fill yet."""
+    served = await services(request).cache.get(model, code_map_id)
+    return ModelInputs(**dict(describe_inputs(served.pipeline)), **dict(served.translator.sources.coverage()))
+
+
+@router.get("/{model}/history", responses=example({"training_loss": [1.9, 1.4], "held_out_loss": [2.0, 1.6]}))
+def read_history(served: ServedModel) -> dict[str, Any]:
+    """Loss curves, and the trials behind whatever the job chose."""
+    return served.pipeline.model.encoder.history
+
+
+@router.get("/{model}/drift", responses=example(examples.DRIFT))
+def read_drift(row: StoredModel, request: Request, db: Db, last: Limit = 1000) -> Drift:
+    """How the `last` lookups differ from the training cohort, in their subtypes and in their flags."""
+    if not row.subtypes:
+        raise ConflictError("This model predicts targets and has no subtypes")
+    services(request).trail.flush()
+    return measure_drift([subtype["size"] for subtype in row.subtypes], audit.recent_answers(db, row.id, last))
+
+
+@router.get("/{model}/factors", responses=example(examples.FACTORS))
+def read_factors(served: ServedModel) -> Factors:
+    """For a GLRM: the latent features and each centroid in the original columns, and Ward's tree of the features."""
+    model = served.pipeline.model
+    if not isinstance(model.encoder, Glrm) or model.subtypes is None:
+        raise ConflictError("Only a glrm model has factors")
+    return model.encoder.factors(model.subtypes.centroids, model.features)
+
+
+@router.get("/{model}/members", response_class=Response, responses=example(examples.MEMBERS, media_type="text/csv"))
+def read_members(row: StoredModel, db: Db) -> Response:
+    """The training cohort's subtypes. A patient with no data has none."""
+    return Response(to_csv(models.members(db, row)), media_type="text/csv")
+
+
+@router.delete("/{model}/members", status_code=204)
+def erase_members(row: StoredModel, db: Db) -> None:
+    """Erase the list of training patients. The model goes on serving."""
+    models.erase_members(db, row)
+
+
+@router.put("/{model}/subtypes/{subtype}", responses=example(examples.MODEL))
+def rename_subtype(
+    row: StoredModel, subtype: int, given: Annotated[SubtypeName, Body(examples=[{"name": "Late flare"}])], db: Db
+) -> Model:
+    """Give a subtype a name of your own."""
+    renamed = models.rename_subtype(db, row.id, subtype, given.name)
+    time.sleep(FRESH_SECONDS)
+    return show_model(renamed)
+
+
+@router.delete("/{model}", status_code=204)
+def delete_model(row: StoredModel, db: Db) -> None:
+    """Remove a model that no alias points to, with its members."""
+    models.delete(db, row.id)
+    time.sleep(FRESH_SECONDS)
+
+
+def show_model(row: ModelRow) -> Model:
+    return Model.model_validate(vars(row) | row.description)

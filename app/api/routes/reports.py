@@ -1,0 +1,137 @@
+"""The evidence for a model's subtypes."""
+
+from contextlib import suppress
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import HTMLResponse
+from pydantic import BaseModel
+from starlette.concurrency import run_in_threadpool
+
+from app.api.dependencies import Db, ServedModel, StoredModel, note_answers, services
+from app.api.examples import PATIENT
+from app.api.openapi import example, json_body
+from app.errors import ConflictError, InputError, NotFoundError, TooLargeError
+from app.ingest.schema.patients import Patient
+from app.ingest.values.times import LARGEST_TIME
+from app.report import examples
+from app.report.explanation import Explanation, explain
+from app.report.page import POLICY, report_page, waiting_page
+from app.report.schemas import Report, Table, Validation, Waiting
+from app.report.spreadsheet import table_csv
+from app.store import datasets, jobs, models, reports
+from app.store.database import Database
+from app.store.rows import JobRow, ModelRow
+from app.validation import parse_json
+
+router = APIRouter(prefix="/v1/models/{model}", tags=["Reports"])
+
+At = Annotated[
+    float | None,
+    Query(ge=-LARGEST_TIME, le=LARGEST_TIME, description="A follow-up time, from time zero, in the dataset's unit."),
+]
+
+_NOT_READY = example(examples.WAITING, 202, Waiting)
+_RETRY = {"Retry-After": "2"}
+_PAGE_HEADERS = {
+    "Content-Security-Policy": f"{POLICY}; frame-ancestors 'self'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+}
+_MOST_VALIDATIONS = 5
+_MOST_VISITS = 5_000_000  # for a table that is made while its caller waits
+
+
+@router.get("/report", responses=example(examples.REPORT, 200, Report) | _NOT_READY)
+def read_report(row: StoredModel, db: Db) -> Response:
+    """Whether to believe the subtypes, and what they are. It is made after the model starts serving."""
+    return _json(_report(db, row))
+
+
+@router.get("/report.html", response_class=HTMLResponse, responses=example(examples.PAGE, media_type="text/html"))
+def read_report_page(row: StoredModel, db: Db) -> Response:
+    """The report as one self-contained file. The status is 202 until it is ready."""
+    found = _report(db, row)
+    if isinstance(found, Waiting):
+        return HTMLResponse(waiting_page(found), 202, _PAGE_HEADERS | _RETRY)
+    return HTMLResponse(report_page(found), headers=_PAGE_HEADERS)
+
+
+@router.get("/report/table", responses=example(examples.TABLE, 200, Table) | _NOT_READY)
+def read_table(row: StoredModel, request: Request, at: At = None) -> Response:
+    """Table 1. With `at` it has the last values up to then, of the patients who were followed that long."""
+    return _json(_table(request, row, at))
+
+
+@router.get(
+    "/report/table.csv",
+    response_class=Response,
+    responses=example(examples.TABLE_CSV, media_type="text/csv") | _NOT_READY,
+)
+def read_table_csv(row: StoredModel, request: Request, at: At = None) -> Response:
+    """The same table, for a spreadsheet."""
+    found = _table(request, row, at)
+    return (
+        _json(found) if isinstance(found, Waiting) else Response(table_csv(found, _names(row)), media_type="text/csv")
+    )
+
+
+@router.post(
+    "/explain", responses=example(examples.EXPLANATION, 200, Explanation), openapi_extra=json_body(Patient, PATIENT)
+)
+async def explain_patient(served: ServedModel, request: Request) -> Response:
+    """The features and visits that most favour the subtype over the runner-up, and the subtype after each visit."""
+    body = await request.body()
+    answer = await run_in_threadpool(lambda: explain(served.pipeline, served.id, parse_json(body, "The body")))
+    note_answers(request, [dict(answer)])
+    return _json(answer)
+
+
+def _report(db: Database, row: ModelRow) -> Report | Waiting:
+    stored = reports.read(db, row.id)
+    if stored is None:
+        return _waiting(db, row)
+    of_model = JobRow.request["model_id"].as_string() == row.id
+    ended, _ = db.page(
+        JobRow, _MOST_VALIDATIONS, None, JobRow.kind == "validate", JobRow.status == "succeeded", of_model
+    )
+    report = Report.model_validate_json(stored)
+    report.names = _names(row)
+    for job in ended:
+        with suppress(NotFoundError):  # deleted just now
+            report.validations.append(Validation.model_validate_json(jobs.result(db, job.id)))
+    return report
+
+
+def _table(request: Request, row: ModelRow, at: float | None) -> Table | Waiting:
+    db, floor = services(request).db, services(request).settings.count_floor
+    if at is None:
+        stored = reports.read(db, row.id)
+        return _waiting(db, row) if stored is None else Table.model_validate_json(stored)
+    from app.report.profile import table_at  # SciPy's statistics are slow to load
+    from app.report.subjects import training_subjects
+
+    reports.job_of(db, row.id)  # refuses a model without subtypes
+    dataset_id = row.dataset_id or ""
+    try:
+        n_visits = datasets.ready(db, dataset_id)[1].n_visits
+    except NotFoundError:
+        raise ConflictError("at: the table would need the training dataset, which was deleted") from None
+    if not n_visits:
+        raise InputError("at: the dataset has no visits, and so no follow-up times")
+    if n_visits > _MOST_VISITS:
+        raise TooLargeError(f"at: a follow-up time can be chosen for at most {_MOST_VISITS:,} visits")
+    return table_at(training_subjects(models.load(db, row), datasets.load(db, dataset_id), floor, lambda _: None), at)
+
+
+def _waiting(db: Database, row: ModelRow) -> Waiting:
+    return Waiting.model_validate(vars(reports.job_of(db, row.id)))
+
+
+def _names(row: ModelRow) -> list[str]:
+    return [subtype["name"] for subtype in row.subtypes]
+
+
+def _json(answer: BaseModel) -> Response:
+    status, headers = (202, _RETRY) if isinstance(answer, Waiting) else (200, None)
+    return Response(answer.model_dump_json(), status, headers, "application/json")

@@ -1,0 +1,105 @@
+"""What an API process remembers: the database's answers of a moment ago, and models that are ready to answer."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Callable, Coroutine, Hashable
+from functools import lru_cache
+from time import monotonic
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from starlette.concurrency import run_in_threadpool
+
+from app.analysis.assignment import assign_one
+from app.analysis.pipeline import Pipeline
+from app.api.serving.batching import MicroBatcher
+from app.ehr.translation import Translator
+from app.store import code_maps, models
+from app.store.database import Database
+from app.store.rows import ModelRow
+
+# An answer is trusted this long. Whoever changes one waits as long, so then every process knows.
+FRESH_SECONDS = 0.25
+
+Answer = TypeVar("Answer")
+
+
+class TtlCache(Generic[Answer]):
+    """Requests that need the same answer share one query. A failure, or None, is not remembered."""
+
+    def __init__(self, ask: Callable[..., Coroutine[Any, Any, Answer]]) -> None:
+        self._ask = ask
+        self._known: dict[Hashable, tuple[float, asyncio.Task[Answer]]] = {}  # oldest first
+
+    async def get(self, *question: Hashable) -> Answer:
+        now = monotonic()
+        while self._known and now - self._known[oldest := next(iter(self._known))][0] >= FRESH_SECONDS:
+            del self._known[oldest]
+        known = self._known.get(question)
+        if known is None or _came_to_nothing(known[1]):
+            self._known.pop(question, None)
+            known = self._known[question] = now, asyncio.create_task(self._ask(*question))
+        return await asyncio.shield(known[1])
+
+
+def _came_to_nothing(query: asyncio.Task[Any]) -> bool:
+    return query.done() and (query.cancelled() or query.exception() is not None or query.result() is None)
+
+
+_MOST_MODELS = 16
+
+
+class Served(NamedTuple):
+    id: str
+    pipeline: Pipeline
+    names: dict[int, str]
+    translator: Translator
+    published: bool
+    company: MicroBatcher
+
+
+class ModelCache:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._names = TtlCache(self._find)
+        self._loads: OrderedDict[str, asyncio.Future[Pipeline]] = OrderedDict()
+        self._translator = lru_cache(_MOST_MODELS)(_new_translator)
+
+    def for_project(self, db: Database) -> "ModelCache":
+        """Names are a project's own. The bound on loaded models is the process's."""
+        cache = ModelCache(db)
+        cache._loads, cache._translator = self._loads, self._translator
+        return cache
+
+    async def get(self, model: str, code_map_id: str | None = None) -> Served:
+        return await self._names.get(model, code_map_id)
+
+    async def _find(self, model: str, code_map_id: str | None) -> Served:
+        row, alias = await run_in_threadpool(models.resolve, self._db, model)
+        pipeline, map_id = await self._loaded(row), code_map_id or (alias.code_map_id if alias else None)
+        translator = await run_in_threadpool(self._translator, self._db, pipeline, map_id)
+        names = {subtype["subtype"]: subtype["name"] for subtype in row.subtypes}
+        return Served(
+            row.id, pipeline, names, translator, bool(alias and alias.cds_hooks), MicroBatcher(pipeline, row.id)
+        )
+
+    async def _loaded(self, row: ModelRow) -> Pipeline:
+        """Requests that arrive during a load share it."""
+        load = self._loads.pop(row.id, None) or asyncio.ensure_future(run_in_threadpool(self._load, row))
+        self._loads[row.id] = load
+        if len(self._loads) > _MOST_MODELS:
+            self._loads.popitem(last=False)
+        try:
+            return await asyncio.shield(load)
+        except Exception:
+            self._loads.pop(row.id, None)
+            raise
+
+    def _load(self, row: ModelRow) -> Pipeline:
+        pipeline = models.load(self._db, row)
+        if pipeline.model.subtypes:
+            assign_one(pipeline, row.id, {})  # what a first lookup sets up happens here, and not on the event loop
+        return pipeline
+
+
+def _new_translator(db: Database, pipeline: Pipeline, code_map_id: str | None) -> Translator:
+    return Translator(pipeline, code_maps.load_inputs(db, code_map_id))

@@ -1,0 +1,57 @@
+"""Every kind of lookup, tried on untrained models, so that no real one waits for a kernel to compile or load."""
+
+from dataclasses import replace
+
+import numpy as np
+from pydantic_core import to_json
+
+from app.analysis.assignment import assign_cohort
+from app.analysis.imputation import impute
+from app.analysis.pipeline import Pipeline
+from app.analysis.prediction import predict
+from app.analysis.study import prepare_study
+from app.analysis.training import reading_of
+from app.ingest.codes.rules import CodeRules
+from app.ingest.dataset import read_dataset
+from app.ingest.formats.archives import File
+from app.ingest.options import DatasetOptions
+from app.ingest.schema.export import to_patients
+from app.report.explanation import explain
+from app.store.cohort_file import Header, from_parquet, to_parquet
+from models.data.features import Features
+from models.data.study_frame import Frame, apply_frame
+from models.data.targets import find_target
+from models.glrm.encoder import Glrm
+from models.model import Model
+from models.subtypes.mixture import Mixture
+from models.subtypes.subtypes import Subtypes
+from models.subtypes.thresholds import Limits
+from models.tlstm.encoder import Tlstm
+
+# It uses each step of framing.
+_FRAME = Frame(zero_codes=("a",), end=9, merge_within=1, required_codes=("a",))
+
+
+def rehearse() -> None:
+    visits = [{"time": day, "values": {"x": day + 0.5, "y": day / 7}, "codes": ["a"]} for day in (0, 1, 5)]
+    sent = [{"id": number, "record": {"flag": number == 0}, "visits": visits} for number in range(3)]
+    dataset = read_dataset([File("rehearsal", to_json(sent))], DatasetOptions(outcomes=["y"]))
+    stored = from_parquet(to_parquet(dataset.cohort), Header.of(dataset.cohort))
+    cohort = prepare_study(stored, CodeRules(None, _FRAME)).cohort
+    framed = apply_frame(cohort, _FRAME)
+    features = Features.fit(framed.inputs, "normal_scores")
+    scaled = features.transform(framed.inputs, framed.origins)
+    reading = reading_of(dataset, cohort, (framed, scaled), None)
+    for model in (
+        Model("tlstm", _FRAME, features, Tlstm.untrained(scaled.inputs, [find_target(cohort, "y", scaled.origins)])),
+        Model("glrm", _FRAME, features, Glrm.untrained(scaled.inputs)),
+    ):
+        centroids = np.eye(2, model.encoder.encode(scaled.inputs).embedding.shape[1])
+        mixture = Mixture(np.arange(2), np.full(2, 0.5), np.eye(2), np.eye(2), np.ones(1))
+        subtypes = Subtypes(mixture, Limits(0, 0), centroids, np.ones(2, int), (None, None), None)
+        pipeline, patients = Pipeline(replace(model, subtypes=subtypes), reading), list(to_patients(stored))
+        list(assign_cohort(pipeline, "", [stored]))
+        explain(pipeline, "", patients[0])
+        impute(pipeline, patients)
+        if model.encoder.targets:
+            predict(pipeline, patients)

@@ -1,0 +1,1 @@
+"""From every file's rows to one cohort."""

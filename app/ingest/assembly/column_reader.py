@@ -1,0 +1,109 @@
+"""From the fields that share a name to typed columns, as the options say or else as their cells suggest."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from app.errors import InputError
+from app.ingest.assembly.builder import Piece, checked_name, rows_of
+from app.ingest.assembly.distinct_values import DistinctValues
+from app.ingest.assembly.outcomes import as_event, event_doubts, follow_up_doubts, role_doubts, sounds_like_follow_up
+from app.ingest.assembly.source import Notes
+from app.ingest.options import ReadOptions
+from app.ingest.values.births import is_birth, possible_births
+from app.ingest.values.spelling import name_key
+from app.ingest.values.types import infer_type, read_column, read_dates, reason_to_ignore
+from app.ingest.values.units import unit_columns
+from models.data.table import Column, ColumnType
+from models.numerics.arrays import Floats
+
+_NO_VALUES = np.empty(0)
+
+
+class ColumnReader:
+    """Its dictionaries go by name key."""
+
+    def __init__(self, options: ReadOptions, notes: Notes, names: list[str], last_visits: Floats) -> None:
+        """`names` are those of all fields. `last_visits` has a date for each patient, or NaN."""
+        self.last_visits, self.has_follow_up = last_visits, any(map(sounds_like_follow_up, names))
+        self.follow_up, self.event = map(name_key, options.named_columns()["survival"] or ("", ""))
+        self.options, self.notes, self.roles = options, notes, options.roles()
+        self.levels = {name_key(name): tuple(levels) for name, levels in options.levels.items()}
+        self.periods = {name_key(name): period for name, period in options.periods.items()}
+        self.types: dict[str, ColumnType] = {
+            **dict.fromkeys(self.levels, "ordinal"),
+            **dict.fromkeys(self.periods, "periodic"),
+            **{name_key(name): kind for name, kind in options.types.items()},
+        }
+        self.more_missing = frozenset(map(name_key, options.missing_values))
+
+    def read(self, pieces: list[Piece]) -> Iterator[tuple[Column, list[Piece], Floats]]:
+        """A column for each kind of unit, with its pieces and the value of each of their cells."""
+        spellings, units = Counter[str](), Counter[str | None]()
+        for _, _, field in pieces:
+            spellings[field.name] += len(field.rows)
+            units[field.unit] += len(field.rows)
+        code = min(spellings, key=lambda name: (-spellings[name], name))
+        columns, parts = unit_columns(code, units), defaultdict[tuple[str, str | None], list[Piece]](list)
+        for piece in pieces:
+            parts[columns[piece.field.unit]].append(piece)
+        if len(parts) > 1:
+            self.notes.warnings.append(f"'{code}' comes in units that cannot be converted; each has its own column")
+        for (name, unit), own in sorted(parts.items(), key=lambda part: name_key(part[0][0])):
+            # What is said of a code holds in each of its units.
+            role = self.roles.get(name_key(name)) or self.roles.get(name_key(code), "input")
+            key = name_key(name) if name_key(name) in self.types else name_key(code)
+            column, values = self._read(
+                Column(checked_name(name, own[0].source.name), "real", role, unit=unit), key, own
+            )
+            yield column, own, values
+
+    def _read(self, column: Column, key: str, pieces: list[Piece]) -> tuple[Column, Floats]:
+        kind = self.types.get(key)
+        as_numbers = column.role != "ignored" and kind != "categorical" and key not in self.levels
+        entries = DistinctValues.join(
+            [
+                DistinctValues.read(source, field, self.more_missing, as_numbers, column.unit)
+                for source, _, field in pieces
+            ]
+        )
+        if key == self.event and kind in (None, "boolean") and (flags := as_event(entries)):
+            entries, kind = flags, "boolean"
+        column = replace(column, type=kind or ("categorical" if column.role == "site" else infer_type(entries)))
+        unvouched = column.role == "input" and (kind is None or bool(entries.missing.all()))
+        if unvouched and (reason := reason_to_ignore(column.name, column.type, entries)):
+            self.notes.warnings.append(f"Column '{column.name}' {reason}")
+            column = replace(column, role="ignored")
+        if column.role == "ignored":
+            return column, _NO_VALUES
+        if column.type == "date":
+            return self._read_dates(column, entries, pieces, unvouched)
+        if unvouched:
+            self.notes.warnings += role_doubts(column.name, self.has_follow_up)
+        levels = self.levels.get(key, ()) if column.type == "ordinal" else ()
+        period = self.periods.get(key) if column.type == "periodic" else None
+        column = replace(column, levels=levels, period=period)
+        column, by_label = read_column(column, entries, self.notes, key in self.options.model_typed)
+        values = by_label[entries.index]
+        if key == self.event:
+            self.notes.warnings += event_doubts(column, values)
+        elif key == self.follow_up:
+            self.notes.warnings += follow_up_doubts(column, values, self.options.unit)
+        return column, values
+
+    def _read_dates(
+        self, column: Column, entries: DistinctValues, pieces: list[Piece], unvouched: bool
+    ) -> tuple[Column, Floats]:
+        try:
+            dates = read_dates(column.name, entries, self.options, self.notes)[entries.index]
+        except InputError as error:
+            if not unvouched:
+                raise
+            self.notes.warnings.append(f"{error}. Until then, the column is ignored")
+            return replace(column, role="ignored"), _NO_VALUES
+        if is_birth(column.name) and not entries.strict:
+            last_visits = self.last_visits[rows_of(pieces).patients]
+            dates = possible_births(entries, dates, last_visits, self.options.unit, self.notes)
+        return replace(column, role="anchor" if column.role == "input" else column.role), dates

@@ -1,0 +1,111 @@
+"""One column's cells from every source, reduced to their distinct texts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from app.ingest.assembly.source import Field, SourceTable
+from app.ingest.formats.texts import is_missing
+from app.ingest.values.numbers import may_be_thousands, plain_numbers, written_numbers
+from app.ingest.values.spelling import level_key
+from app.ingest.values.units import convert
+from models.numerics.arrays import Bools, Floats, Ints, starts_of
+
+
+@dataclass(frozen=True)
+class DistinctValues:
+    labels: pl.Series
+    numbers: Floats  # for each label; NaN if it is no number
+    bounds: Bools  # for each label
+    missing: Bools  # for each label
+    index: Ints  # for each cell, its label
+    place: Callable[[int], str]  # of a cell
+    strict: bool
+    numeric: bool
+
+    @classmethod
+    def read(
+        cls, source: SourceTable, field: Field, more_missing: frozenset[str], as_numbers: bool, unit: str | None
+    ) -> Self:
+        labels, index = field.texts.labels, field.texts.index
+        numbers, bounds = plain_numbers(labels)
+        missing = labels.str.len_bytes().to_numpy() == 0
+        if source.mark is not None:
+            if (np.isnan(numbers) & ~missing).any() or more_missing:
+                missing = _spelled_missing(labels, numbers, more_missing)
+            if as_numbers and ((np.isnan(numbers) & ~missing).any() or may_be_thousands(labels, numbers)):
+                numbers, bounds = written_numbers(labels, source.mark, f"{source.name}, column '{field.name}'")
+                missing = missing | _spelled_missing(labels, numbers, more_missing)
+
+        def place(cell: int) -> str:
+            return source.cell_place.format(row=source.place(int(field.rows[cell])), name=field.name)
+
+        numbers = np.where(missing, np.nan, numbers)
+        if field.unit != unit:
+            numbers = np.array([convert(number, field.unit, unit) for number in numbers.tolist()], float)
+        return cls(labels, numbers, bounds, missing, index, place, source.mark is None, field.numeric)
+
+    @classmethod
+    def join(cls, parts: list[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        label_starts = starts_of(np.array([len(part.labels) for part in parts]))
+        cell_starts = starts_of(np.array([len(part.index) for part in parts]))
+
+        def place(cell: int) -> str:
+            part = int(np.searchsorted(cell_starts, cell, "right")) - 1
+            return parts[part].place(cell - int(cell_starts[part]))
+
+        return cls(
+            labels=pl.concat([part.labels for part in parts]),
+            numbers=np.concatenate([part.numbers for part in parts]),
+            bounds=np.concatenate([part.bounds for part in parts]),
+            missing=np.concatenate([part.missing for part in parts]),
+            index=np.concatenate(
+                [part.index.astype(np.int64) + start for part, start in zip(parts, label_starts, strict=False)]
+            ),
+            place=place,
+            strict=any(part.strict for part in parts),
+            numeric=any(part.numeric for part in parts),
+        )
+
+    @cached_property
+    def counts(self) -> Ints:
+        return np.bincount(self.index, minlength=len(self.labels))
+
+    @cached_property
+    def keys(self) -> list[str]:
+        return [level_key(label) for label in self.labels]
+
+    @property
+    def texts(self) -> Bools:
+        """The labels that are neither numbers nor missing."""
+        return np.isnan(self.numbers) & ~self.missing
+
+    def count(self, labels: Bools) -> int:
+        return int(self.counts[labels].sum())
+
+    def first_place(self, labels: Bools) -> str:
+        return self.place(int(np.argmax(labels[self.index])))
+
+    def places(self, labels: Bools) -> str:
+        more = self.count(labels) - 1
+        return self.first_place(labels) + (f" and {more} more" if more else "")
+
+
+def _spelled_missing(labels: pl.Series, numbers: Floats, more: frozenset[str]) -> Bools:
+    lowered = labels.str.to_lowercase()
+    missing = is_missing(labels, *more)
+    if more:
+        missing = missing | np.isin(numbers, plain_numbers(pl.Series(list(more))).values)
+    if not lowered.str.starts_with("+").any():  # beside + and ++, a dash is a grade
+        missing = missing | (lowered == "-").to_numpy()
+    # "None" is a grade of edema, but among numbers, or true and false, it is how Python writes a missing value.
+    none = (lowered == "none").to_numpy()
+    if (missing | none | ~np.isnan(numbers) | lowered.is_in(["true", "false"]).to_numpy()).all():
+        missing = missing | (none & (~missing & ~none).any())
+    return np.asarray(missing)

@@ -1,0 +1,54 @@
+"""What every reader yields: rows that each have a patient and perhaps a time, and untyped facts about them."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from app.ingest.formats.texts import Texts
+from app.ingest.options import DateOrder, DecimalMark
+from models.numerics.arrays import Floats, Ints
+
+Layout = Literal["table", "visits", "events"]
+
+
+class Field(NamedTuple):
+    name: str
+    rows: Ints
+    texts: Texts  # for each of `rows`
+    numeric: bool = False  # its format says so, as JSON's numbers do
+    unit: str | None = None
+
+
+@dataclass(frozen=True)
+class SourceTable:
+    name: str
+    layout: Layout
+    ids: Texts  # for each row
+    times: Floats  # for each row; NaN if static
+    dated: bool
+    fields: list[Field]
+    codes: Field
+    place: Callable[[int], str]  # names a row in an error
+    # The decimal mark of a file that people wrote. A strict format has no such thing, and no spellings of "missing".
+    mark: Callable[[], DecimalMark | None] | None = None
+    key_columns: dict[str, str] = field(default_factory=dict)  # by the option that would name each
+    unread: list[str] = field(default_factory=list)  # columns that the layout has no use for
+    has_ids: bool = True
+    cell_place: str = "{row}, column '{name}'"
+
+
+@dataclass
+class Notes:
+    """What was read, and whatever was left out or changed."""
+
+    read: Counter[str] = field(default_factory=Counter)
+    dropped: Counter[str] = field(default_factory=Counter)
+    warnings: list[str] = field(default_factory=list)
+    # Those that the files showed.
+    date_orders: set[DateOrder] = field(default_factory=set)
+    decimal_marks: set[DecimalMark] = field(default_factory=set)
+
+    def drop(self, reason: str, count: int) -> None:
+        if count:
+            self.dropped[reason] += count

@@ -1,0 +1,1 @@
+"""Code systems, and maps from codes to groups."""

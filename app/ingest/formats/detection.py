@@ -1,0 +1,78 @@
+"""Recognising a file by its content, whatever its name."""
+
+import io
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import orjson
+
+from app.errors import InputError
+from app.ingest.formats.archives import GZIP, ZIP, File, Unpacker, is_zip
+from app.ingest.formats.csv import decode, read_delimited
+from app.ingest.formats.excel import read_workbook
+from app.ingest.formats.parquet import PARQUET, ParquetFile
+from app.ingest.formats.readstat import is_statistics_file, read_statistics_file
+from app.ingest.formats.sheet import Sheet
+from app.validation import parse_json
+
+__all__ = ["File", "JsonFile", "JsonLines", "ParquetFile", "likely_size", "open_file", "unpacked"]
+
+_OLD_EXCEL, _UTF8_MARK = b"\xd0\xcf\x11\xe0", b"\xef\xbb\xbf"
+_JSON_START = re.compile(rb"\s*(\{|\[(?!\w+\]\s*[,;\t|]))[^\0]")  # [age],[sex] is a header
+_OBJECT_START = re.compile(rb"\s*\{")
+_USUAL_COMPRESSION = 10
+
+
+class JsonFile(NamedTuple):
+    name: str
+    parsed: Any
+
+
+class JsonLines(NamedTuple):
+    name: str
+    content: bytes
+
+    def lines(self) -> Iterator[tuple[int, Any]]:
+        for number, line in enumerate(io.BytesIO(self.content), 1):
+            try:
+                yield number, orjson.loads(line)
+            except orjson.JSONDecodeError:
+                if not line.isspace():
+                    yield number, parse_json(line, f"{self.name}, line {number}")
+
+
+def likely_size(head: bytes, size: int) -> int:
+    """About how large a file is once unpacked."""
+    return size * _USUAL_COMPRESSION if head.startswith((GZIP, ZIP, PARQUET)) else size
+
+
+def unpacked(file: File) -> bytes:
+    return Unpacker().gunzip(file).content
+
+
+def open_file(file: File) -> list[Sheet] | JsonFile | JsonLines | ParquetFile:
+    """Of a file that is unpacked. A workbook may have several sheets."""
+    name, content = file
+    if content.startswith(PARQUET):
+        return ParquetFile(file)
+    if is_zip(content):
+        return read_workbook(file)
+    if is_statistics_file(content):
+        return [read_statistics_file(file)]
+    if content.startswith(_OLD_EXCEL):
+        raise InputError(f"{name} is an old or a password-protected workbook; save it as xlsx or CSV")
+    content = content.removeprefix(_UTF8_MARK)
+    if not _JSON_START.match(content):
+        text = decode(file.content, name)
+        if not _JSON_START.match(text[:1000].encode()):
+            return [read_delimited(text, name)]
+        content = text.encode()
+    return JsonLines(name, content) if _has_lines(content) else JsonFile(name, parse_json(content, name))
+
+
+def _has_lines(content: bytes) -> bool:
+    """No single document has a line that ends one object before a line that begins another."""
+    start = _OBJECT_START.match(content)
+    end = content.find(b"\n", start.end()) if start else -1
+    return end > 0 and content[:end].rstrip().endswith(b"}") and bool(_OBJECT_START.match(content, end))

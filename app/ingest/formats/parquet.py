@@ -1,0 +1,55 @@
+"""Parquet. Arrow reads it, since Polars can abort the whole process on a corrupt page."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import polars as pl
+
+from app.errors import InputError
+from app.ingest.formats.archives import File
+from app.ingest.formats.sheet import Sheet, as_text, check_header, check_size
+from app.ingest.formats.texts import Texts
+
+PARQUET = b"PAR1"
+
+
+class ParquetFile:
+    def __init__(self, file: File) -> None:
+        from pyarrow import parquet
+
+        self.name = file.name
+        with self._refusing_damage():
+            self._file = parquet.ParquetFile(io.BytesIO(file.content), page_checksum_verification=True)
+            self._height: int = self._file.metadata.num_rows
+            if not self._file.schema_arrow.names:
+                raise InputError(f"{self.name} is empty")
+            check_header(self._file.schema_arrow.names, self.name)
+            self.schema = pl.DataFrame(self._file.schema_arrow.empty_table()).schema
+
+    def read(self, columns: list[str]) -> pl.DataFrame:
+        check_size(len(columns), self._height, self.name)
+        with self._refusing_damage():
+            table = self._file.read(columns).select(columns)
+            table.validate(full=True)
+            if table.num_rows != self._height:
+                raise ValueError
+            return pl.DataFrame(table)
+
+    def sheet(self) -> Sheet:
+        """A column at a time, so that the whole table is only ever held as its distinct texts."""
+        check_size(len(self.schema), self._height, self.name)
+        with self._refusing_damage():
+            parts = [Texts.of(as_text(self.read([name])[name], self.name)) for name in self.schema]
+        columns = dict(zip(map(str.strip, self.schema), parts, strict=True))
+        return Sheet(self.name, columns, np.arange(1, self._height + 1))
+
+    @contextmanager
+    def _refusing_damage(self) -> Iterator[None]:
+        from pyarrow import ArrowException
+
+        try:
+            yield
+        except (ArrowException, OSError, ValueError, KeyError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+            raise InputError(f"{self.name} is a Parquet file that is cut short or corrupt") from None

@@ -1,0 +1,1 @@
+"""What a model reads of a new patient, whichever way they arrive."""

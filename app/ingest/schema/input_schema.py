@@ -1,0 +1,194 @@
+"""Reading new patients into the columns that a model was trained on."""
+
+from collections.abc import Iterable
+from math import inf
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel
+
+from app.errors import InputError
+from app.ingest.codes.maps import CodeMap
+from app.ingest.codes.rules import CodeRules
+from app.ingest.options import DatasetOptions
+from app.ingest.schema.patients import PATIENT, Patient, as_text, path, read_id, read_time
+from app.ingest.schema.vocabulary import Vocabulary
+from app.ingest.tables.code_columns import is_code
+from app.ingest.values.spelling import name_key
+from app.validation import validate
+from models.data.cohort import Cohort, Conventions, Timeline
+from models.data.study_frame import Frame
+from models.data.table import Column, Table
+from models.numerics.arrays import Ints
+
+ReadingFlag = Literal["unknown_features", "unknown_levels"]
+
+
+class InputSchema(BaseModel):
+    """What lookups need to know of the training data."""
+
+    records: tuple[Column, ...]  # inputs and anchors
+    visits: tuple[Column, ...]
+    conventions: Conventions
+    options: DatasetOptions
+    has_ids: bool
+    few_values: int  # a patient with no more values and codes than this has far less than the training patients
+    skipped: list[str]  # name keys of the dataset's other columns, which may be sent and are not read
+    constant: list[str]  # name keys of visit columns that never changed for a patient, and so may stand in a record
+    code_map: CodeMap | None = None
+
+
+class CellLists:
+    """Lists, since appending to them is the fastest that Python gathers cells."""
+
+    def __init__(self) -> None:
+        self.lengths: list[int] = []  # of each row
+        self.columns: list[int] = []
+        self.values: list[float] = []
+
+
+class ParsedPatient(NamedTuple):
+    id: str | None
+    record: CellLists
+    visits: CellLists
+    times: list[float]
+    flags: set[str]
+
+
+class PatientBatch(NamedTuple):
+    """Some patients, as a model takes them. One who could not be read keeps a place, without data."""
+
+    cohort: Cohort
+    ids: list[str | None]
+    flags: list[set[str]]
+    errors: dict[int, str]  # by place
+
+
+class _FieldError(ValueError):
+    pass
+
+
+class PatientReader:
+    def __init__(self, reading: InputSchema, frame: Frame) -> None:
+        self.reading, self.frame = reading, frame
+        self.skipped, self.constant = set(reading.skipped), set(reading.constant)
+        rules, unit = CodeRules(reading.code_map, frame), reading.conventions.time_unit
+        self.records, self.visits = (
+            Vocabulary(own, rules, unit, self.skipped) for own in (reading.records, reading.visits)
+        )
+
+    def read_each(self, numbered: Iterable[tuple[int, Any]]) -> PatientBatch:
+        """A patient who cannot be read gets the reason, and does not fail the rest."""
+        parsed: list[ParsedPatient] = []
+        errors = {}
+        for number, patient in numbered:
+            try:
+                parsed.append(self.parse_sent(patient, f"patients[{number}]"))
+            except InputError as error:
+                errors[len(parsed)], id_ = str(error), patient.get("id") if isinstance(patient, dict) else None
+                parsed.append(self.parse({"id": id_ if type(id_) in (str, int) else None}, ""))
+        return self.gather(parsed)._replace(errors=errors)
+
+    def gather(self, patients: list[ParsedPatient]) -> PatientBatch:
+        return PatientBatch(self.cohort(patients)[0], [one.id for one in patients], [one.flags for one in patients], {})
+
+    def parse_sent(self, patient: Any, place: str = "") -> ParsedPatient:
+        return self.parse(validate(PATIENT, patient, place), place)
+
+    def parse_all(self, patients: list[Patient]) -> list[ParsedPatient]:
+        return [self.parse(patient, f"patients[{number}]") for number, patient in enumerate(patients)]
+
+    def parse(self, patient: Patient, place: str) -> ParsedPatient:
+        parsed = ParsedPatient(read_id(patient, place), CellLists(), CellLists(), [], set())
+        conventions, record, visits = self.reading.conventions, patient.get("record") or {}, patient.get("visits") or ()
+        constants = {}
+        if visits and self.constant:
+            constants = {name: value for name, value in record.items() if name_key(name) in self.constant}
+            record = {name: value for name, value in record.items() if name not in constants}
+        try:
+            self.read_row(self.records, parsed.record, record, patient.get("codes"), parsed.flags, "record")
+        except _FieldError as error:
+            raise InputError(path(place, str(error))) from None
+        for position, visit in enumerate(visits):
+            values = visit.get("values") or {}
+            try:
+                parsed.times.append(read_time(visit["time"], conventions.time_unit, conventions.dated))
+                values = constants | values if constants else values
+                self.read_row(self.visits, parsed.visits, values, visit.get("codes"), parsed.flags, "values")
+            except ValueError as error:
+                cause = error if isinstance(error, _FieldError) else f"time: {error}"
+                raise InputError(path(place, f"visits[{position}].{cause}")) from None
+        return parsed
+
+    def read_row(
+        self,
+        known: Vocabulary,
+        cells: CellLists,
+        values: dict[str, Any],
+        codes: list[str] | None,
+        flags: set[str],
+        part: str,
+    ) -> None:
+        reals, columns, numbers, before = known.reals, cells.columns, cells.values, len(cells.columns)
+        listed = list(codes) if codes else []
+        for name, value in values.items():
+            if type(value) is float and name in reals and -inf < value < inf:  # most cells: a finite measurement
+                columns.append(reals[name])
+                numbers.append(value)
+                continue
+            if value is None:
+                continue
+            feature = known.features.get(name) or known.features.get(name_key(name))
+            try:
+                if feature is None:
+                    listed += self._other_field(name_key(name), as_text(value), flags)
+                    continue
+                number = feature.read(value)
+            except ValueError as error:
+                raise _FieldError(f"{part}.{name}: {error}") from None
+            if number is None:
+                flags.add("unknown_levels")
+            else:
+                columns.append(feature.column)
+                numbers.append(number)
+        for position, code in enumerate(listed):
+            try:
+                found = known.find_code(code)
+            except ValueError as error:
+                raise _FieldError(f"codes[{position}]: {error}") from None
+            if found is not None:
+                columns += found
+                numbers += [1.0] * len(found)
+            elif name_key(code) not in self.skipped:
+                flags.add("unknown_features")
+        cells.lengths.append(len(columns) - before)
+
+    def _other_field(self, key: str, text: str, flags: set[str]) -> list[str]:
+        """A field that is no feature: its code if it is a code column."""
+        if prefix := self.reading.conventions.code_columns.get(key):
+            return [f"{prefix}:{text.strip()}"] if is_code(text) else []
+        if key not in self.skipped:
+            flags.add("unknown_features")
+        return []
+
+    def cohort(self, patients: list[ParsedPatient]) -> tuple[Cohort, Ints]:
+        """Also gives the row of the visits table that each visit went to."""
+        everyone = np.arange(len(patients))
+        times = np.array([time for patient in patients for time in patient.times], float)
+        owners = everyone.repeat([len(patient.times) for patient in patients])
+        timeline, visit_rows = Timeline.of(owners, times, len(patients))
+        records = _table(self.records, [patient.record for patient in patients], everyone, len(patients))
+        visits = _table(self.visits, [patient.visits for patient in patients], visit_rows, len(timeline.times))
+        ids = [patient.id or "" for patient in patients]
+        return Cohort(ids, records, visits, timeline, self.reading.conventions), visit_rows
+
+
+def _table(known: Vocabulary, parts: list[CellLists], rows: Ints, n_rows: int) -> Table:
+    every = CellLists()
+    for part in parts:
+        every.lengths += part.lengths
+        every.columns += part.columns
+        every.values += part.values
+    size = len(every.values)
+    columns, values = np.fromiter(every.columns, np.int32, size), np.fromiter(every.values, float, size)
+    return known.table(rows.repeat(np.array(every.lengths, np.int64)), columns, values, n_rows)

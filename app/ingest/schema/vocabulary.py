@@ -1,0 +1,134 @@
+"""The names, codes and values that one table of a model understands."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from app import limits
+from app.ingest.codes.rules import CodeRules
+from app.ingest.schema.patients import as_text
+from app.ingest.values.spelling import FLAG_LETTERS, FLAGS, level_key, name_key
+from app.ingest.values.times import iso_time
+from models.data.cohort import TimeUnit
+from models.data.csr import swap_absent
+from models.data.table import FLAG_TYPES, Column, Columns, Table
+from models.numerics.arrays import Floats, Ints
+
+# Gives a value's number, or None for an unknown level. Raises ValueError with the cause.
+ValueReader = Callable[[Any], float | None]
+
+
+class FieldParser(NamedTuple):
+    column: int
+    read: ValueReader
+
+
+class Vocabulary:
+    def __init__(self, columns: tuple[Column, ...], code_rules: CodeRules, unit: TimeUnit, skipped: set[str]) -> None:
+        self.columns, self._code_rules = Columns(columns), code_rules
+        self._sparse_flags = np.flatnonzero(self.columns.are_sparse_flags)
+        # Exact names stand beside their keys, so that most lookups need no key.
+        self.features: dict[str, FieldParser] = {}
+        self.codes: dict[str, int] = {}
+        for j, column in enumerate(columns):
+            names = (column.name, name_key(column.name))
+            if column.type == "code":
+                self.codes[names[1]] = j
+            else:
+                self.features |= dict.fromkeys(names, FieldParser(j, _value_reader(column, unit)))
+        self.reals = {name: one.column for name, one in self.features.items() if columns[one.column].type == "real"}
+        # A code may come without its system or kind, where only one code fits.
+        bare = {key: key.partition(":")[2] for key in self.codes if ":" in key}
+        uses = Counter(bare.values())
+        self._with_prefix = {rest: key for key, rest in bare.items() if uses[rest] == 1 and rest not in skipped}
+        self._found: dict[str, tuple[int, ...]] = {}
+
+    def table(self, rows: Ints, columns: Ints, values: Floats, n_rows: int, as_stored: Ints | None = None) -> Table:
+        """Of the cells that were sent. A sparse flag stores a yes and a missing value, but not a no. Those of
+        `as_stored` come that way already."""
+        table, flags = Table.packed(self.columns, rows, columns, values, n_rows), self._sparse_flags
+        flags = flags if as_stored is None else np.setdiff1d(flags, as_stored)
+        return Table(self.columns, swap_absent(table.cells, flags, np.nan, 0.0)) if len(flags) else table
+
+    def place_of(self, column: Column) -> int:
+        """Of the column that stores the same numbers as this one of another dataset, or else -1."""
+        feature = self.features.get(name_key(column.name))
+        if feature is None:
+            return -1
+        own = self.columns[feature.column]
+        alike = own.type == column.type == "real" or (own.sparse and column.sparse and column.type != "code")
+        return feature.column if alike else -1
+
+    def find_code(self, code: str) -> tuple[int, ...] | None:
+        """The columns that a code counts in: none if the frame leaves it out, and None if it is unknown."""
+        if (found := self._found.get(code)) is not None:
+            return found
+        key = name_key(code)
+        name = code if key in self.codes else self._with_prefix.get(key, code)
+        group = self._code_rules.group_of(name) or name
+        marks = tuple(self.codes[mark] for mark in self._code_rules.marks(name, group) if mark in self.codes)
+        if not self._code_rules.keeps(name, group):
+            return marks
+        column = self.codes.get(name_key(group))
+        if column is None or self.columns[column].role != "input":
+            return marks or None
+        if len(self._found) < limits.CODES:
+            self._found[code] = (column, *marks)
+        return (column, *marks)
+
+
+def _value_reader(column: Column, unit: TimeUnit) -> ValueReader:
+    if column.type == "date":
+        return partial(_read_date, unit)
+    if column.type == "categorical" or column.levels:
+        positions = {level_key(level): float(position) for position, level in enumerate(column.levels)}
+        # Where "yes" is a level, true means it too.
+        letters = {letter for pair in FLAG_LETTERS if pair <= positions.keys() for letter in pair}
+        flags = {FLAGS[key]: at for key, at in positions.items() if key in FLAGS and (len(key) > 1 or key in letters)}
+        numbered = {FLAGS[key]: positions[key] for key in ("0", "1") if key in positions}
+        return partial(_read_level, positions, numbered | flags)
+    if column.type in FLAG_TYPES:
+        return _read_flag
+    return _read_count if column.type == "count" else _read_number
+
+
+def _read_level(positions: dict[str, float], flags: dict[float, float], value: Any) -> float | None:
+    key = level_key(as_text(value))
+    if key in positions:
+        return positions[key]
+    return flags.get(FLAGS[key]) if key in FLAGS and (len(key) > 1 or key.isdigit()) else None
+
+
+def _read_date(unit: TimeUnit, value: Any) -> float:
+    time = iso_time(value, unit) if type(value) is str else None
+    if time is None:
+        raise ValueError("must be an ISO 8601 date or time")
+    return time
+
+
+def _read_flag(value: Any) -> float:
+    flag = float(value) if value in (0, 1) else FLAGS.get(level_key(as_text(value)))
+    if flag is None:
+        raise ValueError("must be yes or no: true, false, 1 or 0")
+    return flag
+
+
+def _read_number(value: Any) -> float:
+    try:
+        number = math.nan if type(value) is bool else float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if not math.isfinite(number):
+        raise ValueError("must be a finite number; send null for a missing value")
+    return number
+
+
+def _read_count(value: Any) -> float:
+    count = _read_number(value)
+    if count < 0 or not count.is_integer():
+        raise ValueError("must be a whole number from 0 up")
+    return count

@@ -1,0 +1,74 @@
+"""One patient's Bundle, for a lookup."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+from app.errors import InputError
+from app.ingest.schema.patients import Patient, Visit
+from app.ingest.standards.facts import BIRTH_DATE, SEX, Fact, History
+from app.ingest.standards.fhir.index import Index
+from app.ingest.values.spelling import FLAGS
+from app.ingest.values.units import UnitColumns, convert
+from models.data.study_frame import RECORDED
+from models.data.table import FLAG_TYPES, Column
+
+
+class OnePatient(NamedTuple):
+    history: History
+    dropped: Counter[str]
+
+
+def read_bundle(bundle: Any) -> OnePatient:
+    """From a parsed Bundle, or a list of resources and Bundles."""
+    index = Index()
+    for resource in bundle if isinstance(bundle, list) else [bundle]:
+        index.add(resource, lambda: "The body")
+    if index.incomplete:
+        raise InputError("The Bundle is one page of a search; send all of the patient's resources in one Bundle")
+    histories = index.histories()
+    if len(histories) != 1:
+        raise InputError(f"The Bundle must be about one patient, but is about {len(histories)}")
+    return OnePatient(histories[0], index.dropped)
+
+
+def to_patient(history: History, columns: UnitColumns) -> Patient:
+    """In a model's names and units. What the model lacks keeps a name that it does not know, and so is flagged."""
+    visits: list[Visit] = []
+    open_visits: dict[str, tuple[dict[str, Any], list[str]]] = {}
+    for fact in history.facts:
+        if fact.time is None:
+            continue
+        cells = {} if fact.value is None else _cell(fact, columns)
+        if fact.recorded and columns.find(RECORDED, None):
+            cells[RECORDED] = fact.recorded
+        visit = open_visits.get(fact.time)
+        # A repeated value goes in a second visit at that time, to be merged as in training.
+        if visit is None or not visit[0].keys().isdisjoint(cells):
+            visit = open_visits[fact.time] = ({}, [])
+            visits.append(Visit(time=fact.time, values=visit[0], codes=visit[1]))
+        visit[0].update(cells)
+        if fact.value is None:
+            visit[1].append(fact.name)
+    record = {BIRTH_DATE: history.birth_date, SEX: history.sex}
+    known = {name: value for name, value in record.items() if value and columns.find(name, None)}
+    return Patient(id=history.id, record=known, codes=[], visits=visits)
+
+
+def _cell(fact: Fact, columns: UnitColumns) -> dict[str, Any]:
+    column, value = columns.find(fact.name, fact.unit), fact.value
+    if column is None:
+        return {columns.name_apart(fact.name, fact.unit): value}
+    if type(value) is float:
+        value = convert(value, fact.unit, column.unit)
+    if column.levels or fits(value, column):
+        return {column.name: value}
+    # A word among numbers is left out of training too.
+    return {columns.name_apart(fact.name, fact.unit): value} if type(value) is float else {}
+
+
+def fits(value: Any, column: Column) -> bool:
+    if column.type in FLAG_TYPES:
+        return value in (0, 1) or str(value).lower() in FLAGS
+    if type(value) is not float or column.type == "date":
+        return False
+    return column.type != "count" or (value >= 0 and value.is_integer())

@@ -1,0 +1,114 @@
+"""Uploaded Bundles, single resources and Bulk Data files."""
+
+from collections import Counter
+from typing import Any
+
+import polars as pl
+
+from app.errors import InputError
+from app.ingest.assembly.source import Notes
+from app.ingest.formats.detection import JsonLines
+from app.ingest.standards.facts import NO_TIME, History
+from app.ingest.standards.fhir.index import Index
+from app.ingest.standards.histories import TIME, Histories
+
+_FLAGS: dict[Any, str] = {True: "true", False: "false"}
+
+
+def is_resource(parsed: Any) -> bool:
+    return isinstance(parsed, dict) and "resourceType" in parsed
+
+
+def is_manifest(parsed: Any) -> bool:
+    return isinstance(parsed, dict) and {"transactionTime", "output"} <= parsed.keys()
+
+
+class FhirReader:
+    def __init__(self, notes: Notes) -> None:
+        self.index, self.notes, self.announced = Index(), notes, Counter[str]()
+
+    def add_resource(self, resource: Any, place: str) -> None:
+        self.index.add(resource, lambda: place)
+
+    def add_lines(self, file: JsonLines) -> None:
+        # A name may also be spelled with escapes.
+        may_be_modified, number = b"modifierExtension" in file.content or b"\\u00" in file.content, 0
+
+        def place() -> str:
+            return f"{file.name}, line {number}"
+
+        for number, resource in file.lines():  # noqa: B007
+            self.index.add(resource, place, may_be_modified)
+
+    def add_manifest(self, manifest: Any, file: str) -> None:
+        """Its addresses are never fetched. Its counts tell whether the files that came with it are whole."""
+        try:
+            for item in manifest["output"]:
+                self.announced[str(item.get("type", ""))[:40]] += item.get("count", 0)
+            if any(link["relation"] == "next" for link in manifest.get("link", ())):
+                self.notes.warnings.append(f"{file} names a further manifest; check that its files were sent too")
+        except (AttributeError, LookupError, TypeError):
+            raise InputError(f"{file} is a Bulk Data manifest that is malformed") from None
+
+    def histories(self) -> Histories:
+        self._check_counts()
+        index, histories = self.index, Histories("FHIR", self.notes)
+        patients = index.histories()
+        self.notes.read += index.read
+        self.notes.dropped += index.dropped
+        histories.bounds = index.bounds
+        if index.incomplete:
+            self.notes.warnings.append(f"{index.incomplete} Bundles are pages of a search; check that all were sent")
+        if index.errors:
+            self.notes.warnings.append(f"{index.errors} OperationOutcomes tell of errors; the export may be incomplete")
+        people = _people(patients)
+        histories.add_people(people, **{name: name for name in people.columns[1:]})
+        for first in range(0, len(patients), 1000):
+            facts = _facts(patients[first : first + 1000])
+            histories.add_facts(histories.without(facts, pl.col("time").is_null(), NO_TIME))
+        return histories
+
+    def _check_counts(self) -> None:
+        for kind, announced in self.announced.items():
+            read = self.index.read[kind] if kind else self.index.read.total()
+            if 0 < read < announced:
+                raise InputError(
+                    f"The manifest counts {announced:,} {kind or 'FHIR'} resources, but the files hold {read:,}; "
+                    "one is missing or cut short"
+                )
+            if announced and not read:
+                self.notes.warnings.append(f"The manifest lists {kind} resources, but none was sent")
+
+
+def _people(patients: list[History]) -> pl.DataFrame:
+    return pl.DataFrame(
+        {
+            "id": pl.Series([one.id for one in patients], dtype=pl.String),
+            "birth": _times([one.birth_date for one in patients]),
+            "sex": pl.Series([one.sex for one in patients], dtype=pl.String),
+            "dead": pl.Series([one.dead for one in patients], dtype=pl.Boolean),
+            "death": _times([one.death_time for one in patients]),
+            "seen": _times([one.last_seen or None for one in patients]),
+        }
+    )
+
+
+def _facts(patients: list[History]) -> pl.DataFrame:
+    facts = [fact for one in patients for fact in one.facts]
+    times, systems, codes, values, units, recorded = map(list, zip(*facts, strict=True) if facts else [()] * 6)
+    texts = [None if value is None or type(value) is float else _FLAGS.get(value, value) for value in values]
+    return pl.DataFrame(
+        {
+            "id": pl.Series([one.id for one in patients for _ in one.facts], dtype=pl.String),
+            "time": _times(times),
+            "name": pl.Series(systems, dtype=pl.String) + ":" + pl.Series(codes, dtype=pl.String),
+            "number": pl.Series([value if type(value) is float else None for value in values], dtype=pl.Float64),
+            "text": pl.Series(texts, dtype=pl.String),
+            "unit": pl.Series(units, dtype=pl.String),
+            "recorded": _times(recorded),
+        }
+    )
+
+
+def _times(instants: list[Any]) -> pl.Series:
+    return pl.Series(instants, dtype=pl.String).str.strptime(TIME, "%Y-%m-%dT%H:%M:%S%.3f+00:00")

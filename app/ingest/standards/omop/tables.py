@@ -1,0 +1,92 @@
+"""The tables of the OMOP Common Data Model, known by their columns."""
+
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from app.errors import InputError
+from app.ingest.assembly.source import Notes
+from app.ingest.formats.sheet import Sheet
+from app.ingest.formats.texts import is_missing
+from app.ingest.options import ReadOptions
+from app.ingest.standards.histories import TIME
+from app.ingest.tables.layouts import checked_ids
+from app.ingest.values.times import date_order, milliseconds_in, written_dates
+
+
+class EventTable(NamedTuple):
+    stem: str  # of its columns `*_concept_id` and `*_source_value`
+    start: str  # of its columns `*_date` and `*_datetime`
+
+
+EVENT_TABLES = {
+    "visit_occurrence": EventTable("visit", "visit_start"),
+    "condition_occurrence": EventTable("condition", "condition_start"),
+    "drug_exposure": EventTable("drug", "drug_exposure_start"),
+    "procedure_occurrence": EventTable("procedure", "procedure"),
+    "device_exposure": EventTable("device", "device_exposure_start"),
+    "measurement": EventTable("measurement", "measurement"),
+    "observation": EventTable("observation", "observation"),
+}
+# Every column that a table has to have for it to be known.
+_MARKS = {
+    **{name: {"person_id", f"{one.stem}_concept_id", f"{one.start}_date"} for name, one in EVENT_TABLES.items()},
+    "person": {"person_id", "gender_concept_id", "year_of_birth"},
+    "observation_period": {"person_id", "observation_period_end_date"},
+    "concept": {"concept_id", "vocabulary_id", "concept_code"},
+}
+_UNREAD = ("visit_detail", "note", "specimen", "payer_plan_period", "drug_era", "dose_era", "condition_era", "episode")
+
+
+def table_name(sheet: Sheet) -> str | None:
+    names = {name.lower() for name in sheet.columns}
+    names |= {name.removesuffix("time") for name in names if name.endswith("_datetime")}
+    stem = PurePosixPath(sheet.name).name.lower().partition(".")[0]
+    if {"person_id", "death_date"} <= names and (stem == "death" or "death_type_concept_id" in names):
+        return "death"
+    known = next((name for name, marks in _MARKS.items() if marks <= names), None)
+    first = next(iter(sheet.columns)).lower().removesuffix("_id")
+    if known is None and first in _UNREAD and "person_id" in names and any("_concept_id" in name for name in names):
+        return first
+    return known or ("cohort" if {"cohort_definition_id", "subject_id", "cohort_start_date"} <= names else None)
+
+
+class OmopTable:
+    """Its columns go by lower-case names, and one that it lacks is null."""
+
+    def __init__(self, sheet: Sheet, options: ReadOptions, notes: Notes) -> None:
+        self.sheet = replace(sheet, columns={name.lower(): texts for name, texts in sheet.columns.items()})
+        self.options, self.notes = options, notes
+
+    def frame(self, **columns: pl.Series) -> pl.DataFrame:
+        return pl.DataFrame({"id": checked_ids(self.sheet, "person_id").cells(), **columns})
+
+    def text(self, *names: str) -> pl.Series:
+        """From the first of these columns that the table has."""
+        texts = next((self.sheet.columns[name] for name in names if name in self.sheet.columns), None)
+        if texts is None:
+            return pl.repeat(None, len(self.sheet), dtype=pl.String, eager=True)
+        return texts.labels.set(pl.Series(is_missing(texts.labels)), None).gather(texts.index)
+
+    def concept(self, *names: str) -> pl.Series:
+        """Null where it is 0, which means unmapped."""
+        return self.text(*names).str.strip_suffix(".0").replace("0", None)
+
+    def time(self, stem: str) -> pl.Series:
+        return self._dates(f"{stem}_datetime").fill_null(self._dates(f"{stem}_date"))
+
+    def _dates(self, name: str) -> pl.Series:
+        texts = self.sheet.columns.get(name)
+        if texts is None:
+            return pl.repeat(None, len(self.sheet), dtype=TIME, eager=True)
+        days, given = np.full(len(texts.labels), np.nan), ~is_missing(texts.labels)
+        place = f"{self.sheet.name}, column '{name}'"
+        dates = texts.labels.filter(given)
+        days[given] = written_dates(dates, "days", date_order(dates, self.options, self.notes), place)
+        if (unreadable := np.isnan(days) & given).any():
+            raise InputError(f"{self.sheet.first_place(texts.where(unreadable), name)}: this is not a date")
+        times = pl.Series(np.round(days * milliseconds_in("days")), nan_to_null=True)
+        return times.cast(pl.Int64).cast(TIME).gather(texts.index)

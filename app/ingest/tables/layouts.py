@@ -1,0 +1,158 @@
+"""A table in any of the three layouts, as a source."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from app.errors import InputError
+from app.ingest.assembly.source import Field, Layout, Notes, SourceTable
+from app.ingest.formats.sheet import Sheet
+from app.ingest.formats.texts import Texts
+from app.ingest.options import ReadOptions
+from app.ingest.tables.events import read_events
+from app.ingest.tables.keys import PERHAPS_TIME, KeyColumns, find_keys
+from app.ingest.tables.time_columns import holds_clock_times, read_times
+from app.ingest.values.numbers import decimal_mark
+from app.ingest.values.spelling import bare_name, name_key
+from app.ingest.values.times import DATE_LIKE
+
+_MARK_SAMPLE = 50
+_NUMBER = re.compile(r"[-+]?[\d.,]*\d")
+_TOTAL = r"(?i)^((grand )?totals?|sum|mean|average|median):?$"
+
+
+def read_sheet(sheet: Sheet, options: ReadOptions, notes: Notes) -> SourceTable:
+    if not len(sheet):
+        raise InputError(f"{sheet.name} has a header but no rows")
+    sheet = _without_margins(sheet, notes)
+    keys = find_keys(sheet, options)
+    layout: Layout = "events" if keys.code else "visits" if keys.time else "table"
+    if keys.patient is None and layout != "table":
+        raise InputError(
+            f"{sheet.name} has the column '{keys.time or keys.code}' but none of patient ids; name that with the "
+            "option `patient_column`, or list the other under `outcomes` or `ignore` if each row is one patient"
+        )
+    sheet = _with_ids(sheet, keys.patient, layout, notes) if keys.patient else sheet
+    if shown := decimal_mark(sheet.marked(_MARK_SAMPLE)):
+        notes.decimal_marks.add(shown)
+    _check_time(sheet, keys, options, notes)
+    times, dated = np.full(len(sheet), np.nan), False
+    if keys.time:
+        times, dated = read_times(sheet, keys.time, keys.clock, options, notes)
+    # Such a row has a time, but an unknown one, so it is no static fact.
+    if (placeholders := np.isinf(times)).any():
+        notes.drop("row with a placeholder date", int(placeholders.sum()))
+        sheet, times = sheet.keep(~placeholders), times[~placeholders]
+    if (
+        layout == "visits"
+        and not (dated or options.time_column)
+        and len(sheet.columns[keys.patient or ""].labels) == len(sheet) > 9
+    ):
+        notes.warnings.append(
+            f"{sheet.name}: each patient has one row, so column '{keys.time}' may be a follow-up time and not that of "
+            "a visit; if so, name it under `survival` or `outcomes`"
+        )
+    if layout == "visits" and np.isnan(times).any():
+        timed = ~np.isnan(times)
+        notes.drop("visit without a time", int((~timed).sum()))
+        notes.warnings.append(f"{sheet.place(int(np.argmin(timed)))} is the first visit without a time")
+        sheet, times = sheet.keep(timed), times[timed]
+    columns, rows = sheet.columns, np.arange(len(sheet))
+    others = [name for name in columns if name not in keys]
+    named = {name_key(name) for names in options.named_columns().values() for name in names}
+    # Beside a value or a system, other columns describe the fact, not the patient.
+    unread = [name for name in others if (keys.value or keys.system) and name_key(name) not in named]
+    measures, codes = read_events(sheet, keys, notes)
+    if keys.clock and name_key(keys.clock) == name_key(options.time_column or ""):
+        keys = keys._replace(time=keys.clock)
+    return SourceTable(
+        name=sheet.name,
+        layout=layout,
+        ids=columns[keys.patient] if keys.patient else Texts(pl.Series(rows + 1).cast(pl.String), rows),
+        times=times,
+        dated=dated,
+        fields=[Field(name, rows, columns[name]) for name in others if name not in unread] + measures,
+        codes=codes,
+        place=sheet.place,
+        mark=lambda: sheet.mark_under(options),
+        key_columns={f"{key}_column": name for key, name in zip(keys._fields, keys[:4], strict=False) if name},
+        unread=unread,
+        has_ids=keys.patient is not None,
+    )
+
+
+def _check_time(sheet: Sheet, keys: KeyColumns, options: ReadOptions, notes: Notes) -> None:
+    """Whether another column holds the time, or a part of it."""
+    roles = options.roles()
+    others = [name for name in sheet.columns if name not in keys and name_key(name) not in roles]
+    if keys.time is None and options.time_names and not options.model_typed:
+        notes.warnings += [
+            f"{sheet.name} is read as static; if column '{name}' says when it was measured, name it as `time_column`"
+            for name in others
+            if bare_name(name) in PERHAPS_TIME
+        ]
+    if keys.patient and keys.time and not keys.clock and holds_clock_times(sheet.columns[keys.time]):
+        ids = sheet.columns[keys.patient]
+        for name in others:
+            cells = sheet.columns[name]
+            dated = cells.where(cells.labels.str.contains(DATE_LIKE))
+            if dated.any() and len(ids.take(dated).paired(cells.take(dated))[0]) > len(ids.take(dated).labels):
+                raise InputError(
+                    f"{sheet.name}: column '{keys.time}' holds clock times, whose dates may be in column '{name}'; "
+                    "name that with the option `time_column`, or list it under `ignore`"
+                )
+
+
+def _without_margins(sheet: Sheet, notes: Notes) -> Sheet:
+    """A row of units below the header, and rows of totals at the foot."""
+    columns, kept = list(sheet.columns.values()), np.ones(len(sheet), bool)
+
+    def row(number: int) -> list[str]:
+        return [texts.labels[int(texts.index[number])] for texts in columns]
+
+    if len(sheet) > 2 and not columns[0].filled[0] and columns[0].filled[1:].all():
+        # Some cell is a word where the rows below have a number, and none is a number.
+        first, second = ([bool(_NUMBER.fullmatch(cell)) for cell in row(number)] for number in (0, 1))
+        kept[0] = any(first) or not any(cell and number for cell, number in zip(row(0), second, strict=True))
+        notes.drop("row of units", int(not kept[0]))
+    totals = columns[0].labels.str.contains(_TOTAL).to_numpy()
+    if (
+        totals.any()
+        and (found := columns[0].where(totals))[-(count := int(found.sum())) :].all()
+        and count < len(sheet)
+    ):
+        kept[-count:] = False
+        notes.drop("row of totals", count)
+    return sheet.keep(kept)
+
+
+def _with_ids(sheet: Sheet, column: str, layout: Layout, notes: Notes) -> Sheet:
+    ids = checked_ids(sheet, column)
+    sheet = replace(sheet, columns=sheet.columns | {column: ids})
+    if layout != "table" or len(ids.labels) == len(ids):
+        return sheet
+    rows = pl.DataFrame([texts.index for texts in sheet.columns.values()], orient="col")
+    first_of_its_kind = rows.to_struct().is_first_distinct().to_numpy()
+    notes.drop("duplicate row", int((~first_of_its_kind).sum()))
+    sheet = sheet.keep(first_of_its_kind)
+    if not (new := pl.Series(sheet.columns[column].index).is_first_distinct().to_numpy()).all():
+        raise InputError(
+            f"{sheet.first_place(~new, column)}: this patient already has a row; if rows are visits, name their time "
+            "with the option `time_column`, or else name another `patient_column`"
+        )
+    return sheet
+
+
+def checked_ids(sheet: Sheet, column: str) -> Texts:
+    ids = sheet.columns[column]
+    if not ids.filled.all():
+        raise InputError(f"{sheet.first_place(~ids.filled, column)}: the patient id is empty")
+    if (rounded := ids.labels.str.contains(r"^-?\d[.,]\d+[eE]\+\d+$")).any():
+        raise InputError(
+            f"{sheet.first_place(ids.where(rounded), column)}: the patient id was rounded to scientific notation, "
+            "which can merge patients; export the ids as text"
+        )
+    # pandas writes whole numbers as 12.0 once one is missing, and ids must still join.
+    return ids.relabel(ids.labels.str.strip_suffix(".0")) if ids.labels.str.contains(r"^-?\d+\.0$").all() else ids

@@ -1,0 +1,77 @@
+"""Numbers as people write them: decimal commas, thousands marks, bounds and units."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from app.errors import InputError
+from app.ingest.options import DecimalMark
+from models.numerics.arrays import Bools, Floats
+
+_PARTS = (
+    r"^(?<bound>[<>≤≥]=?)?\s*[$€£]?\s*(?<number>[+-]?[\d.,](?:[\d.,'’\s]*[\d.])?(?:[eE][+-]?\d+)?)"  # noqa: RUF001
+    r"(?:(?<plus>\+)|(?<unit>\s*[%€$£]|\s+[\p{L}°][\p{L}\d/%^°]*))?$"
+)
+_LOOK_ALIKES = {chr(0xFEE0 + ord(sign)): sign for sign in "0123456789.,+-<>"}  # full-width
+_LOOK_ALIKES |= {"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-"}
+
+
+class Numbers(NamedTuple):
+    values: Floats  # NaN where the text is no finite number
+    bounds: Bools  # written like <5
+
+
+def plain_numbers(texts: pl.Series) -> Numbers:
+    values = texts.cast(pl.Float64, strict=False).to_numpy()
+    return Numbers(np.where(np.isfinite(values), values, np.nan), np.zeros(len(values), bool))
+
+
+def may_be_thousands(texts: pl.Series, numbers: Floats) -> bool:
+    """1.234 is a plain number, but in some files it is a thousand. One like 0.5 beside it settles that."""
+    if (np.abs(numbers) < 1000).any() and (pointed := texts.str.contains(".", literal=True).sum()):
+        return texts.str.contains(r"^-?[1-9]\d{0,2}\.\d{3}$").sum() == pointed
+    return False
+
+
+def written_numbers(texts: pl.Series, file_mark: Callable[[], DecimalMark | None], place: str) -> Numbers:
+    """A text such as 1,234 is read by the decimal mark that its column shows, or else that of its file."""
+    plain = plain_numbers(texts)
+    if not np.isnan(plain.values).any() and not may_be_thousands(texts, plain.values):
+        return plain
+    typed = texts.str.replace_many(_LOOK_ALIKES)
+    parts = typed.str.extract_groups(_PARTS).struct.unnest()
+    digits = parts["number"]
+    if parts["unit"].str.strip_chars().str.to_lowercase().drop_nulls().n_unique() > 1:
+        digits = digits.set(parts["unit"].is_not_null(), None)  # several units must not be pooled
+    with_point, with_comma = _read(digits, "."), _read(digits, ",")
+    mark: DecimalMark | None = "."
+    if (np.abs(with_point - with_comma) > 0).any():
+        mark = _shown_mark(with_point, with_comma) or file_mark()
+    if mark is None:
+        raise InputError(
+            f"{place}: its numbers can be read with a decimal point or with a decimal comma; "
+            "set the option `decimal_mark` to '.' or ','"
+        )
+    preferred, other = (with_point, with_comma) if mark == "." else (with_comma, with_point)
+    values = np.where(np.isnan(preferred), other, preferred)
+    marked = (parts["bound"].is_not_null() | parts["plus"].is_not_null()).to_numpy()
+    return Numbers(values, marked & ~np.isnan(values))
+
+
+def decimal_mark(texts: pl.Series) -> DecimalMark | None:
+    """The mark that most of these texts can only be read with."""
+    return _shown_mark(_read(texts, "."), _read(texts, ","))
+
+
+def _shown_mark(with_point: Floats, with_comma: Floats) -> DecimalMark | None:
+    lead = int(np.isnan(with_comma).sum()) - int(np.isnan(with_point).sum())
+    return None if lead == 0 else "." if lead > 0 else ","
+
+
+def _read(digits: pl.Series, mark: DecimalMark) -> Floats:
+    thousands = r"[,'’\s]" if mark == "." else r"[.'’\s]"  # noqa: RUF001
+    shape = rf"^[+-]?(\d*|[1-9]\d{{0,2}}({thousands}\d{{3}})+)([{mark}]\d*)?([eE][+-]?\d+)?$"
+    plain = digits.str.replace_all(thousands, "").str.replace(",", ".", literal=True)
+    return np.where(digits.str.contains(shape).fill_null(False).to_numpy(), plain_numbers(plain).values, np.nan)

@@ -1,0 +1,73 @@
+"""Which column takes a code in which unit. Two units are converted or kept apart, and never pooled."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+
+from app.ingest.values.spelling import name_key
+from app.ingest.values.ucum import convert, line
+from models.data.cohort import Cohort
+from models.data.table import Column, Table
+
+__all__ = ["UnitColumns", "convert", "in_units", "unit_columns"]
+
+_NO_UNIT = "no unit"
+
+
+def unit_columns(code: str, counts: Counter[str | None]) -> dict[str | None, tuple[str, str | None]]:
+    """For each unit that a code comes in, the name and unit of its column. The commonest keeps the code's name."""
+    units = sorted(filter(None, counts), key=lambda unit: (-counts[unit], unit))
+    heads = {unit: next(head for head in units if line(unit, head)) for unit in units}
+    columns: dict[str | None, tuple[str, str | None]] = {
+        unit: (code if head == units[0] else f"{code} [{head}]", head) for unit, head in heads.items()
+    }
+    if all(line(unit, units[0]) == (1, 0) for unit in units):
+        return columns | {None: (code, units[0] if units else None)}
+    return columns | {None: (f"{code} [{_NO_UNIT}]", None)}
+
+
+class UnitColumns:
+    """Finds which of a model's columns takes a code in a given unit."""
+
+    def __init__(self, columns: Iterable[Column]) -> None:
+        self._by_code = defaultdict[str, list[Column]](list)
+        for column in columns:
+            if column.type != "code":
+                self._by_code[name_key(code_of(column))].append(column)
+
+    def find(self, code: str, unit: str | None) -> Column | None:
+        columns = self._by_code.get(name_key(code), ())
+        if unit and (found := next((one for one in columns if one.unit and line(unit, one.unit)), None)):
+            return found
+        if not unit and (found := next((one for one in columns if one.unit is None), None)):
+            return found
+        return next((one for one in columns if one.name == code_of(one) and not (unit and one.unit)), None)
+
+    def name_apart(self, code: str, unit: str | None) -> str:
+        """For a value that no column takes: a name that none has."""
+        return f"{code} [{unit or _NO_UNIT}?]" if name_key(code) in self._by_code else code
+
+
+def in_units(cohort: Cohort, columns: UnitColumns) -> Cohort:
+    """Another dataset's values, under the names and in the units of a model's columns."""
+
+    def converted(table: Table) -> Table:
+        renamed, values = list(table.columns), table.cells.values.copy()
+        for j, own in enumerate(table.columns):
+            if own.type == "code" or own.role != "input" or own.levels:
+                continue
+            target = columns.find(code_of(own), own.unit)
+            name = target.name if target else columns.name_apart(code_of(own), own.unit)
+            renamed[j] = replace(own, name=name)
+            if target and own.unit and target.unit and own.unit != target.unit:
+                cells = table.cells.columns == j
+                values[cells] = [convert(value, own.unit, target.unit) for value in values[cells].tolist()]
+                renamed[j] = replace(own, name=name, type="real", unit=target.unit)
+        return Table(tuple(renamed), table.cells._replace(values=values))
+
+    return replace(cohort, records=converted(cohort.records), visits=converted(cohort.visits))
+
+
+def code_of(column: Column) -> str:
+    """Its name without the unit that keeps it apart."""
+    return column.name.removesuffix(f" [{column.unit or _NO_UNIT}]")

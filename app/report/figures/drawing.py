@@ -1,0 +1,76 @@
+"""What all pictures share: their look, and that a user's text stays text."""
+
+import io
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from app.report.figures.palette import colour
+from app.report.schemas import Picture
+from models.numerics.arrays import Floats
+
+WIDTH = 8.0  # inches
+INK, FAINT = "#222222", "#888888"
+
+_MARKERS, _DASHES = "osD^vPX", ("-", "--", "-.", ":")
+_LONGEST_LABEL = 38
+_STYLE: Any = {
+    "svg.fonttype": "none",  # the reader's fonts draw any script
+    "svg.hashsalt": "phenoserve",
+    "text.parse_math": False,
+    "font.size": 9.5,
+    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
+    "axes.titlesize": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
+
+
+@contextmanager
+def canvas(height: float, width: float = WIDTH) -> Iterator[Figure]:
+    with rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        yield Figure((width, height), layout="constrained")
+
+
+def finish(figure: Figure, name: str, title: str, caption: str) -> Picture:
+    svg = io.StringIO()
+    figure.savefig(svg, format="svg", dpi=130, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    return Picture(name=name, title=title, caption=caption, svg=svg.getvalue())
+
+
+def text(given: str) -> str:
+    """XML has no place for control characters. A long name keeps its end, which may be all that sets it apart."""
+    printable = "".join(letter if letter.isprintable() else " " for letter in given)
+    return printable if len(printable) <= _LONGEST_LABEL else f"{printable[:22]}…{printable[23 - _LONGEST_LABEL :]}"
+
+
+def look(subtype: int, **changes: Any) -> dict[str, Any]:
+    """Shape and dashes repeat what the colour says."""
+    marker, dashes = _MARKERS[subtype % len(_MARKERS)], _DASHES[subtype % len(_DASHES)]
+    return {"color": colour(subtype), "marker": marker, "linestyle": dashes, "label": f"Subtype {subtype}"} | changes
+
+
+def legend(figure: Figure, axes: Axes) -> None:
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=5, handlelength=3)
+
+
+def grid(axes: Axes, values: Floats, rows: Sequence[str], columns: Sequence[str], limit: float) -> None:
+    """Red is high and blue low. The numbers are written too, where there is room."""
+    axes.pcolormesh(np.ma.masked_invalid(values), cmap="RdBu_r", vmin=-limit, vmax=limit, edgecolors="white", lw=0.5)
+    axes.set_yticks(np.arange(len(rows)) + 0.5, [text(row) for row in rows])
+    axes.set_xticks(np.arange(len(columns)) + 0.5, columns)
+    axes.set_ylim(len(values), 0)
+    axes.tick_params(length=0, labeltop=True, labelbottom=False)
+    axes.spines[:].set_visible(False)
+    for (row, column), value in np.ndenumerate(values if values.shape[1] <= 12 else np.empty((0, 0))):
+        shade = "white" if abs(value) > 0.6 * limit else INK
+        written = "" if np.isnan(value) else f"{value:+.1f}" if abs(value) >= 0.05 else "0"
+        axes.text(column + 0.5, row + 0.55, written, ha="center", va="center", color=shade, fontsize=8.5)

@@ -1,0 +1,170 @@
+"""Pictures of the model and of how it was fitted."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+from scipy.cluster.hierarchy import dendrogram, ward
+
+from app.report.figures.drawing import FAINT, INK, canvas, finish, grid, legend, look, text
+from app.report.figures.palette import colour
+from app.report.numerals import number
+from app.report.schemas import Picture
+from models.data.cohort import Cohort
+from models.encoder import Progress
+from models.errors import ModelError
+from models.glrm.cross_validation import gather, run_fold
+from models.glrm.encoder import Glrm
+from models.glrm.factors import LatentColumn
+from models.glrm.params import CrossValidationParams
+from models.model import Model
+from models.numerics.arrays import Floats, Ints
+from models.subtypes.model_selection import Choice
+
+_MOST_DOTS = 2000
+_MOST_LOADINGS, _MOST_LATENT, _MOST_LEAVES = 24, 12, 36
+_RANKS, _RANK_CELLS, _RANK_PATIENTS, _RANK_SWEEPS = (1, 2, 4, 8, 16), 600_000, 2000, 30
+
+
+def embedding(points: Floats, subtypes: Ints, described: list[int]) -> Picture | None:
+    """Patients come in random order."""
+    shown = np.flatnonzero(np.isin(subtypes, described))[:_MOST_DOTS]
+    if len(shown) < 3:
+        return None
+    points, subtypes = points[shown] - points[shown].mean(axis=0), subtypes[shown]
+    # The directions in which the subtypes differ come first, and then those in which patients do.
+    centres = np.array([points[subtypes == subtype].mean(axis=0) for subtype in subtypes[:200]])
+    directions = np.linalg.eigh(np.cov(centres.T).reshape(points.shape[1], -1) + 1e-4 * points.T @ points / len(points))
+    places = points @ directions.eigenvectors[:, ::-1][:, :2]
+    if places.shape[1] == 1:
+        places = np.c_[places, np.random.default_rng(0).random(len(places))]
+    with canvas(4.4) as figure:
+        axes = figure.subplots()
+        for subtype in np.unique(subtypes).tolist():
+            own, style = places[subtypes == subtype].T, look(subtype, linestyle="")
+            axes.plot(*own, markersize=3.5 if len(places) > 500 else 5, alpha=0.6, mew=0, rasterized=True, **style)
+            box = {"boxstyle": "circle", "facecolor": "white", "edgecolor": colour(subtype)}
+            axes.text(np.median(own[0]), np.median(own[1]), str(subtype), ha="center", va="center", bbox=box)
+        axes.set(xticks=[], yticks=[])
+        legend(figure, axes)
+        caption = (
+            f"Each dot is one of up to {_MOST_DOTS:,} patients, seen from the side on which the subtypes differ most. "
+            "The view is a flat projection: it invents no gaps, but may hide those between more than three subtypes."
+        )
+        return finish(figure, "embedding", "A map of the patients", caption)
+
+
+def number_of_subtypes(choice: Choice, used: int) -> Picture | None:
+    if len(choice.trials) < 2:
+        return None
+    panels = (
+        ("gain", "Held-out fit, over one cloud", None),
+        ("stability", "Least stable subtype", choice.least_stability),
+        ("gap", "Separation", choice.least_gap),
+    )
+    with canvas(2.5) as figure:
+        for axes, (field, title, needed) in zip(figure.subplots(1, 3, sharex=True), panels, strict=True):
+            trials = choice.trials[0 if needed is None else 1 :]
+            values = np.array([getattr(trial, field) for trial in trials], float)
+            axes.plot([trial.n_subtypes for trial in trials], values, "o-", color=colour(0), markersize=4)
+            axes.axvline(used, color=FAINT, lw=6, alpha=0.25)
+            if needed is not None:
+                axes.axhline(needed, color=INK, linestyle=":")
+            axes.set(title=title, xlabel="Number of subtypes")
+            axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        best = "no subtypes" if choice.n_subtypes == 1 else f"{choice.n_subtypes} subtypes"
+        caption = (
+            f"These curves point to {best}. The grey bar marks this model's {used}, and the dotted lines what is "
+            "needed. Each number is fitted anew here, so the values may differ from those of the verdict."
+        )
+        return finish(figure, "choice", "How many subtypes", caption)
+
+
+def losses(history: dict[str, Any]) -> Picture | None:
+    curves = history.get("loss") or {"objective": history.get("objective") or []}
+    lines = {name: np.array(values, float) for name, values in curves.items() if name != "epoch" and len(values)}
+    if not lines:
+        return None
+    with canvas(2.6) as figure:
+        axes = figure.subplots()
+        for place, (name, values) in enumerate(lines.items()):
+            steps = curves.get("epoch") or np.arange(1, len(values) + 1)
+            axes.plot(steps, values, markersize=2.5, **look(place, label=name))
+        axes.set(xlabel="Epoch" if "epoch" in curves else "Sweep", ylabel="Loss")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.legend()
+        return finish(figure, "loss", "Training", "A curve that has levelled off means that the fit has converged.")
+
+
+def of_low_rank(model: Model, cohort: Cohort, seed: int, progress: Progress) -> Iterator[Picture | None]:
+    """`cohort` is in random order."""
+    if not isinstance(model.encoder, Glrm) or model.subtypes is None:
+        return
+    columns = model.encoder.factors(model.subtypes.centroids, model.features).features
+    columns.sort(key=lambda column: -column.weight * float(np.sum(np.square(column.loadings))))
+    unit = cohort.conventions.time_unit.removesuffix("s")
+    yield _latent_features(columns[:_MOST_LOADINGS], unit)
+    yield _feature_tree(columns[:_MOST_LEAVES], unit)
+    inputs = model.prepare(cohort.take(np.arange(min(len(cohort), _RANK_PATIENTS))))[1].inputs
+    yield _error_by_rank(model.encoder, inputs, seed, progress)
+
+
+def _name(column: LatentColumn, unit: str) -> str:
+    level = "" if column.level is None else f": {column.level}"
+    return f"{column.column}{level}" + (f" from {unit} {number(column.time.start)}" if column.time else "")
+
+
+def _latent_features(columns: list[LatentColumn], unit: str) -> Picture | None:
+    if not columns:
+        return None
+    loadings = np.array([column.loadings[:_MOST_LATENT] for column in columns])
+    order = np.argsort(np.abs(loadings).argmax(axis=1), kind="stable")
+    with canvas(0.7 + 0.22 * len(columns)) as figure:
+        axes, heads = figure.subplots(), [str(place + 1) for place in range(loadings.shape[1])]
+        grid(axes, loadings[order], [_name(columns[i], unit) for i in order], heads, float(np.abs(loadings).max()) or 1)
+        axes.set_title("Latent feature")
+        caption = "Each latent feature is a pattern of columns that rise (red) and fall (blue) together."
+        return finish(figure, "latent_features", "Latent features", f"{caption} The strongest columns are shown.")
+
+
+def _feature_tree(columns: list[LatentColumn], unit: str) -> Picture | None:
+    if len(columns) < 3:
+        return None
+    with canvas(0.6 + 0.18 * len(columns)) as figure:
+        axes, merges = figure.subplots(), ward(np.array([column.loadings for column in columns]))
+        labels = [text(_name(column, unit)) for column in columns]
+        dendrogram(merges, orientation="right", labels=labels, ax=axes, leaf_font_size=9, link_color_func=lambda _: INK)
+        axes.set_xlabel("Ward's distance between loadings")
+        caption = "Columns that join early behave alike across patients. The strongest columns are shown."
+        return finish(figure, "dendrogram", "Which features go together", caption)
+
+
+def _error_by_rank(encoder: Glrm, inputs: Cohort, seed: int, progress: Progress) -> Picture | None:
+    used = encoder.params
+    grid_ = {
+        "ranks": sorted({rank for rank in _RANKS if rank < encoder.layout.width} | {used.rank or 1}),
+        "penalties": [used.penalty or 0] if used.penalised else None,
+        "max_cells": _RANK_CELLS,
+        "max_sweeps": min(used.max_sweeps, _RANK_SWEEPS),
+    }
+    params = CrossValidationParams.model_validate(used.model_dump(exclude={"rank", "penalty"}) | grid_)
+    try:
+        scores = gather([run_fold(inputs, params, seed, 0, progress)]).scores
+    except ModelError:  # too few values to hide some
+        return None
+    with canvas(2.8) as figure:
+        axes = figure.subplots()
+        for place, (method, name) in enumerate((("glrm", "Low rank model"), ("pca", "PCA"))):
+            own = [score for score in scores if score.method == method]
+            for field, cells, dashes in (("test_error", "hidden", "-"), ("train_error", "seen", ":")):
+                style = look(place, label=f"{name}, {cells} values", linestyle=dashes)
+                axes.plot([one.rank for one in own], [getattr(one, field) for one in own], markersize=4, **style)
+        axes.axvline(used.rank or 1, color=FAINT, lw=6, alpha=0.25)
+        axes.set(xlabel="Rank", ylabel="Error", xticks=params.ranks)
+        figure.legend(loc="outside right center")
+        caption = (
+            "A fifth of the values of a sample of patients was hidden and then guessed. An error of 1 is no better "
+            "than one constant for each column. The grey bar marks this model's rank."
+        )
+        return finish(figure, "error_by_rank", "Error by rank, beside PCA", caption)

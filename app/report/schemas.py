@@ -1,0 +1,116 @@
+"""The JSON of a report and of a validation."""
+
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from models.data.cohort import TimeUnit
+from models.evidence.findings import Artefact, Check, Count, Course, Interval, Null, Row, Rule, Survival, Verdict
+from models.subtypes.model_selection import Choice
+
+
+class Picture(BaseModel):
+    name: str
+    title: str
+    caption: str
+    svg: str = Field(description="Subtypes go by their numbers, as their names can change.")
+
+
+class Codes(BaseModel):
+    subtype: int
+    frequent: list[str]
+    distinctive: list[str]
+
+
+class Table(BaseModel):
+    """Table 1. A subtype with fewer patients than the floor is left out of it, and of every total."""
+
+    count_floor: int
+    time_unit: TimeUnit
+    at: float | None = Field(None, description="The follow-up time, if it is not of the whole input window.")
+    sizes: list[Count] = Field(description="For each subtype.")
+    described: list[int] = Field(description="The subtypes that are large enough.")
+    n_patients: int = Field(description="In those subtypes.")
+    table: list[Row]
+    codes: list[Codes]
+
+
+class Portrait(Table):
+    left_out: Count = Field(description="Not eligible, without data, or in a subtype that is too small.")
+    ambiguous: Count
+    out_of_distribution: Count
+    outcomes: list[Row]
+    survival: Survival | None = Field(description="Null unless the dataset has the option `survival`.")
+
+
+class Share(BaseModel):
+    share: float
+    interval: Interval
+
+
+class Replication(BaseModel):
+    subtype: int
+    training: Share | None
+    second: Share | None
+    correlation: float | None = Field(description="Between its differences from the cohort's mean, here and there.")
+
+
+class Drift(BaseModel):
+    feature: str
+    level: str | None
+    summary: str
+    share: bool = Field(description="Whether `training` and `second` are shares, or else means.")
+    training: float | None
+    second: float | None
+    difference: float | None = Field(description="Standardised. For a hidden count, from the middle of its range.")
+    missing: tuple[float, float] = Field(description="The share without a value: in training, and in the second.")
+    drifted: bool
+
+
+class Validation(BaseModel):
+    model_id: str
+    dataset_id: str
+    dataset_name: str | None
+    findings: list[str]
+    subtypes: list[Replication]
+    drift: list[Drift] = Field(description="The largest first.")
+    training: Portrait
+    second: Portrait
+    pictures: list[Picture]
+
+
+class Methods(BaseModel):
+    text: str
+    data_checksum: str = Field(description="SHA-256 of the dataset as it was read, whatever the order of its rows.")
+    params: dict[str, Any]
+    frame: dict[str, Any]
+    seed: int
+    versions: dict[str, str]
+
+
+class Judgement(BaseModel):
+    verdict: Verdict
+    reasons: list[str]
+    stability: list[float] = Field(description="Each subtype's mean Jaccard index over bootstrap samples.")
+    null: Null | None
+    restated: list[str] = Field([], description="Columns such as sex, if the subtypes differ in nothing else.")
+    artefacts: list[Artefact] = Field(description="Those found.")
+    checks: list[Check]
+
+
+class Report(Portrait, Judgement):
+    model_id: str
+    names: list[str] = Field([], description="As they are now.")
+    suggested_names: list[str]
+    trajectories: list[Course]
+    rule: Rule | None
+    choice: Choice
+    methods: Methods
+    pictures: list[Picture]
+    validations: list[Validation] = Field([], description="The latest jobs of the kind `validate`, newest first.")
+
+
+class Waiting(BaseModel):
+    status: str
+    stage: str
+    progress: float

@@ -1,0 +1,130 @@
+"""The verdict, and its reasons in plain words."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import orjson
+
+from app.analysis.plan import Plan
+from app.report.schemas import Judgement
+from app.report.subjects import Subjects
+from models.encoder import Encoding, Progress, part_of
+from models.evidence.artefacts import check_artefacts
+from models.evidence.continuum import are_grades
+from models.evidence.findings import Artefact, Check, Null
+from models.evidence.restatement import restated_columns
+from models.evidence.verdict import RESAMPLES, STABLE, SUGGESTIVE_GAP, against_one_cloud, decide, resample
+from models.subtypes.model_selection import LEAST_GAP, MOST_OVERLAP
+
+PARTS = 4
+
+# Computes each of the parts, here or on other workers.
+Spread = Callable[[Callable[[int, Progress], bytes], Progress], list[bytes]]
+
+_ARTEFACTS: dict[Artefact, str] = {
+    "utilisation": "The amount of care",
+    "missingness": "The pattern of missing values",
+    "timing": "The timing of the records",
+    "site": "The site",
+}
+_MOST_JUDGED = 20_000
+_MOST_CHECKED = 5000
+_MOST_COVARIANCE_CELLS = 20_000_000
+
+
+class Jury(NamedTuple):
+    """The patients whom a model is judged on, in random order."""
+
+    sample: Subjects
+    encoding: Encoding
+    plan: Plan
+
+    @staticmethod
+    def of(everyone: Subjects, plan: Plan) -> "Jury":
+        model = everyone.model
+        dimensions = model.subtypes.centroids.shape[1] if model.subtypes else 1
+        sample = everyone.sample(min(_MOST_JUDGED, _MOST_COVARIANCE_CELLS // dimensions**2), plan.seed)
+        return Jury(sample, model.encoder.encode(model.prepare(sample.cohort)[1].inputs), plan)
+
+    def part(self, number: int, progress: Progress) -> bytes:
+        """Some of the resamples. Each depends on the seed and its own number alone."""
+        task = self.encoding, self.sample.subtypes, len(self.sample.sizes), self.plan.typed_params().clustering
+        own, indices = range(number, RESAMPLES, PARTS), list[list[float]]()
+        for one in own:
+            indices.append(resample(*task, [self.plan.seed, one], lambda _: progress(len(indices) / len(own))).tolist())
+        return orjson.dumps(indices)
+
+
+def in_turn(compute: Callable[[int, Progress], bytes], progress: Progress) -> list[bytes]:
+    return [compute(number, part_of(progress, number, PARTS)) for number in range(PARTS)]
+
+
+def judge(jury: Jury, progress: Progress, spread: Spread = in_turn) -> Judgement:
+    sample, subtypes = jury.sample, jury.sample.model.subtypes
+    indices = [row for part in spread(jury.part, lambda done: progress(0.8 * done)) for row in orjson.loads(part)]
+    stabilities = np.mean(indices, axis=0).round(3).tolist()
+    null = against_one_cloud(subtypes, jury.encoding, sample.subtypes, lambda _: progress(0.8)) if subtypes else None
+    few = sample.take(np.arange(min(len(sample.subtypes), _MOST_CHECKED)))
+    inputs, others = few.histories()
+    sites = next((others.last(one) for one in others.sources if one.column.role == "site"), np.empty(0))
+    checks = check_artefacts(inputs, sites, few.subtypes, lambda _: progress(0.9))
+    restated = restated_columns(inputs.summaries(), few.subtypes)
+    grades = are_grades(inputs.wholes(), few.subtypes, jury.plan.seed)
+    reasons = [_of_artefact(check) for check in checks if check.found]
+    if restated:
+        reasons.append(f"The subtypes only repeat {' and '.join(restated)}: no other input differs much between them.")
+    if null is None:
+        reasons.append("The model has only one group." if len(stabilities) == 1 else "Too few patients allow no test.")
+    else:
+        reasons += [*_of_null(null, len(stabilities), grades), _of_stability(stabilities)]
+        if any(check.auc is not None for check in checks) and not any(check.found for check in checks):
+            reasons.append("Nothing that was checked about how patients were recorded explains the subtypes.")
+    return Judgement(
+        verdict=decide(stabilities, null, checks, restated, grades),
+        reasons=reasons,
+        stability=stabilities,
+        null=null,
+        restated=restated,
+        artefacts=[check.kind for check in checks if check.found],
+        checks=checks,
+    )
+
+
+def _of_artefact(check: Check) -> str:
+    first, second = check.between or (0, 0)
+    return (
+        f"{_ARTEFACTS[check.kind]} alone tells subtype {first} from subtype {second} (AUC {check.auc:.2f}), "
+        "so they may reflect how patients were recorded."
+    )
+
+
+def _of_null(null: Null, n_subtypes: int, grades: bool) -> list[str]:
+    score = f"(separation {null.gap:.1f}; {LEAST_GAP:g} is needed)"
+    if null.gap < SUGGESTIVE_GAP:
+        meaning = (
+            "They are grades of a pattern that runs through several inputs, and may not be distinct kinds."
+            if grades
+            else "Nor do they follow any pattern that runs through several inputs."
+        )
+        return [
+            f"No clear gap parts these subtypes: slices of one continuous cloud would score as well {score}. {meaning}"
+        ]
+    if null.gap < LEAST_GAP:
+        return [f"There is a hint of a gap between subtypes, but one continuous cloud could show it by chance {score}."]
+    reasons = [f"The patients do not form one continuous cloud: a clear gap lies between subtypes {score}."]
+    if null.overlap > MOST_OVERLAP:
+        reasons.append("Two of the subtypes are slices of one group: more patients lie between them than in one.")
+    elif null.groups < n_subtypes:
+        reasons.append(f"Some subtypes shade into each other: gaps part {null.groups} groups among the {n_subtypes}.")
+    return reasons
+
+
+def _of_stability(stabilities: list[float]) -> str:
+    how = f"when {RESAMPLES} resamples of the patients are clustered anew, with the encoder kept as it is"
+    unstable = [str(subtype) for subtype, index in enumerate(stabilities) if index < STABLE]
+    score = f"(lowest Jaccard index {min(stabilities):.2f}; {STABLE} is needed)"
+    if not unstable:
+        return f"Every subtype comes back {how} {score}."
+    which = f"Subtype {unstable[0]} does" if len(unstable) == 1 else f"Subtypes {', '.join(unstable)} do"
+    return f"{which} not come back reliably {how} {score}."

@@ -1,0 +1,1 @@
+"""A cohort, the frame of a study, and the scales of its features."""

@@ -1,0 +1,43 @@
+"""Hiding small counts. Whatever else is said of a hidden count is computed from its range, so cannot give it away."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from models.evidence.findings import Count
+from models.numerics.arrays import Ints
+
+_BANDS = (0.001, 0.01, 0.05, 1.0)
+
+
+def between(at_least: int, at_most: int) -> Count:
+    return Count(exact=at_least if at_least == at_most else None, at_least=at_least, at_most=at_most)
+
+
+def alone(count: int, floor: int) -> Count:
+    """For a count that is part of no published total."""
+    return between(1, floor - 1) if 0 < count < floor else between(count, count)
+
+
+def parts(counts: Ints, floor: int, spare: int | None = None) -> list[Count]:
+    """For counts whose total is published. One more is hidden with the small ones, as the total would reveal them.
+
+    That is `spare`, a part that is not published, if it is large enough, and else the largest part.
+    """
+    shown = [alone(count, floor) for count in counts.tolist()]
+    cover = spare if spare is not None and counts[spare] >= floor else int(counts.argmax())
+    small = (counts > 0) & (counts < floor) & (np.arange(len(counts)) != cover)
+    if small.any():
+        together = int(counts[small].sum() + counts[cover])
+        shown[cover] = between(max(together - int(small.sum()) * (floor - 1), 1), together - int(small.sum()))
+    return shown
+
+
+def total(counts: Iterable[Count]) -> Count:
+    ranges = [(count.at_least, count.at_most) for count in counts]
+    return between(sum(low for low, _ in ranges), sum(high for _, high in ranges))
+
+
+def band(p: float) -> float:
+    """An exact p-value could be solved for a hidden count."""
+    return next(limit for limit in _BANDS if min(p, 1) <= limit)

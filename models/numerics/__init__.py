@@ -1,0 +1,1 @@
+"""Compiled loops, vector arithmetic and threads, which every method shares."""

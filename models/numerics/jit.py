@@ -1,0 +1,52 @@
+"""How loops are compiled: on first use, and kept on disk. They release the GIL, so threads run them side by side."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from numba import njit
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Numba's cache notices an edit only in a kernel's own file, and these files are compiled into other files' kernels.
+_SHARED = (
+    "numerics/jit",
+    "numerics/simd",
+    "numerics/matmul",
+    "numerics/series",
+    "glrm/losses",
+    "glrm/regularizers",
+    "glrm/proximal",
+)
+_VERSION = hashlib.sha256(b"".join((Path(__file__).parents[1] / f"{name}.py").read_bytes() for name in _SHARED))
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    function.__qualname__ += f"_{_VERSION.hexdigest()[:8]}"  # names the cache's file
+    return cast(Function, njit(cache=True, nogil=True, **options)(function))
+
+
+def kernel(function: Function) -> Function:
+    """Its cache does not follow the shared files, so it may call only what stands in its own."""
+    return cast(Function, njit(cache=True, nogil=True)(function))
+
+
+def vector_kernel(function: Function) -> Function:
+    """With fused multiply-adds, and without the checks on division that keep a loop scalar."""
+    return _compile(function, error_model="numpy", fastmath={"contract"})
+
+
+def summing_kernel(function: Function) -> Function:
+    """A kernel that may also add up in several lanes. The order of its sums depends on their length alone."""
+    return _compile(function, error_model="numpy", fastmath={"contract", "reassoc"})
+
+
+def inlined(function: Function) -> Function:
+    """Copied into each kernel that calls it. It may take a function, which would keep a kernel out of the cache."""
+    return cast(Function, njit(inline="always")(function))
+
+
+def scalar(function: Function) -> Function:
+    """A function of numbers, or of lanes, that becomes part of the loop that calls it."""
+    return _compile(function, error_model="numpy", fastmath={"contract"}, forceinline=True)

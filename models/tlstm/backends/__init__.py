@@ -1,0 +1,1 @@
+"""The operations that the network is written in: in plain PyTorch, and as CPU kernels."""

@@ -1,0 +1,69 @@
+"""The CPU kernels as differentiable PyTorch operations."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from models.numerics.arrays import Floats, Ints
+from models.numerics.matmul import matmul
+from models.tlstm.backends import kernels
+from models.tlstm.backends.ops import Layer, Ops, Sparse
+from models.tlstm.backends.plain import PlainOps
+
+
+def _numpy(tensor: Tensor) -> Floats:
+    return tensor.detach().contiguous().numpy()
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, matrix: Sparse, dense: Tensor) -> Tensor:
+        ctx.matrix = matrix
+        return torch.from_numpy(Ops().product(matrix, _numpy(dense)))
+
+    @staticmethod
+    def backward(ctx: Any, slope: Tensor) -> tuple[None, Tensor]:
+        return None, torch.from_numpy(Ops().product(ctx.matrix.transposed(), _numpy(slope)))
+
+
+class _Affine(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, *tensors: Tensor) -> Tensor:
+        ctx.save_for_backward(*tensors[:2])
+        return torch.from_numpy(Ops().affine(*map(_numpy, tensors)))
+
+    @staticmethod
+    def backward(ctx: Any, slope: Tensor) -> tuple[Tensor | None, ...]:
+        rows, matrix = ctx.saved_tensors
+        d_rows = torch.from_numpy(matmul(_numpy(slope), _numpy(matrix.T))) if ctx.needs_input_grad[0] else None
+        return d_rows, torch.from_numpy(matmul(_numpy(rows).T, _numpy(slope))), slope.sum(0)
+
+
+class _Recur(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, discounts: Floats, starts: Ints, *tensors: Tensor) -> tuple[Tensor, Tensor]:
+        drive, recurrent, split, split_bias, start = map(_numpy, tensors)
+        trace = kernels.forward(drive, recurrent, split, split_bias, start, discounts, starts, True)
+        ctx.kept = trace, recurrent, split, start, discounts, starts
+        ctx.set_materialize_grads(False)  # most networks make no use of the memory
+        return torch.from_numpy(trace.hidden), torch.from_numpy(trace.memory)
+
+    @staticmethod
+    def backward(ctx: Any, d_hidden: Tensor | None, d_memory: Tensor | None) -> tuple[Tensor | None, ...]:
+        trace, *inputs = ctx.kept
+        at_hidden = np.zeros_like(trace.hidden) if d_hidden is None else _numpy(d_hidden)
+        at_memory = at_hidden[:0] if d_memory is None else _numpy(d_memory)
+        return None, None, *map(torch.from_numpy, kernels.backward(trace, at_hidden, at_memory, *inputs))
+
+
+class FusedOps(PlainOps):
+    def product(self, matrix: Sparse, dense: Tensor) -> Any:
+        return _Product.apply(matrix, dense)  # type: ignore[no-untyped-call]
+
+    def affine(self, rows: Tensor, matrix: Tensor, bias: Tensor) -> Any:
+        return _Affine.apply(rows.to(matrix.dtype), matrix, bias)  # type: ignore[no-untyped-call]
+
+    def recur(self, drive: Tensor, layer: Layer, start: Tensor, discounts: Floats, starts: Ints) -> Any:
+        return _Recur.apply(discounts, starts, drive, *layer, start)  # type: ignore[no-untyped-call]

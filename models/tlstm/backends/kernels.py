@@ -1,0 +1,171 @@
+"""The CPU loops that serve both training and lookup. Each row's result depends on its own patient alone.
+
+Patients take their steps together, in groups of similar length, so that each step is one matrix product.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from models.numerics.arrays import Floats, Ints
+from models.numerics.jit import scalar, vector_kernel
+from models.numerics.matmul import add_product, aligned, aligned_copy
+from models.numerics.simd import WIDTH, at_least, at_most, load, store
+
+_GROUP = 32
+_INPUT, _FORGET, _CANDIDATE, _OUTPUT, _SHORT = range(5)
+
+
+class Trace(NamedTuple):
+    """What a layer computed at each step."""
+
+    hidden: Floats  # (steps, units)
+    memory: Floats  # (steps, units)
+    gates: Floats  # (steps, 5, units): input, forget, candidate, output, and the short-term memory
+
+
+@vector_kernel
+def forward(
+    drive: Floats,
+    recurrent: Floats,
+    split: Floats,
+    split_bias: Floats,
+    start: Floats,
+    discounts: Floats,
+    starts: Ints,
+    keep_gates: bool,
+) -> Trace:
+    """One layer, as `plain.recur` defines it."""
+    steps, units = len(drive), len(split)
+    hidden, memory = aligned((steps, units), drive), aligned((steps, units), drive)
+    gates = aligned((steps * keep_gates, 5, units), drive)
+    h, c = aligned((_GROUP, units), drive), aligned((_GROUP, units), drive)
+    from_h, from_c = aligned((_GROUP, 4 * units), drive), aligned((_GROUP, units), drive)
+    drives, by_gate, order = drive.reshape(-1, 4, units), from_h.reshape(-1, 4, units), _longest_first(starts)
+    recurrent, split = aligned_copy(recurrent), aligned_copy(split)
+    for first in range(0, len(order), _GROUP):
+        patients = order[first : first + _GROUP]
+        for p, patient in enumerate(patients):
+            for j in range(units):
+                h[p, j], c[p, j] = start[patient, j], start[patient, units + j]
+        for t in range(starts[patients[0] + 1] - starts[patients[0]]):
+            running = _running(starts, patients, t)
+            from_h[:running], from_c[:running] = 0, 0
+            add_product(from_h, h[:running], recurrent)
+            add_product(from_c, c[:running], split)
+            for p in range(running):
+                step = starts[patients[p]] + t
+                faded, forget_scale = 1 - discounts[step, 0], discounts[step, 1]
+                for j in range(0, units, WIDTH):
+                    i = _sigmoid(load(drives, (step, _INPUT, j)) + load(by_gate, (p, _INPUT, j)))
+                    f = _sigmoid(load(drives, (step, _FORGET, j)) + load(by_gate, (p, _FORGET, j)))
+                    g = _tanh(load(drives, (step, _CANDIDATE, j)) + load(by_gate, (p, _CANDIDATE, j)))
+                    o = _sigmoid(load(drives, (step, _OUTPUT, j)) + load(by_gate, (p, _OUTPUT, j)))
+                    short = _tanh(load(split_bias, (j,)) + load(from_c, (p, j)))
+                    new_c = forget_scale * f * (load(c, (p, j)) - faded * short) + i * g
+                    new_h = o * _tanh(new_c)
+                    store(h, (p, j), new_h)
+                    store(c, (p, j), new_c)
+                    store(hidden, (step, j), new_h)
+                    store(memory, (step, j), new_c)
+                    if keep_gates:
+                        store(gates, (step, _INPUT, j), i)
+                        store(gates, (step, _FORGET, j), f)
+                        store(gates, (step, _CANDIDATE, j), g)
+                        store(gates, (step, _OUTPUT, j), o)
+                        store(gates, (step, _SHORT, j), short)
+    return Trace(hidden, memory, gates)
+
+
+@vector_kernel
+def backward(
+    trace: Trace,
+    d_hidden: Floats,
+    d_memory: Floats,
+    recurrent: Floats,
+    split: Floats,
+    start: Floats,
+    discounts: Floats,
+    starts: Ints,
+) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+    """The slopes at the first five arguments of `forward`. An empty `d_memory` stands for zeros."""
+    units, (hidden, memory, gates) = len(split), trace
+    d_drives, d_start = aligned((len(hidden), 4, units), start), np.empty_like(start)
+    d_recurrent, d_split = aligned_copy(np.zeros_like(recurrent)), aligned_copy(np.zeros_like(split))
+    d_split_bias, recurrent_t, split_t = np.zeros_like(split[0]), aligned_copy(recurrent.T), aligned_copy(split.T)
+    h, dh = aligned((_GROUP, units), start), aligned((_GROUP, units), start)
+    c, dc = aligned((_GROUP, units), start), aligned((_GROUP, units), start)
+    d_gates, d_short = aligned((_GROUP, 4 * units), start), aligned((_GROUP, units), start)
+    begun, by_gate, order = start.reshape(-1, 2, units), d_gates.reshape(-1, 4, units), _longest_first(starts)
+    for first in range(0, len(order), _GROUP):
+        patients = order[first : first + _GROUP]
+        dh[:], dc[:] = 0, 0
+        for t in range(starts[patients[0] + 1] - starts[patients[0]] - 1, -1, -1):
+            running = _running(starts, patients, t)
+            for p in range(running):
+                step = starts[patients[p]] + t
+                faded, forget_scale = 1 - discounts[step, 0], discounts[step, 1]
+                for j in range(0, units, WIDTH):
+                    old_h = load(hidden, (step - 1, j)) if t else load(begun, (patients[p], 0, j))
+                    old_c = load(memory, (step - 1, j)) if t else load(begun, (patients[p], 1, j))
+                    i, f = load(gates, (step, _INPUT, j)), load(gates, (step, _FORGET, j))
+                    g, o = load(gates, (step, _CANDIDATE, j)), load(gates, (step, _OUTPUT, j))
+                    short, squashed = load(gates, (step, _SHORT, j)), _tanh(load(memory, (step, j)))
+                    at_h = load(dh, (p, j)) + load(d_hidden, (step, j))
+                    at_c = load(dc, (p, j)) + at_h * o * (1 - squashed * squashed)
+                    if len(d_memory):
+                        at_c = at_c + load(d_memory, (step, j))
+                    at_kept = at_c * forget_scale * f
+                    at_short = -faded * at_kept * (1 - short * short)
+                    at_gates = (
+                        at_c * g * i * (1 - i),
+                        at_kept * (old_c - faded * short) * (1 - f),
+                        at_c * i * (1 - g * g),
+                        at_h * squashed * o * (1 - o),
+                    )
+                    for gate in range(4):
+                        store(by_gate, (p, gate, j), at_gates[gate])
+                        store(d_drives, (step, gate, j), at_gates[gate])
+                    store(d_short, (p, j), at_short)
+                    store(d_split_bias, (j,), load(d_split_bias, (j,)) + at_short)
+                    store(dc, (p, j), at_kept)
+                    store(h, (p, j), old_h)
+                    store(c, (p, j), old_c)
+            dh[:running] = 0
+            add_product(dh, d_gates[:running], recurrent_t)
+            add_product(dc, d_short[:running], split_t)
+            add_product(d_recurrent, h.T, d_gates[:running])
+            add_product(d_split, c.T, d_short[:running])
+        for p, patient in enumerate(patients):
+            for j in range(units):
+                d_start[patient, j], d_start[patient, units + j] = dh[p, j], dc[p, j]
+    return d_drives.reshape(-1, 4 * units), d_recurrent, d_split, d_split_bias, d_start
+
+
+@vector_kernel
+def _longest_first(starts: Ints) -> Ints:
+    return np.argsort(starts[:-1] - starts[1:], kind="mergesort")
+
+
+@vector_kernel
+def _running(starts: Ints, patients: Ints, t: int) -> int:
+    """How many of these patients, who come longest first, have a step at the place `t`."""
+    count = len(patients)
+    while starts[patients[count - 1] + 1] - starts[patients[count - 1]] <= t:
+        count -= 1
+    return count
+
+
+@scalar
+def _sigmoid(x: Any) -> Any:
+    return 0.5 + 0.5 * _tanh(0.5 * x)
+
+
+@scalar
+def _tanh(x: Any) -> Any:
+    """Lambert's continued fraction p/q for tanh(x/2), then the doubling formula. It needs no library call."""
+    y = at_least(at_most(0.5 * x, 4.5), -4.5)
+    square = y * y
+    p = y * (135135 + square * (17325 + square * (378 + square)))
+    q = 135135 + square * (62370 + square * (3150 + square * 28))
+    return (p + p) * q / (p * p + q * q)

@@ -1,0 +1,1 @@
+"""Recurrent cells against each other and against a linear baseline."""

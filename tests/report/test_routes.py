@@ -1,0 +1,47 @@
+"""Reports, validation and explanations through the service."""
+
+import pytest
+
+from tests.support.samples import QUICK
+from tests.support.service import wait_for
+
+
+@pytest.fixture(scope="module")
+def reported(service, followed):
+    patients, options = followed()
+    dataset = service.call("POST", "/v1/datasets", {"patients": patients, **options})
+    model = service.train(dataset, method="glrm", n_subtypes=3, params=QUICK["glrm"], frame={"end": 700})
+    wait_for(lambda: service.get(f"{model}/report").status_code != 202, 400)
+    return dataset, model
+
+
+def test_the_page_and_the_table_show_the_current_names(service, reported):
+    _, model = reported
+    service.call("PUT", f"{model}/subtypes/1", {"name": "Late <flare>"})
+    report, page = service.call("GET", f"{model}/report"), service.get(f"{model}/report.html")
+    assert (report["verdict"], report["names"][1]) == ("supported", "Late <flare>")
+    assert report["survival"]["logrank_p"] < 0.001
+    assert "Late &lt;flare&gt;" in page.text
+    assert page.headers["content-security-policy"].startswith("default-src 'none'")
+    assert "1 Late <flare>: count" in service.call("GET", f"{model}/report/table.csv")
+    assert "last value, by day 365" in service.call("GET", f"{model}/report/table.csv?at=365")
+    assert service.call("GET", f"{model}/report/table")["table"] == report["table"]
+    assert service.get(f"{model}/report/table?at=nan").status_code == 422
+
+
+def test_a_patient_is_explained(service, reported, followed):
+    patient = followed(3, seed=2)[0][2]
+    explained, assigned = (service.call("POST", f"{reported[1]}/{route}", patient) for route in ("explain", "assign"))
+    assert (explained["subtype"], len(explained["history"])) == (assigned["subtype"], len(patient["visits"]))
+    assert service.post(f"{reported[1]}/explain", json={"record": {"age": "old"}}).status_code == 422
+
+
+def test_validation_outlives_the_training_dataset_and_joins_the_report(service, reported, followed):
+    (dataset, model), (patients, options) = reported, followed(120, seed=1)
+    second = service.call("POST", "/v1/datasets", {"patients": patients, "name": "Other clinic", **options})
+    service.call("DELETE", f"/v1/datasets/{dataset['id']}")
+    result = service.result(second, kind="validate", model_id=model.split("/")[-1])
+    assert [one["second"]["share"] for one in result["subtypes"]] == pytest.approx([1 / 3] * 3, abs=0.03)
+    assert service.call("GET", f"{model}/report")["validations"] == [result]
+    assert "Other clinic" in service.call("GET", f"{model}/report.html")
+    assert service.get(f"{model}/report/table?at=365").status_code == 409

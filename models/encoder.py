@@ -1,14 +1,19 @@
-"""What both methods offer, so that clustering, lookup and storage are written once."""
+"""What every method offers, so that clustering, lookup and storage are written once."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from models.data.cohort import Cohort, Timeline
+from models.data.features import Features
 from models.data.table import Column
 from models.data.targets import Target
 from models.numerics.arrays import Floats
 from models.params import MethodParams
 from models.saved import Saved
+
+if TYPE_CHECKING:
+    from models.glrm.factors import Factors
 
 # Told the share of the work that is done, at least every second or so. It may raise, to cancel the work.
 Progress = Callable[[float], None]
@@ -32,33 +37,50 @@ class Filled(NamedTuple):
     visits: Floats  # (times, columns)
 
 
-class Encoder(Protocol):
+class Encoder(ABC):
     """Cohorts come from `Features.transform`. A patient's results do not depend on who else is in the cohort."""
 
-    @property
-    def params(self) -> MethodParams:
-        """As used: whatever the fit chose for itself is filled in."""
+    label: ClassVar[str]  # the method's name on a page
+    summary: ClassVar[str]  # for whoever chooses between methods
+    params_type: ClassVar[type[MethodParams]]
+    predicts_targets: ClassVar[bool] = False
 
-    @property
-    def history(self) -> dict[str, Any]:
-        """Loss curves and the trials behind each choice, as JSON."""
-
-    @property
-    def targets(self) -> tuple[tuple[Column, bool], ...]:
-        """Each target's column, and whether it has a value at each visit."""
+    params: MethodParams  # as used: whatever the fit chose for itself is filled in
+    description: str  # of what was fitted, to follow "Patients were encoded by" in the report
+    history: dict[str, Any]  # as JSON; the report draws the curves under "loss", or the one under "objective"
+    targets: tuple[tuple[Column, bool], ...] = ()  # each target's column, and whether it has a value at each visit
 
     @classmethod
+    @abstractmethod
     def fit(cls, inputs: Cohort, targets: Sequence[Target], params: Any, seed: int, progress: Progress) -> Self: ...
 
+    @classmethod
+    @abstractmethod
+    def untrained(cls, inputs: Cohort, targets: Sequence[Target]) -> Self:
+        """For the warm-up: made at once, yet it runs every kernel that a fitted encoder would."""
+
+    @abstractmethod
     def encode(self, inputs: Cohort) -> Encoding: ...
 
+    @abstractmethod
     def impute(self, inputs: Cohort, at: Timeline) -> Filled:
         """`at` may hold any times, also those between, before and after a patient's visits."""
 
     def predict(self, inputs: Cohort) -> list[Floats]:
         """For each target, (patients or visits, outputs): a number, the chance of a yes, or one for each level."""
+        return []
 
+    def factors(self, centroids: Floats, features: Features) -> "Factors | None":
+        """Where the embedding is linear: its axes and the centroids, in the original columns."""
+        return None
+
+    def errors_by_rank(self, inputs: Cohort, seed: int, progress: Progress) -> dict[str, Floats]:
+        """For this model and its rivals, by name: rows of a rank and its errors on hidden and on seen cells."""
+        return {}
+
+    @abstractmethod
     def save(self) -> Saved: ...
 
     @classmethod
+    @abstractmethod
     def load(cls, saved: Saved) -> Self: ...

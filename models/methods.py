@@ -1,23 +1,19 @@
-"""The methods by name."""
+"""The registry of methods. The API, the commands, the pages and the report all learn of a method from here."""
 
-from typing import Literal
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, cast
 
-from models.encoder import Encoder
-from models.glrm.params import GlrmParams
-from models.params import MethodParams
-from models.tlstm.params import TlstmParams
+if TYPE_CHECKING:
+    from models.encoder import Encoder
 
-Method = Literal["tlstm", "glrm"]
+Method = str  # a key of METHODS
 
-PARAMS: dict[Method, type[MethodParams]] = {"tlstm": TlstmParams, "glrm": GlrmParams}
+# Classes are imported on demand, so that `--help` can list the methods without loading them.
+METHODS = {
+    "tlstm": "models.tlstm.encoder:Tlstm",
+    "glrm": "models.glrm.encoder:Glrm",
+}
 
 
-def encoder_class(method: Method) -> type[Encoder]:
-    """Imported on demand: PyTorch takes seconds to load, and tables do not need it."""
-    if method == "tlstm":
-        from models.tlstm.encoder import Tlstm
-
-        return Tlstm
-    from models.glrm.encoder import Glrm
-
-    return Glrm
+def encoder_class(method: Method) -> "type[Encoder]":
+    return cast("type[Encoder]", resolve_name(METHODS[method]))

@@ -1,4 +1,4 @@
-"""The promises that both methods keep."""
+"""The promises that every method keeps."""
 
 import copy
 import math
@@ -14,12 +14,13 @@ from app.analysis.imputation import impute
 from app.analysis.pipeline import Pipeline
 from app.errors import InputError
 from models.errors import ModelError
+from models.methods import METHODS
 from tests.support.samples import CLINIC_OPTIONS, clinic_patients, fit, read
 
 PATIENTS = clinic_patients()
 
 
-@pytest.fixture(scope="module", params=["tlstm", "glrm"])
+@pytest.fixture(scope="module", params=METHODS)
 def method(request):
     return request.param
 

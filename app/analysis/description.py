@@ -7,14 +7,15 @@ import polars as pl
 from pydantic import BaseModel, Field
 
 from app.analysis.pipeline import Pipeline
-from app.analysis.plan import Plan
+from app.analysis.plan import KnownMethod, Plan
 from app.analysis.study import Grouping
 from app.analysis.training import TrainingResult
 from models.data.cohort import TimeUnit
 from models.data.features import Scales
 from models.data.study_frame import Frame
 from models.data.table import ColumnType
-from models.methods import Method
+from models.model import Model
+from models.subtypes.mixture import Mixture
 from models.subtypes.model_selection import Choice
 
 
@@ -32,7 +33,7 @@ class Refit(BaseModel):
 
 
 class Description(BaseModel):
-    method: Method
+    method: KnownMethod
     n_subtypes: int | None = Field(description="Null for a model that only predicts.")
     n_patients: int
     has_ids: bool = Field(True, description="Whether its members have real ids, and not row numbers.")
@@ -81,16 +82,23 @@ class Inputs(BaseModel):
     groups_codes: bool = Field(description="If so, send raw codes: the features of the type code are their groups.")
 
 
+def params_as_used(model: Model, plan: Plan) -> dict[str, Any]:
+    """An encoder may be shared by models that cluster differently, and a mixture may have fallen back to k-means."""
+    clustering = plan.typed_params().clustering
+    if clustering == "mixture" and model.subtypes and not isinstance(model.subtypes.geometry, Mixture):
+        clustering = "kmeans"
+    return model.encoder.params.model_dump(mode="json") | {"clustering": clustering}
+
+
 def describe(trained: TrainingResult, plan: Plan, n_patients: int) -> About:
     model = trained.pipeline.model
-    clustering = {"clustering": plan.typed_params().clustering}
     description = Description(
         method=model.method,
         n_subtypes=len(model.subtypes.centroids) if model.subtypes else None,
         n_patients=n_patients,
         has_ids=trained.pipeline.reading.has_ids,
         seed=plan.seed,
-        params=model.encoder.params.model_dump(mode="json") | clustering,
+        params=params_as_used(model, plan),
         targets=plan.targets,
         frame=plan.frame,
         choice=model.subtypes.choice if model.subtypes else None,

@@ -2,7 +2,8 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, StrictInt, TypeAdapter
+from pydantic import Field, GetPydanticSchema, StrictInt, TypeAdapter
+from pydantic_core.core_schema import literal_schema
 
 from app.errors import InputError
 from app.ingest.codes.maps import CodeKind
@@ -11,12 +12,13 @@ from app.ingest.options import Name, Strict
 from app.ingest.values.spelling import name_key
 from app.validation import validate
 from models.data.study_frame import Frame
-from models.glrm.params import CrossValidationParams, GlrmParams
-from models.methods import PARAMS, Method
+from models.glrm.params import CrossValidationParams
+from models.methods import METHODS, Method, encoder_class
 from models.params import Params
-from models.tlstm.params import CompareParams, TlstmParams
+from models.tlstm.params import CompareParams
 
 Kind = Literal["train", "compare", "cross_validate", "validate", "assign"]
+KnownMethod = Annotated[Method, GetPydanticSchema(lambda *_: literal_schema(list(METHODS)))]
 
 _FIXED_METHODS: dict[Kind, Method] = {"compare": "tlstm", "cross_validate": "glrm"}
 _OWN_PARAMS: dict[Kind, type[Params]] = {"compare": CompareParams, "cross_validate": CrossValidationParams}
@@ -28,12 +30,10 @@ _FIELDS: dict[Kind, set[str]] = {
     "assign": {"model_id"},
 }
 
-AnyParams = TlstmParams | GlrmParams | CompareParams | CrossValidationParams
-
 
 class Plan(Strict):
     kind: Kind = "train"
-    method: Method | None = Field(None, description="By default tlstm for visits or targets, and else glrm.")
+    method: KnownMethod | None = Field(None, description="By default tlstm for visits or targets, and else glrm.")
     n_subtypes: Annotated[StrictInt, Field(ge=1, le=2**31)] | None = Field(
         None, description="Chosen by the job if absent; 1 then means that it found no subtypes."
     )
@@ -48,8 +48,12 @@ class Plan(Strict):
     model_id: Name | None = Field(None, description="validate, assign: the model, or its alias.")
 
     def typed_params(self) -> Any:
-        shape = _OWN_PARAMS.get(self.kind) or PARAMS[self.method or "tlstm"]
+        shape = _OWN_PARAMS.get(self.kind) or encoder_class(self.method or "tlstm").params_type
         return validate(TypeAdapter(shape), self.params, "params")
+
+
+def params_types() -> list[type[Params]]:
+    return [*(encoder_class(method).params_type for method in METHODS), *_OWN_PARAMS.values()]
 
 
 def settle(plan: Plan, dataset: Summary) -> Plan:
@@ -64,8 +68,9 @@ def settle(plan: Plan, dataset: Summary) -> Plan:
     method = _FIXED_METHODS.get(plan.kind) or plan.method or ("tlstm" if has_visits or plan.targets else "glrm")
     if plan.method not in (None, method):
         raise InputError(f"method: a job of the kind {plan.kind} is for {method}")
-    if plan.targets and method == "glrm":
-        raise InputError("targets: only the method tlstm predicts targets")
+    if plan.targets and not encoder_class(method).predicts_targets:
+        able = " or ".join(name for name in METHODS if encoder_class(name).predicts_targets)
+        raise InputError(f"targets: only the method {able} predicts targets")
     if plan.kind == "compare" and not (plan.targets or plan.labels):
         raise InputError("targets: a comparison needs `targets` to predict, or true `labels`")
     if plan.code_kind and not plan.code_map_id:

@@ -1,12 +1,14 @@
 """The OpenAPI document, also for the routes that read their own bodies."""
 
 import json
-from typing import Any, get_args
+from functools import reduce
+from operator import or_
+from typing import Any
 
 from fastapi import FastAPI
 from pydantic import TypeAdapter
 
-from app.analysis.plan import AnyParams
+from app.analysis.plan import params_types
 from app.api.problems import MEDIA_TYPE, Problem
 from app.api.schemas import Batch, JsonUpload, Patients
 from app.ehr.hooks import HookRequest
@@ -46,11 +48,10 @@ def document(api: FastAPI) -> dict[str, Any]:
     schemas = found["components"]["schemas"]
     if "Problem" in schemas:
         return found
-    others = TypeAdapter[Any](AnyParams | Batch | HookRequest | JsonUpload | Patients | Problem).json_schema(
-        ref_template=_REFERENCE
-    )
+    bodies: Any = reduce(or_, [*params_types(), Batch, HookRequest, JsonUpload, Patients, Problem])
+    others = TypeAdapter[Any](bodies).json_schema(ref_template=_REFERENCE)
     schemas.update(others["$defs"] | schemas)
-    by_method = [{"$ref": _REFERENCE.format(model=params.__name__)} for params in get_args(AnyParams)]
+    by_method = [{"$ref": _REFERENCE.format(model=params.__name__)} for params in params_types()]
     schemas["JobRequest"]["properties"]["params"]["anyOf"] = by_method
     for unused in ("HTTPValidationError", "ValidationError"):
         schemas.pop(unused, None)

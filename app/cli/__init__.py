@@ -8,6 +8,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from models.methods import METHODS
+
 cli = typer.Typer(
     help="Find patient subtypes, and tell an EHR which one a new patient belongs to.",
     no_args_is_help=True,
@@ -104,7 +106,7 @@ def demo(host: Host = "127.0.0.1", port: Port = 8000) -> None:
 def fit(
     files: Files,
     out: Annotated[Path, typer.Option(dir_okay=False, metavar="MODEL", help="The model file to write.")],
-    method: Annotated[Literal["tlstm", "glrm"] | None, typer.Option(help="[default: tlstm for visits]")] = None,
+    method: Annotated[Literal[*METHODS] | None, typer.Option(help="[default: tlstm for visits]")] = None,  # type: ignore[valid-type]
     n_subtypes: Annotated[int | None, typer.Option(help="[default: chosen from the data]")] = None,
     seed: int = 0,
     options: Options = "{}",

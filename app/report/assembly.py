@@ -70,6 +70,6 @@ def build_report(
         trajectories=courses,
         rule=rule,
         choice=choice,
-        methods=describe_methods(model, plan, dataset.cohort, floor),
+        methods=describe_methods(model, plan, dataset.cohort, floor, judgement.null is not None),
         pictures=[picture for picture in pictures if picture],
     )

@@ -7,6 +7,7 @@ from importlib.metadata import version
 import numpy as np
 import orjson
 
+from app.analysis.description import params_as_used
 from app.analysis.plan import Plan
 from app.report.schemas import Methods
 from models.data.cohort import Cohort
@@ -14,28 +15,28 @@ from models.evidence.verdict import RESAMPLES
 from models.model import Model
 
 _LIBRARIES = ("phenoserve", "numpy", "scipy", "scikit-learn", "numba", "torch", "matplotlib")
-_ENCODERS = {
-    "tlstm": "a time-aware LSTM autoencoder (after Baytas et al., 2017)",
-    "glrm": "a generalized low rank model (after Schuler et al., 2016)",
-}
 _CLUSTERINGS = {"mixture": "a Student-t mixture with a shared covariance", "kmeans": "k-means", "ward": "Ward's method"}
 
 
-def describe_methods(model: Model, plan: Plan, cohort: Cohort, floor: int) -> Methods:
-    clustering, checksum = plan.typed_params().clustering, data_checksum(cohort)
+def describe_methods(model: Model, plan: Plan, cohort: Cohort, floor: int, null_tested: bool) -> Methods:
+    params = params_as_used(model, plan)
+    checksum = data_checksum(cohort)
     versions = {name: version(name) for name in _LIBRARIES} | {"python": platform.python_version()}
     subtypes, dimensions = model.subtypes.centroids.shape if model.subtypes else (0, 0)
-    start, end, unit = model.frame.start, model.frame.end, cohort.conventions.time_unit
-    window = "All visits" if end is None else f"Visits from {start:g} to {end:g} {unit} after time zero"
+    frame, unit = model.frame, cohort.conventions.time_unit
+    span = f"{frame.start:g} {unit} or more" if frame.end is None else f"from {frame.start:g} to {frame.end:g} {unit}"
+    cut = frame.start or frame.end is not None or frame.zero_column or frame.zero_codes
+    window = f"Visits {span} after time zero" if cut else "All visits"
+    null = "The null of one cloud with a single peak was tested by counting held-out patients"
     sentences = [
         f"{window} were used." if model.features.visits.columns else "Each patient had one record, and no visits.",
-        f"Patients were encoded in {dimensions} dimensions by {_ENCODERS[model.method]},",
-        f"guided by the targets {', '.join(plan.targets)}," if plan.targets else "",
-        f"and divided into {subtypes} by {_CLUSTERINGS[clustering]};",
+        f"Patients were encoded in {dimensions} dimensions by {model.encoder.description},",
+        f"and divided into {subtypes} by {_CLUSTERINGS[params['clustering']]};",
         f"that number was {'set by the analyst' if plan.n_subtypes else 'chosen on held-out patients'}.",
         f"Stability is the mean Jaccard index over {RESAMPLES} bootstrap samples, each clustered from scratch with the "
-        "encoder held fixed. The null of one cloud with a single peak was tested by counting held-out patients between "
-        "and at the centroids. Artefacts were sought by cross-validated logistic regression on the amount of care, "
+        "encoder held fixed.",
+        f"{null} between and at the centroids." if null_tested else "",
+        "Artefacts were sought by cross-validated logistic regression on the amount of care, "
         "missingness, timing and site. Features were compared by chi-square or Fisher's test, and by F or, where "
         "skewed or graded, Kruskal-Wallis, with Benjamini-Hochberg correction.",
         f"Counts from 1 to {floor - 1} are hidden." if floor > 1 else "",
@@ -45,8 +46,8 @@ def describe_methods(model: Model, plan: Plan, cohort: Cohort, floor: int) -> Me
     return Methods(
         text=" ".join(filter(None, sentences)),
         data_checksum=checksum,
-        params=model.encoder.params.model_dump(mode="json") | {"clustering": clustering},
-        frame=model.frame.model_dump(mode="json", exclude_defaults=True),
+        params=params,
+        frame=frame.model_dump(mode="json", exclude_defaults=True),
         seed=plan.seed,
         versions=versions,
     )

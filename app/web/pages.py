@@ -1,5 +1,6 @@
 """Serves the web pages and the API's interactive docs. They are static files, and all that they show comes from /v1."""
 
+import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,8 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
+
+from models.methods import METHODS, encoder_class
 
 _FOLDER = Path(__file__).parent
 
@@ -35,8 +38,19 @@ class _Assets(StaticFiles):
 def add_pages(api: FastAPI) -> None:
     for path, (file, policy) in _DOCUMENTS.items():
         api.add_route(path, _document(file, policy), include_in_schema=False)
+    api.add_route("/static/methods.js", _methods_module, include_in_schema=False)
     api.mount("/static", _Assets(directory=_FOLDER / "static"))
     api.mount("/swagger", _Assets(packages=[("fastapi_swagger", "resources")]))
+
+
+def _methods_module(_: Request) -> Response:
+    """The registry of methods, for the pages to import."""
+    encoders = {method: encoder_class(method) for method in METHODS}
+    methods = {
+        method: {"label": encoder.label, "summary": encoder.summary, "params": encoder.params_type.__name__}
+        for method, encoder in encoders.items()
+    }
+    return Response(f"export const METHODS = {json.dumps(methods)};", headers=_HEADERS, media_type="text/javascript")
 
 
 def _document(file: str, policy: str) -> Callable[[Request], Response]:

@@ -7,15 +7,14 @@ import numpy as np
 
 from models.data.cohort import Cohort, Timeline
 from models.data.features import Features
-from models.data.table import Column
 from models.data.targets import Target
-from models.encoder import Encoding, Filled, Progress
+from models.encoder import Encoder, Encoding, Filled, Progress
 from models.errors import ModelError
 from models.glrm.blocks import in_blocks
 from models.glrm.decoding import best_guess, predictions
 from models.glrm.design_matrix import Layout, bin_of
 from models.glrm.factors import Factors, read_factors
-from models.glrm.params import GlrmParams
+from models.glrm.params import CrossValidationParams, GlrmParams
 from models.glrm.solver import Factorization, start_of, x_penalty
 from models.glrm.tuning import tune
 from models.glrm.x_step import TO_CONVERGENCE, Loadings, Parabolas, products, solve_rows
@@ -23,9 +22,18 @@ from models.numerics.arrays import Floats, owners
 from models.numerics.threads import one_library_thread
 from models.saved import Saved
 
+# The report compares these ranks, on a small budget.
+_RANKS = (1, 2, 4, 8, 16)
+_RANK_CELLS = 600_000
+_RANK_SWEEPS = 30
 
-class Glrm:
-    targets: tuple[tuple[Column, bool], ...] = ()
+
+class Glrm(Encoder):
+    label = "GLRM"
+    summary = "A generalized low rank model. It suits tables of mixed types, and puts visits in time bins."
+    description = "a generalized low rank model (after Schuler et al., 2016)"
+    params_type = GlrmParams
+    params: GlrmParams
 
     def __init__(self, params: GlrmParams, layout: Layout, loadings: Loadings, history: dict[str, Any]) -> None:
         self.params, self.layout, self.history = params, layout, history
@@ -62,7 +70,7 @@ class Glrm:
         return cls(params.model_copy(update=used), layout, fit.loadings, history)
 
     @classmethod
-    def untrained(cls, inputs: Cohort) -> Self:
+    def untrained(cls, inputs: Cohort, targets: Sequence[Target]) -> Self:
         layout = Layout.fit(inputs, params := GlrmParams())
         return cls(params, layout, Loadings(np.eye(2, layout.width), np.zeros(layout.width), np.ones(layout.width)), {})
 
@@ -106,8 +114,25 @@ class Glrm:
     def factors(self, centroids: Floats, features: Features) -> Factors:
         return read_factors(self.layout, self.loadings, centroids, features)
 
-    def predict(self, inputs: Cohort) -> list[Floats]:
-        return []
+    def errors_by_rank(self, inputs: Cohort, seed: int, progress: Progress) -> dict[str, Floats]:
+        from models.glrm.cross_validation import gather, run_fold  # it loads scikit-learn, which lookups do not need
+
+        used = self.params
+        grid = {
+            "ranks": sorted({rank for rank in _RANKS if rank < self.layout.width} | {used.rank or 1}),
+            "penalties": [used.penalty or 0] if used.penalised else None,
+            "max_cells": _RANK_CELLS,
+            "max_sweeps": min(used.max_sweeps, _RANK_SWEEPS),
+        }
+        params = CrossValidationParams.model_validate(used.model_dump(exclude={"rank", "penalty"}) | grid)
+        try:
+            scores = gather([run_fold(inputs, params, seed, 0, progress)]).scores
+        except ModelError:  # too few values to hide some
+            return {}
+        return {
+            name: np.array([(one.rank, one.test_error, one.train_error) for one in scores if one.method == method])
+            for method, name in (("glrm", "Low rank model"), ("pca", "PCA"))
+        }
 
     def save(self) -> Saved:
         config = {"params": self.params.model_dump(mode="json"), "history": self.history}

@@ -7,9 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from models.data.cohort import Cohort, Timeline
-from models.data.table import Column
 from models.data.targets import Target
-from models.encoder import Encoding, Filled, Progress, part_of
+from models.encoder import Encoder, Encoding, Filled, Progress, part_of
 from models.errors import ModelError
 from models.numerics.arrays import Floats
 from models.saved import Saved
@@ -24,20 +23,31 @@ from models.tlstm.variational import VariationalAutoencoder
 _CHUNK = 128  # patients encoded at once
 _PREDICTORS = 3  # networks, by default
 _SAMPLE = 2000  # patients who decide the embedding's axes
+_CELLS = {
+    "tlstm": "time-aware LSTM cells",
+    "mf1": "LSTM cells whose forget gate decays with the gap between visits (MF1)",
+    "mf2": "LSTM cells whose forget gate reads a cubic in the gap between visits (MF2)",
+    "lstm": "plain LSTM cells",
+}
 
 
-class Tlstm:
+class Tlstm(Encoder):
+    label = "T-LSTM"
+    summary = "A time-aware LSTM autoencoder. It follows the course of visits, and the gaps between them."
+    params_type = TlstmParams
+    predicts_targets = True
+    params: TlstmParams
+
     def __init__(self, networks: Sequence[Network], persistence: Floats, history: dict[str, Any]) -> None:
         self._networks, self._persistence, self.history = networks, persistence, history
-        self._network, self._design = networks[0], networks[0].design
-
-    @property
-    def params(self) -> TlstmParams:
-        return self._design.params
-
-    @property
-    def targets(self) -> tuple[tuple[Column, bool], ...]:
-        return self._design.targets
+        self._network = networks[0]  # the others only join in predictions
+        self._design = self._network.design
+        self.params, self.targets = self._design.params, self._design.targets
+        kind = "a variational" if self.params.autoencoder == "variational" else "a sequence-to-sequence"
+        self.description = f"{kind} autoencoder with {_CELLS[self.params.cell]} (after Baytas et al., 2017)"
+        if self.targets:
+            use = "guided by" if self._design.guided else "trained to predict"
+            self.description += f", {use} the targets {', '.join(column.name for column, _ in self.targets)}"
 
     @classmethod
     def fit(cls, inputs: Cohort, targets: Sequence[Target], params: TlstmParams, seed: int, progress: Progress) -> Self:

@@ -65,7 +65,7 @@ def patients_in(*contents, **options):
 
 
 def fit(dataset, code_map=None, **plan):
-    plan.setdefault("params", QUICK[plan["method"]])
+    plan.setdefault("params", QUICK.get(plan["method"], {}))
     return train(dataset, settle(Plan(**plan), dataset.summary), lambda *_: None, code_map)
 
 

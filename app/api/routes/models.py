@@ -16,7 +16,6 @@ from app.api.serving.caches import FRESH_SECONDS
 from app.errors import ConflictError
 from app.store import audit, models
 from app.store.rows import ModelRow
-from models.glrm.encoder import Glrm
 from models.glrm.factors import Factors
 
 router = APIRouter(prefix="/v1/models", tags=["Models"])
@@ -61,9 +60,9 @@ def read_drift(row: StoredModel, request: Request, db: Db, last: Limit = 1000) -
 def read_factors(served: ServedModel) -> Factors:
     """For a GLRM: the latent features and each centroid in the original columns, and Ward's tree of the features."""
     model = served.pipeline.model
-    if not isinstance(model.encoder, Glrm) or model.subtypes is None:
+    if model.subtypes is None or not (factors := model.encoder.factors(model.subtypes.centroids, model.features)):
         raise ConflictError("Only a glrm model has factors")
-    return model.encoder.factors(model.subtypes.centroids, model.features)
+    return factors
 
 
 @router.get("/{model}/members", response_class=Response, responses=example(examples.MEMBERS, media_type="text/csv"))

@@ -1,7 +1,5 @@
 """Every kind of lookup, tried on untrained models, so that no real one waits for a kernel to compile or load."""
 
-from dataclasses import replace
-
 import numpy as np
 from pydantic_core import to_json
 
@@ -21,12 +19,11 @@ from app.store.cohort_file import Header, from_parquet, to_parquet
 from models.data.features import Features
 from models.data.study_frame import Frame, apply_frame
 from models.data.targets import find_target
-from models.glrm.encoder import Glrm
+from models.methods import METHODS, encoder_class
 from models.model import Model
 from models.subtypes.mixture import Mixture
 from models.subtypes.subtypes import Subtypes
 from models.subtypes.thresholds import Limits
-from models.tlstm.encoder import Tlstm
 
 # It uses each step of framing.
 _FRAME = Frame(zero_codes=("a",), end=9, merge_within=1, required_codes=("a",))
@@ -42,16 +39,16 @@ def rehearse() -> None:
     features = Features.fit(framed.inputs, "normal_scores")
     scaled = features.transform(framed.inputs, framed.origins)
     reading = reading_of(dataset, cohort, (framed, scaled), None)
-    for model in (
-        Model("tlstm", _FRAME, features, Tlstm.untrained(scaled.inputs, [find_target(cohort, "y", scaled.origins)])),
-        Model("glrm", _FRAME, features, Glrm.untrained(scaled.inputs)),
-    ):
-        centroids = np.eye(2, model.encoder.encode(scaled.inputs).embedding.shape[1])
+    targets = [find_target(cohort, "y", scaled.origins)]
+    patients = list(to_patients(stored))
+    for method in METHODS:
+        encoder = encoder_class(method).untrained(scaled.inputs, targets)
+        centroids = np.eye(2, encoder.encode(scaled.inputs).embedding.shape[1])
         mixture = Mixture(np.arange(2), np.full(2, 0.5), np.eye(2), np.eye(2), np.ones(1))
         subtypes = Subtypes(mixture, Limits(0, 0), centroids, np.ones(2, int), (None, None), None)
-        pipeline, patients = Pipeline(replace(model, subtypes=subtypes), reading), list(to_patients(stored))
+        pipeline = Pipeline(Model(method, _FRAME, features, encoder, subtypes), reading)
         list(assign_cohort(pipeline, "", [stored]))
         explain(pipeline, "", patients[0])
         impute(pipeline, patients)
-        if model.encoder.targets:
+        if encoder.targets:
             predict(pipeline, patients)

@@ -13,18 +13,14 @@ from app.report.numerals import number
 from app.report.schemas import Picture
 from models.data.cohort import Cohort
 from models.encoder import Progress
-from models.errors import ModelError
-from models.glrm.cross_validation import gather, run_fold
-from models.glrm.encoder import Glrm
 from models.glrm.factors import LatentColumn
-from models.glrm.params import CrossValidationParams
 from models.model import Model
 from models.numerics.arrays import Floats, Ints
 from models.subtypes.model_selection import Choice
 
 _MOST_DOTS = 2000
 _MOST_LOADINGS, _MOST_LATENT, _MOST_LEAVES = 24, 12, 36
-_RANKS, _RANK_CELLS, _RANK_PATIENTS, _RANK_SWEEPS = (1, 2, 4, 8, 16), 600_000, 2000, 30
+_RANK_PATIENTS = 2000
 
 
 def embedding(points: Floats, subtypes: Ints, described: list[int]) -> Picture | None:
@@ -99,15 +95,14 @@ def losses(history: dict[str, Any]) -> Picture | None:
 
 def of_low_rank(model: Model, cohort: Cohort, seed: int, progress: Progress) -> Iterator[Picture | None]:
     """`cohort` is in random order."""
-    if not isinstance(model.encoder, Glrm) or model.subtypes is None:
+    if model.subtypes is None or not (factors := model.encoder.factors(model.subtypes.centroids, model.features)):
         return
-    columns = model.encoder.factors(model.subtypes.centroids, model.features).features
-    columns.sort(key=lambda column: -column.weight * float(np.sum(np.square(column.loadings))))
+    columns = sorted(factors.features, key=lambda column: -column.weight * float(np.sum(np.square(column.loadings))))
     unit = cohort.conventions.time_unit.removesuffix("s")
     yield _latent_features(columns[:_MOST_LOADINGS], unit)
     yield _feature_tree(columns[:_MOST_LEAVES], unit)
     inputs = model.prepare(cohort.take(np.arange(min(len(cohort), _RANK_PATIENTS))))[1].inputs
-    yield _error_by_rank(model.encoder, inputs, seed, progress)
+    yield _error_by_rank(model.encoder.errors_by_rank(inputs, seed, progress), model.subtypes.centroids.shape[1])
 
 
 def _name(column: LatentColumn, unit: str) -> str:
@@ -140,28 +135,17 @@ def _feature_tree(columns: list[LatentColumn], unit: str) -> Picture | None:
         return finish(figure, "dendrogram", "Which features go together", caption)
 
 
-def _error_by_rank(encoder: Glrm, inputs: Cohort, seed: int, progress: Progress) -> Picture | None:
-    used = encoder.params
-    grid_ = {
-        "ranks": sorted({rank for rank in _RANKS if rank < encoder.layout.width} | {used.rank or 1}),
-        "penalties": [used.penalty or 0] if used.penalised else None,
-        "max_cells": _RANK_CELLS,
-        "max_sweeps": min(used.max_sweeps, _RANK_SWEEPS),
-    }
-    params = CrossValidationParams.model_validate(used.model_dump(exclude={"rank", "penalty"}) | grid_)
-    try:
-        scores = gather([run_fold(inputs, params, seed, 0, progress)]).scores
-    except ModelError:  # too few values to hide some
+def _error_by_rank(errors: dict[str, Floats], used: int) -> Picture | None:
+    if not errors:
         return None
     with canvas(2.8) as figure:
         axes = figure.subplots()
-        for place, (method, name) in enumerate((("glrm", "Low rank model"), ("pca", "PCA"))):
-            own = [score for score in scores if score.method == method]
-            for field, cells, dashes in (("test_error", "hidden", "-"), ("train_error", "seen", ":")):
-                style = look(place, label=f"{name}, {cells} values", linestyle=dashes)
-                axes.plot([one.rank for one in own], [getattr(one, field) for one in own], markersize=4, **style)
-        axes.axvline(used.rank or 1, color=FAINT, lw=6, alpha=0.25)
-        axes.set(xlabel="Rank", ylabel="Error", xticks=params.ranks)
+        for place, (name, rows) in enumerate(errors.items()):
+            ranks, hidden, seen = rows.T
+            axes.plot(ranks, hidden, markersize=4, **look(place, label=f"{name}, hidden values", linestyle="-"))
+            axes.plot(ranks, seen, markersize=4, **look(place, label=f"{name}, seen values", linestyle=":"))
+        axes.axvline(used, color=FAINT, lw=6, alpha=0.25)
+        axes.set(xlabel="Rank", ylabel="Error", xticks=ranks)
         figure.legend(loc="outside right center")
         caption = (
             "A fifth of the values of a sample of patients was hidden and then guessed. An error of 1 is no better "

@@ -1,12 +1,12 @@
 // How numbers, dates and the API's terms read on a page.
-
-export const METHODS = { tlstm: "T-LSTM", glrm: "GLRM" };
+import { METHODS } from "./methods.js"; // written by the server
 
 export const count = (number) => number.toLocaleString("en");
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const rounded = (number) => Number(number.toPrecision(3)).toLocaleString("en", { maximumFractionDigits: 12 });
 export const capital = (text) => text[0].toUpperCase() + text.slice(1);
 export const titled = (name) => capital(name.replaceAll("_", " "));
+export const methodName = (method) => METHODS[method].label;
 export const shortId = (id) => id.slice(-6);
 export const datasetName = (dataset) => dataset.name ?? `Dataset ${shortId(dataset.id)}`;
 

@@ -2,13 +2,13 @@
 import { button, downloadButton, later } from "../actions.js";
 import { call, get, waitFor } from "../api.js";
 import { card, el, fill, heading, hint, link, note, prose, row } from "../dom.js";
-import { METHODS, counted, moment, percent, shortId, titled } from "../words.js";
+import { counted, methodName, moment, percent, shortId, titled } from "../words.js";
 
 export const isActive = (job) => job.status === "queued" || job.status === "running";
 
 export function jobTitle({ kind, request }) {
   if (kind !== "train") return titled(kind);
-  return `Train ${METHODS[request.method]}${request.n_subtypes ? `, ${counted(request.n_subtypes, "subtype")}` : ""}`;
+  return `Train ${methodName(request.method)}${request.n_subtypes ? `, ${counted(request.n_subtypes, "subtype")}` : ""}`;
 }
 
 export async function jobPage(signal, id) {

@@ -1,16 +1,14 @@
 import { form, go, submit } from "../actions.js";
 import { call, every, get } from "../api.js";
 import { card, el, fill, folded, heading, hint, link, note } from "../dom.js";
+import { METHODS } from "../methods.js";
 import { modelChoices, namedModels } from "../parts/catalogue.js";
 import { drafts } from "../parts/drafts.js";
 import { radios } from "../parts/fields.js";
 import { pick, propertiesOf, resolve, schemaFields } from "../parts/schema-fields.js";
 import { counted, datasetName, shortId } from "../words.js";
 
-const METHODS = [
-  ["tlstm", "T-LSTM", "A time-aware LSTM autoencoder. It follows the course of visits, and the gaps between them."],
-  ["glrm", "GLRM", "A generalized low rank model. It suits tables of mixed types, and puts visits in time bins."],
-];
+const CHOICES = Object.entries(METHODS).map(([method, { label, summary }]) => [method, label, summary]);
 const NUMBER = {
   label: "Number of subtypes",
   placeholder: "Automatic",
@@ -43,11 +41,10 @@ export async function trainPage(signal, id, jobId) {
   const asked = job?.request ?? {};
   const hasVisits = dataset.columns.some((column) => column.part === "visits" && column.role === "input");
   let method = asked.method ?? (hasVisits ? "tlstm" : "glrm");
-  const given = (own) => (own === method ? asked.params : {});
-  const params = {
-    tlstm: schemaFields(await propertiesOf("TlstmParams"), given("tlstm")),
-    glrm: schemaFields(await propertiesOf("GlrmParams"), given("glrm")),
-  };
+  const params = {};
+  for (const [name, own] of Object.entries(METHODS)) {
+    params[name] = schemaFields(await propertiesOf(own.params), name === method ? asked.params : {});
+  }
   const number = schemaFields({ n_subtypes: { ...plan.n_subtypes, ...NUMBER } }, asked);
   const frame = schemaFields(frameProperties(plan), asked.frame);
   const other = schemaFields(otherProperties(plan, models, maps), asked);
@@ -74,7 +71,7 @@ export async function trainPage(signal, id, jobId) {
       note("caution", "Your corrections are not applied. ", link(`datasets/${id}`, "Apply them first"), "."),
     form(
       start,
-      card(null, radios("Method", METHODS, method, choose), number.node, hint(roles(dataset))),
+      card(null, radios("Method", CHOICES, method, choose), number.node, hint(roles(dataset))),
       card(
         null,
         folded(

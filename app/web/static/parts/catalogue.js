@@ -1,7 +1,7 @@
 // Models under names that a reader can tell apart.
 import { every } from "../api.js";
 import { el, heading, link } from "../dom.js";
-import { METHODS, counted, datasetName, moment, shortId, subtypeCount } from "../words.js";
+import { counted, datasetName, methodName, moment, shortId, subtypeCount } from "../words.js";
 
 /** Gives a function that adds its `dataset`, `aliases`, `title` and a one-line `label` to a model. */
 export async function modelNamer() {
@@ -9,7 +9,7 @@ export async function modelNamer() {
   return (model) => {
     const dataset = datasets.find(({ id }) => id === model.dataset_id);
     const own = aliases.filter((alias) => alias.model_id === model.id);
-    const title = `${dataset ? `${datasetName(dataset)}: ` : ""}${METHODS[model.method]}, ${subtypeCount(model)}`;
+    const title = `${dataset ? `${datasetName(dataset)}: ` : ""}${methodName(model.method)}, ${subtypeCount(model)}`;
     const label = [...own.map((alias) => alias.name), shortId(model.id), title].join(" · ");
     return { ...model, dataset, aliases: own, title, label };
   };

@@ -46,7 +46,7 @@ def subtypes_of(trained: TrainingResult) -> pl.Series:
 def chosen_numbers(cohorts: Path | None, seeds: int) -> Iterator[list[Any]]:
     def tally(datasets: list[Dataset]) -> str:
         counts = Counter(subtypes_of(fit(one, seed=seed)).n_unique() for seed, one in enumerate(datasets))
-        return ", ".join(f"{number} in {count}" for number, count in counts.most_common())
+        return ", ".join(f"{number} ({count} of {seeds} seeds)" for number, count in counts.most_common())
 
     for plan, structure in ((plan, structure) for plan in (TABLE, VISITS) for structure in NULLS):
         plans = (replace(plan, structure=structure, seed=plan.seed + seed) for seed in range(seeds))

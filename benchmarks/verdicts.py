@@ -15,9 +15,9 @@ from app.analysis.training import train
 from app.ingest.dataset import read_dataset
 from app.ingest.formats.detection import File
 from app.ingest.options import DatasetOptions
-from app.report.schemas import Judgement
+from app.report.schemas import Assessment
 from app.report.subjects import training_subjects
-from app.report.verdict import Jury, judge
+from app.report.verdict import EvaluationSample, assess
 from benchmarks.simulators import Simulation, simulate
 from models.evidence.findings import Artefact
 from models.numerics.threads import one_library_thread
@@ -35,19 +35,19 @@ CLEAN = {
 }
 
 
-def judged(frame: pl.DataFrame, site: str | None = None, **job: Any) -> Judgement:
+def judged(frame: pl.DataFrame, site: str | None = None, **job: Any) -> Assessment:
     """Reads, trains and judges as the service does."""
     dataset = read_dataset([File("cohort.csv", frame.write_csv().encode())], DatasetOptions(site=site))
     plan = settle(Plan(**job), dataset.summary)
     subjects = training_subjects(train(dataset, plan, lambda *_: None).pipeline, dataset, 11, lambda _: None)
-    return judge(Jury.of(subjects, plan), lambda _: None)
+    return assess(EvaluationSample.of(subjects, plan), lambda _: None)
 
 
-def judge_clean(name: str, seed: int) -> Judgement:
+def judge_clean(name: str, seed: int) -> Assessment:
     return judged(simulate(replace(CLEAN[name], seed=seed)).frame, n_subtypes=3, seed=seed)
 
 
-def judge_artefact(kind: Artefact, seed: int) -> Judgement:
+def judge_artefact(kind: Artefact, seed: int) -> Assessment:
     """Patients are all alike, but half of them are recorded in another way, and a model takes that for a subtype."""
     plan = replace(_TABLE, structure="noise", seed=seed)
     if kind in ("utilisation", "timing"):
@@ -76,7 +76,7 @@ def main(seeds: int) -> None:
     fewer = max(seeds // 5, 1)
     table = Table("Cohort", "Seeds", "supported", "weak", "none", "Artefacts named")
 
-    def add(name: str, results: list[Judgement]) -> None:
+    def add(name: str, results: list[Assessment]) -> None:
         verdicts = Counter[str](result.verdict for result in results)
         named = Counter(kind for result in results for kind in result.artefacts)
         counts = (str(verdicts[verdict]) for verdict in ("supported", "weak", "none"))

@@ -1,8 +1,26 @@
-from typing import NamedTuple
+"""What a job runs in: its services, and the heartbeat that renews its lease and holds it to its limits."""
+
+import logging
+import os
+import threading
+import time
+from contextlib import suppress
+from typing import NamedTuple, Self
+
+import psutil
+from sqlalchemy.exc import SQLAlchemyError
 
 from app.broker import Broker
+from app.limits import MEGABYTE
 from app.settings import Settings
+from app.store import leases
 from app.store.database import Database
+from app.store.leases import LeaseLostError
+from app.store.rows import JobRow
+
+_BEAT_SECONDS = 0.25
+_MEMORY_SHARE = 0.75
+_logger = logging.getLogger(__name__)
 
 
 class JobContext(NamedTuple):
@@ -11,3 +29,49 @@ class JobContext(NamedTuple):
     settings: Settings
     db: Database
     broker: Broker
+
+
+class Heartbeat:
+    def __init__(self, context: JobContext, job: JobRow) -> None:
+        self._db, self._settings, self._job, self._started = context.db, context.settings, job, time.monotonic()
+        self._stage, self._progress = job.stage, 0.0
+        self._lost, self._ended = False, threading.Event()
+        self._thread = threading.Thread(target=self._beat, daemon=True)
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._ended.set()
+        self._thread.join()
+
+    def report(self, stage: str, progress: float) -> None:
+        """Cheap enough for inner loops. It stops the work once the job is no longer this worker's."""
+        if self._lost:
+            raise LeaseLostError
+        self._stage, self._progress = stage, max(self._progress, min(float(progress), 0.99))
+
+    def _beat(self) -> None:
+        while not self._ended.wait(_BEAT_SECONDS):
+            try:
+                self._enforce_limits()
+                leases.renew(self._db, self._job, self._settings.lease_seconds, self._stage, self._progress)
+            except LeaseLostError:
+                self._lost = True  # the limits still hold, for work that does not report
+            except SQLAlchemyError:
+                _logger.warning("Could not renew the lease of job %s", self._job.id)
+
+    def _enforce_limits(self) -> None:
+        seconds = self._settings.job_seconds
+        megabytes = self._settings.job_megabytes or int(_MEMORY_SHARE * psutil.virtual_memory().total / MEGABYTE)
+        if time.monotonic() - self._started > seconds:
+            reason = f"It passed the time limit of {seconds:,g} s (PHENOSERVE_JOB_SECONDS)"
+        elif psutil.Process().memory_info().rss > megabytes * MEGABYTE:
+            reason = f"It passed the memory limit of {megabytes:,} MB (PHENOSERVE_JOB_MEGABYTES)"
+        else:
+            return
+        with suppress(LeaseLostError):
+            leases.fail(self._db, self._job, reason)
+        _logger.warning("Job %s failed: %s", self._job.id, reason)
+        os._exit(1)  # only this is sure to stop the work and free its memory; Celery starts another process

@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 from app.analysis.training import Report
 from app.errors import UserError
-from app.store import chunks, leases, parts
+from app.store import chunks, jobs, leases
 from app.store.database import Database
 from app.store.rows import JobRow
 from models.encoder import Progress, part_of
-from worker.context import JobContext
-from worker.heartbeat import Heartbeat
+from worker.context import Heartbeat, JobContext
 
 _WAIT_SECONDS = 0.1
 
@@ -28,13 +27,13 @@ def fan_out(context: JobContext, job: JobRow, split: Split, progress: Progress) 
         return [split.compute(0, progress)]
     db = context.db
     with leases.holding(db, job) as session:
-        parts.add(db, session, job, split.size)
+        jobs.add_parts(db, session, job, split.size)
     # The others start from the end, and this worker from the beginning.
-    for part in reversed(parts.of(db, job)[1:]):
+    for part in reversed(jobs.parts_of(db, job)[1:]):
         if part.status == "queued" and not context.broker.send(part):
             break
     while True:
-        every = parts.of(db, job)
+        every = jobs.parts_of(db, job)
         if len(every) < split.size:
             raise leases.LeaseLostError
         if failed := next((part for part in every if part.status == "failed"), None):

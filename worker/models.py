@@ -6,13 +6,12 @@ from contextlib import suppress
 from importlib.metadata import version
 
 from app.analysis.description import Refit, describe, moves
-from app.analysis.pipeline import FORMAT_VERSION
 from app.analysis.plan import Plan
 from app.analysis.training import Report, TrainingResult, train
 from app.errors import DamagedError, NotFoundError
 from app.store import chunks, code_maps, datasets, leases, models, reports
 from app.store.database import Database
-from app.store.rows import DatasetRow, JobRow, ModelRow, new_id
+from app.store.rows import DatasetRow, JobRow, ModelRow
 from worker.context import JobContext
 
 
@@ -43,18 +42,9 @@ def train_and_publish(context: JobContext, job: JobRow, report: Report) -> None:
     description.refit = _refit(db, earlier, trained) if earlier else None
     report("storing", 0.99)
     with chunks.new_folder(db) as folder:
-        models.write(db, folder, trained.content, trained.members)
-        row = ModelRow(
-            id=new_id(),
-            folder=folder,
-            dataset_id=job.dataset_id,
-            job_id=job.id,
-            format_version=FORMAT_VERSION,
-            checksum=hashlib.sha256(trained.content).hexdigest(),
-            encoder_key=encoder_key,
-            subtypes_key=subtypes_key,
-            **about.model_dump(mode="json"),
-        )
+        row = models.write(db, folder, trained.content, about, trained.members)
+        row.dataset_id, row.job_id = job.dataset_id, job.id
+        row.encoder_key, row.subtypes_key = encoder_key, subtypes_key
         with leases.succeeding(db, job, model_id=row.id) as session:
             session.add(row)
             if row.subtypes:

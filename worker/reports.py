@@ -7,10 +7,10 @@ from app.analysis.pipeline import Pipeline
 from app.analysis.plan import Plan
 from app.analysis.training import Report, stage
 from app.errors import ConflictError, NotFoundError
-from app.report.profile import portray
-from app.report.schemas import Portrait
+from app.report.profile import profile_cohort
+from app.report.schemas import CohortProfile
 from app.report.subjects import second_subjects, training_subjects
-from app.report.verdict import PARTS, Jury
+from app.report.verdict import PARTS, EvaluationSample
 from app.store import datasets, models, reports
 from app.store.database import Database
 from app.store.rows import JobRow, ModelRow
@@ -23,7 +23,7 @@ from worker.fan_out import Split, fan_out, publish
 def split_report(db: Database, job: JobRow) -> Split:
     pipeline, dataset = models.load(db, models.get(db, job.model_id or "")), datasets.load(db, job.dataset_id)
     everyone = training_subjects(pipeline, dataset, floor=1, progress=lambda _: None)
-    return Split(PARTS, Jury.of(everyone, Plan.model_validate(job.request)).part)
+    return Split(PARTS, EvaluationSample.of(everyone, Plan.model_validate(job.request)).part)
 
 
 def make_report(context: JobContext, job: JobRow, report: Report) -> None:
@@ -32,11 +32,11 @@ def make_report(context: JobContext, job: JobRow, report: Report) -> None:
     db, plan, floor = context.db, Plan.model_validate(job.request), context.settings.count_floor
     row, dataset = models.get(db, job.model_id or ""), datasets.load(db, job.dataset_id)
 
-    def spread(compute: Callable[[int, Progress], bytes], progress: Progress) -> list[bytes]:
+    def run_parts(compute: Callable[[int, Progress], bytes], progress: Progress) -> list[bytes]:
         return fan_out(context, job, Split(PARTS, compute), progress)
 
     with one_library_thread():  # the other cores are for training
-        built = build_report(models.load(db, row), row.id, dataset, plan, floor, report, spread)
+        built = build_report(models.load(db, row), row.id, dataset, plan, floor, report, run_parts)
     publish(db, job, built.model_dump_json().encode())
 
 
@@ -46,22 +46,22 @@ def validate_dataset(context: JobContext, job: JobRow, report: Report) -> None:
     db, floor = context.db, context.settings.count_floor
     row, dataset = models.get(db, job.request["model_id"]), datasets.load(db, job.dataset_id)
     pipeline = models.load(db, row)
-    training = _training_portrait(db, row, pipeline, floor, report)
+    training = _training_profile(db, row, pipeline, floor, report)
     subjects = second_subjects(pipeline, dataset, floor, stage(report, "assigning", 0.3, 0.7))
     codes = [one.feature for one in training.table if one.kind == "code"]
-    second = portray(subjects, stage(report, "describing", 0.7, 1), codes)
+    second = profile_cohort(subjects, stage(report, "describing", 0.7, 1), codes)
     validation = compare(row.id, job.dataset_id, dataset.summary.options.name, training, second)
     publish(db, job, validation.model_dump_json().encode())
 
 
-def _training_portrait(db: Database, row: ModelRow, pipeline: Pipeline, floor: int, report: Report) -> Portrait:
+def _training_profile(db: Database, row: ModelRow, pipeline: Pipeline, floor: int, report: Report) -> CohortProfile:
     """From the report, which outlives the training dataset, or from that dataset while there is no report."""
     with suppress(ConflictError):
         if stored := reports.read(db, row.id):
-            return Portrait.model_validate_json(stored)
+            return CohortProfile.model_validate_json(stored)
     try:
         dataset = datasets.load(db, row.dataset_id or "")
     except NotFoundError:
         raise ConflictError("The model has neither a report nor its training dataset here to compare with") from None
     progress = stage(report, "describing the training cohort", 0, 0.3)
-    return portray(training_subjects(pipeline, dataset, floor, lambda _: progress(0)), progress)
+    return profile_cohort(training_subjects(pipeline, dataset, floor, lambda _: progress(0)), progress)

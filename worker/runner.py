@@ -14,9 +14,8 @@ from app.store.leases import LeaseLostError
 from app.store.rows import JobRow
 from models.errors import ModelError
 from worker import datasets, models, reports, results
-from worker.context import JobContext
+from worker.context import Heartbeat, JobContext
 from worker.fan_out import Split, compute_part
-from worker.heartbeat import Heartbeat
 
 _logger = logging.getLogger(__name__)
 

@@ -2,7 +2,6 @@
 
 import logging
 import sys
-from functools import cache
 from typing import Any
 
 from celery import signals
@@ -14,26 +13,18 @@ from app.store.database import Database
 from worker.context import JobContext
 
 settings = Settings()
+database = Database(settings.database)
 broker = Broker(settings)
 celery = broker.celery
-
-
-@cache
-def database() -> Database:
-    return Database(settings.database)
 
 
 def run_job(job_id: str) -> None:
     from worker.runner import run  # only the pool's process needs the models
 
     try:
-        run(JobContext(settings, database(), broker), job_id)
+        run(JobContext(settings, database, broker), job_id)
     except Exception:  # Celery would log the message; the job's lease runs out, and it is tried again
         logging.getLogger(__name__).exception("Job %s could not be claimed or ended", job_id)
-
-
-def _set_up_logs(**_: Any) -> None:
-    set_up_logs()
 
 
 def _warm_up(**_: Any) -> None:
@@ -42,5 +33,5 @@ def _warm_up(**_: Any) -> None:
 
 
 celery.task(name=TASK)(run_job)
-signals.setup_logging.connect(_set_up_logs)
+signals.setup_logging.connect(lambda **_: set_up_logs(), weak=False)
 signals.worker_process_init.connect(_warm_up)

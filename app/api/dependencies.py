@@ -11,7 +11,7 @@ from app.api.serving.caches import ModelCache, Served
 from app.broker import Broker
 from app.settings import Settings
 from app.store import models
-from app.store.audit import Answer, Trail
+from app.store.audit import Answer, AuditTrail
 from app.store.database import ID, Database
 from app.store.rows import ModelRow
 
@@ -21,9 +21,9 @@ class Services:
     settings: Settings
     db: Database
     broker: Broker
-    trail: Trail
+    trail: AuditTrail
     cache: ModelCache
-    rehearsed: Event
+    warmed_up: Event
     _projects: dict[str, "Services"] = field(default_factory=dict)
 
     def for_project(self, project: str) -> "Services":

@@ -31,7 +31,7 @@ class JsonUpload(DatasetOptions):
     patients: list[Patient]
 
 
-class Dataset(Stored):
+class DatasetResponse(Stored):
     name: str | None = None
     status: Literal["reading", "ready", "failed"]
     error: str | None = None
@@ -49,7 +49,7 @@ class Dataset(Stored):
 
 
 class Datasets(Page):
-    datasets: list[Dataset]
+    datasets: list[DatasetResponse]
 
 
 class Patients(Strict):
@@ -81,7 +81,7 @@ class Jobs(Page):
     jobs: list[Job]
 
 
-class Model(Description, Stored):
+class ModelResponse(Description, Stored):
     dataset_id: str | None = Field(None, description="Null if it was imported.")
     job_id: str | None = None
     version: int = Field(description="1, or one more than that of its `earlier_model`.")
@@ -91,7 +91,7 @@ class Model(Description, Stored):
 
 
 class Models(Page):
-    models: list[Model]
+    models: list[ModelResponse]
 
 
 class ModelInputs(Inputs, Coverage):
@@ -150,7 +150,7 @@ class CodeMapSize(BaseModel):
     n_groups: int
 
 
-class CodeMap(Stored):
+class CodeMapResponse(Stored):
     name: str | None = None
     maps_to: Literal["groups", "columns"]
     kinds: dict[str, CodeMapSize] = Field({}, description="Of a map to groups: its size for dx, pr and any.")
@@ -158,7 +158,7 @@ class CodeMap(Stored):
 
 
 class CodeMaps(Page):
-    code_maps: list[CodeMap]
+    code_maps: list[CodeMapResponse]
 
 
 class Health(BaseModel):

@@ -4,6 +4,7 @@ import gc
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import cached_property
 from importlib.metadata import version
 from threading import Event, Thread
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 from fastapi import FastAPI
 
 from app.api.dependencies import Services
-from app.api.middleware.auth import AuthMiddleware, Callers
+from app.api.middleware.auth import Authenticator, AuthMiddleware
 from app.api.middleware.telemetry import TelemetryMiddleware
 from app.api.openapi import document
 from app.api.problems import handle_errors
@@ -26,14 +27,13 @@ from app.api.routes import (
     lookups,
     models,
     reports,
-    transfer,
 )
 from app.api.serving.caches import ModelCache
-from app.api.serving.warmup import rehearse
+from app.api.serving.warmup import warm_up
 from app.broker import Broker
 from app.logs import set_up_logs
 from app.settings import Settings
-from app.store.audit import Trail
+from app.store.audit import AuditTrail
 from app.store.database import Database
 from app.web.pages import add_pages
 
@@ -41,22 +41,26 @@ _OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 
 class Api(FastAPI):
-    def openapi(self) -> dict[str, Any]:
+    @cached_property
+    def _document(self) -> dict[str, Any]:
         return document(self)
+
+    def openapi(self) -> dict[str, Any]:
+        return self._document
 
 
 def create_api() -> FastAPI:
     set_up_logs()
     settings = Settings()
     db = Database(settings.database)
-    trail = Trail(db, settings.audit_key.get_secret_value() if settings.audit_key else None)
+    trail = AuditTrail(db, settings.audit_key.get_secret_value() if settings.audit_key else None)
     services = Services(settings, db, Broker(settings), trail, ModelCache(db), Event())
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         Thread(target=trail.keep_flushing, daemon=True).start()
-        Thread(target=_rehearse, args=(services.rehearsed,), daemon=True).start()
-        _tune_the_collector()
+        Thread(target=_warm_up, args=(services.warmed_up,), daemon=True).start()
+        _tune_garbage_collector()
         yield
         trail.close()
 
@@ -72,38 +76,26 @@ def create_api() -> FastAPI:
     )
     api.state.services = services
     # Routes are tried in this order.
-    for module in (
-        lookups,
-        cds_hooks,
-        datasets,
-        jobs,
-        models,
-        transfer,
-        reports,
-        aliases,
-        code_maps,
-        administration,
-        health,
-    ):
+    for module in (lookups, cds_hooks, datasets, jobs, models, reports, aliases, code_maps, administration, health):
         api.include_router(module.router)
     add_pages(api)
     handle_errors(api)
-    api.add_middleware(AuthMiddleware, Callers(db, settings))
+    api.add_middleware(AuthMiddleware, Authenticator(db, settings))
     api.add_middleware(TelemetryMiddleware, trail)
     if settings.cds_origins:
         api.add_middleware(cds_hooks.Cors, settings.cds_origins)
     return api
 
 
-def _rehearse(done: Event) -> None:
+def _warm_up(done: Event) -> None:
     try:
-        rehearse()
+        warm_up()
     except Exception:  # lookups then compile what they need
         logging.getLogger(__name__).exception("The kernels could not be loaded in advance")
     done.set()
 
 
-def _tune_the_collector() -> None:
+def _tune_garbage_collector() -> None:
     """Looking for cycles among the libraries' objects, again and again, would stall lookups."""
     gc.freeze()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)

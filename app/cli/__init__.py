@@ -1,13 +1,14 @@
 """The `phenoserve` command. Each subcommand imports what it needs when it runs, so that --help is quick."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
+from app.errors import UserError
+from models.errors import ModelError
 from models.methods import METHODS
 
 cli = typer.Typer(
@@ -23,7 +24,7 @@ Port = Annotated[int, typer.Option(min=1, max=65535)]
 Files = Annotated[
     list[Path], typer.Argument(exists=True, help="Tables, JSON patients, or FHIR, OMOP or MEDS files or folders.")
 ]
-Options = Annotated[str, typer.Option(metavar="JSON", help="""Dataset options, such as '{"ignore": ["name"]}'.""")]
+OptionsJson = Annotated[str, typer.Option(metavar="JSON", help="""Dataset options, such as '{"ignore": ["name"]}'.""")]
 
 
 @cli.command()
@@ -38,8 +39,7 @@ def serve(
     """Migrate the database, then run the API and a worker."""
     from app.cli.service import run_service
 
-    with _plain_errors():
-        run_service(host, port, workers, worker, tls_cert, tls_key)
+    run_service(host, port, workers, worker, tls_cert, tls_key)
 
 
 @cli.command()
@@ -49,8 +49,10 @@ def worker(
     """Run one more Celery worker."""
     from app.cli.workers import check_workers, run_worker
 
-    with _plain_errors():
-        check_workers() if check else run_worker()
+    if check:
+        check_workers()
+    else:
+        run_worker()
 
 
 @cli.command()
@@ -58,8 +60,7 @@ def migrate() -> None:
     """Bring the database up to date, and stop."""
     from app.cli.startup import prepare
 
-    with _plain_errors():
-        prepare()
+    prepare()
 
 
 @cli.command()
@@ -71,8 +72,7 @@ def key(
     """Make an API key, and print it this once."""
     from app.cli.administration import make_key
 
-    with _plain_errors():
-        make_key(project, name, scope)
+    make_key(project, name, scope)
 
 
 @cli.command()
@@ -80,8 +80,7 @@ def backup(file: Annotated[Path, typer.Argument(dir_okay=False)]) -> None:
     """Copy the whole database to a new file, also while the service runs."""
     from app.cli.administration import back_up
 
-    with _plain_errors():
-        back_up(file)
+    back_up(file)
 
 
 @cli.command()
@@ -89,8 +88,7 @@ def restore(file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)]) 
     """Fill an empty database, SQLite or PostgreSQL, from a backup."""
     from app.cli import administration
 
-    with _plain_errors():
-        administration.restore(file)
+    administration.restore(file)
 
 
 @cli.command()
@@ -98,8 +96,7 @@ def demo(host: Host = "127.0.0.1", port: Port = 8000) -> None:
     """Serve, train both methods on a generated cohort, and look up a new patient."""
     from app.cli.demo import run_demo
 
-    with _plain_errors():
-        run_demo(host, port)
+    run_demo(host, port)
 
 
 @cli.command()
@@ -109,7 +106,7 @@ def fit(
     method: Annotated[Literal[*METHODS] | None, typer.Option(help="[default: tlstm for visits]")] = None,  # type: ignore[valid-type]
     n_subtypes: Annotated[int | None, typer.Option(help="[default: chosen from the data]")] = None,
     seed: int = 0,
-    options: Options = "{}",
+    options: OptionsJson = "{}",
     params: Annotated[str, typer.Option(metavar="JSON", help="The method's parameters.")] = "{}",
     frame: Annotated[str, typer.Option(metavar="JSON", help="Time zero, the window, and who is eligible.")] = "{}",
     code_map: Annotated[
@@ -121,39 +118,26 @@ def fit(
     from app.cli.offline import fit_files
     from app.validation import parse_json
 
-    with _plain_errors():
-        plan = {"method": method, "n_subtypes": n_subtypes, "seed": seed, "frame": parse_json(frame, "--frame")}
-        fit_files(files, out, plan, options, params, code_map or [], code_kind)
+    plan = {"method": method, "n_subtypes": n_subtypes, "seed": seed, "frame": parse_json(frame, "--frame")}
+    fit_files(files, out, plan, options, params, code_map or [], code_kind)
 
 
 @cli.command()
 def assign(
     model: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A file that `fit` wrote.")],
     files: Files,
-    options: Options = "{}",
+    options: OptionsJson = "{}",
 ) -> None:
     """Print each patient's subtype as CSV, with no server. Files are read as the training files were."""
     from app.cli.offline import assign_files
 
-    with _plain_errors():
-        assign_files(model, files, options)
-
-
-@contextmanager
-def _plain_errors() -> Iterator[None]:
-    from app.errors import UserError
-    from models.errors import ModelError
-
-    try:
-        yield
-    except BrokenPipeError:
-        raise
-    except (UserError, ModelError, OSError) as error:
-        typer.echo(f"Error: {error}", err=True)
-        raise typer.Exit(1) from None
+    assign_files(model, files, options)
 
 
 def main() -> None:
     # Child processes must not find a user's own app.py or models.py in the current folder.
     os.environ["PYTHONSAFEPATH"] = "1"
-    cli()
+    try:
+        cli()
+    except (UserError, ModelError, OSError) as error:
+        sys.exit(f"Error: {error}")

@@ -10,10 +10,10 @@ from app.report.figures import cohort as cohort_figures
 from app.report.figures import model as model_figures
 from app.report.methods import describe_methods
 from app.report.names import suggest_names
-from app.report.profile import portray
+from app.report.profile import profile_cohort
 from app.report.schemas import Report
 from app.report.subjects import training_subjects
-from app.report.verdict import Jury, Spread, in_turn, judge
+from app.report.verdict import EvaluationSample, RunParts, assess, run_in_turn
 from models.evidence.rule import bedside_rule
 from models.evidence.table_one import tabulate
 from models.evidence.trajectories import trajectories
@@ -30,18 +30,18 @@ def build_report(
     plan: Plan,
     floor: int,
     announce: training.Report,
-    spread: Spread = in_turn,
+    run_parts: RunParts = run_in_turn,
 ) -> Report:
     model, seed = pipeline.model, plan.seed
     everyone = training_subjects(pipeline, dataset, floor, training.stage(announce, "assigning", 0, 0.1))
-    sample, encoding, _ = jury = Jury.of(everyone, plan)
-    judgement = judge(jury, training.stage(announce, "resampling", 0.1, 0.4), spread)
-    few = some_of(encoding, np.arange(min(len(sample.subtypes), _MOST_FOR_CHOICE)))
+    sample = EvaluationSample.of(everyone, plan)
+    assessment = assess(sample, training.stage(announce, "resampling", 0.1, 0.4), run_parts)
+    few = some_of(sample.encoding, np.arange(min(len(sample.subjects.subtypes), _MOST_FOR_CHOICE)))
     choosing = training.stage(announce, "trying other numbers", 0.4, 0.5)
     choice = (model.subtypes and model.subtypes.choice) or choose(few, np.random.default_rng(seed), choosing)
     if choice.n_subtypes not in (1, len(everyone.sizes)):
-        judgement.reasons.append(f"Held-out patients point to {choice.n_subtypes} subtypes, which may be worth a try.")
-    portrait = portray(everyone, training.stage(announce, "describing", 0.5, 0.7))
+        assessment.reasons.append(f"Held-out patients point to {choice.n_subtypes} subtypes, which may be worth a try.")
+    profile = profile_cohort(everyone, training.stage(announce, "describing", 0.5, 0.7))
 
     subjects, courses, periods, rule = everyone.large_subtypes(), [], [], None
     if subjects.described:
@@ -53,23 +53,23 @@ def build_report(
         rule = bedside_rule(inputs.take(some).summaries(), labels[some], floor)
 
     drawing = training.stage(announce, "drawing", 0.8, 1)
-    pictures = [
-        cohort_figures.heat_map(portrait),
-        cohort_figures.courses(courses, portrait),
-        cohort_figures.survival(portrait),
-        model_figures.embedding(encoding.embedding, sample.subtypes, portrait.described),
-        model_figures.number_of_subtypes(choice, len(portrait.sizes)),
+    figures = [
+        cohort_figures.heat_map(profile),
+        cohort_figures.courses(courses, profile),
+        cohort_figures.survival(profile),
+        model_figures.embedding(sample.encoding.embedding, sample.subjects.subtypes, profile.described),
+        model_figures.number_of_subtypes(choice, len(profile.sizes)),
         model_figures.losses(model.encoder.history),
-        *model_figures.of_low_rank(model, sample.cohort, seed, drawing),
+        *model_figures.of_low_rank(model, sample.subjects.cohort, seed, drawing),
     ]
     return Report(
-        **dict(judgement),
-        **dict(portrait),
+        **dict(assessment),
+        **dict(profile),
         model_id=model_id,
-        suggested_names=suggest_names(portrait, periods),
+        suggested_names=suggest_names(profile, periods),
         trajectories=courses,
         rule=rule,
         choice=choice,
-        methods=describe_methods(model, plan, dataset.cohort, floor, judgement.null is not None),
-        pictures=[picture for picture in pictures if picture],
+        methods=describe_methods(model, plan, dataset.cohort, floor, assessment.null is not None),
+        pictures=[figure for figure in figures if figure],
     )

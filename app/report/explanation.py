@@ -8,10 +8,10 @@ from pydantic import BaseModel, Field
 from app.analysis.pipeline import Pipeline
 from app.ingest.schema.export import show_value
 from app.ingest.values.times import show_time
-from app.report.numerals import number
+from app.report.formatting import number
 from models.data.cohort import Cohort
 from models.data.table import FLAG_TYPES, Column
-from models.evidence.occlusion import Contest, affordable, known_features, up_to
+from models.evidence.occlusion import Occlusion, affordable, known_features, up_to
 from models.model import NO_DATA
 from models.numerics.arrays import Floats
 
@@ -76,18 +76,18 @@ def explain(pipeline: Pipeline, model_id: str, patient: Any, quick: bool = False
     if not others or model.subtypes is None:
         return answer
     framed, scaled = model.prepare(sent)
-    contest = Contest(model, model.subtypes, scaled.inputs, answer.subtype, others[0])
-    answer.runner_up, answer.log_odds = others[0], float(contest.log_odds(scaled.inputs)[0])
+    occlusion = Occlusion(model, model.subtypes, scaled.inputs, answer.subtype, others[0])
+    answer.runner_up, answer.log_odds = others[0], float(occlusion.log_odds(scaled.inputs)[0])
     cells, most = (_QUICK_CELLS, _QUICK_FEATURES) if quick else (_CELLS, _MOST_FEATURES)
     known, copies = known_features(scaled.inputs), min(affordable(sent, cells), most)
-    weights = contest.by_feature(known[:copies])
+    weights = occlusion.by_feature(known[:copies])
     answer.features = [_reason(framed.inputs, scaled.inputs, known[i], weights[i]) for i in _strongest(weights)]
     times, steps = framed.inputs.timeline.times, min(copies, MOST_STEPS)
     answer.complete = len(known) <= copies and len(times) <= steps
     if len(times) and not quick:
         shown = [show_time(time, sent.conventions) for time in times.tolist()]
         runs = np.array_split(np.arange(len(times)), min(len(times), steps))
-        weights = contest.by_visits(runs)
+        weights = occlusion.by_visits(runs)
         answer.visits = [
             Stretch(time=shown[runs[i][0]], until=shown[runs[i][-1]], weight=weights[i]) for i in _strongest(weights)
         ]

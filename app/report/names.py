@@ -1,8 +1,9 @@
-"""What to call a row of a table, and a subtype."""
+"""What to call a subtype."""
 
 from textwrap import shorten
 
-from app.report.schemas import Drift, Table
+from app.report.formatting import label
+from app.report.schemas import TableOne
 from models.evidence.findings import Row
 
 _MARKED = 0.3  # standard deviations from the other patients
@@ -10,11 +11,7 @@ _PERIOD_WEIGHT = 0.75  # a name that needs a period must be the clearly better o
 _LONGEST = 100
 
 
-def label(row: Row | Drift) -> str:
-    return row.feature if row.level is None else f"{row.feature}: {row.level}"
-
-
-def suggest_names(table: Table, periods: list[Row]) -> list[str]:
+def suggest_names(table: TableOne, periods: list[Row]) -> list[str]:
     """From the two features that most set each subtype apart, over the whole window or in a part of it."""
     names = [f"Subtype {subtype}" for subtype in range(len(table.sizes))]
     rows = [(row, "") for row in table.table if row.descriptive]

@@ -5,9 +5,7 @@ from itertools import groupby
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from app.report import numerals
-from app.report.figures.palette import colour
-from app.report.names import label
+from app.report import formatting
 from app.report.schemas import Report, Waiting
 from models.evidence.findings import Row
 
@@ -32,15 +30,15 @@ _templates = Environment(
 )
 _templates.globals |= {"policy": POLICY, "most_features": _MOST_FEATURES}
 _templates.filters |= {
-    "number": numerals.number,
-    "ratio": numerals.ratio,
-    "percent": numerals.percent,
-    "percents": numerals.percents,
-    "patients": numerals.count,
-    "chance": numerals.chance,
-    "p_is": numerals.p_is,
-    "label": label,
-    "colour": colour,
+    "number": formatting.number,
+    "ratio": formatting.ratio,
+    "percent": formatting.percent,
+    "percents": formatting.percents,
+    "patients": formatting.count,
+    "p_value": formatting.p_value,
+    "p_is": formatting.p_is,
+    "label": formatting.label,
+    "colour": formatting.colour,
     "by_effect": _by_effect,
     "base64": lambda text: b64encode(text.encode()).decode(),
 }

@@ -5,12 +5,12 @@ from collections.abc import Callable, Collection, Iterator
 import numpy as np
 
 from app.ingest.values.spelling import name_key
-from app.report.schemas import Codes, Portrait, Table
+from app.report.schemas import Codes, CohortProfile, TableOne
 from app.report.subjects import Subjects
 from models.data.cohort import DAYS_IN
 from models.encoder import Progress
-from models.evidence.findings import Count, Row, Survival
-from models.evidence.suppression import alone, parts
+from models.evidence.findings import Count, Row, SurvivalComparison
+from models.evidence.suppression import suppress_count, suppress_parts
 from models.evidence.survival import compare_survival
 from models.evidence.table_one import notable_codes, tabulate
 from models.evidence.variables import CohortVariables, ColumnLocation, Variable
@@ -21,7 +21,7 @@ _LISTED_CODES = 5
 _DISTINCTIVE = 0.1  # standard deviations above the cohort's share
 
 
-def portray(everyone: Subjects, progress: Progress, codes: Collection[str] = ()) -> Portrait:
+def profile_cohort(everyone: Subjects, progress: Progress, codes: Collection[str] = ()) -> CohortProfile:
     """`codes` are tabulated beside the notable ones."""
     subjects = everyone.large_subtypes()
     inputs, others = subjects.histories()
@@ -29,16 +29,16 @@ def portray(everyone: Subjects, progress: Progress, codes: Collection[str] = ())
     # A plain rate of the event would ignore censoring, and the window.
     timed = subjects.options.named_columns()["survival"]
     skipped = {name_key(name) for name in timed} - {name_key(name) for name in _also_rates(subjects, survival)}
-    outcomes = [one for one in others.sources if one.column.role == "outcome"]
+    outcomes = [one for one in others.locations if one.column.role == "outcome"]
     outcomes = [one for one in outcomes if name_key(one.column.name) not in skipped and one.column.type != "date"]
-    sites = [others.whole(one) for one in others.sources if one.column.role == "site"]
+    sites = [others.whole(one) for one in others.locations if one.column.role == "site"]
 
     def flagged(flags: Bools) -> Count:
-        return parts(np.array([flags.sum(), (~flags).sum()]), subjects.floor)[0]
+        return suppress_parts(np.array([flags.sum(), (~flags).sum()]), subjects.floor)[0]
 
-    return Portrait(
+    return CohortProfile(
         **dict(_table(everyone, subjects, inputs, inputs.whole, sites, progress, codes)),
-        left_out=alone(len(everyone.subtypes) - len(subjects.subtypes), subjects.floor),
+        left_out=suppress_count(len(everyone.subtypes) - len(subjects.subtypes), subjects.floor),
         ambiguous=flagged(subjects.ambiguous),
         out_of_distribution=flagged(subjects.out_of_distribution),
         outcomes=_rows(subjects, ((others.whole(one), _was_target(subjects, one)) for one in outcomes)),
@@ -46,7 +46,7 @@ def portray(everyone: Subjects, progress: Progress, codes: Collection[str] = ())
     )
 
 
-def table_at(everyone: Subjects, time: float) -> Table:
+def table_at(everyone: Subjects, time: float) -> TableOne:
     """Of the patients who have a visit then or later, also beyond the window, and with the outcomes at visits."""
     zeros, followed = everyone.histories()[0].zeros, np.zeros(len(everyone.subtypes), bool)
     for cohort in (everyone.cohort.inputs(), everyone.others.with_roles("outcome")):
@@ -56,9 +56,9 @@ def table_at(everyone: Subjects, time: float) -> Table:
     subjects = everyone.large_subtypes()
     _, others = subjects.histories()
     inputs = CohortVariables(subjects.cohort.inputs(), others.zeros, subjects.floor)
-    unseen = [one for one in others.sources if one.timed and one.column.type != "date"]
+    unseen = [one for one in others.locations if one.timed and one.column.type != "date"]
     courses = [others.at(one, time) for one in unseen if others.changes(one) and not _was_target(subjects, one)]
-    table = _table(everyone, subjects, inputs, lambda source: inputs.at(source, time), courses, lambda _: None)
+    table = _table(everyone, subjects, inputs, lambda location: inputs.at(location, time), courses, lambda _: None)
     return table.model_copy(update={"at": time})
 
 
@@ -70,23 +70,23 @@ def _table(
     unseen: list[Variable],
     progress: Progress,
     wanted: Collection[str] = (),
-) -> Table:
-    codes = [one for one in inputs.sources if one.column.type == "code"]
+) -> TableOne:
+    codes = [one for one in inputs.locations if one.column.type == "code"]
     common = inputs.commonest(codes, _MOST_CODES)
     notable = {one.column.name for one in notable_codes(inputs, common, subjects.labels)} | set(wanted)
-    sources = [one for one in inputs.sources if one.column.type != "code" or one.column.name in notable]
+    locations = [one for one in inputs.locations if one.column.type != "code" or one.column.name in notable]
 
     def variables() -> Iterator[tuple[Variable, bool]]:
-        for number, source in enumerate(sources):
-            progress(number / len(sources))
-            yield summarise(source), True
+        for number, location in enumerate(locations):
+            progress(number / len(locations))
+            yield summarise(location), True
         yield from ((variable, False) for variable in unseen)
 
     rows = _rows(subjects, variables(), untested=max(len(common) - len(notable), 0))
-    return Table(
+    return TableOne(
         count_floor=subjects.floor,
         time_unit=inputs.cohort.conventions.time_unit,
-        sizes=[alone(size, subjects.floor) for size in everyone.sizes.tolist()],
+        sizes=[suppress_count(size, subjects.floor) for size in everyone.sizes.tolist()],
         described=subjects.described,
         n_patients=len(subjects.subtypes),
         table=rows,
@@ -108,31 +108,35 @@ def _codes(rows: list[Row], place: int, subtype: int) -> Codes:
     return Codes(subtype=subtype, frequent=frequent, distinctive=distinctive)
 
 
-def _was_target(subjects: Subjects, source: ColumnLocation) -> bool:
-    return any(name_key(one.name) == name_key(source.column.name) for one, _ in subjects.model.encoder.targets)
+def _was_target(subjects: Subjects, location: ColumnLocation) -> bool:
+    return any(name_key(one.name) == name_key(location.column.name) for one, _ in subjects.model.encoder.targets)
 
 
-def _also_rates(subjects: Subjects, survival: Survival | None) -> list[str]:
+def _also_rates(subjects: Subjects, survival: SurvivalComparison | None) -> list[str]:
     return subjects.options.outcomes if survival and survival.not_compared else []
 
 
-def _survival(subjects: Subjects, inputs: CohortVariables, others: CohortVariables) -> Survival:
-    found = {name_key(one.column.name): one for one in others.sources}
+def _survival(subjects: Subjects, inputs: CohortVariables, others: CohortVariables) -> SurvivalComparison:
+    found = {name_key(one.column.name): one for one in others.locations}
     time, event = (found.get(name_key(name)) for name in subjects.options.named_columns()["survival"])
     if time is None or event is None:
-        return Survival(not_compared="The dataset holds no follow-up.")
+        return SurvivalComparison(not_compared="The dataset holds no follow-up.")
     if _was_target(subjects, time) or _was_target(subjects, event):
-        return Survival(not_compared="The model was trained to predict it, so a difference would prove nothing.")
+        return SurvivalComparison(
+            not_compared="The model was trained to predict it, so a difference would prove nothing."
+        )
     ends = others.last(event)
     known = ends[~np.isnan(ends)]
     if time.column.levels or event.column.levels or (len(known) and known.min() > 0 and known.max() > 1):
-        return Survival(not_compared="The time must be a number or a date, and the event 0 or no for the censored.")
+        return SurvivalComparison(
+            not_compared="The time must be a number or a date, and the event 0 or no for the censored."
+        )
     dated, end = time.column.type == "date", subjects.model.frame.end
     from_end = not dated and subjects.options.survival and subjects.options.survival.origin == "inputs_end"
     if from_end or not inputs.cohort.visits.columns:
         landmark = 0.0
     elif end is None:
-        return Survival(
+        return SurvivalComparison(
             not_compared="No input window was set, so patients who lived longer gave the model more visits, and the "
             "subtypes may know who survived. Train with `frame.end`, and survival is compared from then on."
         )
@@ -140,10 +144,10 @@ def _survival(subjects: Subjects, inputs: CohortVariables, others: CohortVariabl
         landmark = max(end, 0)
     stretch = DAYS_IN[others.cohort.conventions.time_unit] / DAYS_IN[inputs.cohort.conventions.time_unit]
     if dated and not inputs.cohort.conventions.dated:
-        return Survival(not_compared="Follow-up ends on a date, but time zero is no date.")
+        return SurvivalComparison(not_compared="Follow-up ends on a date, but time zero is no date.")
     times = others.last(time) * stretch - (inputs.zeros if dated else 0) - landmark
     kept = ((times > 0) if landmark else (times >= 0)) & ~np.isnan(ends)
     if kept.sum() < subjects.floor:
-        return Survival(not_compared="Too few patients were followed beyond the end of the input window.")
+        return SurvivalComparison(not_compared="Too few patients were followed beyond the end of the input window.")
     compared = compare_survival(times[kept], ends[kept] > 0, subjects.labels[kept], subjects.described, subjects.floor)
     return compared.model_copy(update={"landmark": landmark})

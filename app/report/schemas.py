@@ -5,11 +5,22 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from models.data.cohort import TimeUnit
-from models.evidence.findings import Artefact, Check, Count, Course, Interval, Null, Row, Rule, Survival, Verdict
+from models.evidence.findings import (
+    Artefact,
+    ArtefactCheck,
+    Count,
+    Interval,
+    NullTest,
+    Row,
+    Rule,
+    SurvivalComparison,
+    Trajectory,
+    Verdict,
+)
 from models.subtypes.model_selection import Choice
 
 
-class Picture(BaseModel):
+class ReportFigure(BaseModel):
     name: str
     title: str
     caption: str
@@ -22,7 +33,7 @@ class Codes(BaseModel):
     distinctive: list[str]
 
 
-class Table(BaseModel):
+class TableOne(BaseModel):
     """Table 1. A subtype with fewer patients than the floor is left out of it, and of every total."""
 
     count_floor: int
@@ -35,12 +46,12 @@ class Table(BaseModel):
     codes: list[Codes]
 
 
-class Portrait(Table):
+class CohortProfile(TableOne):
     left_out: Count = Field(description="Not eligible, without data, or in a subtype that is too small.")
     ambiguous: Count
     out_of_distribution: Count
     outcomes: list[Row]
-    survival: Survival | None = Field(description="Null unless the dataset has the option `survival`.")
+    survival: SurvivalComparison | None = Field(description="Null unless the dataset has the option `survival`.")
 
 
 class Share(BaseModel):
@@ -55,7 +66,7 @@ class Replication(BaseModel):
     correlation: float | None = Field(description="Between its differences from the cohort's mean, here and there.")
 
 
-class Drift(BaseModel):
+class FeatureDrift(BaseModel):
     feature: str
     level: str | None
     summary: str
@@ -73,10 +84,10 @@ class Validation(BaseModel):
     dataset_name: str | None
     findings: list[str]
     subtypes: list[Replication]
-    drift: list[Drift] = Field(description="The largest first.")
-    training: Portrait
-    second: Portrait
-    pictures: list[Picture]
+    drift: list[FeatureDrift] = Field(description="The largest first.")
+    training: CohortProfile
+    second: CohortProfile
+    pictures: list[ReportFigure]
 
 
 class Methods(BaseModel):
@@ -88,25 +99,25 @@ class Methods(BaseModel):
     versions: dict[str, str]
 
 
-class Judgement(BaseModel):
+class Assessment(BaseModel):
     verdict: Verdict
     reasons: list[str]
     stability: list[float] = Field(description="Each subtype's mean Jaccard index over bootstrap samples.")
-    null: Null | None
+    null: NullTest | None
     restated: list[str] = Field([], description="Columns such as sex, if the subtypes differ in nothing else.")
     artefacts: list[Artefact] = Field(description="Those found.")
-    checks: list[Check]
+    checks: list[ArtefactCheck]
 
 
-class Report(Portrait, Judgement):
+class Report(CohortProfile, Assessment):
     model_id: str
     names: list[str] = Field([], description="As they are now.")
     suggested_names: list[str]
-    trajectories: list[Course]
+    trajectories: list[Trajectory]
     rule: Rule | None
     choice: Choice
     methods: Methods
-    pictures: list[Picture]
+    pictures: list[ReportFigure]
     validations: list[Validation] = Field([], description="The latest jobs of the kind `validate`, newest first.")
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import polars as pl
 
 from app.analysis.members import to_csv
-from app.report.numerals import count
-from app.report.schemas import Table
+from app.report.formatting import count
+from app.report.schemas import TableOne
 from models.evidence.findings import Cell
 
 _ABOUT = {"feature": pl.String, "level": pl.String, "summary": pl.String}
@@ -17,7 +17,7 @@ _TEST = {"effect": pl.Float64, "test": pl.String, "p": pl.Float64, "q": pl.Float
 _MARKS = {"p and q are upper bounds": pl.Boolean, "descriptive": pl.Boolean}
 
 
-def table_csv(table: Table, names: list[str]) -> str:
+def table_csv(table: TableOne, names: list[str]) -> str:
     """A heading starts with the subtype's number, so no name can make it a formula."""
     groups = ["all", *(f"{subtype} {names[subtype]}" for subtype in table.described)]
     schema = _ABOUT | {f"{group}: {field}": kind for group in groups for field, kind in _CELL.items()} | _TEST | _MARKS

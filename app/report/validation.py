@@ -3,12 +3,11 @@
 import numpy as np
 
 from app.report.figures import cohort as cohort_figures
-from app.report.names import label
-from app.report.numerals import count, p_is, percent
-from app.report.schemas import Drift, Portrait, Replication, Share, Validation
+from app.report.formatting import count, label, p_is, percent
+from app.report.schemas import CohortProfile, FeatureDrift, Replication, Share, Validation
 from models.evidence.findings import Cell, Row
-from models.evidence.statistics import share_interval
-from models.evidence.suppression import between
+from models.evidence.statistics import wilson_interval
+from models.evidence.suppression import count_range
 
 # In standard deviations, and as a change in the share that is missing.
 DRIFTED, DRIFTED_MISSING = 0.25, 0.15
@@ -18,8 +17,10 @@ _FEWEST_CORRELATED = 3
 _NAMED = 5
 
 
-def compare(model_id: str, dataset_id: str, name: str | None, training: Portrait, second: Portrait) -> Validation:
-    """Only the two portraits are compared, so nothing is said that they hide."""
+def compare(
+    model_id: str, dataset_id: str, name: str | None, training: CohortProfile, second: CohortProfile
+) -> Validation:
+    """Only the two profiles are compared, so nothing is said that they hide."""
     pairs = _paired(training, second)
     subtypes = [
         Replication(
@@ -32,7 +33,7 @@ def compare(model_id: str, dataset_id: str, name: str | None, training: Portrait
     ]
     drift = [_drift(before, now, training.n_patients, second.n_patients) for before, now in pairs]
     drift.sort(key=lambda one: (not one.drifted, -abs(one.difference or 0)))
-    pictures = [cohort_figures.heat_maps(pairs, training, second), cohort_figures.survival(second)]
+    figures = [cohort_figures.heat_maps(pairs, training, second), cohort_figures.survival(second)]
     return Validation(
         model_id=model_id,
         dataset_id=dataset_id,
@@ -42,31 +43,33 @@ def compare(model_id: str, dataset_id: str, name: str | None, training: Portrait
         drift=drift,
         training=training,
         second=second,
-        pictures=[picture for picture in pictures if picture],
+        pictures=[figure for figure in figures if figure],
     )
 
 
-def _paired(training: Portrait, second: Portrait) -> list[tuple[Row, Row]]:
+def _paired(training: CohortProfile, second: CohortProfile) -> list[tuple[Row, Row]]:
     def key(row: Row) -> tuple[str, str, str | None]:
         return row.feature, row.kind, row.level
 
     now = {key(row): row for row in second.table if row.descriptive}
     pairs = [(row, now.get(key(row))) for row in training.table if row.descriptive]
     # A column that the second dataset lacks has no levels there, and is drift all the same.
-    absent = Cell(missing=between(second.n_patients, second.n_patients))
+    absent = Cell(missing=count_range(second.n_patients, second.n_patients))
     present = {row.feature for row in second.table}
     empty = {"overall": absent, "subtypes": [absent] * len(second.described)}
     return [(row, new or row.model_copy(update=empty)) for row, new in pairs if new or row.feature not in present]
 
 
-def _share(portrait: Portrait, subtype: int) -> Share | None:
-    size = portrait.sizes[subtype]
-    if size.exact is None or not portrait.n_patients:
+def _share(profile: CohortProfile, subtype: int) -> Share | None:
+    size = profile.sizes[subtype]
+    if size.exact is None or not profile.n_patients:
         return None
-    return Share(share=size.exact / portrait.n_patients, interval=share_interval(size, portrait.n_patients))
+    return Share(share=size.exact / profile.n_patients, interval=wilson_interval(size, profile.n_patients))
 
 
-def _correlation(pairs: list[tuple[Row, Row]], training: Portrait, second: Portrait, subtype: int) -> float | None:
+def _correlation(
+    pairs: list[tuple[Row, Row]], training: CohortProfile, second: CohortProfile, subtype: int
+) -> float | None:
     if subtype not in training.described or subtype not in second.described:
         return None
     there, here = training.described.index(subtype), second.described.index(subtype)
@@ -77,13 +80,13 @@ def _correlation(pairs: list[tuple[Row, Row]], training: Portrait, second: Portr
     return round(float(np.corrcoef(both.T)[0, 1]), 2)
 
 
-def _drift(before: Row, now: Row, n_before: int, n_now: int) -> Drift:
+def _drift(before: Row, now: Row, n_before: int, n_now: int) -> FeatureDrift:
     missing = (before.overall.missing.middle / max(n_before, 1), now.overall.missing.middle / max(n_now, 1))
     old, new, difference = _moments(before.overall, n_before), _moments(now.overall, n_now), None
     if old and new and old[1] + new[1]:
         difference = round((new[0] - old[0]) / ((old[1] + new[1]) / 2) ** 0.5, 2)
     moved = abs(difference or 0) >= max(DRIFTED, _noise(n_before * (1 - missing[0]), n_now * (1 - missing[1])))
-    return Drift(
+    return FeatureDrift(
         feature=before.feature,
         level=before.level,
         summary=before.summary,
@@ -109,7 +112,9 @@ def _moments(cell: Cell, patients: int) -> tuple[float, float] | None:
     return None if cell.mean is None or cell.deviation is None else (cell.mean, cell.deviation**2)
 
 
-def _findings(subtypes: list[Replication], drift: list[Drift], training: Portrait, second: Portrait) -> list[str]:
+def _findings(
+    subtypes: list[Replication], drift: list[FeatureDrift], training: CohortProfile, second: CohortProfile
+) -> list[str]:
     if not second.n_patients:
         return [f"No subtype has {second.count_floor} patients in this dataset, so nothing can be compared."]
     findings = []

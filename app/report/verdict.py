@@ -7,20 +7,19 @@ import numpy as np
 import orjson
 
 from app.analysis.plan import Plan
-from app.report.schemas import Judgement
+from app.report.schemas import Assessment
 from app.report.subjects import Subjects
 from models.encoder import Encoding, Progress, part_of
-from models.evidence.artefacts import check_artefacts
-from models.evidence.continuum import are_grades
-from models.evidence.findings import Artefact, Check, Null
-from models.evidence.restatement import restated_columns
-from models.evidence.verdict import RESAMPLES, STABLE, SUGGESTIVE_GAP, against_one_cloud, decide, resample
+from models.evidence.artefacts import check_artefacts, restated_columns
+from models.evidence.continuum import is_continuum
+from models.evidence.findings import Artefact, ArtefactCheck, NullTest
+from models.evidence.verdict import RESAMPLES, STABLE, SUGGESTIVE_GAP, compare_with_null, decide, resample
 from models.subtypes.model_selection import LEAST_GAP, MOST_OVERLAP
 
 PARTS = 4
 
 # Computes each of the parts, here or on other workers.
-Spread = Callable[[Callable[[int, Progress], bytes], Progress], list[bytes]]
+RunParts = Callable[[Callable[[int, Progress], bytes], Progress], list[bytes]]
 
 _ARTEFACTS: dict[Artefact, str] = {
     "utilisation": "The amount of care",
@@ -33,44 +32,47 @@ _MOST_CHECKED = 5000
 _MOST_COVARIANCE_CELLS = 20_000_000
 
 
-class Jury(NamedTuple):
+class EvaluationSample(NamedTuple):
     """The patients whom a model is judged on, in random order."""
 
-    sample: Subjects
+    subjects: Subjects
     encoding: Encoding
     plan: Plan
 
     @staticmethod
-    def of(everyone: Subjects, plan: Plan) -> "Jury":
+    def of(everyone: Subjects, plan: Plan) -> "EvaluationSample":
         model = everyone.model
         dimensions = model.subtypes.centroids.shape[1] if model.subtypes else 1
-        sample = everyone.sample(min(_MOST_JUDGED, _MOST_COVARIANCE_CELLS // dimensions**2), plan.seed)
-        return Jury(sample, model.encoder.encode(model.prepare(sample.cohort)[1].inputs), plan)
+        subjects = everyone.sample(min(_MOST_JUDGED, _MOST_COVARIANCE_CELLS // dimensions**2), plan.seed)
+        return EvaluationSample(subjects, model.encoder.encode(model.prepare(subjects.cohort)[1].inputs), plan)
 
     def part(self, number: int, progress: Progress) -> bytes:
         """Some of the resamples. Each depends on the seed and its own number alone."""
-        task = self.encoding, self.sample.subtypes, len(self.sample.sizes), self.plan.typed_params().clustering
+        task = self.encoding, self.subjects.subtypes, len(self.subjects.sizes), self.plan.typed_params().clustering
         own, indices = range(number, RESAMPLES, PARTS), list[list[float]]()
         for one in own:
             indices.append(resample(*task, [self.plan.seed, one], lambda _: progress(len(indices) / len(own))).tolist())
         return orjson.dumps(indices)
 
 
-def in_turn(compute: Callable[[int, Progress], bytes], progress: Progress) -> list[bytes]:
+def run_in_turn(compute: Callable[[int, Progress], bytes], progress: Progress) -> list[bytes]:
     return [compute(number, part_of(progress, number, PARTS)) for number in range(PARTS)]
 
 
-def judge(jury: Jury, progress: Progress, spread: Spread = in_turn) -> Judgement:
-    sample, subtypes = jury.sample, jury.sample.model.subtypes
-    indices = [row for part in spread(jury.part, lambda done: progress(0.8 * done)) for row in orjson.loads(part)]
+def assess(sample: EvaluationSample, progress: Progress, run_parts: RunParts = run_in_turn) -> Assessment:
+    subjects = sample.subjects
+    subtypes = subjects.model.subtypes
+    indices = [row for part in run_parts(sample.part, lambda done: progress(0.8 * done)) for row in orjson.loads(part)]
     stabilities = np.mean(indices, axis=0).round(3).tolist()
-    null = against_one_cloud(subtypes, jury.encoding, sample.subtypes, lambda _: progress(0.8)) if subtypes else None
-    few = sample.take(np.arange(min(len(sample.subtypes), _MOST_CHECKED)))
+    null = (
+        compare_with_null(subtypes, sample.encoding, subjects.subtypes, lambda _: progress(0.8)) if subtypes else None
+    )
+    few = subjects.take(np.arange(min(len(subjects.subtypes), _MOST_CHECKED)))
     inputs, others = few.histories()
-    sites = next((others.last(one) for one in others.sources if one.column.role == "site"), np.empty(0))
+    sites = next((others.last(one) for one in others.locations if one.column.role == "site"), np.empty(0))
     checks = check_artefacts(inputs, sites, few.subtypes, lambda _: progress(0.9))
     restated = restated_columns(inputs.summaries(), few.subtypes)
-    grades = are_grades(inputs.wholes(), few.subtypes, jury.plan.seed)
+    grades = is_continuum(inputs.wholes(), few.subtypes, sample.plan.seed)
     reasons = [_of_artefact(check) for check in checks if check.found]
     if restated:
         reasons.append(f"The subtypes only repeat {' and '.join(restated)}: no other input differs much between them.")
@@ -80,7 +82,7 @@ def judge(jury: Jury, progress: Progress, spread: Spread = in_turn) -> Judgement
         reasons += [*_of_null(null, len(stabilities), grades), _of_stability(stabilities)]
         if any(check.auc is not None for check in checks) and not any(check.found for check in checks):
             reasons.append("Nothing that was checked about how patients were recorded explains the subtypes.")
-    return Judgement(
+    return Assessment(
         verdict=decide(stabilities, null, checks, restated, grades),
         reasons=reasons,
         stability=stabilities,
@@ -91,7 +93,7 @@ def judge(jury: Jury, progress: Progress, spread: Spread = in_turn) -> Judgement
     )
 
 
-def _of_artefact(check: Check) -> str:
+def _of_artefact(check: ArtefactCheck) -> str:
     first, second = check.between or (0, 0)
     return (
         f"{_ARTEFACTS[check.kind]} alone tells subtype {first} from subtype {second} (AUC {check.auc:.2f}), "
@@ -99,7 +101,7 @@ def _of_artefact(check: Check) -> str:
     )
 
 
-def _of_null(null: Null, n_subtypes: int, grades: bool) -> list[str]:
+def _of_null(null: NullTest, n_subtypes: int, grades: bool) -> list[str]:
     score = f"(separation {null.gap:.1f}; {LEAST_GAP:g} is needed)"
     if null.gap < SUGGESTIVE_GAP:
         meaning = (

@@ -24,7 +24,7 @@ _ROWS_AT_ONCE = 500  # the event loop waits while a batch is prepared
 _COLUMNS = AuditRow.__table__.columns.keys()
 _logger = logging.getLogger(__name__)
 
-Entry = dict[str, Any]
+AuditFields = dict[str, Any]
 
 
 class Answer(NamedTuple):
@@ -35,19 +35,19 @@ class Answer(NamedTuple):
     flags: list[str] | None = None
 
 
-class Trail:
+class AuditTrail:
     """Rows are written in batches, so a killed process loses those of its last half second."""
 
     def __init__(self, db: Database, key: str | None) -> None:
         self._db, self._given_key = db, key
-        self._waiting: deque[tuple[Entry, Answer]] = deque()
+        self._waiting: deque[tuple[AuditFields, Answer]] = deque()
         self._flushing, self._closed = threading.Lock(), threading.Event()
 
     @property
     def is_full(self) -> bool:
         return len(self._waiting) >= _MOST_WAITING
 
-    def add(self, request: Entry, answers: list[Answer]) -> None:
+    def add(self, request: AuditFields, answers: list[Answer]) -> None:
         """A row for each patient who was answered for, or else one for the request."""
         self._waiting.extend(zip(repeat(request), answers or [Answer()]))
 
@@ -79,14 +79,14 @@ class Trail:
         except SQLAlchemyError:
             _logger.warning("%d audit rows wait for the database", len(self._waiting))
 
-    def _insert(self, rows: list[Entry]) -> None:
+    def _insert(self, rows: list[AuditFields]) -> None:
         """As one statement. Row by row, this thread and the event loop would trade the GIL for each."""
         places = ", ".join(["?" if self._db.embedded else "%s"] * len(_COLUMNS))
         statement = f"INSERT INTO audit ({', '.join(_COLUMNS)}) VALUES {', '.join([f'({places})'] * len(rows))}"
         with self._db.engine.begin() as connection:
             connection.exec_driver_sql(statement, tuple(chain.from_iterable(map(itemgetter(*_COLUMNS), rows))))
 
-    def _row(self, request: Entry, answer: Answer) -> Entry:
+    def _row(self, request: AuditFields, answer: Answer) -> AuditFields:
         return request | {
             "id": new_id(),
             "patient_hash": self.hash_of(request["project"], answer.patient_id) if answer.patient_id else None,

@@ -11,23 +11,23 @@ from app.errors import InputError
 from app.store.database import Database
 from app.store.rows import DatasetRow, JobRow
 
-Repeatable = TypeVar("Repeatable", DatasetRow, JobRow)
+RepeatableRow = TypeVar("RepeatableRow", DatasetRow, JobRow)
 
 
 def once(
     db: Database,
-    kind: type[Repeatable],
+    kind: type[RepeatableRow],
     key: str | None,
     fingerprint: Callable[[], str],
-    create: Callable[[dict[str, str]], Repeatable],
-) -> Repeatable:
+    create: Callable[[dict[str, str]], RepeatableRow],
+) -> RepeatableRow:
     """`create` gives its row the fields that it is passed. A key is remembered for as long as that row exists."""
     if key is None:
         return create({})
     stored = hashlib.sha256(f"{db.project} {key}".encode()).hexdigest()
     fields = {"idempotency_key": stored, "fingerprint": fingerprint()}
 
-    def earlier() -> Repeatable | None:
+    def earlier() -> RepeatableRow | None:
         with db.transaction() as session:
             row = session.scalar(select(kind).where(kind.idempotency_key == stored))
         if row and row.fingerprint != fields["fingerprint"]:

@@ -1,4 +1,4 @@
-"""Jobs as their users see them. `leases` has the workers' side."""
+"""Jobs, and their parts, which are jobs that any worker may claim. `leases` has the workers' side."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from sqlalchemy import func, select, update
 from sqlalchemy.orm import Session
 
 from app.errors import ConflictError, NotFoundError
-from app.store import chunks, parts
+from app.store import chunks
 from app.store.database import Database, find
 from app.store.rows import GRACE_SECONDS, JobRow
 
@@ -47,7 +47,7 @@ def cancel(db: Database, job_id: str) -> JobRow:
         job = find(session, JobRow, get(db, job_id).id)
         active = update(JobRow).where(JobRow.id == job_id, JobRow.status.in_(ACTIVE))
         session.execute(active.values(status="cancelled", stage="cancelled", finished_at=db.now()))
-        parts.remove(session, job_id)
+        remove_parts(session, job_id)
         session.refresh(job)
     if job.status != "cancelled":
         raise ConflictError(f"The job has already {job.status}")
@@ -71,3 +71,21 @@ def delete(db: Database, job_id: str) -> None:
         chunks.delete_owners(session, JobRow, JobRow.id == job_id)
     if job.folder:
         db.forget_deleted()
+
+
+def parts_of(db: Database, parent: JobRow) -> list[JobRow]:
+    with db.transaction() as session:
+        parts = session.scalars(select(JobRow).where(JobRow.parent_id == parent.id))
+        return sorted(parts, key=lambda part: int(part.request["number"]))
+
+
+def add_parts(db: Database, session: Session, parent: JobRow, count: int) -> None:
+    """Those of an earlier attempt are kept, with whatever they have finished."""
+    if session.scalar(select(JobRow.id).where(JobRow.parent_id == parent.id).limit(1)) is None:
+        for number in range(count):
+            add(db, session, "part", parent.dataset_id, {"number": number, "of": parent.kind}, parent_id=parent.id)
+
+
+def remove_parts(session: Session, parent_id: str) -> None:
+    """A worker that holds one finds its lease gone, and stops."""
+    chunks.delete_owners(session, JobRow, JobRow.parent_id == parent_id)

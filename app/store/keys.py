@@ -1,13 +1,15 @@
-"""API keys. Only a digest is kept: a key is random and long, so a fast hash is enough."""
+"""API keys and single-use tokens. Only digests are kept: a key is random and long, so a fast hash is enough."""
 
 import hashlib
+import json
 import secrets
 from typing import Literal
 
-from sqlalchemy import select
+from sqlalchemy import delete, select
+from sqlalchemy.exc import IntegrityError
 
 from app.store.database import Database, find
-from app.store.rows import KeyRow
+from app.store.rows import KeyRow, UsedToken
 
 Scope = Literal["lookup", "train", "admin"]
 
@@ -34,3 +36,14 @@ def revoke(db: Database, key_id: str) -> None:
     """The row stays, so that the audit trail can still name it."""
     with db.transaction() as session:
         find(session, KeyRow, key_id).revoked = True
+
+
+def spend_token(db: Database, issuer: str, token_id: str, expires_at: float) -> bool:
+    """False if any API process has seen it before."""
+    try:
+        with db.transaction() as session:
+            session.execute(delete(UsedToken).where(UsedToken.expires_at < db.now()))
+            session.add(UsedToken(digest=digest(json.dumps([issuer, token_id])), expires_at=expires_at))
+    except IntegrityError:
+        return False
+    return True

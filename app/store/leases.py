@@ -7,9 +7,8 @@ from typing import Any
 from sqlalchemy import ColumnElement, select, update
 from sqlalchemy.orm import Session
 
-from app.store import chunks, parts
+from app.store import chunks, jobs
 from app.store.database import Database
-from app.store.jobs import ACTIVE
 from app.store.rows import GRACE_SECONDS, DatasetRow, JobRow
 
 MOST_LAPSES = 3
@@ -46,14 +45,14 @@ def succeeding(db: Database, job: JobRow, **fields: Any) -> Iterator[Session]:
     """Whatever the block writes commits together with the job's success, or not at all."""
     with db.transaction() as session:
         _write(session, job, status="succeeded", stage="done", progress=1, finished_at=db.now(), **fields)
-        parts.remove(session, job.id)
+        jobs.remove_parts(session, job.id)
         yield session
 
 
 def fail(db: Database, job: JobRow, reason: str, *only_if: ColumnElement[bool]) -> None:
     with db.transaction() as session:
         _write(session, job, *only_if, status="failed", stage="failed", error=reason, finished_at=db.now())
-        parts.remove(session, job.id)
+        jobs.remove_parts(session, job.id)
         if job.kind == "read" and (dataset := session.get(DatasetRow, job.dataset_id)):
             chunks.remove(session, dataset.folder)
             dataset.status, dataset.error, dataset.folder = "failed", reason, None
@@ -69,10 +68,12 @@ def release(db: Database, job: JobRow, *only_if: ColumnElement[bool], lapsed: bo
 
 def restart_all(db: Database, session: Session, dataset_id: str) -> None:
     """The dataset has changed, so whatever is being made from it starts again."""
-    unfinished = update(JobRow).where(JobRow.dataset_id == dataset_id, JobRow.kind != "part", JobRow.status.in_(ACTIVE))
+    unfinished = update(JobRow).where(
+        JobRow.dataset_id == dataset_id, JobRow.kind != "part", JobRow.status.in_(jobs.ACTIVE)
+    )
     again = unfinished.values(status="queued", stage="queued", progress=0, due_at=db.now()).returning(JobRow.id)
     for job_id in session.scalars(again).all():
-        parts.remove(session, job_id)
+        jobs.remove_parts(session, job_id)
 
 
 def recover_lapsed(db: Database) -> list[JobRow]:

@@ -1,16 +1,21 @@
-"""Stored models, with the members and subtype names that lie beside them."""
+"""Stored models, with the members and subtype names that lie beside them, and their export and import."""
 
+import hashlib
 import io
+from contextlib import suppress
 
 import polars as pl
+from pydantic import TypeAdapter
 from sqlalchemy import select, update
 from sqlalchemy.exc import IntegrityError
 
-from app.analysis.pipeline import Pipeline
+from app.analysis.description import About
+from app.analysis.pipeline import FORMAT_VERSION, Pipeline, read_about
 from app.errors import ConflictError, DamagedError, InputError, NotFoundError
 from app.store import aliases, chunks, reports
 from app.store.database import ID, Database, find
-from app.store.rows import AliasRow, ModelRow
+from app.store.rows import AliasRow, ModelRow, new_id
+from app.validation import validate
 
 
 def resolve(db: Database, model: str) -> tuple[ModelRow, AliasRow | None]:
@@ -23,10 +28,13 @@ def get(db: Database, model: str) -> ModelRow:
     return resolve(db, model)[0]
 
 
-def write(db: Database, folder: str, content: bytes, members: pl.DataFrame | None) -> None:
+def write(db: Database, folder: str, content: bytes, about: About, members: pl.DataFrame | None = None) -> ModelRow:
+    """Returns the row that is to own the folder."""
     chunks.write(db, folder, "model", content)
     if members is not None:
         chunks.write(db, folder, "members", members_file(members))
+    fields = about.model_dump(mode="json") | {"checksum": hashlib.sha256(content).hexdigest()}
+    return ModelRow(id=new_id(), folder=folder, format_version=FORMAT_VERSION, **fields)
 
 
 def members_file(members: pl.DataFrame) -> bytes:
@@ -81,3 +89,22 @@ def delete(db: Database, model_id: str) -> None:
     except IntegrityError:
         raise ConflictError("An alias points to this model; move or delete the alias first") from None
     db.forget_deleted()
+
+
+def export_file(db: Database, row: ModelRow) -> bytes:
+    about = About.model_validate({"description": row.description, "subtypes": row.subtypes, "version": row.version})
+    # Other models, and how patients moved between them, mean nothing elsewhere.
+    about.description.refit = about.description.encoder_from = None
+    with suppress(ConflictError):
+        about.description.verdict = reports.verdict(db, row)
+    return load(db, row).to_bytes(about.model_dump_json())
+
+
+def import_file(db: Database, file: bytes) -> ModelRow:
+    pipeline = Pipeline.from_bytes(file, "The body")
+    about = validate(TypeAdapter(About), read_about(file), "about")
+    with chunks.new_folder(db) as folder:
+        row = write(db, folder, pipeline.to_bytes(), about)
+        with db.transaction() as session:
+            session.add(row)
+    return row

@@ -7,7 +7,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.errors import ConflictError
-from app.store import chunks, parts
+from app.store import chunks, jobs
 from app.store.database import Database
 from app.store.rows import JobRow, ModelRow
 
@@ -46,4 +46,4 @@ def remove(session: Session, model_id: str) -> None:
     job_ids = session.scalars(select(JobRow.id).where(*reporting)).all()
     chunks.delete_owners(session, JobRow, *reporting)
     for job_id in job_ids:
-        parts.remove(session, job_id)
+        jobs.remove_parts(session, job_id)

@@ -1,45 +1,51 @@
-"""Whether how patients were recorded, and not what was found, tells the subtypes apart."""
+"""Dull explanations of the subtypes: how patients were recorded, or a column such as sex that they only repeat."""
 
+from collections.abc import Iterable
 from itertools import combinations
 
 import numpy as np
 from scipy.special import ndtri
-from scipy.stats import rankdata
+from scipy.stats import chi2, rankdata
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 from models.encoder import Progress
-from models.evidence.findings import Artefact, Check
-from models.evidence.variables import CohortVariables
+from models.evidence.findings import Artefact, ArtefactCheck
+from models.evidence.table_one import summarise
+from models.evidence.variables import CohortVariables, Variable
 from models.numerics.arrays import Floats, Ints, owners
 
 LEAST_AUC = 0.8
 
-_CHANCE = 0.001  # of naming one kind for labels that are random
+_ALPHA = 0.001  # the probability of naming one kind for labels that are random
 _FOLDS = 5
 _MOST_COLUMNS = 200
 
+_NOTABLE_EFFECT, _DECISIVE_EFFECT = 0.2, 0.8
+_EFFECT_ALPHA = 1e-5
+_MOST_RESTATED = 4
 
-def check_artefacts(histories: CohortVariables, sites: Floats, labels: Ints, progress: Progress) -> list[Check]:
+
+def check_artefacts(variables: CohortVariables, sites: Floats, labels: Ints, progress: Progress) -> list[ArtefactCheck]:
     """Patients must come in random order."""
     described: dict[Artefact, list[Floats]] = {
-        "utilisation": _utilisation(histories),
-        "missingness": _missingness(histories),
-        "timing": _timing(histories),
+        "utilisation": _utilisation(variables),
+        "missingness": _missingness(variables),
+        "timing": _timing(variables),
         "site": [(sites == site).astype(float) for site in _commonest(sites)],
     }
-    checks: list[Check] = []
+    checks: list[ArtefactCheck] = []
     for kind, columns in described.items():
         progress(len(checks) / len(described))
         checks.append(_check(kind, [column for column in columns if np.ptp(column) > 0], labels))
     return checks
 
 
-def _check(kind: Artefact, columns: list[Floats], labels: Ints) -> Check:
+def _check(kind: Artefact, columns: list[Floats], labels: Ints) -> ArtefactCheck:
     """Pair by pair, since an artefact may split just one true subtype in two."""
     large = np.flatnonzero(np.bincount(labels) >= _FOLDS)
     if not columns or len(large) < 2:
-        return Check(kind=kind)
+        return ArtefactCheck(kind=kind)
     kept = np.isin(labels, large)
     matrix, labels = _normal_scores(np.stack(columns, axis=1)[kept]), labels[kept]
     classifier, folds = LogisticRegression(class_weight="balanced", max_iter=500), StratifiedKFold(_FOLDS)
@@ -49,10 +55,10 @@ def _check(kind: Artefact, columns: list[Floats], labels: Ints) -> Check:
         own, other = (np.log(chances[labels == large[k], i] / chances[labels == large[k], j]) for k in (i, j))
         ranks, m, n = rankdata(np.append(own, other)), len(own), len(other)
         auc = (ranks[:m].mean() - (m + 1) / 2) / n
-        by_chance = 0.5 - ndtri(_CHANCE / len(pairs)) * np.sqrt((m + n + 1) / (12 * m * n))
+        by_chance = 0.5 - ndtri(_ALPHA / len(pairs)) * np.sqrt((m + n + 1) / (12 * m * n))
         results.append((bool(auc >= max(LEAST_AUC, by_chance)), float(auc), (int(large[i]), int(large[j]))))
     found, auc, between = max(results)
-    return Check(kind=kind, found=found, auc=round(auc, 3), between=between)
+    return ArtefactCheck(kind=kind, found=found, auc=round(auc, 3), between=between)
 
 
 def _normal_scores(matrix: Floats) -> Floats:
@@ -64,43 +70,63 @@ def _commonest(values: Floats) -> Floats:
     return distinct[np.argsort(-counts, kind="stable")[:_MOST_COLUMNS]]
 
 
-def _utilisation(histories: CohortVariables) -> list[Floats]:
+def _utilisation(variables: CohortVariables) -> list[Floats]:
     """The number of visits, the time that they span, and the number of codes in the record."""
-    (starts, times), records = histories.cohort.timeline, histories.cohort.records
+    (starts, times), records = variables.cohort.timeline, variables.cohort.records
     visits, spans = np.diff(starts), np.zeros(len(records))
     spans[visits > 0] = times[starts[1:][visits > 0] - 1] - times[starts[:-1][visits > 0]]
     codes = np.array([column.type == "code" for column in records.columns], bool)[records.cells.columns]
     return [visits.astype(float), spans, np.bincount(owners(records.cells.starts), codes, len(records)).astype(float)]
 
 
-def _missingness(histories: CohortVariables) -> list[Floats]:
+def _missingness(variables: CohortVariables) -> list[Floats]:
     """For each column, whether it is missing, or at what share of a patient's visits. And the sum of them all."""
-    cohort, columns = histories.cohort, []
+    cohort, columns = variables.cohort, []
     visits = np.diff(cohort.timeline.starts).clip(1)
-    for source in histories.sources:
-        if source.column.type == "code":
+    for location in variables.locations:
+        if location.column.type == "code":
             continue
-        if source.timed:
-            rows = cohort.visits.stored(source.position)[0]
-            missing = 1 - np.bincount(histories.patients[rows], minlength=len(cohort)) / visits
+        if location.timed:
+            rows = cohort.visits.stored(location.position)[0]
+            missing = 1 - np.bincount(variables.patients[rows], minlength=len(cohort)) / visits
         else:
-            missing = np.isnan(histories.last(source)).astype(float)
+            missing = np.isnan(variables.last(location)).astype(float)
         if missing.any():
             # A value that is given once, such as sex, is missing at a share of visits that only tells their number.
-            columns.append(missing if not source.timed or histories.changes(source) else np.floor(missing))
+            columns.append(missing if not location.timed or variables.changes(location) else np.floor(missing))
     most_varied = sorted(columns, key=lambda column: -column.var())[:_MOST_COLUMNS]
     return [sum(columns, np.zeros(len(cohort))), *most_varied]
 
 
-def _timing(histories: CohortVariables) -> list[Floats]:
+def _timing(variables: CohortVariables) -> list[Floats]:
     """When time zero was, and the share of a patient's later visits in each of five parts of the time after it."""
-    later = np.diff(histories.patients, prepend=-1) == 0
-    times, patients, size = histories.times[later], histories.patients[later], len(histories.cohort)
+    later = np.diff(variables.patients, prepend=-1) == 0
+    times, patients, size = variables.times[later], variables.patients[later], len(variables.cohort)
     first = np.zeros(size)
-    first[histories.patients[~later]] = histories.times[~later]
-    columns = [np.nan_to_num(histories.zeros), first.round(6)]
+    first[variables.patients[~later]] = variables.times[~later]
+    columns = [np.nan_to_num(variables.zeros), first.round(6)]
     if len(times):
         fifths = np.searchsorted(np.quantile(times, [0.2, 0.4, 0.6, 0.8]), times)
         counts = np.bincount(patients * 5 + fifths, minlength=5 * size).reshape(size, 5)
         columns += list(((counts + 0.2) / (counts.sum(axis=1, keepdims=True) + 1)).T)
     return columns
+
+
+def restated_columns(variables: Iterable[Variable], labels: Ints) -> list[str]:
+    """The unrelated yes-or-no or categorical columns that make the subtypes, if nothing else differs between them."""
+    markers: dict[str, tuple[Variable, float]] = {}
+    for variable in variables:
+        if variable.name not in markers and (effect := _notable_effect(variable, labels)):
+            markers[variable.name] = variable, effect
+            if variable.kind == "number" or len(markers) > _MOST_RESTATED:
+                return []
+    pairs = combinations((variable for variable, _ in markers.values()), 2)
+    related = any(_notable_effect(one, np.nan_to_num(other.values, nan=-1).astype(int)) for one, other in pairs)
+    return [] if related or all(effect < _DECISIVE_EFFECT for _, effect in markers.values()) else list(markers)
+
+
+def _notable_effect(variable: Variable, labels: Ints) -> float:
+    """Or 0, if it is small or may be chance."""
+    groups, labels = np.unique(labels, return_inverse=True)
+    effect, known = summarise(variable, labels, floor=1, test=False).effect or 0, np.sum(~np.isnan(variable.values))
+    return effect if effect >= _NOTABLE_EFFECT and chi2.sf(known * effect**2, len(groups) - 1) < _EFFECT_ALPHA else 0

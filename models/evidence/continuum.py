@@ -15,7 +15,7 @@ _LEAST_COLUMNS = 2  # worth of variance: one measure that was recorded twice is 
 _LEAST_EXPLAINED = 0.25
 
 
-def are_grades(columns: Iterable[Variable], labels: Ints, seed: int) -> bool:
+def is_continuum(columns: Iterable[Variable], labels: Ints, seed: int) -> bool:
     """Several columns must vary together, far more than when each is shuffled, and the groups must differ in that."""
     ranks = [rankdata(one.values, nan_policy="omit") for one in columns if one.kind != "level"]
     varying = [own for own in ranks if len(np.unique(own[~np.isnan(own)])) > 1]

@@ -49,7 +49,7 @@ class Row(BaseModel):
     descriptive: bool = Field(description="The subtypes were made from this feature, so p and q prove nothing.")
 
 
-class Null(BaseModel):
+class NullTest(BaseModel):
     """Against one cloud of patients with a single peak, of any shape."""
 
     gap: float = Field(description="The deepest valley that divides held-out patients, in standard errors.")
@@ -57,7 +57,7 @@ class Null(BaseModel):
     groups: int = Field(description="How many are left when subtypes with no valley between them count as one.")
 
 
-class Check(BaseModel):
+class ArtefactCheck(BaseModel):
     kind: Artefact
     found: bool = False
     auc: float | None = Field(None, description="Held out, for the subtypes `between`. Null if there is no variation.")
@@ -73,7 +73,7 @@ class Curve(BaseModel):
     high: list[float]
 
 
-class Fate(BaseModel):
+class SubtypeSurvival(BaseModel):
     subtype: int
     patients: Count
     events: Count | None
@@ -83,16 +83,16 @@ class Fate(BaseModel):
     interval: Interval | None = None
 
 
-class Survival(BaseModel):
+class SurvivalComparison(BaseModel):
     not_compared: str | None = Field(None, description="Why survival cannot be compared.")
     logrank_p: float | None = None
     landmark: float | None = Field(None, description="Times count from this long after the start of follow-up.")
     reference: int | None = None
     risk_times: list[float] = []
-    subtypes: list[Fate] = []
+    subtypes: list[SubtypeSurvival] = []
 
 
-class Course(BaseModel):
+class Trajectory(BaseModel):
     feature: str
     share: bool = Field(description="Whether the values are shares of patients, or else means.")
     times: list[float] = Field(description="The middle of each period, from time zero.")

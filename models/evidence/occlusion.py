@@ -14,7 +14,7 @@ from models.subtypes.subtypes import Subtypes
 _FEWEST_COPIES = 4
 
 
-class Contest(NamedTuple):
+class Occlusion(NamedTuple):
     """A patient's subtype against the runner-up. `patient` is a cohort of one, as the encoder takes it."""
 
     model: Model

@@ -9,8 +9,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import cohen_kappa_score
 
 from models.evidence.findings import Condition, Rule
-from models.evidence.statistics import share_interval
-from models.evidence.suppression import between
+from models.evidence.statistics import wilson_interval
+from models.evidence.suppression import count_range
 from models.evidence.variables import OTHER, Variable
 from models.numerics.arrays import Bools, Floats, Ints
 
@@ -43,7 +43,7 @@ def bedside_rule(variables: Iterable[Variable], labels: Ints, floor: int) -> Rul
     points = _points(answers[fitted], labels[fitted])
     named, truth = (answers[~fitted] @ points).argmax(axis=1), labels[~fitted]
     agreed = int(np.sum(named == truth))
-    low, high = share_interval(between(agreed, agreed), len(truth))
+    low, high = wilson_interval(count_range(agreed, agreed), len(truth))
     return Rule(
         start=points[0].tolist(),
         conditions=[

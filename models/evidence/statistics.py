@@ -17,26 +17,26 @@ _MOST_SKEW = 1.0
 _DRAWS = 4999
 
 
-class Tested(NamedTuple):
+class TestResult(NamedTuple):
     test: Test | None = None
     p: float | None = None
 
 
-def compare_counts(table: Ints) -> Tested:
+def compare_counts(table: Ints) -> TestResult:
     """Chi-square where Cochran's rule allows it, and else Fisher's test, by seeded draws beyond two by two."""
     table = _filled(table)
     if min(table.shape) < 2:
-        return Tested()
+        return TestResult()
     expected = stats.contingency.expected_freq(table)
     if expected.min() >= 1 and np.mean(expected < 5) <= 0.2:
-        return Tested("chi-square", float(stats.chi2_contingency(table, correction=False).pvalue))
+        return TestResult("chi-square", float(stats.chi2_contingency(table, correction=False).pvalue))
     if table.shape == (2, 2):
-        return Tested("Fisher", float(stats.fisher_exact(table).pvalue))
+        return TestResult("Fisher", float(stats.fisher_exact(table).pvalue))
     # SciPy's own draws fail for a table with more patients than they have cells.
     # With fixed margins, a table's chance is in inverse proportion to the product of its cells' factorials.
     drawn = stats.random_table(table.sum(axis=1), table.sum(axis=0), seed=0).rvs(_DRAWS)
     as_rare = gammaln(drawn + 1).sum(axis=(1, 2)) >= gammaln(table + 1).sum() - 1e-7
-    return Tested("Fisher", float((as_rare.sum() + 1) / (_DRAWS + 1)))
+    return TestResult("Fisher", float((as_rare.sum() + 1) / (_DRAWS + 1)))
 
 
 def cramers_v(table: Floats) -> float | None:
@@ -47,12 +47,12 @@ def cramers_v(table: Floats) -> float | None:
     return float(np.sqrt(((table - expected) ** 2 / expected).sum() / table.sum() / (min(table.shape) - 1)))
 
 
-def compare_numbers(groups: list[Floats], by_rank: bool) -> Tested:
+def compare_numbers(groups: list[Floats], by_rank: bool) -> TestResult:
     if len(groups) < 2 or np.ptp(np.concatenate(groups)) == 0:
-        return Tested()
+        return TestResult()
     if by_rank:
-        return Tested("Kruskal-Wallis", float(stats.kruskal(*groups).pvalue))
-    return Tested("F", float(stats.f_oneway(*groups).pvalue))
+        return TestResult("Kruskal-Wallis", float(stats.kruskal(*groups).pvalue))
+    return TestResult("F", float(stats.f_oneway(*groups).pvalue))
 
 
 def skewed(groups: list[Floats]) -> bool:
@@ -68,7 +68,7 @@ def mean_interval(mean: float, deviation: float, patients: float) -> Interval:
     return mean - margin, mean + margin
 
 
-def share_interval(count: Count, patients: float) -> Interval:
+def wilson_interval(count: Count, patients: float) -> Interval:
     """Wilson's. For a hidden count it covers the whole range."""
 
     def end(successes: float, side: int) -> float:
@@ -79,7 +79,7 @@ def share_interval(count: Count, patients: float) -> Interval:
     return end(count.at_least, -1), end(count.at_most, 1)
 
 
-def corrected(p_values: list[float], untested: int = 0) -> list[float]:
+def adjust_p_values(p_values: list[float], untested: int = 0) -> list[float]:
     """Benjamini and Hochberg's. Features that were passed over as unpromising count as tests with a p of 1."""
     adjusted = stats.false_discovery_control(p_values + [1.0] * untested) if p_values else []
     return [float(q) for q in adjusted[: len(p_values)]]

@@ -10,32 +10,32 @@ from models.numerics.arrays import Ints
 _BANDS = (0.001, 0.01, 0.05, 1.0)
 
 
-def between(at_least: int, at_most: int) -> Count:
+def count_range(at_least: int, at_most: int) -> Count:
     return Count(exact=at_least if at_least == at_most else None, at_least=at_least, at_most=at_most)
 
 
-def alone(count: int, floor: int) -> Count:
+def suppress_count(count: int, floor: int) -> Count:
     """For a count that is part of no published total."""
-    return between(1, floor - 1) if 0 < count < floor else between(count, count)
+    return count_range(1, floor - 1) if 0 < count < floor else count_range(count, count)
 
 
-def parts(counts: Ints, floor: int, spare: int | None = None) -> list[Count]:
+def suppress_parts(counts: Ints, floor: int, spare: int | None = None) -> list[Count]:
     """For counts whose total is published. One more is hidden with the small ones, as the total would reveal them.
 
     That is `spare`, a part that is not published, if it is large enough, and else the largest part.
     """
-    shown = [alone(count, floor) for count in counts.tolist()]
+    shown = [suppress_count(count, floor) for count in counts.tolist()]
     cover = spare if spare is not None and counts[spare] >= floor else int(counts.argmax())
     small = (counts > 0) & (counts < floor) & (np.arange(len(counts)) != cover)
     if small.any():
         together = int(counts[small].sum() + counts[cover])
-        shown[cover] = between(max(together - int(small.sum()) * (floor - 1), 1), together - int(small.sum()))
+        shown[cover] = count_range(max(together - int(small.sum()) * (floor - 1), 1), together - int(small.sum()))
     return shown
 
 
 def total(counts: Iterable[Count]) -> Count:
     ranges = [(count.at_least, count.at_most) for count in counts]
-    return between(sum(low for low, _ in ranges), sum(high for _, high in ranges))
+    return count_range(sum(low for low, _ in ranges), sum(high for _, high in ranges))
 
 
 def band(p: float) -> float:

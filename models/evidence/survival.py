@@ -7,16 +7,16 @@ from scipy import stats
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from models.evidence.findings import Curve, Fate, Survival
+from models.evidence.findings import Curve, SubtypeSurvival, SurvivalComparison
 from models.evidence.statistics import Z
-from models.evidence.suppression import alone, parts
+from models.evidence.suppression import suppress_count, suppress_parts
 from models.numerics.arrays import Bools, Floats, Ints, owners, starts_of
 
 _MOST_STEPS = 500
 _LARGEST_ERROR = 10  # of a log hazard ratio; beyond it, the subtypes' events do not overlap in time
 
 
-class Risks(NamedTuple):
+class RiskTable(NamedTuple):
     """At each time that has an event."""
 
     times: Floats
@@ -24,42 +24,44 @@ class Risks(NamedTuple):
     events: Ints  # (times, groups)
 
     @staticmethod
-    def of(times: Floats, ended: Bools, labels: Ints, groups: list[int]) -> "Risks":
+    def of(times: Floats, ended: Bools, labels: Ints, groups: list[int]) -> "RiskTable":
         moments = np.unique(times[ended & np.isin(labels, groups)])
         at_risk = [_from_then(times[labels == k], moments) for k in groups]
         events = [-np.diff(_from_then(times[ended & (labels == k)], moments), append=0) for k in groups]
-        return Risks(moments, np.stack(at_risk, axis=1), np.stack(events, axis=1))
+        return RiskTable(moments, np.stack(at_risk, axis=1), np.stack(events, axis=1))
 
 
-def compare_survival(times: Floats, ended: Bools, labels: Ints, subtypes: list[int], floor: int) -> Survival:
+def compare_survival(times: Floats, ended: Bools, labels: Ints, subtypes: list[int], floor: int) -> SurvivalComparison:
     """`labels` index `subtypes`."""
     groups = list(range(len(subtypes)))
     reach = np.sort(times)[-min(floor, len(times))]
-    risk_times, fates, drawn = _round_times(reach), [], []
+    risk_times, summaries, drawn = _round_times(reach), [], []
     for k, subtype in enumerate(subtypes):
         own, events = times[labels == k], ended[labels == k]
-        at_risk = [alone(count, floor) for count in _from_then(own, risk_times).tolist()]
-        count = parts(np.array([events.sum(), (~events).sum()]), floor)[0] if len(own) >= floor else None
-        fates.append(Fate(subtype=subtype, patients=alone(len(own), floor), events=count, at_risk=at_risk))
+        at_risk = [suppress_count(count, floor) for count in _from_then(own, risk_times).tolist()]
+        count = suppress_parts(np.array([events.sum(), (~events).sum()]), floor)[0] if len(own) >= floor else None
+        summaries.append(
+            SubtypeSurvival(subtype=subtype, patients=suppress_count(len(own), floor), events=count, at_risk=at_risk)
+        )
         if len(own) >= floor and not 0 < events.sum() < floor:
-            fates[k].curve = kaplan_meier(own, events, floor)
+            summaries[k].curve = kaplan_meier(own, events, floor)
             drawn += [k] if events.any() else []
     if len(drawn) > 1:
-        for k, log, error in zip(drawn[1:], *log_hazard_ratios(Risks.of(times, ended, labels, drawn)), strict=True):
+        for k, log, error in zip(drawn[1:], *log_hazard_ratios(RiskTable.of(times, ended, labels, drawn)), strict=True):
             if error < _LARGEST_ERROR:
-                fates[k].hazard_ratio, low, high = np.exp([log, log - Z * error, log + Z * error]).tolist()
-                fates[k].interval = low, high
-    return Survival(
-        logrank_p=log_rank(Risks.of(times, ended, labels, groups)),
+                summaries[k].hazard_ratio, low, high = np.exp([log, log - Z * error, log + Z * error]).tolist()
+                summaries[k].interval = low, high
+    return SurvivalComparison(
+        logrank_p=log_rank(RiskTable.of(times, ended, labels, groups)),
         reference=subtypes[drawn[0]] if len(drawn) > 1 else None,
         risk_times=risk_times.tolist(),
-        subtypes=fates,
+        subtypes=summaries,
     )
 
 
 def kaplan_meier(times: Floats, ended: Bools, floor: int) -> Curve:
     """With Greenwood's variance."""
-    moments, at_risk, events = Risks.of(times, ended, np.zeros(len(times), int), [0])
+    moments, at_risk, events = RiskTable.of(times, ended, np.zeros(len(times), int), [0])
     last = np.sort(times)[-floor]
     # The last patients' own times, and with them their number, stay hidden.
     kept = (moments < last) if floor > 1 else (moments <= last)
@@ -74,7 +76,7 @@ def kaplan_meier(times: Floats, ended: Bools, floor: int) -> Curve:
     return Curve(times=when, surviving=value, low=low, high=high)
 
 
-def log_rank(risks: Risks) -> float | None:
+def log_rank(risks: RiskTable) -> float | None:
     everyone, events = risks.at_risk.sum(axis=1), risks.events.sum(axis=1)
     shares = risks.at_risk / everyone[:, None]
     excess = risks.events.sum(axis=0) - events @ shares
@@ -84,7 +86,7 @@ def log_rank(risks: Risks) -> float | None:
     return float(stats.chi2.sf(statistic, freedom)) if freedom else None
 
 
-def log_hazard_ratios(risks: Risks) -> tuple[Floats, Floats]:
+def log_hazard_ratios(risks: RiskTable) -> tuple[Floats, Floats]:
     """Of each later group against the first, with standard errors: Cox's partial likelihood, with Efron's ties."""
     tied = risks.events.sum(axis=1)
     starts = starts_of(tied)

@@ -8,16 +8,16 @@ from scipy.stats import rankdata
 
 from models.evidence.findings import Cell, Count, Row
 from models.evidence.statistics import (
-    Tested,
+    TestResult,
+    adjust_p_values,
     compare_counts,
     compare_numbers,
-    corrected,
     cramers_v,
     mean_interval,
-    share_interval,
     skewed,
+    wilson_interval,
 )
-from models.evidence.suppression import band, parts, total
+from models.evidence.suppression import band, suppress_parts, total
 from models.evidence.variables import CohortVariables, ColumnLocation, Variable
 from models.numerics.arrays import Floats, Ints
 
@@ -29,14 +29,14 @@ class VariableSummary(NamedTuple):
 
     lines: dict[str | None, list[Cell]]
     effect: float | None
-    tested: Tested
+    tested: TestResult
 
 
 def tabulate(variables: Iterable[tuple[Variable, bool]], labels: Ints, floor: int, untested: int = 0) -> list[Row]:
     """Each variable comes with whether the subtypes were made from it. Those are corrected apart from the others."""
     features: list[list[Row]] = []
     for variable, descriptive in variables:
-        lines, effect, (test, p) = profile(variable, labels, floor)
+        lines, effect, (test, p) = summarise(variable, labels, floor)
         counts = [count for cells in lines.values() for count in (cells[0].count, cells[0].missing) if count]
         hidden = variable.kind != "number" and any(count.exact is None for count in counts)
         shared = {"feature": variable.name, "kind": variable.kind, "summary": variable.summary, "effect": effect}
@@ -45,22 +45,22 @@ def tabulate(variables: Iterable[tuple[Variable, bool]], labels: Ints, floor: in
         features += [[Row.model_validate(shared | row) for row in rows]] if rows else []
     for descriptive in (True, False):
         family = [(rows, p) for rows in features if (p := rows[0].p) is not None and rows[0].descriptive == descriptive]
-        for (own, p), q in zip(family, corrected([p for _, p in family], untested * descriptive), strict=True):
+        for (own, p), q in zip(family, adjust_p_values([p for _, p in family], untested * descriptive), strict=True):
             for row in own:
                 row.p, row.q = (band(p), band(q)) if row.banded else (p, q)
     return [row for rows in features for row in rows]
 
 
-def profile(variable: Variable, labels: Ints, floor: int, test: bool = True) -> VariableSummary:
+def summarise(variable: Variable, labels: Ints, floor: int, test: bool = True) -> VariableSummary:
     return (_of_numbers if variable.kind == "number" else _of_levels)(variable, labels, floor, test)
 
 
-def notable_codes(histories: CohortVariables, codes: list[ColumnLocation], labels: Ints) -> list[ColumnLocation]:
+def notable_codes(variables: CohortVariables, codes: list[ColumnLocation], labels: Ints) -> list[ColumnLocation]:
     """Each subtype's most frequent codes, and those that it has most in excess."""
     if not codes:
         return []
     sizes = np.bincount(labels)
-    counts = np.array([np.bincount(labels[histories.holders(code)], minlength=len(sizes)) for code in codes])
+    counts = np.array([np.bincount(labels[variables.holders(code)], minlength=len(sizes)) for code in codes])
     overall = counts.sum(axis=1, keepdims=True) / len(labels)
     excess = (counts / sizes - overall) / np.sqrt(overall * (1 - overall) + 1e-9)
     frequent = np.argsort(-counts, axis=0, kind="stable")[:_FREQUENT_CODES]
@@ -71,12 +71,12 @@ def notable_codes(histories: CohortVariables, codes: list[ColumnLocation], label
 def _of_numbers(variable: Variable, labels: Ints, floor: int, test: bool) -> VariableSummary:
     known, sizes = ~np.isnan(variable.values), np.bincount(labels)
     present = np.bincount(labels[known], minlength=len(sizes))
-    missing = [parts(np.array([own, size - own]), floor)[1] for own, size in zip(present, sizes, strict=True)]
+    missing = [suppress_parts(np.array([own, size - own]), floor)[1] for own, size in zip(present, sizes, strict=True)]
     cells = [Cell(missing=count) for count in (total(missing), *missing)]
     # The values of too few patients count nowhere, or the cohort's mean would give theirs away.
     shown = np.flatnonzero(present >= floor).tolist()
     if not shown:
-        return VariableSummary({None: cells}, None, Tested())
+        return VariableSummary({None: cells}, None, TestResult())
     groups = [variable.values[known & (labels == k)] for k in shown]
     by_rank, pooled = variable.graded or skewed(groups), np.concatenate(groups)
     patients = [sizes[k] - missing[k].middle for k in shown]
@@ -87,7 +87,7 @@ def _of_numbers(variable: Variable, labels: Ints, floor: int, test: bool) -> Var
         cells[k + 1] = _spread(group, size, missing[k]).model_copy(update={"difference": round(difference, 2)})
     cells[0] = _spread(pooled, sum(patients), cells[0].missing, rough=cells[0].missing.exact is None)
     effect = round(float(np.average(differences**2, weights=present[shown])) ** 0.5, 2) if len(shown) > 1 else None
-    return VariableSummary({None: cells}, effect, compare_numbers(groups, by_rank) if test else Tested())
+    return VariableSummary({None: cells}, effect, compare_numbers(groups, by_rank) if test else TestResult())
 
 
 def _spread(values: Floats, patients: float, missing: Count, rough: bool = False) -> Cell:
@@ -104,7 +104,7 @@ def _of_levels(variable: Variable, labels: Ints, floor: int, test: bool) -> Vari
     width = 2 if is_flag else len(variable.levels)
     places = labels * (width + 1) + np.nan_to_num(variable.values, nan=width).astype(int)
     table = np.bincount(places, minlength=len(sizes) * (width + 1)).reshape(len(sizes), -1)  # the last is unknown
-    counts = [parts(own, floor, spare=0 if is_flag else None) for own in table]
+    counts = [suppress_parts(own, floor, spare=0 if is_flag else None) for own in table]
     missing = [own[width] for own in counts]
     patients = (sizes - np.array([count.middle for count in missing])).clip(0)
     lines: dict[str | None, list[Cell]] = {}
@@ -120,7 +120,9 @@ def _of_levels(variable: Variable, labels: Ints, floor: int, test: bool) -> Vari
             overall = _share(total(having), float(patients.sum()), total(missing), None)
             lines[None if is_flag else variable.levels[level]] = [overall, *cells]
     effect = cramers_v(least)
-    return VariableSummary(lines, effect and round(effect, 2), compare_counts(table[:, :width]) if test else Tested())
+    return VariableSummary(
+        lines, effect and round(effect, 2), compare_counts(table[:, :width]) if test else TestResult()
+    )
 
 
 def _share(count: Count, patients: float, missing: Count, difference: float | None) -> Cell:
@@ -130,6 +132,6 @@ def _share(count: Count, patients: float, missing: Count, difference: float | No
         missing=missing,
         count=count,
         mean=None if count.exact is None else min(count.exact / patients, 1),
-        interval=share_interval(count, patients),
+        interval=wilson_interval(count, patients),
         difference=None if difference is None else round(difference, 2),
     )

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from models.evidence.findings import Cell, Course
-from models.evidence.table_one import profile
+from models.evidence.findings import Cell, Trajectory
+from models.evidence.table_one import summarise
 from models.evidence.variables import CohortVariables, Variable
 from models.numerics.arrays import Floats, Ints
 
@@ -11,37 +11,37 @@ _PERIODS = (8, 6, 4, 3)
 _MOST_TRIED, _MOST_SHOWN = 100, 6
 
 
-def trajectories(histories: CohortVariables, labels: Ints) -> list[Course]:
+def trajectories(variables: CohortVariables, labels: Ints) -> list[Trajectory]:
     """Each patient counts once in a period, however many visits they had in it."""
-    if not len(histories.edges(_PERIODS[-1])):
+    if not len(variables.edges(_PERIODS[-1])):
         return []
-    tried = [histories.edges(periods) for periods in _PERIODS]
-    edges = next((edges for edges in tried if _well_filled(histories, labels, edges)), tried[-1])
-    timed = [one for one in histories.sources if one.timed and not (one.column.levels or one.column.period)]
-    sources = histories.commonest([one for one in timed if histories.changes(one)], _MOST_TRIED)
-    merits = [sum(_between(one, labels) for one in own) for own in histories.periods(sources, edges)]
-    best = [sources[i] for i in np.argsort(merits, kind="stable")[::-1][:_MOST_SHOWN]]
+    tried = [variables.edges(periods) for periods in _PERIODS]
+    edges = next((edges for edges in tried if _well_filled(variables, labels, edges)), tried[-1])
+    timed = [one for one in variables.locations if one.timed and not (one.column.levels or one.column.period)]
+    locations = variables.commonest([one for one in timed if variables.changes(one)], _MOST_TRIED)
+    merits = [sum(_between_groups_variation(one, labels) for one in own) for own in variables.periods(locations, edges)]
+    best = [locations[i] for i in np.argsort(merits, kind="stable")[::-1][:_MOST_SHOWN]]
     courses, times = [], ((edges[:-1] + edges[1:]) / 2).tolist()
-    for variables in histories.periods(best, edges):
+    for by_period in variables.periods(best, edges):
         # A period in which a number takes only two values is counted by level, and has no mean.
-        lines = [profile(one, labels, histories.floor, test=False).lines.get(None) for one in variables]
+        lines = [summarise(one, labels, variables.floor, test=False).lines.get(None) for one in by_period]
         points = [[_point(cells[k + 1]) if cells else None for cells in lines] for k in range(labels.max() + 1)]
         if any(map(any, points)):
-            share = variables[0].kind in ("flag", "code")
-            courses.append(Course(feature=variables[0].name, share=share, times=times, subtypes=points))
+            share = by_period[0].kind in ("flag", "code")
+            courses.append(Trajectory(feature=by_period[0].name, share=share, times=times, subtypes=points))
     return courses
 
 
-def _well_filled(histories: CohortVariables, labels: Ints, edges: Floats) -> bool:
+def _well_filled(variables: CohortVariables, labels: Ints, edges: Floats) -> bool:
     """Whether the subtypes have enough patients in nearly all of these periods."""
-    periods = np.searchsorted(edges[1:-1], histories.times)
-    firsts = (np.diff(periods, prepend=-1) != 0) | (np.diff(histories.patients, prepend=-1) != 0)
+    periods = np.searchsorted(edges[1:-1], variables.times)
+    firsts = (np.diff(periods, prepend=-1) != 0) | (np.diff(variables.patients, prepend=-1) != 0)
     seen = np.zeros((labels.max() + 1, len(edges) - 1), int)
-    np.add.at(seen, (labels[histories.patients[firsts]], periods[firsts]), 1)
-    return bool(np.mean(seen >= 2 * histories.floor) >= 0.9)
+    np.add.at(seen, (labels[variables.patients[firsts]], periods[firsts]), 1)
+    return bool(np.mean(seen >= 2 * variables.floor) >= 0.9)
 
 
-def _between(variable: Variable, labels: Ints) -> float:
+def _between_groups_variation(variable: Variable, labels: Ints) -> float:
     """The variation between subtypes, in units of one patient's variance."""
     known = ~np.isnan(variable.values)
     values, own = variable.values[known], labels[known]

@@ -50,71 +50,71 @@ class CohortVariables:
         return np.asarray(self.cohort.timeline.times - self.zeros[self.patients])
 
     @cached_property
-    def sources(self) -> list[ColumnLocation]:
+    def locations(self) -> list[ColumnLocation]:
         tables = ((False, self.cohort.records), (True, self.cohort.visits))
         return [ColumnLocation(timed, j, column) for timed, table in tables for j, column in enumerate(table.columns)]
 
     def take(self, patients: Ints) -> "CohortVariables":
         return CohortVariables(self.cohort.take(patients), self.zeros[patients], self.floor)
 
-    def holders(self, source: ColumnLocation) -> Ints:
+    def holders(self, location: ColumnLocation) -> Ints:
         """The patients who have a code, or a value."""
-        rows = (self.cohort.visits if source.timed else self.cohort.records).stored(source.position)[0]
-        rows = self.patients[rows] if source.timed else rows
+        rows = (self.cohort.visits if location.timed else self.cohort.records).stored(location.position)[0]
+        rows = self.patients[rows] if location.timed else rows
         return rows[np.diff(rows, prepend=-1) > 0]
 
-    def commonest(self, sources: list[ColumnLocation], most: int) -> list[ColumnLocation]:
+    def commonest(self, locations: list[ColumnLocation], most: int) -> list[ColumnLocation]:
         """Not even the name of a code that fewer patients have than the floor is shown."""
-        sizes = np.array([len(self.holders(source)) for source in sources])
-        return [sources[i] for i in np.argsort(-sizes, kind="stable")[:most] if sizes[i] >= self.floor]
+        sizes = np.array([len(self.holders(location)) for location in locations])
+        return [locations[i] for i in np.argsort(-sizes, kind="stable")[:most] if sizes[i] >= self.floor]
 
-    def changes(self, source: ColumnLocation) -> bool:
+    def changes(self, location: ColumnLocation) -> bool:
         """Whether a column of the visits differs within some patient, as sex does not."""
-        rows, values = self.cohort.visits.stored(source.position)
-        return source.column.type == "code" or bool(np.diff(values)[np.diff(self.patients[rows]) == 0].any())
+        rows, values = self.cohort.visits.stored(location.position)
+        return location.column.type == "code" or bool(np.diff(values)[np.diff(self.patients[rows]) == 0].any())
 
-    def last(self, source: ColumnLocation) -> Floats:
+    def last(self, location: ColumnLocation) -> Floats:
         """As it is stored."""
-        rows, stored = (self.cohort.visits if source.timed else self.cohort.records).stored(source.position)
-        patients = self.patients[rows] if source.timed else rows
-        values = np.full(len(self.cohort), 0.0 if source.column.sparse else np.nan)
+        rows, stored = (self.cohort.visits if location.timed else self.cohort.records).stored(location.position)
+        patients = self.patients[rows] if location.timed else rows
+        values = np.full(len(self.cohort), 0.0 if location.column.sparse else np.nan)
         lasts = np.diff(patients, append=len(values)) > 0
         values[patients[lasts]] = stored[lasts]
         return values
 
-    def whole(self, source: ColumnLocation) -> Variable:
-        if not source.timed:
-            return self._typed(source.column, "", self.last(source))
-        variable = self._summarise(source, -np.inf, np.inf, np.ones(len(self.cohort), bool), "")
-        return variable if self.changes(source) else variable._replace(summary="")
+    def whole(self, location: ColumnLocation) -> Variable:
+        if not location.timed:
+            return self._typed(location.column, "", self.last(location))
+        variable = self._summarise(location, -np.inf, np.inf, np.ones(len(self.cohort), bool), "")
+        return variable if self.changes(location) else variable._replace(summary="")
 
-    def at(self, source: ColumnLocation, time: float) -> Variable:
+    def at(self, location: ColumnLocation, time: float) -> Variable:
         """The last value up to then, or a code at any visit up to then."""
-        if not source.timed:
-            return self.whole(source)
+        if not location.timed:
+            return self.whole(location)
         when = f"by {self.cohort.conventions.time_unit.removesuffix('s')} {time:g}"
-        return self._summarise(source, -np.inf, time, np.ones(len(self.cohort), bool), when, latest=True)
+        return self._summarise(location, -np.inf, time, np.ones(len(self.cohort), bool), when, latest=True)
 
-    def periods(self, sources: list[ColumnLocation], edges: Floats) -> Iterator[list[Variable]]:
-        """For each source, a variable in each period. A code is unknown for a patient with no visit in it."""
+    def periods(self, locations: list[ColumnLocation], edges: Floats) -> Iterator[list[Variable]]:
+        """For each location, a variable in each period. A code is unknown for a patient with no visit in it."""
         unit, starts = self.cohort.conventions.time_unit, np.append(-np.inf, edges[1:-1])
         spans = []
         for start, low, end in zip(starts.tolist(), edges[:-1].tolist(), edges[1:].tolist(), strict=True):
             inside = (self.times > start) & (self.times <= end)
             seen = np.bincount(self.patients[inside], minlength=len(self.cohort)) > 0
             spans.append((start, end, seen, f"{unit} {low:g} to {end:g}"))
-        for source in sources:
-            yield [self._summarise(source, *span) for span in spans]
+        for location in locations:
+            yield [self._summarise(location, *span) for span in spans]
 
     def thirds(self) -> Iterator[Variable]:
         """The commonest courses in each third of the window, since subtypes may differ only in when things happen."""
-        edges, timed = self.edges(3), [one for one in self.sources if one.timed and self.changes(one)]
+        edges, timed = self.edges(3), [one for one in self.locations if one.timed and self.changes(one)]
         return chain.from_iterable(self.periods(self.commonest(timed, _MOST_COURSES), edges) if len(edges) else ())
 
     def wholes(self) -> Iterator[Variable]:
         """Every measured column, and the commonest codes."""
-        codes = self.commonest([one for one in self.sources if one.column.type == "code"], _MOST_CODES)
-        measured = [one for one in self.sources if one.column.type != "code"]
+        codes = self.commonest([one for one in self.locations if one.column.type == "code"], _MOST_CODES)
+        measured = [one for one in self.locations if one.column.type != "code"]
         return map(self.whole, measured + codes)
 
     def summaries(self) -> Iterator[Variable]:
@@ -131,9 +131,9 @@ class CohortVariables:
         return np.asarray(even.round(1 - int(np.floor(np.log10(even[1] - even[0])))) + 0.0)
 
     def _summarise(
-        self, source: ColumnLocation, after: float, until: float, seen: Bools, when: str, latest: bool = False
+        self, location: ColumnLocation, after: float, until: float, seen: Bools, when: str, latest: bool = False
     ) -> Variable:
-        (rows, stored), column, size = self.cohort.visits.stored(source.position), source.column, len(self.cohort)
+        (rows, stored), column, size = self.cohort.visits.stored(location.position), location.column, len(self.cohort)
         inside = (self.times[rows] > after) & (self.times[rows] <= until)
         patients, stored = self.patients[rows[inside]], stored[inside].clip(-_LARGEST, _LARGEST)
         counts, values = np.bincount(patients, minlength=size), np.full(size, np.nan)

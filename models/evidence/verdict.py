@@ -6,7 +6,7 @@ import numpy as np
 
 from models.encoder import Encoding, Progress
 from models.errors import ModelError
-from models.evidence.findings import Check, Null, Verdict
+from models.evidence.findings import ArtefactCheck, NullTest, Verdict
 from models.numerics.arrays import Floats, Ints
 from models.params import Clustering
 from models.subtypes.deconvolution import some_of
@@ -37,7 +37,7 @@ def resample(
     return jaccard(labels, refitted.assign(encoding).subtype, n_subtypes)
 
 
-def against_one_cloud(subtypes: Subtypes, encoding: Encoding, labels: Ints, progress: Progress) -> Null | None:
+def compare_with_null(subtypes: Subtypes, encoding: Encoding, labels: Ints, progress: Progress) -> NullTest | None:
     """The subtypes are refitted to each half of the patients, and valleys are sought in the other half.
 
     Patients must come in random order.
@@ -47,11 +47,11 @@ def against_one_cloud(subtypes: Subtypes, encoding: Encoding, labels: Ints, prog
         return None
     if not isinstance(start, Mixture):
         start = Sample(encoding, useful_axes(encoding), tick).start(labels, n_subtypes)
-    return Null(**Halves(encoding, start.axes, tick).examine(start).valleys._asdict())
+    return NullTest(**Halves(encoding, start.axes, tick).examine(start).valleys._asdict())
 
 
 def decide(
-    stabilities: list[float], null: Null | None, checks: list[Check], restated: list[str], grades: bool
+    stabilities: list[float], null: NullTest | None, checks: list[ArtefactCheck], restated: list[str], grades: bool
 ) -> Verdict:
     if null is None or restated or max(stabilities) < DISSOLVED or (null.gap < SUGGESTIVE_GAP and not grades):
         return "none"

@@ -18,7 +18,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from fhir.resources.R4B.observation import Observation
 
 from tests.ehr.fhir import LOCAL, bundle, fhir_server, person, result
-from tests.support.service import serving, wait_for
+from tests.support.service import serving
 
 KEY = ec.generate_private_key(ec.SECP384R1())
 ISSUER, PUBLIC, ORIGIN = "https://ehr.example.org", "https://subtypes.example.org", "https://app.example.org"
@@ -38,12 +38,8 @@ def ehr():
         yield server
 
 
-def report_of(service, model):
-    return wait_for(lambda: (answer := service.get(f"{model}/report")).status_code != 202 and answer.json())
-
-
 def publish(service, alias, model, **more):
-    report_of(service, model)
+    service.report(model)
     return service.put(f"/v1/aliases/{alias}", json={"model_id": model.rpartition("/")[2], "cds_hooks": True} | more)
 
 

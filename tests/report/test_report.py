@@ -17,13 +17,13 @@ from app.errors import InputError
 from app.report.assembly import build_report
 from app.report.methods import data_checksum
 from app.report.page import report_page
-from app.report.profile import portray, table_at
+from app.report.profile import profile_cohort, table_at
 from app.report.spreadsheet import table_csv
 from app.report.subjects import second_subjects, training_subjects
 from app.report.validation import compare
 from models.evidence.rule import bedside_rule
 from models.evidence.variables import Variable
-from tests.support.samples import QUICK, fit, read
+from tests.support.samples import QUICK, fit, followed_patients, read
 
 JOB = {"method": "glrm", "n_subtypes": 3, "frame": {"end": 700}}
 MARKUP, FORMULA, MATHS = "<script>alert(1)</script>", '=HYPERLINK("x")', "$\\frac{$ 血\x01</text>"
@@ -41,9 +41,9 @@ def report_on(dataset, floor=11, **job):
     return trained, report
 
 
-def portrait_of(dataset, **job):
+def profile_of(dataset, **job):
     trained = fit(dataset, **JOB | job)
-    return trained, portray(training_subjects(trained.pipeline, dataset, 11, quietly), quietly)
+    return trained, profile_cohort(training_subjects(trained.pipeline, dataset, 11, quietly), quietly)
 
 
 def row_of(rows, feature, level=None):
@@ -51,8 +51,8 @@ def row_of(rows, feature, level=None):
 
 
 @pytest.fixture(scope="module")
-def clinic(followed):
-    patients, options = followed()
+def clinic():
+    patients, options = followed_patients()
     dataset = read(patients, **options)
     trained, report = report_on(dataset, **JOB)
     return patients, dataset, trained, report
@@ -91,8 +91,8 @@ def test_the_report_has_every_part_and_no_patient(clinic):
     assert not any(id_ in json.dumps(published) for id_ in [*dataset.cohort.ids, "name-1"])
 
 
-def test_the_checksum_follows_the_values_and_not_their_order(followed):
-    patients, options = followed(20)
+def test_the_checksum_follows_the_values_and_not_their_order():
+    patients, options = followed_patients(20)
     first, backwards = (data_checksum(read(own, **options).cohort) for own in (patients, patients[::-1]))
     patients[3]["visits"][0]["values"]["bili"] += 0.01
     assert first == backwards != data_checksum(read(patients, **options).cohort)
@@ -120,8 +120,8 @@ def test_a_table_at_a_time_has_the_last_values_of_those_followed_until_then(clin
 
 
 @pytest.mark.parametrize("case", ["window", "dates", "inputs_end", "table"])
-def test_survival_counts_from_the_end_of_the_inputs(followed, case):
-    (patients, options), landmark = followed(), 700 if case in ("window", "dates") else 0
+def test_survival_counts_from_the_end_of_the_inputs(case):
+    (patients, options), landmark = followed_patients(), 700 if case in ("window", "dates") else 0
     days, ended = (np.array([one["record"][name] for one in patients]) for name in ("days", "event"))
     for number, patient in enumerate(patients if case == "dates" else ()):
         start = date(2020, 1, 1) + timedelta(number * 5 % 91)
@@ -131,32 +131,32 @@ def test_survival_counts_from_the_end_of_the_inputs(followed, case):
         options["survival"]["origin"] = case
     if case == "table":
         patients = [{"id": one["id"], "record": one["record"] | one["visits"][0]["values"]} for one in patients]
-    trained, portrait = portrait_of(read(patients, **options), frame={"end": 700} if landmark else {})
+    trained, profile = profile_of(read(patients, **options), frame={"end": 700} if landmark else {})
     kept, subtypes = days > landmark, trained.members["subtype"].to_numpy()
     expected = multivariate_logrank_test(days[kept] - landmark, subtypes[kept], ended[kept]).p_value
-    assert (portrait.survival.logrank_p, portrait.survival.landmark) == (pytest.approx(expected), landmark)
+    assert (profile.survival.logrank_p, profile.survival.landmark) == (pytest.approx(expected), landmark)
 
 
 def test_without_a_window_survival_is_not_compared(clinic):
-    survival = portrait_of(clinic[1], frame={})[1].survival
+    survival = profile_of(clinic[1], frame={})[1].survival
     assert (survival.logrank_p, survival.subtypes) == (None, [])
     assert "No input window" in survival.not_compared
 
 
 def test_a_target_is_not_passed_off_as_an_unseen_outcome(clinic):
-    _, portrait = portrait_of(clinic[1], method="tlstm", targets=["died", "event"], params={"epochs": 2})
-    assert {row.feature: row.descriptive for row in portrait.outcomes} == {"died": True, "score": False}
-    assert "trained to predict" in portrait.survival.not_compared
+    _, profile = profile_of(clinic[1], method="tlstm", targets=["died", "event"], params={"epochs": 2})
+    assert {row.feature: row.descriptive for row in profile.outcomes} == {"died": True, "score": False}
+    assert "trained to predict" in profile.survival.not_compared
 
 
-def test_validation_finds_a_shift_a_lost_column_and_other_shares(clinic, followed):
+def test_validation_finds_a_shift_a_lost_column_and_other_shares(clinic):
     _, _, trained, report = clinic
 
     def validated(patients, **options):
         subjects = second_subjects(trained.pipeline, read(patients, **options), 11, quietly)
-        return compare("m", "d", None, report, portray(subjects, quietly))
+        return compare("m", "d", None, report, profile_cohort(subjects, quietly))
 
-    patients, options = followed(180, seed=1)
+    patients, options = followed_patients(180, seed=1)
     alike = validated(patients, **options)
     assert [one.feature for one in alike.drift if one.drifted] == []
     assert min(one.correlation for one in alike.subtypes) > 0.9

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from benchmarks.verdicts import judge_artefact, judge_clean
-from models.evidence.findings import Artefact, Check, Null
-from models.evidence.restatement import restated_columns
+from models.evidence.artefacts import restated_columns
+from models.evidence.findings import Artefact, ArtefactCheck, NullTest
 from models.evidence.variables import Variable
 from models.evidence.verdict import decide
 
@@ -41,8 +41,8 @@ def test_an_artefact_is_named_first_and_lowers_the_verdict(kind):
     ],
 )
 def test_the_verdict_needs_both_stability_and_a_gap(stabilities, gap, overlap, found, verdict):
-    null = Null(gap=gap, overlap=overlap, groups=2)
-    assert decide(stabilities, null, [Check(kind="site", found=found)], [], grades=False) == verdict
+    null = NullTest(gap=gap, overlap=overlap, groups=2)
+    assert decide(stabilities, null, [ArtefactCheck(kind="site", found=found)], [], grades=False) == verdict
 
 
 def test_subtypes_that_only_repeat_unrelated_flags_are_no_finding():
@@ -54,10 +54,10 @@ def test_subtypes_that_only_repeat_unrelated_flags_are_no_finding():
     assert restated_columns([*flags, noise], 2 * sex + smoker) == ["sex", "smoker"]
     assert restated_columns([*flags, raised], sex) == []
     assert restated_columns([*flags, Variable("pregnant", "flag", "", 1.0 * sex * (noise.values > 0))], sex) == []
-    assert decide([1, 1], Null(gap=9, overlap=0, groups=2), [], ["sex"], grades=True) == "none"
+    assert decide([1, 1], NullTest(gap=9, overlap=0, groups=2), [], ["sex"], grades=True) == "none"
 
 
 def test_slices_of_a_gradient_are_grades_and_never_supported():
-    judgement = judge_clean("one gradient, table", 0)
-    assert judgement.verdict == "weak"
-    assert "They are grades" in judgement.reasons[0]
+    assessment = judge_clean("one gradient, table", 0)
+    assert assessment.verdict == "weak"
+    assert "They are grades" in assessment.reasons[0]

@@ -48,6 +48,15 @@ def clinic_patients(n_patients=90, seed=0):
     return patients
 
 
+def followed_patients(n_patients=150, seed=0):
+    """Clinic patients with a follow-up, which is shorter for later kinds, and the options to read them."""
+    patients, rng = clinic_patients(n_patients, seed), np.random.default_rng(seed)
+    for number, patient in enumerate(patients):
+        days = 300 + round(rng.exponential(3000 / (1 + 2 * (number % 3))))
+        patient["record"] |= {"days": days, "event": bool(rng.random() < 0.7)}
+    return patients, CLINIC_OPTIONS | {"survival": {"time": "days", "event": "event"}}
+
+
 def as_file(content, number=1):
     if isinstance(content, pl.DataFrame):
         content = content.write_csv()

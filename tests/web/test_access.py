@@ -5,7 +5,7 @@ import json
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from app.report.figures.palette import colour
+from app.report.formatting import colour
 from tests.support.samples import clinic_patients
 from tests.web.steps import JOB_MILLISECONDS, as_upload, clinic_tables, fact, press, report, section, shown_id, visit
 

@@ -14,7 +14,7 @@ from tests.support.samples import CLINIC_OPTIONS, QUICK, clinic_patients, read
 WORKER = """
 import os, signal, sys
 from app.store import leases
-from worker import heartbeat, runner, tasks
+from worker import context, runner, tasks
 
 def die(*_, **__):
     os.kill(os.getpid(), signal.SIGKILL)
@@ -22,7 +22,7 @@ def die(*_, **__):
 for line in sys.stdin:
     job, fatal = line.split()
     if os.fork() == 0:
-        heartbeat.Heartbeat.report = lambda _, stage, share: stage == fatal and die()
+        context.Heartbeat.report = lambda _, stage, share: stage == fatal and die()
         if fatal == "loading":
             runner._WORK["train"] = die
         if fatal == "committing":

@@ -27,6 +27,7 @@ _FOR_LOOKUP = re.compile(
 )
 _FOR_ADMIN = re.compile(r"\w+ /v1/(keys|audit|erasures)(/.*)?|POST /v1/models/?", re.DOTALL)
 _RANKS: dict[keys.Scope, int] = {"lookup": 0, "train": 1, "admin": 2}
+_ONE_RECORD_BYTES = 128 * limits.MEGABYTE  # a long life in FHIR is tens of megabytes
 
 
 class Caller(NamedTuple):
@@ -46,7 +47,7 @@ def scope_needed(method: str, path: str) -> keys.Scope:
     return "lookup" if _FOR_LOOKUP.fullmatch(call) else "admin" if _FOR_ADMIN.fullmatch(call) else "train"
 
 
-class Callers:
+class Authenticator:
     def __init__(self, db: Database, settings: Settings) -> None:
         self._db, self._operator = db, keys.digest(settings.admin_key())
         self._known = TtlCache(self._with_digest)
@@ -67,12 +68,9 @@ class Callers:
         return caller is OPERATOR or self._limiter.hit(self._rate, caller.actor)
 
 
-_ONE_RECORD_BYTES = 128 * limits.MEGABYTE  # a long life in FHIR is tens of megabytes
-
-
 class AuthMiddleware:
-    def __init__(self, app: ASGIApp, callers: Callers) -> None:
-        self.app, self._callers = app, callers
+    def __init__(self, app: ASGIApp, authenticator: Authenticator) -> None:
+        self.app, self._authenticator = app, authenticator
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -96,12 +94,12 @@ class AuthMiddleware:
 
     async def _refusal(self, scope: Scope, headers: Headers) -> Response | None:
         try:
-            caller = await self._callers.find(headers.get("authorization", ""))
+            caller = await self._authenticator.find(headers.get("authorization", ""))
         except SQLAlchemyError as error:
             return database_problem(error)
         if caller is None:
             return problem(401, "Send a valid key as `Authorization: Bearer KEY`", {"WWW-Authenticate": "Bearer"})
-        if not self._callers.is_within_rate(caller):
+        if not self._authenticator.is_within_rate(caller):
             return problem(429, "This key has passed its limit of requests a second", {"Retry-After": "1"})
         scope["state"]["caller"] = caller
         if not caller.may(needed := scope_needed(scope["method"], scope["path"])):

@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from app.api.middleware.metrics import record_request
 from app.api.problems import problem
 from app.logs import request_id
-from app.store.audit import Trail
+from app.store.audit import AuditTrail
 from app.store.rows import new_id
 
 _GIVEN_ID = re.compile(rb"[0-9a-fA-F-]{16,64}")  # anything freer could carry a patient's id into the log
@@ -20,7 +20,7 @@ _logger = logging.getLogger(__name__)
 
 
 class TelemetryMiddleware:
-    def __init__(self, app: ASGIApp, trail: Trail) -> None:
+    def __init__(self, app: ASGIApp, trail: AuditTrail) -> None:
         self.app, self._trail = app, trail
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -19,7 +19,7 @@ from app.store.rows import ModelRow
 
 router = APIRouter(prefix="/v1/aliases", tags=["Aliases"])
 
-Target = Annotated[AliasTarget, Body(examples=[{"model_id": examples.MODEL["id"]}])]
+TargetBody = Annotated[AliasTarget, Body(examples=[{"model_id": examples.MODEL["id"]}])]
 
 
 @router.get("", responses=example({"aliases": [examples.ALIAS], "next": None}))
@@ -35,7 +35,7 @@ def read_alias(name: str, db: Db) -> Alias:
 
 
 @router.put("/{name}", responses=example(examples.ALIAS))
-def point_alias(name: str, target: Target, db: Db) -> Alias:
+def point_alias(name: str, target: TargetBody, db: Db) -> Alias:
     """Make or move an alias. Once this answers, every API process uses the new model."""
     with suppress(NotFoundError):
         kept = {field: getattr(aliases.get(db, name), field) for field in ("code_map_id", "cds_hooks")}

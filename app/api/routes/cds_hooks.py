@@ -23,7 +23,7 @@ from app.errors import DamagedError, InputError, NotFoundError
 from app.ingest.standards.fhir.bundles import read_bundle
 from app.report.explanation import top_reasons
 from app.settings import CdsClient
-from app.store import aliases, models, reports, tokens
+from app.store import aliases, keys, models, reports
 from app.validation import parse_json, validate
 
 router = APIRouter(prefix="/cds-services", tags=["CDS Hooks"])
@@ -47,7 +47,7 @@ def _client(request: Request) -> CdsClient:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     audience = str(settings.public_url).rstrip("/") + request.scope["path"]
     caller = verify(token, audience, settings.cds_clients) if scheme.lower() == "bearer" else None
-    if caller is None or not tokens.use_once(db, caller.client.issuer, caller.token_id, caller.expires_at):
+    if caller is None or not keys.spend_token(db, caller.client.issuer, caller.token_id, caller.expires_at):
         raise HTTPException(401, headers={"WWW-Authenticate": "Bearer"})
     request.state.caller = Caller(caller.client.issuer, caller.client.project, "lookup")
     return caller.client

@@ -7,11 +7,11 @@ from starlette.concurrency import run_in_threadpool
 from app.api import examples
 from app.api.dependencies import Cursor, Db, Limit
 from app.api.openapi import example, upload_body
-from app.api.schemas import CodeMap, CodeMapOptions, CodeMaps
+from app.api.schemas import CodeMapOptions, CodeMapResponse, CodeMaps
 from app.api.uploads import receive_upload
 from app.ehr.input_map import InputMap, is_input_map, read_input_map
 from app.ingest.codes.map_files import read_code_map
-from app.ingest.codes.maps import CodeMap as Groups
+from app.ingest.codes.maps import CodeMap
 from app.ingest.formats.detection import File
 from app.store import code_maps
 from app.store.rows import CodeMapRow
@@ -23,7 +23,7 @@ _OPTIONS = TypeAdapter(CodeMapOptions)
 
 
 @router.post("", status_code=201, responses=example(examples.CODE_MAP, 201), openapi_extra=upload_body({"name": "CCS"}))
-async def upload_code_map(request: Request, response: Response, db: Db) -> CodeMap:
+async def upload_code_map(request: Request, response: Response, db: Db) -> CodeMapResponse:
     """For a job: a table with the columns `code`, `group` and perhaps `kind`, or AHRQ's CCS files as shipped.
     For an alias: a table with the columns `system`, `code`, `column` and perhaps `unit`."""
     async with receive_upload(request) as upload:
@@ -41,7 +41,7 @@ def list_code_maps(db: Db, limit: Limit = 100, cursor: Cursor = None) -> CodeMap
 
 
 @router.get("/{code_map_id}", responses=example(examples.CODE_MAP))
-def read_code_map_summary(code_map_id: str, db: Db) -> CodeMap:
+def read_code_map_summary(code_map_id: str, db: Db) -> CodeMapResponse:
     """How many codes and groups it has."""
     return _show(db.get(CodeMapRow, code_map_id))
 
@@ -52,9 +52,9 @@ def delete_code_map(code_map_id: str, db: Db) -> None:
     code_maps.delete(db, code_map_id)
 
 
-def _read(files: list[File]) -> Groups | InputMap:
+def _read(files: list[File]) -> CodeMap | InputMap:
     return read_input_map(files) if is_input_map(files[0]) else read_code_map(files)
 
 
-def _show(row: CodeMapRow) -> CodeMap:
-    return CodeMap.model_validate(vars(row) | row.summary)
+def _show(row: CodeMapRow) -> CodeMapResponse:
+    return CodeMapResponse.model_validate(vars(row) | row.summary)

@@ -10,7 +10,7 @@ from starlette.concurrency import run_in_threadpool
 from app.api import examples
 from app.api.dependencies import Cursor, Db, IdempotencyKey, Limit, note_patients, services
 from app.api.openapi import example, upload_body
-from app.api.schemas import Dataset, Datasets, JsonUpload, PatientPage
+from app.api.schemas import DatasetResponse, Datasets, JsonUpload, PatientPage
 from app.api.uploads import Upload, receive_upload
 from app.broker import Broker
 from app.ingest.dataset import OPTIONS, read_dataset
@@ -30,12 +30,12 @@ _MOST_READ_AT_ONCE = 8 * MEGABYTE
 @router.post(
     "",
     status_code=201,
-    responses=example(examples.DATASET, 201) | example(examples.UNREAD_DATASET, 202, Dataset),
+    responses=example(examples.DATASET, 201) | example(examples.UNREAD_DATASET, 202, DatasetResponse),
     openapi_extra=upload_body(examples.OPTIONS, JsonUpload, examples.JSON_UPLOAD),
 )
 async def upload_dataset(
     request: Request, response: Response, db: Db, idempotency_key: IdempotencyKey = None
-) -> Dataset:
+) -> DatasetResponse:
     """Upload JSON patients, tables that join on the patient id, or a FHIR, OMOP or MEDS export, perhaps zipped. A
     large upload is answered with 202 and read by a worker; ask for the dataset until it is no longer `reading`."""
     async with receive_upload(request) as upload:
@@ -53,7 +53,7 @@ def list_datasets(db: Db, limit: Limit = 100, cursor: Cursor = None) -> Datasets
 
 
 @router.get("/{dataset_id}", responses=example(examples.DATASET))
-def read_dataset_summary(dataset_id: str, db: Db) -> Dataset:
+def read_dataset_summary(dataset_id: str, db: Db) -> DatasetResponse:
     """How the upload was read: each column's type and role, and whatever was left out."""
     return _show(db.get(DatasetRow, dataset_id))
 
@@ -104,5 +104,5 @@ def _store(db: Database, broker: Broker, upload: Upload, idempotency_key: str | 
     return idempotency.once(db, DatasetRow, idempotency_key, fingerprint, create)
 
 
-def _show(row: DatasetRow) -> Dataset:
-    return Dataset.model_validate(vars(row) | (row.summary or {}))
+def _show(row: DatasetRow) -> DatasetResponse:
+    return DatasetResponse.model_validate(vars(row) | (row.summary or {}))

@@ -26,7 +26,7 @@ def check_ready(request: Request) -> Health:
     `degraded`: lookups go on, and new jobs wait."""
     with all_projects(request).db.transaction() as session:
         has_models = session.scalar(select(ModelRow.id).limit(1)) is not None
-    if has_models and not all_projects(request).rehearsed.is_set():
+    if has_models and not all_projects(request).warmed_up.is_set():
         raise HTTPException(503, "The kernels are being loaded or compiled; try again", {"Retry-After": "1"})
     has_broker = all_projects(request).broker.answers()
     return Health(status="ok" if has_broker else "degraded", broker=has_broker)

@@ -70,7 +70,7 @@ async def assign_patient(model: str, request: Request) -> Response:
         return served.pipeline.reader.parse_sent(sent)
 
     if len(body) <= _QUICK_BYTES:
-        assignment = await served.company.assign(read())
+        assignment = await served.batcher.assign(read())
     else:
         (assignment,) = await _in_thread(body, lambda: assign_parsed(served.pipeline, served.id, [read()]))
     note_answers(request, [assignment])

@@ -1,9 +1,11 @@
-"""Describing and deleting models."""
+"""Describing, exporting, importing and deleting models."""
 
+import asyncio
 import time
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Request, Response
+from starlette.concurrency import run_in_threadpool
 
 from app.analysis.description import describe_inputs
 from app.analysis.drift import Drift, measure_drift
@@ -11,7 +13,7 @@ from app.analysis.members import to_csv
 from app.api import examples
 from app.api.dependencies import CodeMapId, Cursor, Db, Limit, ServedModel, StoredModel, services
 from app.api.openapi import example
-from app.api.schemas import Model, ModelInputs, Models, SubtypeName
+from app.api.schemas import ModelInputs, ModelResponse, Models, SubtypeName
 from app.api.serving.caches import FRESH_SECONDS
 from app.errors import ConflictError
 from app.store import audit, models
@@ -20,18 +22,21 @@ from models.glrm.factors import Factors
 
 router = APIRouter(prefix="/v1/models", tags=["Models"])
 
+_BINARY = "application/octet-stream"
+_FILE = {"schema": {"type": "string", "format": "binary"}, "example": "(a safetensors file)"}
+
 
 @router.get("", responses=example({"models": [examples.MODEL], "next": None}))
 def list_models(db: Db, limit: Limit = 100, cursor: Cursor = None) -> Models:
     """Newest first."""
     rows, next_cursor = db.page(ModelRow, limit, cursor)
-    return Models(models=[show_model(row) for row in rows], next=next_cursor)
+    return Models(models=[_show(row) for row in rows], next=next_cursor)
 
 
 @router.get("/{model}", responses=example(examples.MODEL))
-def read_model(row: StoredModel) -> Model:
+def read_model(row: StoredModel) -> ModelResponse:
     """`model` is an id or an alias, here and below."""
-    return show_model(row)
+    return _show(row)
 
 
 @router.get("/{model}/inputs", responses=example(examples.INPUTS))
@@ -80,11 +85,11 @@ def erase_members(row: StoredModel, db: Db) -> None:
 @router.put("/{model}/subtypes/{subtype}", responses=example(examples.MODEL))
 def rename_subtype(
     row: StoredModel, subtype: int, given: Annotated[SubtypeName, Body(examples=[{"name": "Late flare"}])], db: Db
-) -> Model:
+) -> ModelResponse:
     """Give a subtype a name of your own."""
     renamed = models.rename_subtype(db, row.id, subtype, given.name)
     time.sleep(FRESH_SECONDS)
-    return show_model(renamed)
+    return _show(renamed)
 
 
 @router.delete("/{model}", status_code=204)
@@ -94,5 +99,27 @@ def delete_model(row: StoredModel, db: Db) -> None:
     time.sleep(FRESH_SECONDS)
 
 
-def show_model(row: ModelRow) -> Model:
-    return Model.model_validate(vars(row) | row.description)
+@router.get("/{model}/export", response_class=Response, responses={200: {"content": {_BINARY: _FILE}}})
+def export_model(row: StoredModel, db: Db) -> Response:
+    """One file with the subtypes' names and the report's verdict, and no patient's row."""
+    headers = {"Content-Disposition": f'attachment; filename="{row.id}.model"'}
+    return Response(models.export_file(db, row), headers=headers, media_type=_BINARY)
+
+
+@router.post(
+    "",
+    status_code=201,
+    responses=example(examples.MODEL, 201),
+    openapi_extra={"requestBody": {"required": True, "content": {_BINARY: _FILE}}},
+)
+async def import_model(request: Request, response: Response, db: Db) -> ModelResponse:
+    """Store a file from an export or from `phenoserve fit`. It has no members and no report."""
+    while not services(request).warmed_up.is_set():  # the import waits, so that its lookups need not
+        await asyncio.sleep(0.05)
+    row = await run_in_threadpool(models.import_file, db, await request.body())
+    response.headers["Location"] = f"/v1/models/{row.id}"
+    return _show(row)
+
+
+def _show(row: ModelRow) -> ModelResponse:
+    return ModelResponse.model_validate(vars(row) | row.description)

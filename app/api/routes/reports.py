@@ -8,16 +8,15 @@ from fastapi.responses import HTMLResponse
 from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 
+from app.api import examples
 from app.api.dependencies import Db, ServedModel, StoredModel, note_answers, services
-from app.api.examples import PATIENT
 from app.api.openapi import example, json_body
 from app.errors import ConflictError, InputError, NotFoundError, TooLargeError
 from app.ingest.schema.patients import Patient
 from app.ingest.values.times import LARGEST_TIME
-from app.report import examples
 from app.report.explanation import Explanation, explain
 from app.report.page import POLICY, report_page, waiting_page
-from app.report.schemas import Report, Table, Validation, Waiting
+from app.report.schemas import Report, TableOne, Validation, Waiting
 from app.report.spreadsheet import table_csv
 from app.store import datasets, jobs, models, reports
 from app.store.database import Database
@@ -48,7 +47,9 @@ def read_report(row: StoredModel, db: Db) -> Response:
     return _json(_report(db, row))
 
 
-@router.get("/report.html", response_class=HTMLResponse, responses=example(examples.PAGE, media_type="text/html"))
+@router.get(
+    "/report.html", response_class=HTMLResponse, responses=example(examples.REPORT_PAGE, media_type="text/html")
+)
 def read_report_page(row: StoredModel, db: Db) -> Response:
     """The report as one self-contained file. The status is 202 until it is ready."""
     found = _report(db, row)
@@ -57,7 +58,7 @@ def read_report_page(row: StoredModel, db: Db) -> Response:
     return HTMLResponse(report_page(found), headers=_PAGE_HEADERS)
 
 
-@router.get("/report/table", responses=example(examples.TABLE, 200, Table) | _NOT_READY)
+@router.get("/report/table", responses=example(examples.TABLE, 200, TableOne) | _NOT_READY)
 def read_table(row: StoredModel, request: Request, at: At = None) -> Response:
     """Table 1. With `at` it has the last values up to then, of the patients who were followed that long."""
     return _json(_table(request, row, at))
@@ -77,7 +78,9 @@ def read_table_csv(row: StoredModel, request: Request, at: At = None) -> Respons
 
 
 @router.post(
-    "/explain", responses=example(examples.EXPLANATION, 200, Explanation), openapi_extra=json_body(Patient, PATIENT)
+    "/explain",
+    responses=example(examples.EXPLANATION, 200, Explanation),
+    openapi_extra=json_body(Patient, examples.PATIENT),
 )
 async def explain_patient(served: ServedModel, request: Request) -> Response:
     """The features and visits that most favour the subtype over the runner-up, and the subtype after each visit."""
@@ -103,11 +106,11 @@ def _report(db: Database, row: ModelRow) -> Report | Waiting:
     return report
 
 
-def _table(request: Request, row: ModelRow, at: float | None) -> Table | Waiting:
+def _table(request: Request, row: ModelRow, at: float | None) -> TableOne | Waiting:
     db, floor = services(request).db, services(request).settings.count_floor
     if at is None:
         stored = reports.read(db, row.id)
-        return _waiting(db, row) if stored is None else Table.model_validate_json(stored)
+        return _waiting(db, row) if stored is None else TableOne.model_validate_json(stored)
     from app.report.profile import table_at  # SciPy's statistics are slow to load
     from app.report.subjects import training_subjects
 

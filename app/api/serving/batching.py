@@ -6,11 +6,11 @@ from app.analysis.assignment import Assignment, assign_parsed
 from app.analysis.pipeline import Pipeline
 from app.ingest.schema.input_schema import ParsedPatient
 
-_ENOUGH = 32
+_FULL_BATCH = 32
 
 
 class MicroBatcher:
-    """Of the lookups for one model. There is no timer: it sets off after a turn of the event loop that brings none."""
+    """Of the lookups for one model. There is no timer: it flushes after a turn of the event loop that brings none."""
 
     def __init__(self, pipeline: Pipeline, model_id: str) -> None:
         self._pipeline, self._model_id, self._loop = pipeline, model_id, asyncio.get_running_loop()
@@ -18,13 +18,13 @@ class MicroBatcher:
 
     def assign(self, patient: ParsedPatient) -> asyncio.Future[Assignment]:
         if not self._waiting:
-            self._loop.call_soon(self._set_off, 0)
+            self._loop.call_soon(self._flush, 0)
         self._waiting[future := self._loop.create_future()] = patient
         return future
 
-    def _set_off(self, a_turn_ago: int) -> None:
-        if a_turn_ago < len(self._waiting) < _ENOUGH:
-            self._loop.call_soon(self._set_off, len(self._waiting))
+    def _flush(self, previous_size: int) -> None:
+        if previous_size < len(self._waiting) < _FULL_BATCH:
+            self._loop.call_soon(self._flush, len(self._waiting))
             return
         waiting, self._waiting = self._waiting, {}
         self._answer({future: patient for future, patient in waiting.items() if not future.cancelled()})

@@ -20,32 +20,31 @@ from app.store.rows import ModelRow
 # An answer is trusted this long. Whoever changes one waits as long, so then every process knows.
 FRESH_SECONDS = 0.25
 
-Answer = TypeVar("Answer")
+_MOST_MODELS = 16
+
+Cached = TypeVar("Cached")
 
 
-class TtlCache(Generic[Answer]):
+class TtlCache(Generic[Cached]):
     """Requests that need the same answer share one query. A failure, or None, is not remembered."""
 
-    def __init__(self, ask: Callable[..., Coroutine[Any, Any, Answer]]) -> None:
-        self._ask = ask
-        self._known: dict[Hashable, tuple[float, asyncio.Task[Answer]]] = {}  # oldest first
+    def __init__(self, load: Callable[..., Coroutine[Any, Any, Cached]]) -> None:
+        self._load = load
+        self._entries: dict[Hashable, tuple[float, asyncio.Task[Cached]]] = {}  # oldest first
 
-    async def get(self, *question: Hashable) -> Answer:
+    async def get(self, *key: Hashable) -> Cached:
         now = monotonic()
-        while self._known and now - self._known[oldest := next(iter(self._known))][0] >= FRESH_SECONDS:
-            del self._known[oldest]
-        known = self._known.get(question)
-        if known is None or _came_to_nothing(known[1]):
-            self._known.pop(question, None)
-            known = self._known[question] = now, asyncio.create_task(self._ask(*question))
-        return await asyncio.shield(known[1])
+        while self._entries and now - self._entries[oldest := next(iter(self._entries))][0] >= FRESH_SECONDS:
+            del self._entries[oldest]
+        entry = self._entries.get(key)
+        if entry is None or _is_miss(entry[1]):
+            self._entries.pop(key, None)
+            entry = self._entries[key] = now, asyncio.create_task(self._load(*key))
+        return await asyncio.shield(entry[1])
 
 
-def _came_to_nothing(query: asyncio.Task[Any]) -> bool:
+def _is_miss(query: asyncio.Task[Any]) -> bool:
     return query.done() and (query.cancelled() or query.exception() is not None or query.result() is None)
-
-
-_MOST_MODELS = 16
 
 
 class Served(NamedTuple):
@@ -54,7 +53,7 @@ class Served(NamedTuple):
     names: dict[int, str]
     translator: Translator
     published: bool
-    company: MicroBatcher
+    batcher: MicroBatcher
 
 
 class ModelCache:

@@ -29,10 +29,10 @@ from models.subtypes.thresholds import Limits
 _FRAME = Frame(zero_codes=("a",), end=9, merge_within=1, required_codes=("a",))
 
 
-def rehearse() -> None:
+def warm_up() -> None:
     visits = [{"time": day, "values": {"x": day + 0.5, "y": day / 7}, "codes": ["a"]} for day in (0, 1, 5)]
     sent = [{"id": number, "record": {"flag": number == 0}, "visits": visits} for number in range(3)]
-    dataset = read_dataset([File("rehearsal", to_json(sent))], DatasetOptions(outcomes=["y"]))
+    dataset = read_dataset([File("warmup", to_json(sent))], DatasetOptions(outcomes=["y"]))
     stored = from_parquet(to_parquet(dataset.cohort), Header.of(dataset.cohort))
     cohort = prepare_study(stored, CodeRules(None, _FRAME)).cohort
     framed = apply_frame(cohort, _FRAME)

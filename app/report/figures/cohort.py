@@ -1,12 +1,11 @@
-"""Pictures of the subtypes. They are drawn from what the report publishes, so they hide what it hides."""
+"""Figures of the subtypes. They are drawn from what the report publishes, so they hide what it hides."""
 
 import numpy as np
 
 from app.report.figures.drawing import canvas, finish, grid, legend, look, text
-from app.report.names import label
-from app.report.numerals import count, p_is
-from app.report.schemas import Picture, Portrait
-from models.evidence.findings import Course, Row
+from app.report.formatting import count, label, p_is
+from app.report.schemas import CohortProfile, ReportFigure
+from models.evidence.findings import Row, Trajectory
 from models.numerics.arrays import Floats
 
 _MOST_ROWS = 24
@@ -19,17 +18,17 @@ _HEAT = (
 )
 
 
-def heat_map(portrait: Portrait) -> Picture | None:
-    rows = [row for row in portrait.table if row.descriptive]
-    if not rows or len(portrait.described) < 2:
+def heat_map(profile: CohortProfile) -> ReportFigure | None:
+    rows = [row for row in profile.table if row.descriptive]
+    if not rows or len(profile.described) < 2:
         return None
     rows = [rows[i] for i in _telling(rows)]
     with canvas(0.6 + _ROW_INCHES * len(rows)) as figure:
-        grid(figure.subplots(), _differences(rows), [label(row) for row in rows], _heads(portrait, 6), _DEEPEST)
+        grid(figure.subplots(), _differences(rows), [label(row) for row in rows], _heads(profile, 6), _DEEPEST)
         return finish(figure, "heat_map", "Subtypes against the cohort", _HEAT)
 
 
-def heat_maps(pairs: list[tuple[Row, Row]], training: Portrait, second: Portrait) -> Picture | None:
+def heat_maps(pairs: list[tuple[Row, Row]], training: CohortProfile, second: CohortProfile) -> ReportFigure | None:
     if not pairs or min(len(training.described), len(second.described)) < 2:
         return None
     before, now = zip(*(pairs[i] for i in _telling([row for row, _ in pairs])), strict=True)
@@ -42,7 +41,7 @@ def heat_maps(pairs: list[tuple[Row, Row]], training: Portrait, second: Portrait
         return finish(figure, "heat_maps", "The subtypes in both cohorts", _HEAT)
 
 
-def courses(found: list[Course], portrait: Portrait) -> Picture | None:
+def courses(found: list[Trajectory], profile: CohortProfile) -> ReportFigure | None:
     if not found:
         return None
     columns = min(len(found), 2 if len(found) == 4 else 3)
@@ -50,13 +49,13 @@ def courses(found: list[Course], portrait: Portrait) -> Picture | None:
     with canvas(0.7 + 2.3 * rows) as figure:
         for number, course in enumerate(found, 1):
             axes = figure.add_subplot(rows, columns, number)
-            for subtype, points in zip(portrait.described, course.subtypes, strict=True):
+            for subtype, points in zip(profile.described, course.subtypes, strict=True):
                 values, low, high = np.array([one or (np.nan,) * 3 for one in points]).T * (100 if course.share else 1)
                 axes.plot(course.times, values, markersize=3.5, **look(subtype))
                 axes.fill_between(course.times, low, high, color=look(subtype)["color"], alpha=0.15, lw=0)
             axes.set_title(text(course.feature))
             axes.set_ylabel("% of patients seen" if course.share else "mean")
-        figure.supxlabel(f"{portrait.time_unit.capitalize()} since time zero", fontsize=9.5)
+        figure.supxlabel(f"{profile.time_unit.capitalize()} since time zero", fontsize=9.5)
         legend(figure, axes)
         caption = (
             "The features whose courses differ most, with 95% intervals. A patient counts once in each period in "
@@ -65,26 +64,26 @@ def courses(found: list[Course], portrait: Portrait) -> Picture | None:
         return finish(figure, "trajectories", "Courses over time", caption)
 
 
-def survival(portrait: Portrait) -> Picture | None:
-    found = portrait.survival
-    if found is None or not any(fate.curve for fate in found.subtypes):
+def survival(profile: CohortProfile) -> ReportFigure | None:
+    found = profile.survival
+    if found is None or not any(group.curve for group in found.subtypes):
         return None
     below = 0.3 + _ROW_INCHES * len(found.subtypes)
     with canvas(3.9 + below) as figure:
         axes, risks = figure.subplots(2, sharex=True, height_ratios=[3, below])
-        for row, fate in enumerate(found.subtypes):
-            if curve := fate.curve:
-                style = look(fate.subtype, marker="")
+        for row, group in enumerate(found.subtypes):
+            if curve := group.curve:
+                style = look(group.subtype, marker="")
                 axes.step(curve.times, 100 * np.array(curve.surviving), where="post", **style)
                 bounds = 100 * np.array([curve.low, curve.high])
                 axes.fill_between(curve.times, *bounds, step="post", color=style["color"], alpha=0.15, lw=0)
-            for time, at_risk in zip(found.risk_times, fate.at_risk, strict=True):
+            for time, at_risk in zip(found.risk_times, group.at_risk, strict=True):
                 risks.text(time, row, count(at_risk), ha="center", va="center")
         since = "the end of the input window" if found.landmark else "the start of follow-up"
-        axes.set(ylim=(0, 102), ylabel="% without the event", xlabel=f"{portrait.time_unit.capitalize()} since {since}")
+        axes.set(ylim=(0, 102), ylabel="% without the event", xlabel=f"{profile.time_unit.capitalize()} since {since}")
         axes.set_xticks(found.risk_times)
         axes.tick_params(labelbottom=True)
-        risks.set_yticks(range(len(found.subtypes)), [f"Subtype {fate.subtype}" for fate in found.subtypes])
+        risks.set_yticks(range(len(found.subtypes)), [f"Subtype {group.subtype}" for group in found.subtypes])
         risks.set_ylim(len(found.subtypes) - 0.5, -0.5)
         risks.set_title("Number at risk", loc="left")
         risks.tick_params(length=0, labelbottom=False, pad=10)
@@ -92,8 +91,8 @@ def survival(portrait: Portrait) -> Picture | None:
         legend(figure, axes)
         caption = "Kaplan-Meier curves with 95% intervals"
         caption += "." if found.logrank_p is None else f"; log-rank {p_is(found.logrank_p)}."
-        if undrawn := [str(fate.subtype) for fate in found.subtypes if not fate.curve]:
-            caption += f" Subtype {', '.join(undrawn)} has fewer than {portrait.count_floor} events, and is not drawn."
+        if undrawn := [str(group.subtype) for group in found.subtypes if not group.curve]:
+            caption += f" Subtype {', '.join(undrawn)} has fewer than {profile.count_floor} events, and is not drawn."
         return finish(figure, "survival", "Survival", caption)
 
 
@@ -101,8 +100,8 @@ def _differences(rows: list[Row]) -> Floats:
     return np.array([[cell.difference for cell in row.subtypes] for row in rows], float)
 
 
-def _heads(portrait: Portrait, room: int) -> list[str]:
-    return [f"Subtype {k}" if len(portrait.described) <= room else str(k) for k in portrait.described]
+def _heads(profile: CohortProfile, room: int) -> list[str]:
+    return [f"Subtype {k}" if len(profile.described) <= room else str(k) for k in profile.described]
 
 
 def _telling(rows: list[Row]) -> list[int]:

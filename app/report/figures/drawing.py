@@ -1,4 +1,4 @@
-"""What all pictures share: their look, and that a user's text stays text."""
+"""What all figures share: their look, and that a user's text stays text."""
 
 import io
 import warnings
@@ -11,8 +11,8 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from app.report.figures.palette import colour
-from app.report.schemas import Picture
+from app.report.formatting import colour
+from app.report.schemas import ReportFigure
 from models.numerics.arrays import Floats
 
 WIDTH = 8.0  # inches
@@ -40,10 +40,10 @@ def canvas(height: float, width: float = WIDTH) -> Iterator[Figure]:
         yield Figure((width, height), layout="constrained")
 
 
-def finish(figure: Figure, name: str, title: str, caption: str) -> Picture:
+def finish(figure: Figure, name: str, title: str, caption: str) -> ReportFigure:
     svg = io.StringIO()
     figure.savefig(svg, format="svg", dpi=130, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
-    return Picture(name=name, title=title, caption=caption, svg=svg.getvalue())
+    return ReportFigure(name=name, title=title, caption=caption, svg=svg.getvalue())
 
 
 def text(given: str) -> str:

@@ -1,4 +1,4 @@
-"""Pictures of the model and of how it was fitted."""
+"""Figures of the model and of how it was fitted."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,9 +8,8 @@ from matplotlib.ticker import MaxNLocator
 from scipy.cluster.hierarchy import dendrogram, ward
 
 from app.report.figures.drawing import FAINT, INK, canvas, finish, grid, legend, look, text
-from app.report.figures.palette import colour
-from app.report.numerals import number
-from app.report.schemas import Picture
+from app.report.formatting import colour, number
+from app.report.schemas import ReportFigure
 from models.data.cohort import Cohort
 from models.encoder import Progress
 from models.glrm.factors import LatentColumn
@@ -23,7 +22,7 @@ _MOST_LOADINGS, _MOST_LATENT, _MOST_LEAVES = 24, 12, 36
 _RANK_PATIENTS = 2000
 
 
-def embedding(points: Floats, subtypes: Ints, described: list[int]) -> Picture | None:
+def embedding(points: Floats, subtypes: Ints, described: list[int]) -> ReportFigure | None:
     """Patients come in random order."""
     shown = np.flatnonzero(np.isin(subtypes, described))[:_MOST_DOTS]
     if len(shown) < 3:
@@ -51,7 +50,7 @@ def embedding(points: Floats, subtypes: Ints, described: list[int]) -> Picture |
         return finish(figure, "embedding", "A map of the patients", caption)
 
 
-def number_of_subtypes(choice: Choice, used: int) -> Picture | None:
+def number_of_subtypes(choice: Choice, used: int) -> ReportFigure | None:
     if len(choice.trials) < 2:
         return None
     panels = (
@@ -77,7 +76,7 @@ def number_of_subtypes(choice: Choice, used: int) -> Picture | None:
         return finish(figure, "choice", "How many subtypes", caption)
 
 
-def losses(history: dict[str, Any]) -> Picture | None:
+def losses(history: dict[str, Any]) -> ReportFigure | None:
     curves = history.get("loss") or {"objective": history.get("objective") or []}
     lines = {name: np.array(values, float) for name, values in curves.items() if name != "epoch" and len(values)}
     if not lines:
@@ -93,7 +92,7 @@ def losses(history: dict[str, Any]) -> Picture | None:
         return finish(figure, "loss", "Training", "A curve that has levelled off means that the fit has converged.")
 
 
-def of_low_rank(model: Model, cohort: Cohort, seed: int, progress: Progress) -> Iterator[Picture | None]:
+def of_low_rank(model: Model, cohort: Cohort, seed: int, progress: Progress) -> Iterator[ReportFigure | None]:
     """`cohort` is in random order."""
     if model.subtypes is None or not (factors := model.encoder.factors(model.subtypes.centroids, model.features)):
         return
@@ -110,7 +109,7 @@ def _name(column: LatentColumn, unit: str) -> str:
     return f"{column.column}{level}" + (f" from {unit} {number(column.time.start)}" if column.time else "")
 
 
-def _latent_features(columns: list[LatentColumn], unit: str) -> Picture | None:
+def _latent_features(columns: list[LatentColumn], unit: str) -> ReportFigure | None:
     if not columns:
         return None
     loadings = np.array([column.loadings[:_MOST_LATENT] for column in columns])
@@ -123,7 +122,7 @@ def _latent_features(columns: list[LatentColumn], unit: str) -> Picture | None:
         return finish(figure, "latent_features", "Latent features", f"{caption} The strongest columns are shown.")
 
 
-def _feature_tree(columns: list[LatentColumn], unit: str) -> Picture | None:
+def _feature_tree(columns: list[LatentColumn], unit: str) -> ReportFigure | None:
     if len(columns) < 3:
         return None
     with canvas(0.6 + 0.18 * len(columns)) as figure:
@@ -135,7 +134,7 @@ def _feature_tree(columns: list[LatentColumn], unit: str) -> Picture | None:
         return finish(figure, "dendrogram", "Which features go together", caption)
 
 
-def _error_by_rank(errors: dict[str, Floats], used: int) -> Picture | None:
+def _error_by_rank(errors: dict[str, Floats], used: int) -> ReportFigure | None:
     if not errors:
         return None
     with canvas(2.8) as figure:

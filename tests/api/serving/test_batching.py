@@ -32,7 +32,7 @@ def test_lookups_at_once_get_their_own_answers_and_audit_rows(service, model):
     assert [entry["subtype"] for entry in entries] == [together[1][1]["subtype"]] * 2
 
 
-def test_a_lookup_that_fails_or_leaves_does_not_touch_its_company(pipeline, monkeypatch):
+def test_a_lookup_that_fails_or_leaves_does_not_touch_its_batch(pipeline, monkeypatch):
     sizes = []
 
     def failing_for_one(pipeline, model_id, patients):
@@ -42,7 +42,7 @@ def test_a_lookup_that_fails_or_leaves_does_not_touch_its_company(pipeline, monk
         return assign_parsed(pipeline, model_id, patients)
 
     async def ask():
-        shared = batching.Company(pipeline, "m")
+        shared = batching.MicroBatcher(pipeline, "m")
         waiting = [shared.assign(pipeline.reader.parse_sent(patient)) for patient in PATIENTS[:5]]
         waiting[0].cancel()
         return await asyncio.gather(*waiting[1:], return_exceptions=True)

@@ -12,12 +12,12 @@ from app.analysis.description import describe
 from app.analysis.plan import Plan
 from app.api import server
 from app.settings import Settings
-from app.store import transfer
+from app.store import models
 from app.store.database import Database
 from tests.support.samples import CLINIC_OPTIONS, QUICK, clinic_patients, fit, read
 from tests.support.service import wait_for
 
-# Prints the kernels that lookups needed beyond those of the rehearsal, and the heavy libraries that were loaded.
+# Prints the kernels that lookups needed beyond those of the warmup, and the heavy libraries that were loaded.
 LOOKUPS = """
 import gc, json, pathlib, sys
 from numba.core.dispatcher import Dispatcher
@@ -28,7 +28,7 @@ from tests.support.samples import clinic_patients, read
 def kernels():
     return {f"{one} {types}" for one in gc.get_objects() if isinstance(one, Dispatcher) for types in one.signatures}
 
-rehearse()
+warm_up()
 known, patients = kernels(), clinic_patients(140)
 for file in pathlib.Path(sys.argv[1]).iterdir():
     pipeline = Pipeline.from_bytes(file.read_bytes())
@@ -40,7 +40,7 @@ print(json.dumps([sorted(kernels() - known), len(known), sorted({"torch", "sklea
 """
 
 
-def test_the_rehearsal_leaves_no_kernel_for_a_lookup_to_compile(tmp_path):
+def test_the_warmup_leaves_no_kernel_for_a_lookup_to_compile(tmp_path):
     sequences = read(clinic_patients(), **CLINIC_OPTIONS)
     table = read([{"id": one["id"], "record": one["record"]} for one in clinic_patients()], ignore=["name"])
     frame = {"zero_codes": ["I10"], "start": -99, "end": 600, "merge_within": 30, "min_age": 30, "min_values": 2}
@@ -60,10 +60,10 @@ def test_the_rehearsal_leaves_no_kernel_for_a_lookup_to_compile(tmp_path):
     assert n_known > 20
 
 
-def test_a_server_with_models_is_not_ready_and_imports_none_until_it_has_rehearsed(tmp_path, monkeypatch):
+def test_a_server_with_models_is_not_ready_and_imports_none_until_it_has_warmed_up(tmp_path, monkeypatch):
     may_end = threading.Event()
-    monkeypatch.setattr(server, "rehearse", may_end.wait)
-    monkeypatch.setattr(server, "_tune_the_collector", lambda: None)
+    monkeypatch.setattr(server, "warm_up", may_end.wait)
+    monkeypatch.setattr(server, "_tune_garbage_collector", lambda: None)
     monkeypatch.setattr(server, "set_up_logs", lambda: None)
     monkeypatch.setenv("PHENOSERVE_DATA_DIR", str(tmp_path))
     db = Database(Settings().database)
@@ -73,7 +73,7 @@ def test_a_server_with_models_is_not_ready_and_imports_none_until_it_has_rehears
     file, key = trained.pipeline.to_bytes(about), Settings().admin_key()
     with TestClient(server.create_api()) as client:
         assert client.get("/readyz").status_code == 200
-        transfer.store(db.for_project("default"), file)
+        models.import_file(db.for_project("default"), file)
         assert [client.get(probe).status_code for probe in ("/healthz", "/readyz")] == [200, 503]
         with ThreadPoolExecutor() as pool:
             importing = pool.submit(client.post, "/v1/models", content=file, headers={"Authorization": f"Bearer {key}"})

@@ -59,10 +59,12 @@ def test_levels_get_chi_square_and_wilsons_intervals():
 def test_a_rare_flag_gets_fishers_test(n_subtypes):
     labels, values = LABELS % n_subtypes, np.sort(NORMAL)[-8] <= NORMAL
     (row,), table = rows_of("flag", values, labels), stats.contingency.crosstab(labels, values).count
-    # Exactly: the chance of all tables with these margins that are no likelier than this one.
+    # Exactly: the probability of all tables with these margins that are no likelier than this one.
     spread = stats.multivariate_hypergeom(table.sum(axis=1), values.sum())
-    chances = spread.pmf([own for own in np.ndindex(*[values.sum() + 1] * n_subtypes) if sum(own) == values.sum()])
-    exact = chances[chances <= spread.pmf(table[:, 1]) * (1 + 1e-9)].sum()
+    probabilities = spread.pmf(
+        [own for own in np.ndindex(*[values.sum() + 1] * n_subtypes) if sum(own) == values.sum()]
+    )
+    exact = probabilities[probabilities <= spread.pmf(table[:, 1]) * (1 + 1e-9)].sum()
     assert (row.test, row.p) == ("Fisher", pytest.approx(exact, abs=1e-9 if n_subtypes == 2 else 0.02))
 
 
@@ -89,17 +91,17 @@ def test_survival_matches_lifelines(digits):
     frame = pd.DataFrame({"time": times, "ended": ended, "a": LABELS == 1, "b": LABELS == 2})
     cox = CoxPHFitter().fit(frame, "time", "ended", fit_options={"precision": 1e-11, "r_precision": 1e-14}).summary
     expected = cox[["exp(coef)", "exp(coef) lower 95%", "exp(coef) upper 95%"]].to_numpy()
-    ratios = np.array([[fate.hazard_ratio, *fate.interval] for fate in found.subtypes[1:]])
+    ratios = np.array([[group.hazard_ratio, *group.interval] for group in found.subtypes[1:]])
     assert (found.reference, ratios) == (0, pytest.approx(expected, rel=1e-5))
-    for k, fate in enumerate(found.subtypes):
-        fitted, curve = KaplanMeierFitter().fit(times[k == LABELS], ended[k == LABELS]), fate.curve
+    for k, group in enumerate(found.subtypes):
+        fitted, curve = KaplanMeierFitter().fit(times[k == LABELS], ended[k == LABELS]), group.curve
         assert curve.surviving == pytest.approx(fitted.predict(curve.times).to_numpy())
         assert np.c_[curve.low, curve.high] == pytest.approx(fitted.confidence_interval_.loc[curve.times].to_numpy())
-        assert [one.exact for one in fate.at_risk] == [np.sum(times[k == LABELS] >= t) for t in found.risk_times]
+        assert [one.exact for one in group.at_risk] == [np.sum(times[k == LABELS] >= t) for t in found.risk_times]
 
 
 @pytest.mark.parametrize("ended", [[False] * 6, [True] * 6, [True] * 3 + [False] * 3], ids=["none", "apart", "one"])
 def test_survival_that_cannot_be_estimated_has_no_hazard_ratio(ended):
     found = compare_survival(np.arange(6.0), np.array(ended), np.arange(6) // 3, [0, 1], floor=1)
-    assert [fate.hazard_ratio for fate in found.subtypes] == [None, None]
+    assert [group.hazard_ratio for group in found.subtypes] == [None, None]
     assert (found.logrank_p is None) == (not any(ended))

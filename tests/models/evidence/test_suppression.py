@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from models.evidence.suppression import parts
+from models.evidence.suppression import suppress_parts
 from models.evidence.survival import compare_survival
 from models.evidence.table_one import tabulate
 from models.evidence.variables import Variable
@@ -15,7 +15,7 @@ LABELS = np.repeat([0, 1, 2], [200, 150, 100])
 
 @given(st.lists(st.integers(0, 40), min_size=2, max_size=6), st.sampled_from([None, 0]))
 def test_no_small_part_is_shown_or_left_as_the_only_unknown(counts, spare):
-    shown = parts(np.array(counts), 11, spare)
+    shown = suppress_parts(np.array(counts), 11, spare)
     assert all(one.at_least <= count <= one.at_most for one, count in zip(shown, counts, strict=True))
     if sum(counts) >= 11:
         assert not any(0 < (one.exact or 0) < 11 for one in shown)
@@ -50,5 +50,5 @@ def test_a_few_events_get_no_curve_and_curves_end_before_few_are_left():
     times, ended = np.arange(450.0) % 97 + 1, np.where(LABELS < 2, np.arange(450) % 2, np.arange(450) >= 446) > 0
     *others, few = compare_survival(times, ended, LABELS, [0, 1, 2], 11).subtypes
     assert (few.events.exact, few.curve, few.hazard_ratio) == (None, None, None)
-    for k, fate in enumerate(others):
-        assert np.sum(times[k == LABELS] >= fate.curve.times[-1]) >= 11
+    for k, group in enumerate(others):
+        assert np.sum(times[k == LABELS] >= group.curve.times[-1]) >= 11

@@ -2,16 +2,15 @@
 
 import pytest
 
-from tests.support.samples import QUICK
-from tests.support.service import wait_for
+from tests.support.samples import QUICK, followed_patients
 
 
 @pytest.fixture(scope="module")
-def reported(service, followed):
-    patients, options = followed()
+def reported(service):
+    patients, options = followed_patients()
     dataset = service.call("POST", "/v1/datasets", {"patients": patients, **options})
     model = service.train(dataset, method="glrm", n_subtypes=3, params=QUICK["glrm"], frame={"end": 700})
-    wait_for(lambda: service.get(f"{model}/report").status_code != 202, 400)
+    service.report(model)
     return dataset, model
 
 
@@ -29,15 +28,15 @@ def test_the_page_and_the_table_show_the_current_names(service, reported):
     assert service.get(f"{model}/report/table?at=nan").status_code == 422
 
 
-def test_a_patient_is_explained(service, reported, followed):
-    patient = followed(3, seed=2)[0][2]
+def test_a_patient_is_explained(service, reported):
+    patient = followed_patients(3, seed=2)[0][2]
     explained, assigned = (service.call("POST", f"{reported[1]}/{route}", patient) for route in ("explain", "assign"))
     assert (explained["subtype"], len(explained["history"])) == (assigned["subtype"], len(patient["visits"]))
     assert service.post(f"{reported[1]}/explain", json={"record": {"age": "old"}}).status_code == 422
 
 
-def test_validation_outlives_the_training_dataset_and_joins_the_report(service, reported, followed):
-    (dataset, model), (patients, options) = reported, followed(120, seed=1)
+def test_validation_outlives_the_training_dataset_and_joins_the_report(service, reported):
+    (dataset, model), (patients, options) = reported, followed_patients(120, seed=1)
     second = service.call("POST", "/v1/datasets", {"patients": patients, "name": "Other clinic", **options})
     service.call("DELETE", f"/v1/datasets/{dataset['id']}")
     result = service.result(second, kind="validate", model_id=model.split("/")[-1])

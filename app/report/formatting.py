@@ -1,6 +1,18 @@
-"""Numbers as a reader wants them."""
+"""How the page, the figures and the spreadsheet show a number, a row's label and a subtype's colour."""
 
-from models.evidence.findings import Count, Interval
+from app.report.schemas import FeatureDrift
+from models.evidence.findings import Count, Interval, Row
+
+# Okabe and Ito's, which stay distinct under each kind of colour blindness.
+_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#000000")
+
+
+def colour(subtype: int) -> str:
+    return _COLOURS[subtype % len(_COLOURS)]
+
+
+def label(row: Row | FeatureDrift) -> str:
+    return row.feature if row.level is None else f"{row.feature}: {row.level}"
 
 
 def number(value: float) -> str:
@@ -27,7 +39,7 @@ def ratio(value: float) -> str:
     return f"{value:.2f}" if 0.1 <= value < 10 else number(value)
 
 
-def chance(p: float | None, bound: bool = False) -> str:
+def p_value(p: float | None, bound: bool = False) -> str:
     """With `bound`, only the band that ends at `p` is known."""
     if p is None:
         return ""

@@ -8,7 +8,7 @@ from models.data.cohort import Cohort, Timeline
 from models.data.features import Features
 from models.data.table import Column
 from models.data.targets import Target
-from models.numerics.arrays import Floats
+from models.numerics.arrays import Floats, Ints
 from models.params import MethodParams
 from models.saved import Saved
 
@@ -28,6 +28,9 @@ class Encoding(NamedTuple):
 
     embedding: Floats  # (patients, dimensions), float64
     covariance: Floats | None = None  # (patients, dimensions, dimensions)
+
+    def take(self, patients: Ints | slice) -> "Encoding":
+        return Encoding(self.embedding[patients], None if self.covariance is None else self.covariance[patients])
 
 
 class Filled(NamedTuple):

@@ -17,7 +17,6 @@ from app.report.verdict import EvaluationSample, RunParts, assess, run_in_turn
 from models.evidence.rule import bedside_rule
 from models.evidence.table_one import tabulate
 from models.evidence.trajectories import trajectories
-from models.subtypes.deconvolution import some_of
 from models.subtypes.model_selection import choose
 
 _MOST_FOR_RULE, _MOST_FOR_CHOICE = 10_000, 3000
@@ -36,7 +35,7 @@ def build_report(
     everyone = training_subjects(pipeline, dataset, floor, training.stage(announce, "assigning", 0, 0.1))
     sample = EvaluationSample.of(everyone, plan)
     assessment = assess(sample, training.stage(announce, "resampling", 0.1, 0.4), run_parts)
-    few = some_of(sample.encoding, np.arange(min(len(sample.subjects.subtypes), _MOST_FOR_CHOICE)))
+    few = sample.encoding.take(np.arange(min(len(sample.subjects.subtypes), _MOST_FOR_CHOICE)))
     choosing = training.stage(announce, "trying other numbers", 0.4, 0.5)
     choice = (model.subtypes and model.subtypes.choice) or choose(few, np.random.default_rng(seed), choosing)
     if choice.n_subtypes not in (1, len(everyone.sizes)):

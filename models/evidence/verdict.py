@@ -9,10 +9,9 @@ from models.errors import ModelError
 from models.evidence.findings import ArtefactCheck, NullTest, Verdict
 from models.numerics.arrays import Floats, Ints
 from models.params import Clustering
-from models.subtypes.deconvolution import some_of
-from models.subtypes.em import Sample, useful_axes
+from models.subtypes.em import Sample, informative_axes
 from models.subtypes.mixture import Mixture
-from models.subtypes.model_selection import LEAST_GAP, MOST_OVERLAP, Halves, jaccard
+from models.subtypes.model_selection import LEAST_GAP, MOST_OVERLAP, SplitHalf, jaccard, split_in_halves
 from models.subtypes.subtypes import Subtypes
 
 RESAMPLES = 12
@@ -31,7 +30,7 @@ def resample(
     rng = np.random.default_rng(seed)
     drawn, own_seed = rng.integers(len(labels), size=min(len(labels), _MOST_REFITTED)), int(rng.integers(2**32))
     try:
-        refitted = Subtypes.fit(some_of(encoding, drawn), n_subtypes, clustering, own_seed, progress, labels[drawn])
+        refitted = Subtypes.fit(encoding.take(drawn), n_subtypes, clustering, own_seed, progress, labels[drawn])
     except ModelError:  # the sample does not hold that many groups, so none of them came back
         return np.zeros(n_subtypes)
     return jaccard(labels, refitted.assign(encoding).subtype, n_subtypes)
@@ -46,8 +45,8 @@ def compare_with_null(subtypes: Subtypes, encoding: Encoding, labels: Ints, prog
     if n_subtypes < 2 or len(labels) < 4:
         return None
     if not isinstance(start, Mixture):
-        start = Sample(encoding, useful_axes(encoding), tick).start(labels, n_subtypes)
-    return NullTest(**Halves(encoding, start.axes, tick).examine(start).valleys._asdict())
+        start = Sample(encoding, informative_axes(encoding), tick).initial_mixture(labels, n_subtypes)
+    return NullTest(**SplitHalf.fit(split_in_halves(encoding, start.axes, tick), start).valleys._asdict())
 
 
 def decide(

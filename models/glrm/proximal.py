@@ -1,11 +1,10 @@
 """One step for a row of X or a column of Y: minimise its regularizer plus a parabola that stands in for its loss."""
 
-import math
-
 import numpy as np
 
 from models.glrm.regularizers import Kind, Penalty, prox, stiffness
 from models.numerics.arrays import Floats
+from models.numerics.inverse import invert
 from models.numerics.jit import vector_kernel
 
 _PROXIMAL_STEPS = 30
@@ -38,34 +37,15 @@ def step(penalty: Penalty, x: Floats, slope: Floats, curvature: Floats, damping:
 def _newton(weight: float, x: Floats, slope: Floats, curvature: Floats, moved: Floats) -> float:
     for a in range(len(x)):
         curvature[a, a] += weight
-    log_determinant = _invert(curvature)
+    log_determinant = float(invert(np.expand_dims(curvature, 2))[0])
+    for a in range(len(x)):
+        for b in range(a):
+            curvature[a, b] = curvature[b, a]  # or rounding would leave the inverse unsymmetric
     for a in range(len(x)):
         change = 0.0
         for b in range(len(x)):
             change += curvature[a, b] * (slope[b] + weight * x[b])
         moved[a] = x[a] - change
-    return log_determinant
-
-
-@vector_kernel
-def _invert(matrix: Floats) -> float:
-    """Gauss-Jordan in place, for a positive definite matrix. At this size LAPACK's call costs more than its work."""
-    size, log_determinant = len(matrix), 0.0
-    row = np.empty(size)
-    for p in range(size):
-        pivot, matrix[p, p] = matrix[p, p], 1.0
-        log_determinant += math.log(pivot)
-        for b in range(size):
-            row[b] = matrix[p, b] / pivot
-        for a in range(size):
-            factor, matrix[a, p] = matrix[a, p], 0.0
-            for b in range(size):
-                matrix[a, b] -= factor * row[b]
-        for b in range(size):
-            matrix[p, b] = row[b]
-    for a in range(size):
-        for b in range(a):
-            matrix[a, b] = matrix[b, a]
     return log_determinant
 
 

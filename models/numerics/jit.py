@@ -14,6 +14,7 @@ _SHARED = (
     "numerics/jit",
     "numerics/simd",
     "numerics/matmul",
+    "numerics/inverse",
     "numerics/series",
     "glrm/losses",
     "glrm/regularizers",

@@ -34,7 +34,7 @@ def in_order(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[
 
 
 class _OneLibraryThread:
-    """BLAS and OpenMP round differently on several threads. Only libraries that are already loaded are limited.
+    """BLAS and OpenMP round differently on several threads.
 
     OpenMP's limit is the calling thread's, but that of BLAS is the process's, so only its last user may lift it.
     """
@@ -44,7 +44,7 @@ class _OneLibraryThread:
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
-        import scipy.linalg  # noqa: F401 (it brings a BLAS of its own)
+        import sklearn.cluster  # noqa: F401 (it loads OpenMP and SciPy's BLAS, which only then can be limited)
 
         with self._lock:
             if not self._users:

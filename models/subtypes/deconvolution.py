@@ -1,4 +1,4 @@
-"""What each patient's own records say, with the encoder's prior taken out. Patients lie along the last axis."""
+"""What each patient's own records say, with the encoder's prior divided out. Patients lie along the last axis."""
 
 from typing import NamedTuple
 
@@ -6,109 +6,77 @@ import numpy as np
 
 from models.encoder import Encoding
 from models.numerics.arrays import Floats, Ints
-from models.numerics.jit import kernel
+from models.numerics.inverse import invert
+from models.numerics.jit import vector_kernel
 
 # Every direction is granted this much information, so that one with none has a large noise and not an infinite one.
-_LEAST_INFORMATION = 1e-3
-_LARGEST_VALUE = 1e50
-_LANES = 128  # patients who go through each step of the algebra together, which lets the processor vectorise it
+_MIN_INFORMATION = 1e-3
+_MAX_VALUE = 1e50
+_BLOCK = 128  # patients who go through each step of the algebra together, which lets the processor vectorise it
 
 
 class Observations(NamedTuple):
-    """Each reading is the patient's true position plus Gaussian noise."""
+    """Each is the patient's true position plus Gaussian noise."""
 
     values: Floats  # (axes, patients)
-    noise: Floats  # (axes, axes, patients)
-    freedom: Floats  # (patients): how many directions the records say anything about
+    noise: Floats  # (axes, axes, patients): the noise's covariance
+    dimensions: Floats  # (patients): how many directions the records say anything about
 
 
-class Residuals(NamedTuple):
-    """Of readings y from centroids μ, under the precision W = (spread + noise)⁻¹."""
+class Mahalanobis(NamedTuple):
+    """Of observations y from centroids μ, under the precision W = (spread + noise)⁻¹."""
 
-    squares: Floats  # (subtypes, patients): (y - μ)' W (y - μ)
-    pulls: Floats  # (subtypes, axes, patients): W (y - μ)
+    squared: Floats  # (subtypes, patients): (y - μ)' W (y - μ)
+    scaled_residuals: Floats  # (subtypes, axes, patients): W (y - μ)
     precisions: Floats  # (axes, axes, patients): W
-    log_volumes: Floats  # (patients): -log det W
+    log_determinants: Floats  # (patients): of spread + noise
 
 
-def some_of(encoding: Encoding, patients: Ints) -> Encoding:
-    return Encoding(
-        encoding.embedding[patients], None if encoding.covariance is None else encoding.covariance[patients]
-    )
-
-
-def bounded(embedding: Floats) -> Floats:
+def clipped(embedding: Floats) -> Floats:
     """No square of these overflows."""
-    return np.minimum(np.maximum(embedding, -_LARGEST_VALUE, dtype=float), _LARGEST_VALUE)
+    return np.minimum(np.maximum(embedding, -_MAX_VALUE, dtype=float), _MAX_VALUE)
 
 
-def read(encoding: Encoding, axes: Ints) -> Observations:
+def deconvolve(encoding: Encoding, axes: Ints) -> Observations:
     """A posterior N(m, C) over its prior N(0, I) is the likelihood of y = (I - C)⁻¹ m with the noise (I - C)⁻¹ - I."""
-    means = np.ascontiguousarray(bounded(encoding.embedding[:, axes]).T)
+    means = np.ascontiguousarray(clipped(encoding.embedding[:, axes]).T)
     size, patients = means.shape
     if encoding.covariance is None:
         return Observations(means, np.zeros((size, size, patients)), np.full(patients, float(size)))
-    ceiling = 1 + _LEAST_INFORMATION
-    lost = np.negative(encoding.covariance.transpose(1, 2, 0)[axes[:, None], axes], order="C", dtype=float)
-    _, values, noise, _ = residuals(means, lost, ceiling * np.eye(size), np.zeros((1, size)))
-    trace = noise.diagonal().copy().sum(axis=1)
-    noise *= ceiling
-    noise -= np.eye(size)[..., None]
-    return Observations(values[0], noise, np.maximum(size - _LEAST_INFORMATION * trace, 0))
+    prior_variance = 1 + _MIN_INFORMATION
+    minus_c = np.negative(encoding.covariance.transpose(1, 2, 0)[axes[:, None], axes], order="C", dtype=float)
+    # From the origin, and with the precision (I - C)⁻¹, the scaled residual of m is y.
+    _, values, inverse, _ = mahalanobis(means, minus_c, prior_variance * np.eye(size), np.zeros((1, size)))
+    dimensions = np.maximum(size - _MIN_INFORMATION * inverse.diagonal().copy().sum(axis=1), 0)
+    return Observations(values[0], prior_variance * inverse - np.eye(size)[..., None], dimensions)
 
 
-@kernel
-def residuals(values: Floats, noise: Floats, spread: Floats, centroids: Floats) -> Residuals:
+@vector_kernel
+def mahalanobis(values: Floats, noise: Floats, spread: Floats, centroids: Floats) -> Mahalanobis:
     size, patients = values.shape
-    squares, pulls = np.zeros((len(centroids), patients)), np.zeros((len(centroids), size, patients))
-    precisions, log_volumes = np.empty((size, size, patients)), np.zeros(patients)
-    for first in range(0, patients, _LANES):
-        lanes = min(_LANES, patients - first)
-        span = slice(first, first + lanes)
-        matrices = np.empty((size, size, lanes))
-        for a in range(size):
+    squared, scaled_residuals = np.zeros((len(centroids), patients)), np.zeros((len(centroids), size, patients))
+    precisions, log_determinants = np.empty((size, size, patients)), np.empty(patients)
+    for first in range(0, patients, _BLOCK):
+        count = min(_BLOCK, patients - first)
+        block = slice(first, first + count)
+        matrices = np.empty((size, size, count))
+        for a, b in np.ndindex(size, size):
+            own_noise = noise[a, b, block]
+            for p in range(count):
+                matrices[a, b, p] = spread[a, b] + own_noise[p]
+        for p, log_determinant in enumerate(invert(matrices)):
+            log_determinants[first + p] = log_determinant
+        for a, b in np.ndindex(size, size):
+            precision = precisions[a, b, block]
+            for p in range(count):
+                precision[p] = matrices[a, b, p]
+        for k, a in np.ndindex(len(centroids), size):
+            square, scaled = squared[k, block], scaled_residuals[k, a, block]
             for b in range(size):
-                own = noise[a, b, span]
-                for p in range(lanes):
-                    matrices[a, b, p] = spread[a, b] + own[p]
-        _invert(matrices, log_volumes[span])
-        for a in range(size):
-            for b in range(size):
-                kept = precisions[a, b, span]
-                for p in range(lanes):
-                    kept[p] = matrices[a, b, p]
-        for k in range(len(centroids)):
-            square = squares[k, span]
-            for a in range(size):
-                pull = pulls[k, a, span]
-                for b in range(size):
-                    value, centre = values[b, span], centroids[k, b]
-                    for p in range(lanes):
-                        pull[p] += matrices[a, b, p] * (value[p] - centre)
-                value, centre = values[a, span], centroids[k, a]
-                for p in range(lanes):
-                    square[p] += pull[p] * (value[p] - centre)
-    return Residuals(np.abs(squares), pulls, precisions, log_volumes)
-
-
-@kernel
-def _invert(matrices: Floats, log_determinants: Floats) -> None:
-    """Gauss-Jordan in place. Positive definite matrices need no pivoting."""
-    size, _, lanes = matrices.shape
-    row, factor = np.empty((size, lanes)), np.empty(lanes)
-    for pivot in range(size):
-        for p in range(lanes):
-            log_determinants[p] += np.log(abs(matrices[pivot, pivot, p]))
-            factor[p], matrices[pivot, pivot, p] = 1 / matrices[pivot, pivot, p], 1
-        for b in range(size):
-            for p in range(lanes):
-                row[b, p] = matrices[pivot, b, p] * factor[p]
-                matrices[pivot, b, p] = row[b, p]
-        for a in range(size):
-            if a == pivot:
-                continue
-            for p in range(lanes):
-                factor[p], matrices[a, pivot, p] = matrices[a, pivot, p], 0
-            for b in range(size):
-                for p in range(lanes):
-                    matrices[a, b, p] -= factor[p] * row[b, p]
+                y, mean = values[b, block], centroids[k, b]
+                for p in range(count):
+                    scaled[p] += matrices[a, b, p] * (y[p] - mean)
+            y, mean = values[a, block], centroids[k, a]
+            for p in range(count):
+                square[p] += scaled[p] * (y[p] - mean)
+    return Mahalanobis(np.abs(squared), scaled_residuals, precisions, log_determinants)

@@ -7,132 +7,141 @@ import numpy as np
 
 from models.encoder import Encoding
 from models.numerics.arrays import Floats, Ints
-from models.subtypes.deconvolution import bounded, read, some_of
-from models.subtypes.mixture import Mixture, matrix_power
+from models.subtypes.deconvolution import clipped, deconvolve
+from models.subtypes.mixture import Mixture, e_step, fit_temperature, m_step, matrix_power
 from models.subtypes.spheres import group_means, kmeans
 
 Tick = Callable[[], None]  # called after every step of the work
 
-_MOST_AXES = 32
-_LEAST_RELIABILITY = 0.02  # the share of an axis's prior variance that records take away
-_LEAST_VARIANCE = 1e-6  # of the spread, as a share of the cohort's
+_MAX_AXES = 32
+_MIN_RELIABILITY = 0.02  # the share of an axis's prior variance that records take away
+_MIN_VARIANCE = 1e-6  # of the spread, as a share of the cohort's
+_MAX_SEARCHED = 3000  # patients
+# Small cohorts have more local optima, and starts cost them less.
+_PATIENTS_IN_ALL_STARTS, _MIN_STARTS, _MAX_STARTS = 12_000, 4, 24
+_SHORT_RUN, _LONG_RUN, _FINAL_RUN = 6, 50, 10  # iterations
+# Where the likelihood is this flat, further iterations drift towards quirks of single columns.
+_SEARCH_TOLERANCE = 1e-3
+_EXPLAINED_WEIGHT = 1.5
+_MIN_SHARE_OF_GAIN = 0.25
 
 
-class Climbed(NamedTuple):
+class EmRun(NamedTuple):
     mixture: Mixture
-    likelihood: float  # the mean of the patients' logarithms; -inf if a subtype has no members
-    explained: float  # the share of the records' variation that lies between subtypes
+    log_likelihood: float  # the patients' mean; -inf if a subtype has no members
+    explained: float  # the share of the records' variance that lies between subtypes
+
+    def criterion(self) -> float:
+        """Likelihood alone would prefer a sharp split on one yes-or-no column to a soft one that runs through many."""
+        return self.log_likelihood + _EXPLAINED_WEIGHT * self.explained
 
 
-def useful_axes(encoding: Encoding) -> Ints:
+def fit_mixture(encoding: Encoding, n_subtypes: int, rng: np.random.Generator, tick: Tick) -> Mixture:
+    """Patients must come in random order."""
+    patients = len(encoding.embedding)
+    axes = informative_axes(encoding)
+    starts = int(np.clip(_PATIENTS_IN_ALL_STARTS // patients, _MIN_STARTS, _MAX_STARTS))
+    mixture = MultiStart(encoding, axes, tick).fit(n_subtypes, starts, rng)
+    return Sample(encoding, axes, tick).refit(mixture, _FINAL_RUN if patients > _MAX_SEARCHED else 0)
+
+
+def informative_axes(encoding: Encoding) -> Ints:
     """Axes that records say next to nothing about would only cost time."""
     if encoding.covariance is None:
-        worth, least = bounded(encoding.embedding).var(axis=0), 1e-100
+        signal = clipped(encoding.embedding).var(axis=0)
     else:
-        worth, least = 1 - encoding.covariance.diagonal(axis1=1, axis2=2).mean(axis=0), _LEAST_RELIABILITY
-    best = np.argsort(-worth, kind="stable")[:_MOST_AXES]
-    return np.sort(best[worth[best] >= min(least, worth.max())])
+        signal = 1 - encoding.covariance.diagonal(axis1=1, axis2=2).mean(axis=0)
+    threshold = min(signal.max(), 1e-100 if encoding.covariance is None else _MIN_RELIABILITY)
+    best = np.argsort(-signal, kind="stable")[:_MAX_AXES]
+    return np.sort(best[signal[best] >= threshold])
 
 
 class Sample:
+    """The patients that a mixture is fitted to."""
+
     def __init__(self, encoding: Encoding, axes: Ints, tick: Tick) -> None:
-        self.axes, self.tick, self.readings = axes, tick, read(encoding, axes)
-        self.points = bounded(encoding.embedding[:, axes])
+        self.axes, self.tick = axes, tick
+        self.y = deconvolve(encoding, axes)
+        self.points = clipped(encoding.embedding[:, axes])
         self.centred = self.points - self.points.mean(axis=0)
-        variance, identity = float(self.centred.var()), np.eye(len(axes))
+        identity = np.eye(len(axes))
         if encoding.covariance is None:
-            self.floor = _LEAST_VARIANCE * (variance + 1e-30)
-            self.blur, information = self.floor * identity, identity
+            self.min_variance = _MIN_VARIANCE * (float(self.centred.var()) + 1e-30)
+            self.ridge = self.min_variance * identity
+            information = identity
         else:
             covariance = encoding.covariance.mean(axis=0, dtype=float)[np.ix_(axes, axes)]
-            self.floor = _LEAST_VARIANCE * max(variance, 1)
-            self.blur = 0.1 * covariance + self.floor * identity
+            self.min_variance = _MIN_VARIANCE * max(float(self.centred.var()), 1)
+            self.ridge = 0.1 * covariance + self.min_variance * identity
             information = matrix_power(covariance, -1, 1e-12) - identity
         # Distances between these are those between the records that the points stand for, in units of their noise.
-        self.recorded = self.centred @ matrix_power(information, 0.5, 1e-3)
+        self.noise_scaled = self.centred @ matrix_power(information, 0.5, 1e-3)
 
-    def views(self) -> list[Floats]:
-        """Each metric hides some subtypes from k-means: whitening drowns them in noise, and the others in a trait."""
-        scatter = self.centred.T @ self.centred / len(self.centred)
-        return [self.centred, self.recorded, self.centred @ matrix_power(scatter + self.blur, -0.5, self.floor)]
+    def scalings(self) -> list[Floats]:
+        """Each hides some subtypes from k-means: whitening drowns them in noise, and the others in a trait."""
+        covariance = self.centred.T @ self.centred / len(self.centred)
+        whitened = self.centred @ matrix_power(covariance + self.ridge, -0.5, self.min_variance)
+        return [self.centred, self.noise_scaled, whitened]
 
-    def start(self, labels: Ints, n_subtypes: int) -> Mixture:
-        centroids, counts = group_means(self.points, labels, n_subtypes), np.bincount(labels, minlength=n_subtypes) + 1
-        offsets = self.points - centroids[labels]
-        spread = offsets.T @ offsets / len(offsets) + self.blur
+    def initial_mixture(self, labels: Ints, n_subtypes: int) -> Mixture:
+        counts = np.bincount(labels, minlength=n_subtypes) + 1
+        centroids = group_means(self.points, labels, n_subtypes)
+        residuals = self.points - centroids[labels]
+        spread = residuals.T @ residuals / len(residuals) + self.ridge
         return Mixture(self.axes, counts / counts.sum(), centroids, spread, temperature=np.ones(1))
 
-    def climb(self, mixture: Mixture, steps: int, tolerance: float = 1e-4) -> Climbed:
-        """Up the likelihood, until a patient gains under `tolerance` or a step would leave a subtype empty."""
-        judged = mixture.judge(self.readings)
-        for _ in range(steps):
+    def run_em(self, mixture: Mixture, max_iterations: int, tolerance: float = 1e-4) -> EmRun:
+        """Until the mean log likelihood gains under `tolerance`, or a step would leave a subtype empty."""
+        posterior = e_step(self.y, mixture)
+        for _ in range(max_iterations):
             self.tick()
-            improved = mixture.improved(self.readings, judged, self.floor)
-            rejudged = improved.judge(self.readings)
-            gain = rejudged.log_likelihoods.mean() - judged.log_likelihoods.mean()
-            if not gain > 0 or _filled(rejudged.chances) < _filled(judged.chances):
+            new_mixture = m_step(mixture, posterior, self.min_variance)
+            new_posterior = e_step(self.y, new_mixture)
+            gain = new_posterior.log_likelihoods.mean() - posterior.log_likelihoods.mean()
+            if not gain > 0 or _count_occupied(new_posterior.labels) < _count_occupied(posterior.labels):
                 break
-            mixture, judged = improved, rejudged
+            mixture, posterior = new_mixture, new_posterior
             if gain < tolerance:
                 break
-        if _filled(judged.chances) < len(mixture.shares):
-            return Climbed(mixture, -np.inf, 0)
-        between = ((judged.chances @ self.recorded) ** 2).sum(axis=1) / judged.chances.sum(axis=1)
-        explained = between.sum() / ((self.recorded**2).sum() or 1)
-        return Climbed(mixture, float(judged.log_likelihoods.mean()), float(explained))
+        if _count_occupied(posterior.labels) < len(mixture.shares):
+            return EmRun(mixture, -np.inf, 0)
+        sums = posterior.responsibilities @ self.noise_scaled
+        between = ((sums**2).sum(axis=1) / posterior.responsibilities.sum(axis=1)).sum()
+        total = (self.noise_scaled**2).sum() or 1
+        return EmRun(mixture, float(posterior.log_likelihoods.mean()), float(between / total))
 
-    def finish(self, mixture: Mixture, steps: int) -> Mixture:
-        return self.climb(mixture, steps).mixture.tempered(self.readings)
-
-
-def _filled(chances: Floats) -> int:
-    return int(np.count_nonzero(np.bincount(chances.argmax(axis=0))))
+    def refit(self, mixture: Mixture, max_iterations: int) -> Mixture:
+        return fit_temperature(self.y, self.run_em(mixture, max_iterations).mixture)
 
 
-_MOST_PATIENTS = 3000
-# Small cohorts have more local optima, and starts cost them less.
-_PATIENTS_IN_ALL_STARTS, _FEWEST_STARTS, _MOST_STARTS = 12_000, 4, 24
-_SHORT_CLIMB, _LONG_CLIMB, _LAST_CLIMB = 6, 50, 10
-# Where the likelihood is this flat, climbing on drifts towards quirks of single columns.
-_FLAT = 1e-3
-_WEIGHT_OF_EXPLAINED = 1.5
-_LEAST_SHARE_OF_GAIN = 0.25
-
-
-def find_mixture(encoding: Encoding, n_subtypes: int, rng: np.random.Generator, tick: Tick) -> Mixture:
-    axes, patients = useful_axes(encoding), len(encoding.embedding)
-    starts = int(np.clip(_PATIENTS_IN_ALL_STARTS // patients, _FEWEST_STARTS, _MOST_STARTS))
-    found = Search(encoding, axes, tick).best(n_subtypes, starts, rng)
-    return Sample(encoding, axes, tick).finish(found, _LAST_CLIMB if patients > _MOST_PATIENTS else 0)
-
-
-class Search:
+class MultiStart:
     """Patients must come in random order, as the first ones stand for all."""
 
     def __init__(self, encoding: Encoding, axes: Ints, tick: Tick) -> None:
-        patients = np.arange(min(len(encoding.embedding), _MOST_PATIENTS))
-        self.sample = Sample(some_of(encoding, patients), axes, tick)
-        self.single_cloud = self.sample.climb(self.sample.start(0 * patients, 1), _LONG_CLIMB)
+        self.sample = Sample(encoding.take(slice(_MAX_SEARCHED)), axes, tick)
+        labels = np.zeros(len(self.sample.points), np.int64)
+        self.one_component = self.sample.run_em(self.sample.initial_mixture(labels, 1), _LONG_RUN)
 
-    def best(self, n_subtypes: int, starts: int, rng: np.random.Generator) -> Mixture:
-        """`starts` is their number in each of the sample's views."""
+    def fit(self, n_subtypes: int, starts: int, rng: np.random.Generator) -> Mixture:
+        """`starts` is their number in each of the sample's scalings."""
         if n_subtypes == 1:
-            return self.single_cloud.mixture
-        sample, by_view = self.sample, []
-        for view in sample.views():
-            labellings = (kmeans(view, n_subtypes, rng) for _ in range(starts))
-            by_view.append([sample.climb(sample.start(labels, n_subtypes), _SHORT_CLIMB) for labels in labellings])
-        promising = [max(tried, key=_merit) for tried in by_view]
-        likeliest = max((climbed for tried in by_view for climbed in tried), key=lambda climbed: climbed.likelihood)
-        promising += [likeliest] if all(likeliest is not climbed for climbed in promising) else []
-        finalists = [sample.climb(climbed.mixture, _LONG_CLIMB, _FLAT) for climbed in promising]
+            return self.one_component.mixture
+        short_runs, finalists = [], []
+        for points in self.sample.scalings():
+            initial = (self.sample.initial_mixture(kmeans(points, n_subtypes, rng), n_subtypes) for _ in range(starts))
+            runs = [self.sample.run_em(mixture, _SHORT_RUN) for mixture in initial]
+            short_runs += runs
+            finalists.append(max(runs, key=EmRun.criterion))
+        likeliest = max(short_runs, key=lambda run: run.log_likelihood)
+        if all(run is not likeliest for run in finalists):
+            finalists.append(likeliest)
+        long_runs = [self.sample.run_em(run.mixture, _LONG_RUN, _SEARCH_TOLERANCE) for run in finalists]
 
-        # Slices of a strong trait explain much, but are hardly likelier than a single cloud.
-        top = max(climbed.likelihood for climbed in finalists)
-        least = top - (1 - _LEAST_SHARE_OF_GAIN) * abs(top - self.single_cloud.likelihood)
-        return max((climbed for climbed in finalists if climbed.likelihood >= least), key=_merit).mixture
+        # Slices of a strong trait explain much, but are hardly likelier than one component.
+        highest = max(run.log_likelihood for run in long_runs)
+        required = highest - (1 - _MIN_SHARE_OF_GAIN) * abs(highest - self.one_component.log_likelihood)
+        return max((run for run in long_runs if run.log_likelihood >= required), key=EmRun.criterion).mixture
 
 
-def _merit(climbed: Climbed) -> float:
-    """Likelihood alone would prefer a sharp split on one yes-or-no column to a soft one that runs through many."""
-    return climbed.likelihood + _WEIGHT_OF_EXPLAINED * climbed.explained
+def _count_occupied(labels: Ints) -> int:
+    return int(np.count_nonzero(np.bincount(labels)))

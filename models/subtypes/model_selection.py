@@ -7,53 +7,19 @@ from pydantic import BaseModel, Field
 
 from models.encoder import Encoding, Progress
 from models.numerics.arrays import Floats, Ints
-from models.subtypes.deconvolution import some_of
-from models.subtypes.em import Sample, Search, Tick, useful_axes
-from models.subtypes.mixture import Mixture
+from models.subtypes.em import MultiStart, Sample, Tick, informative_axes
+from models.subtypes.mixture import Mixture, Posterior, e_step
 from models.subtypes.unimodality import Valleys, find_valleys
 
-_REFIT_STEPS = 15
-
-
-class Examined(NamedTuple):
-    likelihood: float  # the mean of the held-out patients' logarithms
-    stability: float  # the least stable subtype's Jaccard index between the two refits
-    valleys: Valleys
-
-
-class Halves:
-    """Patients must come in random order."""
-
-    def __init__(self, encoding: Encoding, axes: Ints, tick: Tick) -> None:
-        patients = np.arange(len(encoding.embedding))
-        self.samples = [Sample(some_of(encoding, patients[half::2]), axes, tick) for half in (0, 1)]
-
-    def examine(self, mixture: Mixture) -> Examined:
-        refits = [half.climb(mixture, _REFIT_STEPS).mixture for half in self.samples]
-        judged = [[refit.judge(half.readings) for half in self.samples] for refit in refits]
-        held_out = [judged[0][1], judged[1][0]]
-        first, second = (np.concatenate([half.chances.argmax(axis=0) for half in both]) for both in judged)
-        return Examined(
-            likelihood=float(np.concatenate([half.log_likelihoods for half in held_out]).mean()),
-            stability=float(jaccard(first, second, len(mixture.shares)).min()),
-            valleys=find_valleys(refits, held_out),
-        )
-
-
-def jaccard(first: Ints, second: Ints, n_subtypes: int) -> Floats:
-    """For each subtype, the patients that both labellings put in it, over those that either does."""
-    both, *sizes = (np.bincount(labels, minlength=n_subtypes) for labels in (first[first == second], first, second))
-    return np.asarray(both / np.maximum(sizes[0] + sizes[1] - both, 1))
-
-
-MOST_SUBTYPES = 12
 LEAST_STABILITY = 0.7
 LEAST_GAP = 3.0
 MOST_OVERLAP = 1.25
-_LEAST_GAIN = 0.01  # however many patients there are
+_MAX_SUBTYPES = 12
+_MIN_GAIN = 0.01  # however many patients there are
 _PATIENCE = 3  # numbers in a row that do not gain that much
-_LEAST_MEMBERS = 10
+_MIN_MEMBERS = 10
 _STARTS = 3
+_REFIT_ITERATIONS = 15
 
 
 class Trial(BaseModel):
@@ -79,38 +45,75 @@ class Choice(BaseModel):
     least_gap: float = Field(LEAST_GAP, description="Unless one of the others has this gap, there are no subtypes.")
 
 
+class SplitHalf(NamedTuple):
+    """A mixture refitted on each half of the patients."""
+
+    mixtures: list[Mixture]
+    held_out: list[Posterior]  # each mixture's, for the half that it did not see
+    stability: float
+
+    @classmethod
+    def fit(cls, halves: list[Sample], mixture: Mixture) -> "SplitHalf":
+        mixtures = [half.run_em(mixture, _REFIT_ITERATIONS).mixture for half in halves]
+        first, second = ([e_step(half.y, refit) for half in halves] for refit in mixtures)
+        labellings = [np.concatenate([posterior.labels for posterior in both]) for both in (first, second)]
+        stability = jaccard(labellings[0], labellings[1], len(mixture.shares)).min()
+        return cls(mixtures, [first[1], second[0]], float(stability))
+
+    @property
+    def log_likelihood(self) -> float:
+        return float(np.concatenate([posterior.log_likelihoods for posterior in self.held_out]).mean())
+
+    @property
+    def valleys(self) -> Valleys:
+        return find_valleys(self.mixtures, self.held_out)
+
+
+def split_in_halves(encoding: Encoding, axes: Ints, tick: Tick) -> list[Sample]:
+    """Patients must come in random order."""
+    return [Sample(encoding.take(slice(first, None, 2)), axes, tick) for first in (0, 1)]
+
+
+def jaccard(first: Ints, second: Ints, n_subtypes: int) -> Floats:
+    from sklearn.metrics import jaccard_score  # slow to import, and lookups do not need it
+
+    return np.asarray(jaccard_score(first, second, labels=range(n_subtypes), average=None, zero_division=0))
+
+
 def choose(encoding: Encoding, rng: np.random.Generator, progress: Progress) -> Choice:
     """Patients must come in random order."""
-    patients, axes = len(encoding.embedding), useful_axes(encoding)
-    most = min(MOST_SUBTYPES, patients // _LEAST_MEMBERS)
+    patients = len(encoding.embedding)
+    max_subtypes = min(_MAX_SUBTYPES, patients // _MIN_MEMBERS)
     trials = [Trial(n_subtypes=1, gain=0, stability=1, gap=None, overlap=None, groups=1)]
-    if most < 2:
+    if max_subtypes < 2:
         return Choice(n_subtypes=1, trials=trials)
 
     def tick() -> None:
-        progress(len(trials) / most)
+        progress(len(trials) / max_subtypes)
 
-    search, halves = Search(encoding, axes, tick), Halves(encoding, axes, tick)
-    # What a further subtype must gain: the Bayesian information criterion's price for its centroid and share.
-    price = max((len(axes) + 1) * np.log(patients) / (2 * patients), _LEAST_GAIN)
-    single_cloud = halves.examine(search.single_cloud.mixture).likelihood
-    for n_subtypes in range(2, most + 1):
-        likelihood, stability, valleys = halves.examine(search.best(n_subtypes, _STARTS, rng))
-        gain = likelihood - single_cloud
-        trials.append(Trial(n_subtypes=n_subtypes, gain=gain, stability=stability, **valleys._asdict()))
-        if n_subtypes - _likeliest(trials, price) >= _PATIENCE:
+    axes = informative_axes(encoding)
+    search = MultiStart(encoding, axes, tick)
+    halves = split_in_halves(encoding, axes, tick)
+    # What a further subtype must gain: the Bayesian information criterion's penalty for its centroid and share.
+    penalty = max((len(axes) + 1) * np.log(patients) / (2 * patients), _MIN_GAIN)
+    one_component = SplitHalf.fit(halves, search.one_component.mixture)
+    for n_subtypes in range(2, max_subtypes + 1):
+        split = SplitHalf.fit(halves, search.fit(n_subtypes, _STARTS, rng))
+        gain = split.log_likelihood - one_component.log_likelihood
+        trials.append(Trial(n_subtypes=n_subtypes, gain=gain, stability=split.stability, **split.valleys._asdict()))
+        if n_subtypes - _best_penalised(trials, penalty) >= _PATIENCE:
             break
-    return Choice(n_subtypes=_decide(trials, price), trials=trials)
+    return Choice(n_subtypes=_decide(trials, penalty), trials=trials)
 
 
-def _likeliest(trials: list[Trial], price: float) -> int:
-    return max(trials, key=lambda trial: trial.gain - price * trial.n_subtypes).n_subtypes
+def _best_penalised(trials: list[Trial], penalty: float) -> int:
+    return max(trials, key=lambda trial: trial.gain - penalty * trial.n_subtypes).n_subtypes
 
 
-def _decide(trials: list[Trial], price: float) -> int:
+def _decide(trials: list[Trial], penalty: float) -> int:
     sound = [trial for trial in trials if trial.stability >= LEAST_STABILITY and (trial.overlap or 0) <= MOST_OVERLAP]
     if all((trial.gap or 0) < LEAST_GAP for trial in sound):
         return 1
     # Slicing distinct subtypes further may fit better, but finds nothing unless it opens a new valley.
     distinct = [trial for trial in sound if trial.groups == trial.n_subtypes]
-    return _likeliest(distinct + [trial for trial in sound if trial.groups > distinct[-1].groups], price)
+    return _best_penalised(distinct + [trial for trial in sound if trial.groups > distinct[-1].groups], penalty)

@@ -8,8 +8,8 @@ import numpy as np
 
 from models.encoder import Encoding
 from models.numerics.arrays import Floats, Ints
-from models.subtypes.deconvolution import bounded
-from models.subtypes.measured import Measured
+from models.subtypes.deconvolution import clipped
+from models.subtypes.scores import Scores
 
 
 class Spheres(NamedTuple):
@@ -17,22 +17,22 @@ class Spheres(NamedTuple):
     variance: Floats  # (1): about the centroids, in each dimension
 
     @classmethod
-    def around(cls, points: Floats, labels: Ints, n_groups: int) -> Self:
+    def from_labels(cls, points: Floats, labels: Ints, n_groups: int) -> Self:
         centroids = group_means(points, labels, n_groups)
-        least = 1e-9 * points.var(axis=0).mean() + 1e-100
-        return cls(centroids, np.array([np.mean((points - centroids[labels]) ** 2) + least]))
+        min_variance = 1e-9 * points.var(axis=0).mean() + 1e-100
+        return cls(centroids, np.array([np.mean((points - centroids[labels]) ** 2) + min_variance]))
 
     def reordered(self, order: Ints) -> Self:
         return self._replace(centroids=self.centroids[order])
 
-    def measure(self, encoding: Encoding) -> Measured:
-        points = np.ascontiguousarray(bounded(encoding.embedding))
-        squares = np.stack([((points - centroid) ** 2).sum(axis=1) for centroid in self.centroids], axis=1)
-        squares /= self.variance
-        return Measured(squares, squares)
+    def score(self, encoding: Encoding) -> Scores:
+        points = np.ascontiguousarray(clipped(encoding.embedding))
+        squared = np.stack([((points - centroid) ** 2).sum(axis=1) for centroid in self.centroids], axis=1)
+        squared /= self.variance
+        return Scores(squared, squared)
 
-    def refitted(self, encoding: Encoding) -> Self:
-        return self.around(bounded(encoding.embedding), self.measure(encoding).nearest, len(self.centroids))
+    def refit(self, encoding: Encoding) -> Self:
+        return self.from_labels(clipped(encoding.embedding), self.score(encoding).labels, len(self.centroids))
 
 
 def group_means(points: Floats, labels: Ints, n_groups: int) -> Floats:
@@ -58,8 +58,8 @@ def kmeans(points: Floats, n_groups: int, rng: np.random.Generator) -> Ints:
     return np.asarray(KMeans(n_groups, n_init=1, random_state=rng.integers(2**32)).fit(points).labels_)
 
 
-def ward(points: Floats, n_groups: int, waiting: Callable[[], None]) -> Ints:
-    """Exact, in linear memory and quadratic time. The linkage is one long call, so it runs beside `waiting`."""
+def ward(points: Floats, n_groups: int, tick: Callable[[], None]) -> Ints:
+    """Exact, in linear memory and quadratic time. The linkage is one long call, so it runs beside `tick`."""
     from fastcluster import linkage_vector
     from scipy.cluster.hierarchy import fcluster
 
@@ -69,7 +69,7 @@ def ward(points: Floats, n_groups: int, waiting: Callable[[], None]) -> Ints:
     linkage = pool.submit(linkage_vector, points, "ward")
     pool.shutdown(wait=False)
     while wait([linkage], timeout=0.5).not_done:
-        waiting()
+        tick()
     merges = linkage.result()
     merges[:, 2] = np.arange(len(merges))  # merges of equal height could not be cut apart
     return np.asarray(fcluster(merges, n_groups, "maxclust") - 1)

@@ -12,21 +12,21 @@ from models.numerics.arrays import Bools, Floats, Ints
 from models.numerics.threads import one_library_thread
 from models.params import Clustering
 from models.saved import Saved
-from models.subtypes.deconvolution import bounded, some_of
-from models.subtypes.em import Sample, Tick, find_mixture
-from models.subtypes.measured import Measured
+from models.subtypes.deconvolution import clipped
+from models.subtypes.em import Sample, Tick, fit_mixture
 from models.subtypes.mixture import Mixture
 from models.subtypes.model_selection import Choice, choose
-from models.subtypes.numbering import after_earlier
+from models.subtypes.scores import Scores, Thresholds
 from models.subtypes.spheres import Spheres, count_distinct, group_means, kmeans, ward
-from models.subtypes.thresholds import Limits, find_limits
 
 Geometry = Mixture | Spheres
 
-_MOST_PATIENTS = 20_000  # that a mixture is fitted to, or the number of subtypes chosen on
-_CHUNK = 2048  # patients measured at once
+_MAX_FITTED = 20_000  # patients that a mixture is fitted to, or the number of subtypes chosen on
+_MAX_CROSS_FITTED = 10_000
+_FOLDS = 5
+_CHUNK = 2048  # patients scored at once
 _KMEANS_STARTS = 10
-_REFIT_STEPS = 10
+_REFIT_ITERATIONS = 10
 
 
 class Assigned(NamedTuple):
@@ -40,7 +40,7 @@ class Assigned(NamedTuple):
 @dataclass(frozen=True)
 class Subtypes:
     geometry: Geometry
-    limits: Limits
+    thresholds: Thresholds
     centroids: Floats  # (subtypes, dimensions)
     sizes: Ints  # among the patients that `fit` was given
     continues: tuple[int | None, ...]  # for each subtype, the earlier model's number for it
@@ -58,37 +58,38 @@ class Subtypes:
     ) -> Self:
         """`earlier` holds each patient's subtype under an earlier model, or -1, and has its numbers kept."""
         _check(encoding, n_subtypes or 1)
-        points = bounded(encoding.embedding)
-        shuffling, choosing, grouping = np.random.default_rng(seed).spawn(3)
-        sample = some_of(encoding, shuffling.permutation(len(points))[:_MOST_PATIENTS])
-        choice, share = None, 0.8 if n_subtypes is None else 0
-        import sklearn.cluster  # noqa: F401 (it must be loaded to be limited)
-
+        points = clipped(encoding.embedding)
+        shuffle_rng, choice_rng, cluster_rng = np.random.default_rng(seed).spawn(3)
+        sample = encoding.take(shuffle_rng.permutation(len(points))[:_MAX_FITTED])
+        choice = None
         with one_library_thread():
             if n_subtypes is None:
-                choice = choose(sample, choosing, lambda done: progress(share * done))
+                choice = choose(sample, choice_rng, lambda done: progress(0.8 * done))
                 n_subtypes = choice.n_subtypes
-            geometry = _group(points, sample, n_subtypes, clustering, grouping, lambda: progress(share))
-            limits = find_limits(sample, partial(_held_out, geometry, partial(progress, 0.9)))
+            tick = partial(progress, 0.8 if choice else 0)
+            geometry = _cluster(points, sample, n_subtypes, clustering, cluster_rng, tick)
+            thresholds = Thresholds.fit(_cross_fit(geometry, sample, partial(progress, 0.9)))
 
-        labels = _measure(geometry, encoding).nearest
+        labels = _score(geometry, encoding).labels
         sizes = np.bincount(labels, minlength=n_subtypes)
         if not sizes.all():
             raise ModelError(f"with {n_subtypes} subtypes, one is left without patients; ask for fewer")
         centroids = group_means(points, labels, n_subtypes)
         centroids[:, geometry.axes if isinstance(geometry, Mixture) else slice(None)] = geometry.centroids
-        order, continues = after_earlier(labels, n_subtypes, np.full(len(labels), -1) if earlier is None else earlier)
+        order, continues = align_labels(labels, n_subtypes, np.full(len(labels), -1) if earlier is None else earlier)
         progress(1)
-        return cls(geometry.reordered(order), limits, centroids[order], sizes[order], continues, choice)
+        return cls(geometry.reordered(order), thresholds, centroids[order], sizes[order], continues, choice)
 
     def assign(self, encoding: Encoding) -> Assigned:
-        measured = _measure(self.geometry, encoding)
-        confidence, remote = measured.confidence, measured.remoteness > self.limits.remoteness
-        return Assigned(measured.distances, measured.nearest, confidence, confidence < self.limits.confidence, remote)
+        scores = _score(self.geometry, encoding)
+        confidence = scores.confidence
+        ambiguous = confidence < self.thresholds.confidence
+        remote = scores.remoteness > self.thresholds.remoteness
+        return Assigned(scores.distances, scores.labels, confidence, ambiguous, remote)
 
     def save(self) -> Saved:
         config = {
-            "limits": self.limits._asdict(),
+            "limits": self.thresholds._asdict(),
             "continues": list(self.continues),
             "choice": None if self.choice is None else self.choice.model_dump(),
         }
@@ -99,12 +100,13 @@ class Subtypes:
 
     @classmethod
     def load(cls, saved: Saved) -> Self:
-        (config, arrays), geometry = saved.part("summary"), saved.part("geometry")
+        config, arrays = saved.part("summary")
+        geometry = saved.part("geometry")
         # Copies, because an array that is read-only or strided would have the kernel compiled anew.
         parts = {name: np.array(array, order="C") for name, array in geometry.arrays.items()}
         return cls(
             geometry=Mixture(**parts) if geometry.config["mixture"] else Spheres(**parts),
-            limits=Limits(**config["limits"]),
+            thresholds=Thresholds(**config["limits"]),
             centroids=arrays["centroids"],
             sizes=arrays["sizes"],
             continues=tuple(config["continues"]),
@@ -122,37 +124,58 @@ def _check(encoding: Encoding, n_subtypes: int) -> None:
         raise ModelError(f"{n_subtypes} subtypes were asked for, but the model tells only {distinct} patients apart")
 
 
-def _group(
-    points: Floats,
-    sample: Encoding,
-    n_subtypes: int,
-    clustering: Clustering,
-    rng: np.random.Generator,
-    tick: Tick,
+def _cluster(
+    points: Floats, sample: Encoding, n_subtypes: int, clustering: Clustering, rng: np.random.Generator, tick: Tick
 ) -> Geometry:
     if clustering == "ward":
-        return Spheres.around(points, ward(points, n_subtypes, tick), n_subtypes)
+        return Spheres.from_labels(points, ward(points, n_subtypes, tick), n_subtypes)
     if clustering == "mixture":
-        mixture = find_mixture(sample, n_subtypes, rng, tick)
+        mixture = fit_mixture(sample, n_subtypes, rng, tick)
         # Records may say so little that a small subtype is never the likeliest. Plain distances still divide them.
-        if len(np.unique(_measure(mixture, sample).nearest)) == n_subtypes:
+        if len(np.unique(_score(mixture, sample).labels)) == n_subtypes:
             return mixture
-    tried = []
+    runs = []
     for _ in range(_KMEANS_STARTS):
         tick()
-        tried.append(Spheres.around(points, kmeans(points, n_subtypes, rng), n_subtypes))
-    return min(tried, key=lambda spheres: spheres.variance[0])
+        runs.append(Spheres.from_labels(points, kmeans(points, n_subtypes, rng), n_subtypes))
+    return min(runs, key=lambda spheres: spheres.variance[0])
 
 
-def _held_out(geometry: Geometry, tick: Tick, fitted: Encoding, measured: Encoding) -> Measured:
-    if isinstance(geometry, Spheres):
-        return geometry.refitted(fitted).measure(measured)
-    return Sample(fitted, geometry.axes, tick).finish(geometry, _REFIT_STEPS).measure(measured)
+def _cross_fit(geometry: Geometry, sample: Encoding, tick: Tick) -> Scores:
+    """Each fold's scores under a refit to the other folds. Patients must come in random order."""
+    patients = np.arange(min(len(sample.embedding), _MAX_CROSS_FITTED))
+    scores = []
+    for fold in np.array_split(patients, min(_FOLDS, len(patients))):
+        training = sample.take(np.delete(patients, fold) if len(patients) > 1 else fold)
+        if isinstance(geometry, Spheres):
+            refit: Geometry = geometry.refit(training)
+        else:
+            refit = Sample(training, geometry.axes, tick).refit(geometry, _REFIT_ITERATIONS)
+        scores.append(refit.score(sample.take(fold)))
+    return Scores.concatenate(scores)
 
 
-def _measure(geometry: Geometry, encoding: Encoding) -> Measured:
-    patients = len(encoding.embedding)
-    if patients <= _CHUNK:
-        return geometry.measure(encoding)
-    chunks = np.array_split(np.arange(patients), -(-patients // _CHUNK))
-    return Measured.join([geometry.measure(some_of(encoding, chunk)) for chunk in chunks])
+def _score(geometry: Geometry, encoding: Encoding) -> Scores:
+    if len(encoding.embedding) <= _CHUNK:
+        return geometry.score(encoding)
+    firsts = range(0, len(encoding.embedding), _CHUNK)
+    return Scores.concatenate([geometry.score(encoding.take(slice(first, first + _CHUNK))) for first in firsts])
+
+
+def align_labels(labels: Ints, n_subtypes: int, earlier: Ints) -> tuple[Ints, tuple[int | None, ...]]:
+    """The subtypes in the order that keeps the most patients' numbers, and the earlier number that each continues.
+
+    Numbers have no gaps, so new subtypes, and those whose earlier number is too high, take the free ones by size.
+    """
+    from scipy.optimize import linear_sum_assignment  # slow to import, and lookups do not need it
+
+    known = earlier >= 0
+    contingency = np.zeros((n_subtypes, earlier.max(initial=-1) + 1), np.int64)
+    np.add.at(contingency, (labels[known], earlier[known]), 1)
+    matches = zip(*linear_sum_assignment(contingency, maximize=True), strict=True)
+    continued = {int(new): int(old) for new, old in matches if contingency[new, old] > 0}
+    kept = {old: new for new, old in continued.items() if old < n_subtypes}
+    largest_first = np.argsort(-np.bincount(labels, minlength=n_subtypes), kind="stable").tolist()
+    others = (new for new in largest_first if new not in kept.values())
+    order = [kept[number] if number in kept else next(others) for number in range(n_subtypes)]
+    return np.array(order), tuple(continued.get(new) for new in order)

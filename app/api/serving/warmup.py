@@ -22,8 +22,8 @@ from models.data.targets import find_target
 from models.methods import METHODS, encoder_class
 from models.model import Model
 from models.subtypes.mixture import Mixture
+from models.subtypes.scores import Thresholds
 from models.subtypes.subtypes import Subtypes
-from models.subtypes.thresholds import Limits
 
 # It uses each step of framing.
 _FRAME = Frame(zero_codes=("a",), end=9, merge_within=1, required_codes=("a",))
@@ -45,7 +45,7 @@ def warm_up() -> None:
         encoder = encoder_class(method).untrained(scaled.inputs, targets)
         centroids = np.eye(2, encoder.encode(scaled.inputs).embedding.shape[1])
         mixture = Mixture(np.arange(2), np.full(2, 0.5), np.eye(2), np.eye(2), np.ones(1))
-        subtypes = Subtypes(mixture, Limits(0, 0), centroids, np.ones(2, int), (None, None), None)
+        subtypes = Subtypes(mixture, Thresholds(0, 0), centroids, np.ones(2, int), (None, None), None)
         pipeline = Pipeline(Model(method, _FRAME, features, encoder, subtypes), reading)
         list(assign_cohort(pipeline, "", [stored]))
         explain(pipeline, "", patients[0])

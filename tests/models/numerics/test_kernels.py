@@ -1,5 +1,7 @@
 """The shared loops, against their plain definitions."""
 
+import subprocess
+import sys
 import threading
 import time
 
@@ -15,6 +17,7 @@ from models.data.csr import LARGEST, MEAN, SUM, pack
 from models.data.features import Scales
 from models.data.study_frame import count_values
 from models.data.table import Column, Table
+from models.numerics.inverse import invert
 from models.numerics.matmul import affine, aligned, matmul, sparse_product
 from models.numerics.threads import in_order, one_library_thread
 
@@ -43,6 +46,15 @@ def test_a_sparse_product_is_scipys(rng, n_entries, width, by_row):
     dense = rng.normal(size=(6, width)).astype(np.float32)
     expected = sparse.coo_array((values, (rows, columns)), (6, 6)) @ dense
     np.testing.assert_allclose(sparse_product(rows, columns, values, 6, dense), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(("size", "count"), [(1, 1), (7, 1), (16, 37)])
+def test_an_inverse_and_its_log_determinant_are_numpys(size, count):
+    roots = np.random.default_rng(0).normal(size=(count, size, size + 3))
+    matrices = roots @ roots.mT
+    inverses = matrices.T.copy()
+    np.testing.assert_allclose(invert(inverses), np.linalg.slogdet(matrices)[1])
+    np.testing.assert_allclose(inverses.T, np.linalg.inv(matrices), atol=1e-10)
 
 
 def test_an_aligned_array_starts_at_a_cache_line():
@@ -129,3 +141,16 @@ def test_only_its_last_user_lifts_the_limit_on_blas():
         assert threads() == {1}
         second.__exit__(None, None, None)
         assert threads() == {2}
+
+
+def test_the_limit_covers_libraries_that_the_work_is_the_first_to_import(monkeypatch):
+    script = """
+from threadpoolctl import threadpool_info
+from models.numerics.threads import one_library_thread
+with one_library_thread():
+    import sklearn.cluster
+    print(sorted({(library["user_api"], library["num_threads"]) for library in threadpool_info()}))
+"""
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    answer = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert answer.stdout.strip() == "[('blas', 1), ('openmp', 1)]"

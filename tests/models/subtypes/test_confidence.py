@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from models.encoder import Encoding
-from models.subtypes.thresholds import AMBIGUOUS_FALSE_ALARMS, REMOTE_FALSE_ALARMS
+from models.subtypes.scores import AMBIGUOUS_FALSE_ALARMS, REMOTE_FALSE_ALARMS
 from tests.models.subtypes.planted import fit, observe, planted
 
 NOISE = 0.3

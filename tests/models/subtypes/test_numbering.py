@@ -6,8 +6,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from models.subtypes.numbering import after_earlier
-from models.subtypes.subtypes import Subtypes
+from models.subtypes.subtypes import Subtypes, align_labels
 from tests.models.subtypes.planted import fit, observe, planted
 
 
@@ -43,7 +42,7 @@ def test_without_shared_patients_the_largest_comes_first():
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(-1, 3)), min_size=1, max_size=30))
 def test_no_other_order_keeps_more_patients(pairs):
     labels, earlier = np.array(pairs).T
-    order, _ = after_earlier(labels, 4, earlier)
+    order, _ = align_labels(labels, 4, earlier)
     assert sorted(order) == [0, 1, 2, 3]
     most = max((np.array(numbers)[labels] == earlier).sum() for numbers in permutations(range(4)))
     assert (np.argsort(order)[labels] == earlier).sum() == most

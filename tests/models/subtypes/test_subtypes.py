@@ -13,7 +13,6 @@ from sklearn.metrics import adjusted_rand_score
 from models.encoder import Encoding
 from models.errors import ModelError
 from models.saved import Saved
-from models.subtypes.deconvolution import some_of
 from models.subtypes.subtypes import Subtypes
 from tests.models.subtypes.planted import fit, observe, planted, random_covariances
 
@@ -48,13 +47,13 @@ def test_planted_subtypes_are_found_largest_first(clustering, uncertain):
 def test_a_patient_scores_the_same_alone_in_a_batch_and_after_loading(clustering):
     rng = np.random.default_rng(0)
     encoding = Encoding(rng.normal(size=(2200, 9)), random_covariances(2200, 9, rng))
-    subtypes = fit(some_of(encoding, np.arange(300)), 9, clustering)
+    subtypes = fit(encoding.take(np.arange(300)), 9, clustering)
     config, arrays = subtypes.save()
     loaded = Subtypes.load(Saved(json.loads(json.dumps(config, allow_nan=False)), arrays))
     batch = subtypes.assign(encoding)
     assert_same(batch, loaded.assign(encoding))
     for patients in [[patient] for patient in range(0, 2200, 50)] + [rng.permutation(2200)[:131]]:
-        assert_same(loaded.assign(some_of(encoding, np.array(patients))), [part[patients] for part in batch])
+        assert_same(loaded.assign(encoding.take(np.array(patients))), [part[patients] for part in batch])
     assert all(300 not in array.shape for array in arrays.values())
 
 

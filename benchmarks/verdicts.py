@@ -16,7 +16,7 @@ from app.ingest.dataset import read_dataset
 from app.ingest.formats.detection import File
 from app.ingest.options import DatasetOptions
 from app.report.schemas import Assessment
-from app.report.subjects import training_subjects
+from app.report.subjects import read_subjects
 from app.report.verdict import EvaluationSample, assess
 from benchmarks.simulators import Simulation, simulate
 from models.evidence.findings import Artefact
@@ -39,7 +39,7 @@ def judged(frame: pl.DataFrame, site: str | None = None, **job: Any) -> Assessme
     """Reads, trains and judges as the service does."""
     dataset = read_dataset([File("cohort.csv", frame.write_csv().encode())], DatasetOptions(site=site))
     plan = settle(Plan(**job), dataset.summary)
-    subjects = training_subjects(train(dataset, plan, lambda *_: None).pipeline, dataset, 11, lambda _: None)
+    subjects = read_subjects(train(dataset, plan, lambda *_: None).pipeline, dataset, 11, lambda _: None)
     return assess(EvaluationSample.of(subjects, plan), lambda _: None)
 
 

@@ -1,6 +1,5 @@
 """A fitted model: frozen features, an encoder and centroids."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -8,13 +7,12 @@ import numpy as np
 
 from models.data.cohort import Cohort
 from models.data.features import Features, Scaled
-from models.data.study_frame import Frame, Framed, apply_frame, only_eligible
-from models.data.targets import find_target
+from models.data.study_frame import Frame, Framed, apply_frame
 from models.encoder import Encoder, Encoding, Progress
 from models.errors import ModelError
 from models.methods import Method, encoder_class
 from models.numerics.arrays import Bools, Floats, Ints
-from models.params import Clustering, MethodParams
+from models.params import Clustering
 from models.saved import Saved
 from models.subtypes.subtypes import Subtypes
 
@@ -36,6 +34,21 @@ class AssignmentArrays(NamedTuple):
     out_of_distribution: Bools
 
 
+class Prepared(NamedTuple):
+    """The inputs within the frame: in their own units, and as an encoder takes them."""
+
+    framed: Framed
+    scaled: Scaled
+
+    @staticmethod
+    def of(framed: Framed, features: Features) -> "Prepared":
+        return Prepared(framed, features.transform(framed.inputs, framed.origins))
+
+    @property
+    def usable(self) -> Bools:
+        return self.framed.eligible & self.scaled.has_data
+
+
 @dataclass(frozen=True)
 class Model:
     method: Method
@@ -44,38 +57,13 @@ class Model:
     encoder: Encoder
     subtypes: Subtypes | None = None
 
-    @classmethod
-    def fit(
-        cls,
-        cohort: Cohort,
-        frame: Frame,
-        method: Method,
-        params: MethodParams,
-        targets: Sequence[str],
-        seed: int,
-        progress: Progress,
-    ) -> Self:
-        """Fit the features and the encoder to the eligible patients. `cluster` then adds the subtypes."""
-        cohort = only_eligible(cohort, frame)
-        framed = apply_frame(cohort, frame)
-        features = Features.fit(framed.inputs, params.scaling)
-        inputs, origins, _, has_data = features.transform(framed.inputs, framed.origins)
-        outcomes = [find_target(cohort, name, origins) for name in targets]
-        if has_data.sum() < 2:
-            raise ModelError("A model needs at least two eligible patients with data")
-        if not has_data.all():
-            kept = np.flatnonzero(has_data)
-            inputs, outcomes = inputs.take(kept), [outcome.take(kept) for outcome in outcomes]
-        return cls(method, frame, features, encoder_class(method).fit(inputs, outcomes, params, seed, progress))
-
-    def prepare(self, cohort: Cohort) -> tuple[Framed, Scaled]:
-        """The inputs within the frame: in their own units, and as the encoder takes them."""
-        framed = apply_frame(cohort, self.frame)
-        return framed, self.features.transform(framed.inputs, framed.origins)
+    def prepare(self, cohort: Cohort) -> Prepared:
+        """`cohort` has the model's inputs and anchors."""
+        return Prepared.of(apply_frame(cohort, self.frame), self.features)
 
     def cluster(
         self,
-        prepared: tuple[Framed, Scaled],
+        prepared: Prepared,
         n_subtypes: int | None,
         clustering: Clustering,
         seed: int,
@@ -83,10 +71,10 @@ class Model:
         earlier: Ints | None = None,
     ) -> Self:
         """`earlier` holds each patient's subtype in a model whose numbers are to be kept, or -1."""
-        framed, (inputs, _, _, has_data) = prepared
+        inputs = prepared.scaled.inputs
         dimensions = self.encoder.encode(inputs.take(np.arange(1))).embedding.shape[1]
         most = min(_MOST_CLUSTERED, _MOST_COVARIANCE_CELLS // dimensions**2)
-        chosen = np.sort(np.random.default_rng(seed).permutation(np.flatnonzero(has_data & framed.eligible))[:most])
+        chosen = np.sort(np.random.default_rng(seed).permutation(np.flatnonzero(prepared.usable))[:most])
         parts = []
         for batch in inputs.take(chosen).batches(BATCH):
             parts.append(self.encoder.encode(batch))
@@ -99,10 +87,13 @@ class Model:
         return replace(self, subtypes=Subtypes.fit(encoding, n_subtypes, clustering, seed, progress, kept))
 
     def assign(self, cohort: Cohort) -> AssignmentArrays:
-        """Training members and new patients both come this way. `cohort` has the model's inputs and anchors."""
+        return self.assign_prepared(self.prepare(cohort))
+
+    def assign_prepared(self, prepared: Prepared) -> AssignmentArrays:
+        """Training members and new patients both come this way."""
         if self.subtypes is None:
             raise ModelError("This model predicts targets and has no subtypes; train one with `n_subtypes`")
-        framed, scaled = self.prepare(cohort)
+        framed, scaled = prepared
         encoding = self.encoder.encode(scaled.inputs)
         nearest = self.subtypes.assign(encoding)
         return AssignmentArrays(

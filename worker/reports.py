@@ -9,7 +9,7 @@ from app.analysis.training import Report, stage
 from app.errors import ConflictError, NotFoundError
 from app.report.profile import profile_cohort
 from app.report.schemas import CohortProfile
-from app.report.subjects import second_subjects, training_subjects
+from app.report.subjects import read_subjects
 from app.report.verdict import PARTS, EvaluationSample
 from app.store import datasets, models, reports
 from app.store.database import Database
@@ -22,7 +22,7 @@ from worker.fan_out import Split, fan_out, publish
 
 def split_report(db: Database, job: JobRow) -> Split:
     pipeline, dataset = models.load(db, models.get(db, job.model_id or "")), datasets.load(db, job.dataset_id)
-    everyone = training_subjects(pipeline, dataset, floor=1, progress=lambda _: None)
+    everyone = read_subjects(pipeline, dataset, floor=1, progress=lambda _: None)
     return Split(PARTS, EvaluationSample.of(everyone, Plan.model_validate(job.request)).part)
 
 
@@ -47,7 +47,7 @@ def validate_dataset(context: JobContext, job: JobRow, report: Report) -> None:
     row, dataset = models.get(db, job.request["model_id"]), datasets.load(db, job.dataset_id)
     pipeline = models.load(db, row)
     training = _training_profile(db, row, pipeline, floor, report)
-    subjects = second_subjects(pipeline, dataset, floor, stage(report, "assigning", 0.3, 0.7))
+    subjects = read_subjects(pipeline, dataset, floor, stage(report, "assigning", 0.3, 0.7))
     codes = [one.feature for one in training.table if one.kind == "code"]
     second = profile_cohort(subjects, stage(report, "describing", 0.7, 1), codes)
     validation = compare(row.id, job.dataset_id, dataset.summary.options.name, training, second)
@@ -64,4 +64,4 @@ def _training_profile(db: Database, row: ModelRow, pipeline: Pipeline, floor: in
     except NotFoundError:
         raise ConflictError("The model has neither a report nor its training dataset here to compare with") from None
     progress = stage(report, "describing the training cohort", 0, 0.3)
-    return profile_cohort(training_subjects(pipeline, dataset, floor, lambda _: progress(0)), progress)
+    return profile_cohort(read_subjects(pipeline, dataset, floor, lambda _: progress(0)), progress)

@@ -7,15 +7,13 @@ from pydantic import TypeAdapter
 
 from app.analysis.assignment import assign_cohort
 from app.analysis.plan import Plan
-from app.analysis.study import prepare_study
+from app.analysis.study import Study, prepare_study
 from app.analysis.training import Report, stage
 from app.ingest.codes.rules import CodeRules
 from app.store import code_maps, datasets, models
 from app.store.database import Database
 from app.store.rows import JobRow
-from models.data.cohort import Cohort
 from models.data.features import Features
-from models.data.study_frame import apply_frame, only_eligible
 from models.encoder import Progress
 from models.glrm import cross_validation
 from models.model import check_number
@@ -32,23 +30,24 @@ def split_comparison(db: Database, job: JobRow) -> Split:
     return _split_comparison(*_load(db, job))
 
 
-def _split_comparison(plan: Plan, cohort: Cohort) -> Split:
-    check_number(plan.n_subtypes, len(cohort))
+def _split_comparison(plan: Plan, study: Study) -> Split:
+    check_number(plan.n_subtypes, len(study.outcomes))
     params = plan.typed_params()
-    task = cohort, plan.frame, plan.targets, plan.labels, plan.n_subtypes, params, plan.seed
+    task = study.framed, study.outcomes, plan.targets, plan.labels, plan.n_subtypes, params, plan.seed
     return Split(params.repeats, lambda repeat, progress: _TRIALS.dump_json(compare_on_split(*task, repeat, progress)))
 
 
 def compare_cells(context: JobContext, job: JobRow, report: Report) -> None:
-    plan, cohort = _load(context.db, job)
-    splits = fan_out(context, job, _split_comparison(plan, cohort), stage(report, "comparing", 0.02, 1))
-    result = gather(cohort, plan.targets, plan.typed_params(), [_TRIALS.validate_json(split) for split in splits])
+    plan, study = _load(context.db, job)
+    splits = fan_out(context, job, _split_comparison(plan, study), stage(report, "comparing", 0.02, 1))
+    trials = [_TRIALS.validate_json(split) for split in splits]
+    result = gather(study.outcomes, plan.targets, plan.typed_params(), trials)
     publish(context.db, job, result.model_dump_json().encode())
 
 
 def split_cross_validation(db: Database, job: JobRow) -> Split:
-    plan, cohort = _load(db, job)
-    params, framed = plan.typed_params(), apply_frame(cohort, plan.frame)
+    plan, study = _load(db, job)
+    params, framed = plan.typed_params(), study.framed
     scaled = Features.fit(framed.inputs, params.scaling).transform(framed.inputs, framed.origins).inputs
 
     def compute(fold: int, progress: Progress) -> bytes:
@@ -83,8 +82,8 @@ def assign_dataset(context: JobContext, job: JobRow, report: Report) -> None:
     publish(context.db, job, b'{"assignments":[' + b",".join(answers) + b"]}")
 
 
-def _load(db: Database, job: JobRow) -> tuple[Plan, Cohort]:
+def _load(db: Database, job: JobRow) -> tuple[Plan, Study]:
     plan = Plan.model_validate(job.request)
     code_map = code_maps.load_groups(db, plan)
     study = prepare_study(datasets.load(db, job.dataset_id).cohort, CodeRules(code_map, plan.frame))
-    return plan, only_eligible(study.cohort, plan.frame)
+    return plan, study.only_eligible()

@@ -8,7 +8,7 @@ from typing import Any, Literal, NotRequired
 from typing_extensions import TypedDict
 
 from app.analysis.pipeline import Pipeline
-from app.ingest.schema.alignment import Aligner, in_pieces
+from app.ingest.schema.alignment import align
 from app.ingest.schema.input_schema import ParsedPatient, PatientBatch
 from models.data.cohort import Cohort
 from models.model import NO_DATA
@@ -58,9 +58,7 @@ def assign_each(pipeline: Pipeline, model_id: str, patients: Iterable[Any]) -> I
 
 def assign_cohort(pipeline: Pipeline, model_id: str, parts: Iterable[Cohort]) -> Iterator[Assignment]:
     """Another dataset has columns, types and levels of its own, so its patients are read as new ones are."""
-    aligner = Aligner(pipeline.reader)
-    answers = in_order(lambda part: _assign(pipeline, model_id, aligner.read(*part)), in_pieces(parts))
-    return chain.from_iterable(answers)
+    return chain.from_iterable(align(pipeline.reader, parts, partial(_assign, pipeline, model_id)))
 
 
 def _assign(pipeline: Pipeline, model_id: str, read: PatientBatch) -> list[Assignment]:

@@ -26,7 +26,7 @@ def impute(pipeline: Pipeline, patients: list[Patient]) -> list[Patient]:
     (framed, zeros, origins, _), (inputs, *_) = pipeline.model.prepare(cohort)
     starts, times = cohort.timeline
     # Where nothing fixes time zero, time counts from the first visit that was sent.
-    origins = np.where(np.isnan(zeros), first_times(cohort.timeline), origins)
+    origins = np.where(np.isnan(zeros), first_times(cohort.timeline, np.ones(len(times), bool)), origins)
     filled = pipeline.model.encoder.impute(inputs, Timeline(starts, times - origins[owners(starts)]))
     records = _complete_rows(framed.records, features.records, filled.records)
     visits, rows = _complete_rows(cohort.inputs().visits, features.visits, filled.visits), iter(visit_rows.tolist())

@@ -2,22 +2,25 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import polars as pl
 
 from app.analysis.assignment import Assignment
-from models.data.cohort import Cohort
+from models.data.study_frame import Framed
 from models.encoder import Progress
-from models.model import BATCH, Model
+from models.model import BATCH, Model, Prepared
 
 _SCHEMA = pl.Schema({"patient_id": pl.String(), "subtype": pl.Int64(), "confidence": pl.Float64()})
 
 
-def training_members(model: Model, cohort: Cohort, progress: Progress) -> pl.DataFrame:
-    parts = []
-    for batch in cohort.batches(BATCH):
-        assigned = model.assign(batch)
-        parts.append(pl.DataFrame([batch.ids, assigned.subtype, assigned.confidence], _SCHEMA, orient="col"))
-        progress(min(len(parts) * BATCH / len(cohort), 1))
+def training_members(model: Model, framed: Framed, progress: Progress) -> pl.DataFrame:
+    parts, n_patients = [], len(framed.inputs)
+    for first in range(0, n_patients, BATCH):
+        end = min(first + BATCH, n_patients)
+        batch = framed.take(np.arange(first, end))
+        assigned = model.assign_prepared(Prepared.of(batch, model.features))
+        parts.append(pl.DataFrame([batch.inputs.ids, assigned.subtype, assigned.confidence], _SCHEMA, orient="col"))
+        progress(end / n_patients)
     return pl.concat(parts).with_columns(pl.when(pl.col("subtype") >= 0).then(pl.col("subtype", "confidence")))
 
 

@@ -1,7 +1,6 @@
 """From a dataset and a plan to a model that is ready to store."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,18 +10,21 @@ from app.analysis.assignment import assign_cohort
 from app.analysis.members import members_of, training_members
 from app.analysis.pipeline import Pipeline
 from app.analysis.plan import Plan
-from app.analysis.study import Grouping, prepare_study
+from app.analysis.study import Grouping, Study, prepare_study
 from app.ingest.codes.maps import CodeMap
 from app.ingest.codes.rules import CodeRules
 from app.ingest.dataset import Dataset
 from app.ingest.schema.input_schema import InputSchema
 from app.ingest.values.spelling import name_key
 from models.data.cohort import Cohort
-from models.data.features import Scaled
-from models.data.study_frame import Framed, count_values
-from models.encoder import Progress
-from models.model import Model, check_number
-from models.numerics.arrays import owners
+from models.data.features import Features
+from models.data.study_frame import count_values
+from models.data.targets import find_target
+from models.encoder import Encoder, Progress
+from models.errors import ModelError
+from models.methods import encoder_class
+from models.model import Model, Prepared, check_number
+from models.numerics.arrays import owners, steps_within
 
 # Announces a stage and the share of the whole work that is done. It may raise, to cancel the work.
 Report = Callable[[str, float], None]
@@ -52,48 +54,65 @@ def train(
     """`encoded` is a model with the very encoder that this plan would fit."""
     params = plan.typed_params()
     check_number(plan.n_subtypes, len(dataset.cohort))
-    cohort, grouping = prepare_study(dataset.cohort, CodeRules(code_map, plan.frame))
+    study = prepare_study(dataset.cohort, CodeRules(code_map, plan.frame))
     fitting = stage(report, "training", 0.05, 0.8)
-    model = encoded or Model.fit(cohort, plan.frame, plan.method or "tlstm", params, plan.targets, plan.seed, fitting)
-    model, before = replace(model, subtypes=None), None
-    prepared = model.prepare(cohort)
+    features = encoded.features if encoded else Features.fit(study.only_eligible().framed.inputs, params.scaling)
+    prepared = Prepared.of(study.framed, features)
+    encoder = encoded.encoder if encoded else _fit_encoder(prepared, study.outcomes, plan, fitting)
+    model = Model(plan.method or "tlstm", plan.frame, features, encoder)
+    earlier_members = None
     if plan.n_subtypes or not plan.targets or earlier:
         clustering = stage(report, "clustering", 0.8, 0.95)
-        before = members_of(assign_cohort(earlier, "", dataset.cohort.batches(1000))) if earlier else None
-        numbers = None if before is None else before["subtype"].fill_null(-1).to_numpy()
+        numbers = None
+        if earlier:
+            earlier_members = members_of(assign_cohort(earlier, "", dataset.cohort.batches(1000)))
+            numbers = earlier_members["subtype"].fill_null(-1).to_numpy()
         model = model.cluster(prepared, plan.n_subtypes, params.clustering, plan.seed, clustering, numbers)
     # Members come from the stored form, so they are what every later lookup answers.
-    content = Pipeline(model, reading_of(dataset, cohort, prepared, code_map)).to_bytes()
+    content = Pipeline(model, input_schema(dataset, study, prepared, code_map)).to_bytes()
     pipeline = Pipeline.from_bytes(content)
     assigning = stage(report, "assigning", 0.95, 0.99)
-    members = training_members(pipeline.model, cohort, assigning) if model.subtypes else None
-    return TrainingResult(pipeline, content, members, grouping, before)
+    members = training_members(pipeline.model, study.framed, assigning) if model.subtypes else None
+    return TrainingResult(pipeline, content, members, study.grouping, earlier_members)
 
 
-def reading_of(
-    dataset: Dataset, cohort: Cohort, prepared: tuple[Framed, Scaled], code_map: CodeMap | None
-) -> InputSchema:
-    framed, scaled = prepared
-    read = cohort.take(np.arange(0)).with_roles("input", "anchor")
-    names = {name_key(column.name) for column in read.records.columns + read.visits.columns}
+def _fit_encoder(prepared: Prepared, outcomes: Cohort, plan: Plan, progress: Progress) -> Encoder:
+    inputs = prepared.scaled.inputs
+    targets = [find_target(outcomes, name, prepared.scaled.origins) for name in plan.targets]
+    patients = np.flatnonzero(prepared.usable)
+    if len(patients) < 2:
+        raise ModelError("A model needs at least two eligible patients with data")
+    if len(patients) < len(inputs):
+        inputs = inputs.take(patients)
+        targets = [target.take(patients) for target in targets]
+    return encoder_class(plan.method or "tlstm").fit(inputs, targets, plan.typed_params(), plan.seed, progress)
+
+
+def input_schema(dataset: Dataset, study: Study, prepared: Prepared, code_map: CodeMap | None) -> InputSchema:
+    inputs, summary = study.framed.inputs, dataset.summary
+    records = inputs.records.columns + study.record_anchors
+    visits = inputs.visits.columns + study.visit_anchors
+    read = {name_key(column.name) for column in records + visits}
     return InputSchema(
-        few_values=int(np.quantile(count_values(framed.inputs)[framed.eligible & scaled.has_data], 0.05) / 2),
-        records=read.records.columns,
-        visits=read.visits.columns,
-        conventions=cohort.conventions,
-        options=dataset.summary.options.model_copy(update={"name": None}),
-        has_ids=dataset.summary.has_ids,
-        skipped=sorted({name_key(column.name) for column in dataset.summary.columns} - names),
-        constant=_constant_columns(framed.inputs),
+        few_values=int(np.quantile(count_values(inputs)[prepared.usable], 0.05) / 2),
+        records=records,
+        visits=visits,
+        conventions=inputs.conventions,
+        options=summary.options.model_copy(update={"name": None}),
+        has_ids=summary.has_ids,
+        skipped=sorted({name_key(column.name) for column in summary.columns} - read),
+        withheld=sorted({name_key(column.name) for column in summary.columns if column.role != "input"} - read),
+        constant=_constant_columns(inputs),
         code_map=code_map,
     )
 
 
 def _constant_columns(inputs: Cohort) -> list[str]:
     """The name keys of the visit columns that change for no patient, such as sex."""
-    patients, constant = owners(inputs.timeline.starts), []
-    for column, (rows, values) in zip(inputs.visits.columns, inputs.visits.each_stored(), strict=True):
-        same_patient = np.diff(patients[rows]) == 0
-        if column.type != "code" and same_patient.any() and not np.diff(values)[same_patient].any():
-            constant.append(name_key(column.name))
-    return constant
+    patients = owners(inputs.timeline.starts)
+    stored = zip(inputs.visits.columns, inputs.visits.each_stored(), strict=True)
+    return [
+        name_key(column.name)
+        for column, (rows, values) in stored
+        if column.type != "code" and len(steps := steps_within(patients[rows], values)) and not steps.any()
+    ]

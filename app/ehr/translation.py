@@ -1,9 +1,9 @@
-"""From one patient's FHIR history to the JSON patient that a model takes."""
+"""From one patient's FHIR history to the patient that a model takes. Each result is parsed once."""
 
 import math
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,6 @@ from app.ingest.schema.patients import Patient, Visit
 from app.ingest.standards.facts import Fact, History
 from app.ingest.standards.fhir.bundles import to_patient
 from app.ingest.values.spelling import name_key
-from app.ingest.values.units import UnitColumns
 from models.data.study_frame import Framed, apply_frame, count_values
 from models.data.table import FLAG_TYPES
 
@@ -31,8 +30,7 @@ class MappedValue(NamedTuple):
 
 
 class Translated(NamedTuple):
-    patient: Patient
-    lost_units: bool
+    patient: ParsedPatient
     has_findings: bool  # more than age and sex
 
 
@@ -44,65 +42,58 @@ class Translator:
     def sources(self) -> Sources:
         return Sources(self._pipeline, self._input_map)
 
-    @cached_property
-    def _unit_columns(self) -> UnitColumns:
-        return UnitColumns(self._reading.records + self._reading.visits)
-
-    def parse(self, translated: Translated) -> ParsedPatient:
-        parsed = self._pipeline.reader.parse_sent(translated.patient)
-        if translated.lost_units:
-            parsed.flags.add("unknown_units")
-        return parsed
-
     def has_enough_data(self, translated: Translated) -> bool:
         inputs = self._framed(translated.patient).inputs
         has_findings = len(inputs.visits) > 0 if inputs.visits.columns else translated.has_findings
         return has_findings and bool(count_values(inputs)[0] > self._reading.few_values)
 
     def translate(self, history: History) -> Translated:
-        routes, dated = self.sources.routes, [fact for fact in history.facts if fact.time]
+        routes, reader = self.sources.routes, self._pipeline.reader
+        dated = [fact for fact in history.facts if fact.time]
         mapped = [fact for fact in dated if name_key(fact.name) in routes]
         others = [fact for fact in dated if name_key(fact.name) not in routes and self.sources.native]
         clock = TimeOrigin(self._reading.conventions, min((fact.time or "" for fact in mapped + others), default=None))
-        found = [_cells(routes[name_key(fact.name)], fact, clock) for fact in mapped]
-        lost_units = any(not own and type(fact.value) is float for fact, own in zip(mapped, found, strict=True))
-        cells = [cell for own in found for cell in own]
-        native = to_patient(replace(history, facts=others), self._unit_columns)["visits"] or []
+        found = [_mapped_values(routes[name_key(fact.name)], fact, clock) for fact in mapped]
+        values = list(chain.from_iterable(found))
+        timed = [value for value in values if not value.route.static]
+        native = to_patient(replace(history, facts=others), reader.units)["visits"] or []
         for visit in native:
             visit["time"] = clock.show(visit["time"])
+        visits = native + self._visits(history, timed, clock)
+        at_visits = reader.parse({"visits": visits}, "")
 
         # A table describes the patient as last seen. A history's static facts are those at its time zero.
         if self._reading.visits:
-            zero = float(self._framed({"visits": native + self._visits(history, cells, clock)}).zeros[0])
+            zero = float(self._framed(at_visits).zeros[0])
         else:
-            zero = max((cell.time for cell in cells), default=math.nan)
+            zero = max((value.time for value in values), default=math.nan)
         end = zero + (math.inf if self._pipeline.model.frame.end is None else self._pipeline.model.frame.end)
-        cells = [cell for cell in cells if not cell.known_at > end]
-        static = [cell for cell in cells if cell.route.static]
-        patient = Patient(
+        known = [value for value in values if not value.known_at > end]
+        kept = [True] * len(native) + [not value.known_at > end for value in timed]
+        static = [value for value in known if value.route.static]
+        facts = Patient(
             id=history.id,
-            record=(self._unlisted(history) if cells else {}) | self._record(history, static, zero, clock),
-            codes=[cell.route.column.name for cell in static if cell.route.column.type == "code"],
-            visits=native + self._visits(history, cells, clock),
+            record=(self._unlisted(history) if known else {}) | self._record(history, static, zero, clock),
+            codes=[value.route.column.name for value in static if value.route.column.type == "code"],
+            # A constant of the record, such as sex, may have to go to each visit.
+            visits=[Visit(time=visit["time"]) for visit in compress(visits, kept)] if reader.constant else [],
         )
-        return Translated(patient, lost_units, bool(cells))
+        patient = reader.parse(facts, "")
+        patient.add_visits(at_visits, kept)
+        if any(not own and type(fact.value) is float for fact, own in zip(mapped, found, strict=True)):
+            patient.flags.add("unknown_units")
+        return Translated(patient, bool(known))
 
-    def _visits(self, history: History, cells: list[MappedValue], clock: TimeOrigin) -> list[Visit]:
-        """One for each cell: visits at one time merge as they do in training."""
-        timed = [cell for cell in cells if not cell.route.static]
-        visits = [
-            Visit(time=clock.show(moment), codes=[column.name])
-            if column.type == "code"
-            else Visit(time=clock.show(moment), values={column.name: value})
-            for (_, column, _), value, moment, _, _ in timed
-        ]
+    def _visits(self, history: History, timed: list[MappedValue], clock: TimeOrigin) -> list[Visit]:
+        """One for each value: visits at one time merge as they do in training."""
         # A column that training saw constant, such as the age at entry, stands in the record instead.
-        if routes := [route for route in self._personal_routes() if not self._is_static(route)]:
-            moments = {cell.moment: cell.time for cell in timed}
-            visits += [
-                Visit(time=clock.show(moment), values=_personal(routes, history, clock.age(history.birth_date, time)))
-                for moment, time in moments.items()
-            ]
+        routes = [route for route in self._personal_routes() if not self._is_static(route)]
+        times = {value.time for value in timed} if routes else set()
+        personal = {time: _personal(routes, history, clock.age(history.birth_date, time)) for time in times}
+        visits = []
+        for (_, column, _), value, moment, time, _ in timed:
+            values, codes = ({}, [column.name]) if column.type == "code" else ({column.name: value}, [])
+            visits.append(Visit(time=clock.show(moment), values=personal.get(time, {}) | values, codes=codes))
         return visits
 
     def _record(self, history: History, static: list[MappedValue], zero: float, clock: TimeOrigin) -> dict[str, Any]:
@@ -131,12 +122,11 @@ class Translator:
             if rule.resource not in (None, "Observation") and not rule.value
         }
 
-    def _framed(self, patient: Patient) -> Framed:
-        reader = self._pipeline.reader
-        return apply_frame(reader.cohort([reader.parse(patient, "")])[0], self._pipeline.model.frame)
+    def _framed(self, patient: ParsedPatient) -> Framed:
+        return apply_frame(self._pipeline.reader.gather([patient]).cohort, self._pipeline.model.frame)
 
 
-def _cells(routes: list[Route], fact: Fact, clock: TimeOrigin) -> list[MappedValue]:
+def _mapped_values(routes: list[Route], fact: Fact, clock: TimeOrigin) -> list[MappedValue]:
     moment = fact.time or ""
     times = clock.time(moment), clock.time(fact.recorded or moment)
     return [MappedValue(route, value, moment, *times) for route, value in route_values(routes, fact.value, fact.unit)]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from app.ehr.sources import Route
-from app.ingest.standards.fhir.bundles import fits
+from app.ingest.schema.vocabulary import fits
 from app.ingest.values.spelling import level_key
 from app.ingest.values.times import iso_time
 from app.ingest.values.units import convert
@@ -59,4 +59,4 @@ def _value(route: Route, result: Any, unit: str | None) -> Any:
         # Without a unit, 20 could be mg/dL as well as µmol/L.
         converted = None if rule.unit and not unit else convert(result, unit, rule.unit or column.unit)
         result = None if converted is None else converted * rule.factor
-    return result if result is not None and (column.levels or fits(result, column)) else None
+    return result if result is not None and fits(result, column) else None

@@ -12,7 +12,7 @@ from app.report.methods import describe_methods
 from app.report.names import suggest_names
 from app.report.profile import profile_cohort
 from app.report.schemas import Report
-from app.report.subjects import training_subjects
+from app.report.subjects import read_subjects
 from app.report.verdict import EvaluationSample, RunParts, assess, run_in_turn
 from models.evidence.rule import bedside_rule
 from models.evidence.table_one import tabulate
@@ -32,7 +32,7 @@ def build_report(
     run_parts: RunParts = run_in_turn,
 ) -> Report:
     model, seed = pipeline.model, plan.seed
-    everyone = training_subjects(pipeline, dataset, floor, training.stage(announce, "assigning", 0, 0.1))
+    everyone = read_subjects(pipeline, dataset, floor, training.stage(announce, "assigning", 0, 0.1))
     sample = EvaluationSample.of(everyone, plan)
     assessment = assess(sample, training.stage(announce, "resampling", 0.1, 0.4), run_parts)
     few = sample.encoding.take(np.arange(min(len(sample.subjects.subtypes), _MOST_FOR_CHOICE)))

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from app.analysis.pipeline import Pipeline
 from app.ingest.schema.export import show_value
+from app.ingest.schema.input_schema import ParsedPatient
 from app.ingest.values.times import show_time
 from app.report.formatting import number
 from models.data.cohort import Cohort
@@ -59,23 +60,27 @@ class Explanation(BaseModel):
     complete: bool = Field(True, description="If not, the record was too long to try each feature and visit alone.")
 
 
-def top_reasons(pipeline: Pipeline, patient: Any, most: int = 3) -> list[str]:
+def top_reasons(pipeline: Pipeline, patient: ParsedPatient, most: int = 3) -> list[str]:
     """Quick, for a card. Empty for a patient without a subtype."""
-    return [reason.text for reason in explain(pipeline, "", patient, quick=True).features[:most]]
+    return [reason.text for reason in _explain(pipeline, "", patient, quick=True).features[:most]]
 
 
-def explain(pipeline: Pipeline, model_id: str, patient: Any, quick: bool = False) -> Explanation:
+def explain(pipeline: Pipeline, model_id: str, patient: Any) -> Explanation:
+    return _explain(pipeline, model_id, pipeline.reader.parse_sent(patient), quick=False)
+
+
+def _explain(pipeline: Pipeline, model_id: str, patient: ParsedPatient, quick: bool) -> Explanation:
     """`quick` tries fewer features, and no visits."""
-    model, parsed = pipeline.model, pipeline.reader.parse_sent(patient)
-    sent = pipeline.reader.cohort([parsed])[0]
-    assigned, answer = model.assign(sent), Explanation(patient_id=parsed.id, model_id=model_id)
+    model, sent = pipeline.model, pipeline.reader.gather([patient]).cohort
+    framed, scaled = prepared = model.prepare(sent)
+    assigned = model.assign_prepared(prepared)
+    answer = Explanation(patient_id=patient.id, model_id=model_id)
     if assigned.subtype[0] < 0:
         answer.unassigned = "no_data" if assigned.subtype[0] == NO_DATA else "not_eligible"
         return answer
     answer.subtype, *others = np.argsort(assigned.distances[0], kind="stable").tolist()
     if not others or model.subtypes is None:
         return answer
-    framed, scaled = model.prepare(sent)
     occlusion = Occlusion(model, model.subtypes, scaled.inputs, answer.subtype, others[0])
     answer.runner_up, answer.log_odds = others[0], float(occlusion.log_odds(scaled.inputs)[0])
     cells, most = (_QUICK_CELLS, _QUICK_FEATURES) if quick else (_CELLS, _MOST_FEATURES)

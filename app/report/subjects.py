@@ -5,12 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from app.analysis.pipeline import Pipeline
-from app.analysis.study import prepare_study
 from app.errors import InputError
-from app.ingest.codes.rules import CodeRules
 from app.ingest.dataset import Dataset
 from app.ingest.options import DatasetOptions
-from app.ingest.schema.alignment import Aligner, in_pieces
+from app.ingest.schema.alignment import align
 from models.data.cohort import Cohort
 from models.data.study_frame import apply_frame
 from models.encoder import Progress
@@ -62,32 +60,18 @@ class Subjects(NamedTuple):
         return CohortVariables(inputs, zeros, self.floor), CohortVariables(self.others, zeros, self.floor)
 
 
-def training_subjects(pipeline: Pipeline, dataset: Dataset, floor: int, progress: Progress) -> Subjects:
-    cohort = prepare_study(dataset.cohort, CodeRules(pipeline.reading.code_map, pipeline.model.frame)).cohort
-    return _assigned(pipeline.model, dataset, cohort.with_roles("input", "anchor"), floor, progress)
-
-
-def second_subjects(pipeline: Pipeline, dataset: Dataset, floor: int, progress: Progress) -> Subjects:
-    """Its patients are read as new ones are. One who cannot be read is left without data."""
-    aligner, parts, refusal = Aligner(pipeline.reader), [], None
-    for part, first in in_pieces(dataset.cohort.batches(BATCH)):
-        read = aligner.read(part, first)
-        parts.append(read.cohort)
-        refusal = refusal or next(iter(read.errors.values()), None)
-        progress((first + len(part)) / len(dataset.cohort) / 2)
-    subjects = _assigned(pipeline.model, dataset, Cohort.stack(parts), floor, lambda done: progress((1 + done) / 2))
-    if (subjects.subtypes < 0).all():
+def read_subjects(pipeline: Pipeline, dataset: Dataset, floor: int, progress: Progress) -> Subjects:
+    """Training members are read as new patients are. One who cannot be read is left without data."""
+    model, parts, answers, refusal = pipeline.model, [], [], None
+    for batch in align(pipeline.reader, dataset.cohort.batches(BATCH), lambda batch: batch):
+        assigned = model.assign(batch.cohort)
+        parts.append(batch.cohort)
+        answers.append((assigned.subtype, assigned.ambiguous, assigned.out_of_distribution))
+        refusal = refusal or next(iter(batch.errors.values()), None)
+        progress(sum(map(len, parts)) / len(dataset.cohort))
+    subtypes, ambiguous, far = (np.concatenate(arrays) for arrays in zip(*answers, strict=True))
+    if (subtypes < 0).all():
         cause = refusal or "none is eligible and has any of the model's inputs"
         raise InputError(f"No patient of this dataset gets a subtype: {cause}")
-    return subjects
-
-
-def _assigned(model: Model, dataset: Dataset, cohort: Cohort, floor: int, progress: Progress) -> Subjects:
-    parts = []
-    for batch in cohort.batches(BATCH):
-        answers = model.assign(batch)
-        parts.append((answers.subtype, answers.ambiguous, answers.out_of_distribution))
-        progress(min(len(parts) * BATCH / len(cohort), 1))
-    subtypes, ambiguous, far = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     others = dataset.cohort.with_roles("outcome", "site")
-    return Subjects(model, dataset.summary.options, cohort, others, subtypes, ambiguous, far, floor)
+    return Subjects(model, dataset.summary.options, Cohort.stack(parts), others, subtypes, ambiguous, far, floor)

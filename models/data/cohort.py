@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from models.data.table import Role, Stack, Table
-from models.numerics.arrays import Floats, Growing, Ints, starts_of, take_runs
+from models.numerics.arrays import Bools, Floats, Growing, Ints, starts_of, take_runs
 from models.numerics.jit import kernel
 
 TimeUnit = Literal["minutes", "hours", "days", "weeks", "months", "years"]
@@ -45,12 +45,14 @@ class Timeline(NamedTuple):
 
 
 @kernel
-def first_times(timeline: Timeline) -> Floats:
-    """NaN for a patient without visits."""
+def first_times(timeline: Timeline, among: Bools) -> Floats:
+    """Of each patient's first visit among these, or NaN."""
     firsts = np.full(len(timeline.starts) - 1, np.nan)
     for patient in range(len(firsts)):
-        if timeline.starts[patient] < timeline.starts[patient + 1]:
-            firsts[patient] = timeline.times[timeline.starts[patient]]
+        for visit in range(timeline.starts[patient], timeline.starts[patient + 1]):
+            if among[visit]:
+                firsts[patient] = timeline.times[visit]
+                break
     return firsts
 
 
@@ -135,9 +137,11 @@ class Cohort:
     def without_empty_visits(self) -> Self:
         """A visit that holds no input would still tell its time, which may be that of an outcome."""
         cell_starts = self.visits.cells.starts
-        filled = cell_starts[1:] > cell_starts[:-1]
-        if filled.all():
+        return self.with_visits(cell_starts[1:] > cell_starts[:-1])
+
+    def with_visits(self, chosen: Bools) -> Self:
+        if chosen.all():
             return self
-        kept = np.flatnonzero(filled)
+        kept = np.flatnonzero(chosen)
         timeline = Timeline(np.searchsorted(kept, self.timeline.starts), self.timeline.times[kept])
         return replace(self, visits=self.visits.take(kept), timeline=timeline)

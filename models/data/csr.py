@@ -65,6 +65,16 @@ def only(cells: Csr, kept: Bools) -> Csr:
 
 
 @kernel
+def dense_column(cells: Csr, column: int, absent: float) -> Floats:
+    values = np.full(len(cells.starts) - 1, absent)
+    for row in range(len(values)):
+        for cell in range(cells.starts[row], cells.starts[row + 1]):
+            if cells.columns[cell] == column:
+                values[row] = cells.values[cell]
+    return values
+
+
+@kernel
 def take_rows(cells: Csr, rows: Ints) -> Csr:
     starts = np.zeros(len(rows) + 1, np.int64)
     for place, row in enumerate(rows):

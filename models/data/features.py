@@ -66,10 +66,6 @@ class Scales:
 
         return Columns(scaled(j, column) for j, column in enumerate(self.columns))
 
-    @cached_property
-    def n_sparse_flags(self) -> int:
-        return int(Columns(self.columns).are_sparse_flags.sum())
-
     def transform(self, table: Table) -> tuple[Table, Bools]:
         """Also says which rows hold an extreme value."""
         values, extreme = _scale(table.cells, self.curves)
@@ -118,11 +114,12 @@ class Features:
 
     def transform(self, inputs: Cohort, origins: Floats | None = None) -> Scaled:
         inputs = inputs.without_empty_visits()
-        origins = np.nan_to_num(first_times(inputs.timeline)) if origins is None else origins
+        if origins is None:
+            origins = np.nan_to_num(first_times(inputs.timeline, np.ones(len(inputs.visits), bool)))
         records, extreme = self.records.transform(inputs.records)
         visits, extreme_visits = self.visits.transform(inputs.visits)
         timeline = Timeline(inputs.timeline.starts, _restart_clocks(inputs.timeline, origins, extreme_visits, extreme))
-        has_data = _has_data(records.cells, self.records.n_sparse_flags, timeline)
+        has_data = _has_data(records.cells, records.heads.are_sparse_flags.sum(), timeline)
         return Scaled(Cohort(inputs.ids, records, visits, timeline, inputs.conventions), origins, extreme, has_data)
 
     def save(self) -> Saved:

@@ -36,6 +36,10 @@ class Frame(Params):
     min_visits: int = Field(0, ge=0, le=10**9, description="Visits that a patient must have in the window.")
     min_values: int = Field(0, ge=0, le=10**9, description="Values and codes that a patient must have in the window.")
 
+    @property
+    def has_age_range(self) -> bool:
+        return self.min_age is not None or self.max_age is not None
+
     @model_validator(mode="after")
     def _agree(self) -> Self:
         if self.zero_column and self.zero_codes:
@@ -53,10 +57,10 @@ class Frame(Params):
 
 # The names of anchors.
 ZERO_CODE, REQUIRED_CODE = "(time zero)", "(required)"  # stand beside each code that the frame names
+UNUSED_VALUES, UNUSED_CODES = "(unused values)", "(unused codes)"  # count the records that are no inputs of a model
 BIRTH_DATES = ("birth_date", "birthdate", "birth date", "date_of_birth", "date of birth", "dob")
 RECORDED = "recorded"  # at a visit whose codes were written down later: when that was
-
-AGE = "age"
+AGE = "age"  # an input, or an anchor where a model leaves it out but its frame has an age range
 
 _WHOLE_RECORD = Frame()
 
@@ -67,34 +71,60 @@ class Framed(NamedTuple):
     origins: Floats  # (patients): where the window opens, or 0
     eligible: Bools
 
+    def take(self, patients: Ints) -> "Framed":
+        return Framed(self.inputs.take(patients), self.zeros[patients], self.origins[patients], self.eligible[patients])
+
+
+class _Counts(NamedTuple):
+    """What each row held when it was read, whether or not a model keeps it."""
+
+    values: Floats
+    codes: Floats
+
+    def total(self, late: Bools | None = None) -> Floats:
+        return self.values + (self.codes if late is None else np.where(late, 0, self.codes))
+
 
 def apply_frame(cohort: Cohort, frame: Frame) -> Framed:
-    inputs = cohort.inputs().without_empty_visits()
-    zeros = _zeros(cohort, inputs, frame)
-    eligible = ~np.isnan(zeros) if frame.zero_column or frame.zero_codes else np.ones(len(cohort), bool)
-    if cohort.conventions.dated and cohort.records.find("anchor", *BIRTH_DATES) is not None:
-        years = years_between(_record_values(cohort, *BIRTH_DATES), zeros, cohort.conventions.time_unit)
-        inputs = replace(inputs, records=_with_ages(inputs.records, years))
+    """Time zero and eligibility rest on all that was read, so they do not depend on which columns a model keeps."""
+    at_visits = _count_records(cohort.visits)
+    zeros = _time_zeros(cohort, frame, at_visits)
     origins = np.where(np.isnan(zeros), 0, zeros + frame.start)
+    aged = _with_ages(cohort, zeros)
     if frame == _WHOLE_RECORD:
-        return Framed(inputs, zeros, origins, eligible)
+        return Framed(aged.inputs().without_empty_visits(), zeros, origins, np.ones(len(cohort), bool))
+
+    patients, times = owners(cohort.timeline.starts), cohort.timeline.times
     ends = zeros + (np.inf if frame.end is None else frame.end)
-    known = _without_late_codes(cohort, ends[owners(cohort.timeline.starts)])
-    inputs = _windowed(replace(known.inputs(), records=inputs.records), zeros + frame.start, ends, frame.merge_within)
+    # A diagnosis that is dated inside the window, but was only made after it, would leak the future.
+    late = _recorded_after(cohort, ends[patients])
+    n_records = at_visits.total(late)
+    inside = (times >= zeros[patients] + frame.start) & (times <= ends[patients]) & (n_records > 0)
+    known = _without_codes(aged, late)
+    window = _merge_visits(known.with_visits(inside), frame.merge_within)
+    inputs = window.inputs().without_empty_visits()
+
+    eligible = np.diff(window.timeline.starts) >= frame.min_visits
+    if frame.zero_column or frame.zero_codes:
+        eligible &= ~np.isnan(zeros)
     if frame.required_codes:
         eligible &= _count_required(known, ends) >= frame.min_required_codes
-    if frame.min_age is not None or frame.max_age is not None:
-        ages = _ages(inputs)
-        eligible &= (ages >= (frame.min_age or -np.inf)) & (
-            ages <= (np.inf if frame.max_age is None else frame.max_age)
-        )
-    eligible &= (np.diff(inputs.timeline.starts) >= frame.min_visits) & (count_values(inputs) >= frame.min_values)
+    if frame.min_age:
+        eligible &= _ages(window) >= frame.min_age
+    if frame.has_age_range:
+        eligible &= _ages(window) <= (np.inf if frame.max_age is None else frame.max_age)
+    if frame.min_values:
+        n_values = _count_records(cohort.records).total() + np.bincount(patients, n_records * inside, len(cohort))
+        # A stored model without these anchors was trained on patients who had enough of its own inputs.
+        counts_unused = cohort.records.find("anchor", UNUSED_VALUES) is not None
+        eligible &= (n_values if counts_unused else count_values(inputs)) >= frame.min_values
     return Framed(inputs, zeros, origins, eligible)
 
 
-def only_eligible(cohort: Cohort, frame: Frame) -> Cohort:
-    eligible = apply_frame(cohort, frame).eligible
-    return cohort if eligible.all() else cohort.take(np.flatnonzero(eligible))
+def count_values(inputs: Cohort) -> Floats:
+    """The cells that each patient has. A code counts once at a visit."""
+    in_record = _count_known(inputs.records.cells, inputs.records.heads.are_sparse_flags)
+    return np.asarray(in_record + np.diff(inputs.visits.cells.starts[inputs.timeline.starts]))
 
 
 def years_between(births: Floats, dates: Floats, unit: TimeUnit) -> Floats:
@@ -106,87 +136,114 @@ def years_between(births: Floats, dates: Floats, unit: TimeUnit) -> Floats:
     return np.where(np.isnan(days).any(axis=0), np.nan, (in_long_months[1] - in_long_months[0]) / (12 * 31))
 
 
-def _zeros(cohort: Cohort, inputs: Cohort, frame: Frame) -> Floats:
+def _count_records(table: Table) -> _Counts:
+    columns = table.heads
+    values, codes = _count_inputs(table.cells, columns.are_inputs, columns.are_codes, columns.are_sparse_flags)
+    if (age := table.find("anchor", AGE)) is not None:
+        values += ~np.isnan(table.column(age))
+    return _Counts(values + _anchor_counts(table, UNUSED_VALUES), codes + _anchor_counts(table, UNUSED_CODES))
+
+
+def _time_zeros(cohort: Cohort, frame: Frame, at_visits: _Counts) -> Floats:
     if frame.zero_column:
         return _record_values(cohort, frame.zero_column)
-    if frame.end is not None:  # a code that was recorded after the window that it would open cannot open it
-        cohort = _without_late_codes(cohort, cohort.timeline.times + frame.end)
-        inputs = cohort.inputs().without_empty_visits()
-    return _first_marked(cohort) if frame.zero_codes else first_times(inputs.timeline)
+    # A code that was recorded after the window that it would open cannot open it.
+    late = None if frame.end is None else _recorded_after(cohort, cohort.timeline.times + frame.end)
+    if frame.zero_codes:
+        at_visits = _Counts(np.zeros(len(cohort.visits)), _anchor_counts(cohort.visits, ZERO_CODE))
+    return first_times(cohort.timeline, at_visits.total(late) > 0)
+
+
+def _recorded_after(cohort: Cohort, deadlines: Floats) -> Bools:
+    """For each visit, whether its codes were only written down after its deadline."""
+    column = cohort.visits.find("anchor", RECORDED)
+    return np.zeros(len(deadlines), bool) if column is None else cohort.visits.column(column) > deadlines
+
+
+def _without_codes(cohort: Cohort, visits: Bools) -> Cohort:
+    if not visits.any():
+        return cohort
+    cells = cohort.visits.cells
+    dropped = visits[owners(cells.starts)] & cohort.visits.heads.are_codes[cells.columns]
+    return replace(cohort, visits=cohort.visits.keep_cells(~dropped))
+
+
+def _merge_visits(cohort: Cohort, within: float) -> Cohort:
+    if not within:
+        return cohort
+    times = _merged_times(cohort.timeline, within)
+    timeline, rows = Timeline.of(owners(cohort.timeline.starts), times, len(cohort))
+    starts, columns, values = cohort.visits.cells
+    merged = Table.packed(cohort.visits.columns, rows[owners(starts)], columns, values, len(timeline.times))
+    return replace(cohort, visits=merged, timeline=timeline)
 
 
 def _record_values(cohort: Cohort, *names: str) -> Floats:
     column = cohort.records.find("anchor", *names)
-    return np.full(len(cohort), np.nan) if column is None else cohort.records.select([column]).dense()[:, 0]
+    return np.full(len(cohort), np.nan) if column is None else cohort.records.column(column)
 
 
-def _visit_cells(cohort: Cohort, column: int | None) -> tuple[Ints, Floats, Floats]:
-    """The patient, time and value of each cell of a column, in the order of patients and times."""
-    rows, values = (np.empty(0, np.int64), np.empty(0)) if column is None else cohort.visits.stored(column)
-    return owners(cohort.timeline.starts)[rows], cohort.timeline.times[rows], values
-
-
-def _first_of_each(n_patients: int, patients: Ints, values: Floats) -> Floats:
-    firsts, (present, positions) = np.full(n_patients, np.nan), np.unique(patients, return_index=True)
-    firsts[present] = values[positions]
-    return firsts
-
-
-def _first_marked(cohort: Cohort) -> Floats:
-    patients, times, _ = _visit_cells(cohort, cohort.visits.find("anchor", ZERO_CODE))
-    return _first_of_each(len(cohort), patients, times)
+def _anchor_counts(table: Table, name: str) -> Floats:
+    column = table.find("anchor", name)
+    return np.zeros(len(table)) if column is None else table.column(column)
 
 
 def _count_required(cohort: Cohort, ends: Floats) -> Floats:
-    patients, times, counts = _visit_cells(cohort, cohort.visits.find("anchor", REQUIRED_CODE))
-    timed = np.bincount(patients, counts * (times <= ends[patients]), len(cohort))
-    return np.asarray(timed + np.nan_to_num(_record_values(cohort, REQUIRED_CODE)))
+    patients = owners(cohort.timeline.starts)
+    timed = _anchor_counts(cohort.visits, REQUIRED_CODE) * (cohort.timeline.times <= ends[patients])
+    return np.asarray(np.bincount(patients, timed, len(cohort)) + _anchor_counts(cohort.records, REQUIRED_CODE))
 
 
-def _with_ages(records: Table, years: Floats) -> Table:
-    """An age that was given stays."""
-    column = records.find("input", AGE)
-    if column is None or records.columns[column].type != "real":
-        return records
-    lacking = np.flatnonzero(np.isnan(records.select([column]).dense()[:, 0]) & ~np.isnan(years))
-    rows, columns = np.append(owners(records.cells.starts), lacking), np.full(len(lacking), column, np.int32)
-    columns, values = np.append(records.cells.columns, columns), np.append(records.cells.values, years[lacking])
-    return Table.packed(records.columns, rows, columns, values, len(records))
+def _age_column(table: Table) -> int | None:
+    column = table.find("input", AGE)
+    return table.find("anchor", AGE) if column is None else column
 
 
-def _ages(inputs: Cohort) -> Floats:
-    """In completed years, from the record or else from the first visit that has one."""
-    if (column := inputs.records.find("input", AGE)) is not None:
-        return np.floor(inputs.records.select([column]).dense()[:, 0])
-    patients, _, ages = _visit_cells(inputs, inputs.visits.find("input", AGE))
-    return np.floor(_first_of_each(len(inputs), patients, ages))
-
-
-def _without_late_codes(cohort: Cohort, deadlines: Floats) -> Cohort:
-    """A diagnosis that is dated inside the window, but was only made after it, would leak the future."""
-    recorded = cohort.visits.find("anchor", RECORDED)
-    if recorded is None:
+def _with_ages(cohort: Cohort, zeros: Floats) -> Cohort:
+    """A birth date fills in the age at time zero. An age that was given stays."""
+    records = cohort.records
+    if not cohort.conventions.dated or records.find("anchor", *BIRTH_DATES) is None:
         return cohort
-    late = cohort.visits.select([recorded]).dense()[:, 0] > deadlines
-    codes, cells = cohort.visits.heads.are_codes, cohort.visits.cells
-    return replace(cohort, visits=cohort.visits.keep_cells(~(late[owners(cells.starts)] & codes[cells.columns])))
+    column = _age_column(records)
+    if column is None or records.columns[column].type != "real":
+        return cohort
+    years = years_between(_record_values(cohort, *BIRTH_DATES), zeros, cohort.conventions.time_unit)
+    lacking = np.flatnonzero(np.isnan(records.column(column)) & ~np.isnan(years))
+    rows = np.append(owners(records.cells.starts), lacking)
+    columns = np.append(records.cells.columns, np.full(len(lacking), column, np.int32))
+    values = np.append(records.cells.values, years[lacking])
+    return replace(cohort, records=Table.packed(records.columns, rows, columns, values, len(records)))
 
 
-def _windowed(inputs: Cohort, starts: Floats, ends: Floats, merge_within: float) -> Cohort:
-    patients, times, visits = owners(inputs.timeline.starts), inputs.timeline.times, inputs.visits
-    inside = (times >= starts[patients]) & (times <= ends[patients])
-    inputs = replace(inputs, visits=visits.keep_cells(inside[owners(visits.cells.starts)])).without_empty_visits()
-    if not merge_within:
-        return inputs
-    patients, (columns, cells) = owners(inputs.timeline.starts), (inputs.visits.columns, inputs.visits.cells)
-    timeline, rows = Timeline.of(patients, _merged_times(inputs.timeline, merge_within), len(inputs))
-    merged = Table.packed(columns, rows[owners(cells.starts)], cells.columns, cells.values, len(timeline.times))
-    return replace(inputs, visits=merged, timeline=timeline)
+def _ages(window: Cohort) -> Floats:
+    """In completed years, from the record or else from the first visit that has one."""
+    if (column := _age_column(window.records)) is not None:
+        return np.floor(window.records.column(column))
+    ages = np.full(len(window), np.nan)
+    if (column := _age_column(window.visits)) is not None:
+        rows, values = window.visits.stored(column)
+        patients, firsts = np.unique(owners(window.timeline.starts)[rows], return_index=True)
+        ages[patients] = values[firsts]
+    return np.asarray(np.floor(ages))
 
 
-def count_values(inputs: Cohort) -> Floats:
-    in_record = _count_known(inputs.records.cells, inputs.records.heads.are_sparse_flags)
-    return np.asarray(in_record + np.diff(inputs.visits.cells.starts[inputs.timeline.starts]))
+@kernel
+def _count_inputs(cells: Csr, inputs: Bools, codes: Bools, sparse_flags: Bools) -> tuple[Floats, Floats]:
+    """Each row's values and codes. A sparse flag counts, stored or not, until a NaN says otherwise."""
+    n_rows = len(cells.starts) - 1
+    n_values, n_codes = np.full(n_rows, float((inputs & sparse_flags).sum())), np.zeros(n_rows)
+    for row in range(n_rows):
+        for cell in range(cells.starts[row], cells.starts[row + 1]):
+            column, value = cells.columns[cell], cells.values[cell]
+            if not inputs[column]:
+                continue
+            if codes[column]:
+                n_codes[row] += value
+            elif not sparse_flags[column]:
+                n_values[row] += 1
+            elif np.isnan(value):
+                n_values[row] -= 1
+    return n_values, n_codes
 
 
 @kernel

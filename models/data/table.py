@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from models.data.csr import LARGEST, MEAN, SUM, Csr, only, pack, swap_absent, take_rows, transposed
+from models.data.csr import LARGEST, MEAN, SUM, Csr, dense_column, only, pack, swap_absent, take_rows, transposed
 from models.numerics.arrays import Bools, Floats, Growing, Ints, owners, starts_of
 
 ColumnType = Literal["real", "boolean", "epistemic", "ordinal", "categorical", "count", "periodic", "code", "date"]
@@ -44,6 +44,10 @@ class Columns(tuple[Column, ...]):
         """How repeats of one cell combine: real numbers average, codes add up, and the rest take the largest."""
         rules = {"real": MEAN, "code": SUM}
         return np.array([rules.get(column.type, LARGEST) for column in self], np.int64)
+
+    @cached_property
+    def are_inputs(self) -> Bools:
+        return np.array([column.role == "input" for column in self], bool)
 
     @cached_property
     def are_codes(self) -> Bools:
@@ -114,6 +118,10 @@ class Table:
     def each_stored(self) -> Iterator[tuple[Ints, Floats]]:
         """`stored` for each column in turn, without keeping anything."""
         return map(partial(_line, transposed(self.cells, len(self.columns))), range(len(self.columns)))
+
+    def column(self, column: int) -> Floats:
+        """(rows), with NaN where a value is missing."""
+        return dense_column(self.cells, column, 0.0 if self.columns[column].sparse else np.nan)
 
     def dense(self) -> Floats:
         """(rows, columns), with NaN where a value is missing."""

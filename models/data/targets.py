@@ -30,7 +30,7 @@ def find_target(cohort: Cohort, name: str, origins: Floats) -> Target:
         for j, column in enumerate(table.columns):
             if column.name != name or column.role != "outcome":
                 continue
-            values = table.select([j]).dense()[:, 0]
+            values = table.column(j)
             if table is cohort.records:
                 return Target(column, values)
             known = ~np.isnan(values)

@@ -10,7 +10,7 @@ import numpy as np
 
 from models.data.cohort import Cohort
 from models.data.table import FLAG_TYPES, Column
-from models.numerics.arrays import Bools, Floats, Ints, owners
+from models.numerics.arrays import Bools, Floats, Ints, owners, steps_within
 
 OTHER = "(other)"
 
@@ -71,7 +71,7 @@ class CohortVariables:
     def changes(self, location: ColumnLocation) -> bool:
         """Whether a column of the visits differs within some patient, as sex does not."""
         rows, values = self.cohort.visits.stored(location.position)
-        return location.column.type == "code" or bool(np.diff(values)[np.diff(self.patients[rows]) == 0].any())
+        return location.column.type == "code" or bool(steps_within(self.patients[rows], values).any())
 
     def last(self, location: ColumnLocation) -> Floats:
         """As it is stored."""

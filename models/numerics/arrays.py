@@ -40,3 +40,8 @@ def take_runs(starts: Ints, runs: Ints) -> tuple[Ints, Ints]:
     lengths = starts[runs + 1] - starts[runs]
     taken = starts_of(lengths)
     return taken, np.arange(taken[-1]) + np.repeat(starts[runs] - taken[:-1], lengths)
+
+
+def steps_within(runs: Ints, values: Floats) -> Floats:
+    """The differences between neighbouring values that belong to the same run."""
+    return np.asarray(np.diff(values)[np.diff(runs) == 0])

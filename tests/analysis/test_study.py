@@ -11,7 +11,7 @@ from app.analysis.study import prepare_study
 from app.ingest.codes.rules import CodeRules
 from app.ingest.schema.export import to_patients
 from models.data.cohort import Conventions
-from models.data.study_frame import Frame, apply_frame
+from models.data.study_frame import Frame
 from models.errors import ModelError
 from tests.support.samples import CLINIC_OPTIONS, clinic_patients, fit, read
 
@@ -33,7 +33,7 @@ b,7,I10,
 def framed(upload=EVENTS, **fields):
     """For each eligible patient, what is left at each time since the window opened."""
     frame = Frame(**fields)
-    inputs, _, origins, eligible = apply_frame(prepare_study(read(upload).cohort, CodeRules(None, frame)).cohort, frame)
+    inputs, _, origins, eligible = prepare_study(read(upload).cohort, CodeRules(None, frame)).framed
     inputs = replace(inputs, conventions=Conventions())  # dates as numbers of days
     return {
         patient["id"]: {
@@ -52,11 +52,11 @@ def framed(upload=EVENTS, **fields):
         ({"zero_codes": ["E119"], "start": -10, "end": 0, "exclude_codes": ["E11*"]}, {"a": {0: [1.25]}}),
         ({"zero_column": "start", "start": -6, "end": 20}, {"a": {0: [4.25], 26: ["I10"]}}),
         ({"start": 10, "end": 14, "merge_within": 2, "min_visits": 1}, {"a": {0: [2.75, "E11.9"], 4: [4.25]}}),
-        ({"include_codes": ["I10"]}, {"a": {0: ["I10"]}, "b": {0: ["I10"]}}),
+        ({"include_codes": ["I10"]}, {"a": {40: ["I10"]}, "b": {2: ["I10"]}}),
         ({"start": 14, "min_code_patients": 1, "min_values": 4}, {"a": {0: [4.25], 26: ["I10"], 76: ["E11.65"]}}),
         ({"end": 10, "min_code_patients": 2}, {"a": {0: [1.25]}, "b": {0: [5.25]}}),
         ({"required_codes": ["I10"], "end": 2}, {"b": {0: [5.25], 2: ["I10"]}}),
-        ({"required_codes": ["E11*"], "min_required_codes": 2, "include_codes": ["I10"]}, {"a": {0: ["I10"]}}),
+        ({"required_codes": ["E11*"], "min_required_codes": 2, "include_codes": ["I10"]}, {"a": {40: ["I10"]}}),
     ],
 )
 def test_what_a_frame_leaves(frame, expected):
@@ -86,6 +86,8 @@ def test_a_code_that_was_recorded_after_the_window_is_left_out():
         ({"zero_codes": ["Z*"]}, "No visit has any"),
         ({"zero_column": "x"}, "must name a column of the record"),
         ({"min_age": 18}, "An age range needs"),
+        ({"exclude_codes": ["x", "E11"]}, "`exclude_codes`: no code or column of the dataset matches 'E11'"),
+        ({"include_codes": ["E11*", "J*"]}, "`include_codes`: no code or column of the dataset matches 'J"),
         ({"min_visits": 99}, "No patient is eligible"),
     ],
 )

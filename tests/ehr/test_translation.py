@@ -3,13 +3,14 @@ import json
 
 import pytest
 
-from app.analysis.assignment import assign_one, assign_parsed
+from app.analysis.assignment import assign_parsed
 from app.ehr.input_map import InputMap, read_input_map
 from app.ehr.translation import Translator
 from app.errors import InputError
 from app.ingest.dataset import read_dataset
 from app.ingest.formats.detection import File
 from app.ingest.options import DatasetOptions
+from app.ingest.schema.export import to_patients
 from app.ingest.standards.fhir.bundles import read_bundle
 from tests.ehr.fhir import bundle, diagnosis, person, result
 from tests.support.samples import CLINIC_OPTIONS, as_file, clinic_patients, fit, read
@@ -38,8 +39,15 @@ def translate(translator, *resources):
     return translator.translate(read_bundle(bundle([person("p"), *resources])).history)
 
 
+def as_read(translator, *resources):
+    """The patient that the model gets, as JSON, and the flags."""
+    patient = translate(translator, *resources).patient
+    cohort = translator._pipeline.reader.gather([patient]).cohort
+    return next(to_patients(cohort.inputs())), patient.flags
+
+
 def test_codes_units_answers_age_and_sex_go_to_their_columns(sequences):
-    patient, lost_units, _ = translate(
+    patient, flags = as_read(
         sequences,
         result("p", -900, "8867-4", 70, "/min"),
         result("p", 0, "1975-2", 11, "mg/L"),
@@ -49,25 +57,25 @@ def test_codes_units_answers_age_and_sex_go_to_their_columns(sequences):
         diagnosis("p", 40, "31712002", recorded=500),
         diagnosis("p", 500, "77176002"),
     )
-    assert (patient["record"], lost_units) == ({"age": 60, "sex": "f", "smoker": False}, False)
-    assert sorted(patient["visits"], key=lambda visit: visit["time"]) == [
-        {"time": 0, "values": {"bili": 1.1}},
-        {"time": 10, "values": {"bili": 2}},
-        {"time": 20, "values": {"edema": "slight"}},
-        {"time": 30, "codes": ["K74.3"]},
+    assert (patient["record"], flags) == ({"age": 60, "sex": "f", "smoker": False}, set())
+    assert patient["visits"] == [
+        {"time": 0, "values": {"bili": 1.1}, "codes": []},
+        {"time": 10, "values": {"bili": 2}, "codes": []},
+        {"time": 20, "values": {"edema": "slight"}, "codes": []},
+        {"time": 30, "values": {}, "codes": ["K74.3"]},
     ]
 
 
 @pytest.mark.parametrize("unit", ["mm[Hg]", None])
 def test_a_result_in_no_usable_unit_is_left_out_and_flagged(sequences, unit):
-    translated = translate(sequences, result("p", 0, "1751-7", 40, "g/L"), result("p", 0, "1975-2", 20, unit))
-    assert translated.patient["visits"] == [{"time": 0, "values": {"albumin": 4}}]
-    assert "unknown_units" in sequences.parse(translated).flags
+    patient, flags = as_read(sequences, result("p", 0, "1751-7", 40, "g/L"), result("p", 0, "1975-2", 20, unit))
+    assert patient["visits"] == [{"time": 0, "values": {"albumin": 4}, "codes": []}]
+    assert "unknown_units" in flags
 
 
 def test_a_diagnosis_without_a_date_is_no_no(sequences):
     undated = {name: value for name, value in diagnosis("p", 0, "77176002").items() if "Date" not in name}
-    assert "smoker" not in translate(sequences, result("p", 0, "1975-2", 1.5, "mg/dL"), undated).patient["record"]
+    assert "smoker" not in as_read(sequences, result("p", 0, "1975-2", 1.5, "mg/dL"), undated)[0]["record"]
 
 
 def test_an_age_that_grew_from_visit_to_visit_in_training_does_so_at_lookup():
@@ -76,9 +84,9 @@ def test_an_age_that_grew_from_visit_to_visit_in_training_does_so_at_lookup():
         read("id,time,age,bili\n" + "".join(rows)), method="glrm", n_subtypes=2, frame={"min_age": 18}
     ).pipeline
     growing = Translator(pipeline, read_input_map([as_file(MAP)]))
-    translated = translate(growing, *(result("p", day, "1975-2", 1.5, "mg/dL") for day in (0, 366)))
-    assert [visit["values"] for visit in translated.patient["visits"][2:]] == [{"age": 60}, {"age": 61}]
-    assert assign_one(pipeline, "m", translated.patient)["subtype"] is not None
+    results = [result("p", day, "1975-2", 1.5, "mg/dL") for day in (0, 366)]
+    assert [visit["values"]["age"] for visit in as_read(growing, *results)[0]["visits"]] == [60, 61]
+    assert assign_parsed(pipeline, "m", [translate(growing, *results).patient])[0]["subtype"] is not None
 
 
 def test_coverage_shows_what_is_still_unmapped(sequences):
@@ -91,9 +99,9 @@ def test_a_table_takes_the_latest_values():
     table = translator(
         read("age,sex,bili\n" + "".join(f"{40 + i},{'FM'[i % 2]},{i % 2 + i / 40}\n" for i in range(30)))
     )
-    latest = translate(table, result("p", 366, "1975-2", 2.5, "mg/dL"), result("p", 0, "1975-2", 1.5, "mg/dL"))
-    assert latest.patient["record"] == {"age": 61, "sex": "F", "bili": 2.5}
-    assert table.has_enough_data(latest)
+    results = [result("p", 366, "1975-2", 2.5, "mg/dL"), result("p", 0, "1975-2", 1.5, "mg/dL")]
+    assert as_read(table, *results)[0]["record"] == {"age": 61, "sex": "F", "bili": 2.5}
+    assert table.has_enough_data(translate(table, *results))
     assert not table.has_enough_data(translate(table))
 
 
@@ -108,7 +116,7 @@ def test_each_synthea_bundle_alone_gets_its_members_subtype(shared):
     trained = fit(read_dataset(files, DatasetOptions()), method="tlstm", n_subtypes=3)
     native = Translator(trained.pipeline, InputMap())
     translated = [native.translate(read_bundle(json.loads(text_of(file))).history) for file in files]
-    answers = assign_parsed(trained.pipeline, "m", list(map(native.parse, translated)))
+    answers = assign_parsed(trained.pipeline, "m", [one.patient for one in translated])
     assert len(answers) == 30
     assert sorted((one["patient_id"], one["subtype"], one["confidence"]) for one in answers) == trained.members.rows()
     assert native.sources.coverage().unmapped == []

@@ -36,7 +36,9 @@ def test_a_weight_is_what_a_lookup_loses_without_that_feature_or_visit(pipeline)
     later = next(stretch for stretch in explained.visits if stretch.time > 0)
     without = PATIENT | {"visits": [visit for visit in PATIENT["visits"] if visit["time"] != later.time]}
     assert later.weight == pytest.approx(explained.log_odds - log_odds(pipeline, without, explained), abs=1e-5)
-    assert top_reasons(pipeline, PATIENT, 2) == [reason.text for reason in explained.features[:2]]
+    assert top_reasons(pipeline, pipeline.reader.parse_sent(PATIENT), 2) == [
+        reason.text for reason in explained.features[:2]
+    ]
 
 
 def test_the_history_is_what_lookups_would_have_answered(pipeline):
@@ -55,4 +57,7 @@ def test_a_long_history_is_cut_into_stretches(pipeline):
 
 
 def test_a_patient_without_data_has_no_reasons(pipeline):
-    assert (explain(pipeline, "m", {}).unassigned, top_reasons(pipeline, {})) == ("no_data", [])
+    assert (explain(pipeline, "m", {}).unassigned, top_reasons(pipeline, pipeline.reader.parse_sent({}))) == (
+        "no_data",
+        [],
+    )

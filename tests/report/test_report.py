@@ -19,7 +19,7 @@ from app.report.methods import data_checksum
 from app.report.page import report_page
 from app.report.profile import profile_cohort, table_at
 from app.report.spreadsheet import table_csv
-from app.report.subjects import second_subjects, training_subjects
+from app.report.subjects import read_subjects
 from app.report.validation import compare
 from models.evidence.rule import bedside_rule
 from models.evidence.variables import Variable
@@ -43,7 +43,7 @@ def report_on(dataset, floor=11, **job):
 
 def profile_of(dataset, **job):
     trained = fit(dataset, **JOB | job)
-    return trained, profile_cohort(training_subjects(trained.pipeline, dataset, 11, quietly), quietly)
+    return trained, profile_cohort(read_subjects(trained.pipeline, dataset, 11, quietly), quietly)
 
 
 def row_of(rows, feature, level=None):
@@ -106,7 +106,7 @@ def test_the_rule_is_scored_on_patients_that_it_never_saw():
 
 def test_a_table_at_a_time_has_the_last_values_of_those_followed_until_then(clinic):
     patients, dataset, trained, _ = clinic
-    table = table_at(training_subjects(trained.pipeline, dataset, 11, quietly), 500)
+    table = table_at(read_subjects(trained.pipeline, dataset, 11, quietly), 500)
     last = [
         [visit["values"] for visit in one["visits"] if visit["time"] <= 500][-1]
         for one in patients
@@ -116,7 +116,7 @@ def test_a_table_at_a_time_has_the_last_values_of_those_followed_until_then(clin
     for name, descriptive in (("bili", True), ("score", False)):
         row = row_of(table.table, name)
         assert (row.overall.mean, row.descriptive) == (pytest.approx(np.mean([one[name] for one in last])), descriptive)
-    assert table_at(training_subjects(trained.pipeline, dataset, 11, quietly), 1e6).table == []
+    assert table_at(read_subjects(trained.pipeline, dataset, 11, quietly), 1e6).table == []
 
 
 @pytest.mark.parametrize("case", ["window", "dates", "inputs_end", "table"])
@@ -153,7 +153,7 @@ def test_validation_finds_a_shift_a_lost_column_and_other_shares(clinic):
     _, _, trained, report = clinic
 
     def validated(patients, **options):
-        subjects = second_subjects(trained.pipeline, read(patients, **options), 11, quietly)
+        subjects = read_subjects(trained.pipeline, read(patients, **options), 11, quietly)
         return compare("m", "d", None, report, profile_cohort(subjects, quietly))
 
     patients, options = followed_patients(180, seed=1)

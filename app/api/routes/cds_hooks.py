@@ -91,7 +91,7 @@ def _cards(request: Request, served: Served, alias: str, patient_id: str, entrie
     if history.id != patient_id:
         raise InputError("prefetch: the data is not that of context.patientId")
     translated = served.translator.translate(history)
-    (assignment,) = assign_parsed(served.pipeline, served.id, [served.translator.parse(translated)])
+    (assignment,) = assign_parsed(served.pipeline, served.id, [translated.patient])
     note_answers(request, [assignment])
     if assignment["subtype"] is None or not served.translator.has_enough_data(translated):
         return []

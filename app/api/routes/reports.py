@@ -112,7 +112,7 @@ def _table(request: Request, row: ModelRow, at: float | None) -> TableOne | Wait
         stored = reports.read(db, row.id)
         return _waiting(db, row) if stored is None else TableOne.model_validate_json(stored)
     from app.report.profile import table_at  # SciPy's statistics are slow to load
-    from app.report.subjects import training_subjects
+    from app.report.subjects import read_subjects
 
     reports.job_of(db, row.id)  # refuses a model without subtypes
     dataset_id = row.dataset_id or ""
@@ -124,7 +124,7 @@ def _table(request: Request, row: ModelRow, at: float | None) -> TableOne | Wait
         raise InputError("at: the dataset has no visits, and so no follow-up times")
     if n_visits > _MOST_VISITS:
         raise TooLargeError(f"at: a follow-up time can be chosen for at most {_MOST_VISITS:,} visits")
-    return table_at(training_subjects(models.load(db, row), datasets.load(db, dataset_id), floor, lambda _: None), at)
+    return table_at(read_subjects(models.load(db, row), datasets.load(db, dataset_id), floor, lambda _: None), at)
 
 
 def _waiting(db: Database, row: ModelRow) -> Waiting:

@@ -8,7 +8,7 @@ from app.analysis.imputation import impute
 from app.analysis.pipeline import Pipeline
 from app.analysis.prediction import predict
 from app.analysis.study import prepare_study
-from app.analysis.training import reading_of
+from app.analysis.training import input_schema
 from app.ingest.codes.rules import CodeRules
 from app.ingest.dataset import read_dataset
 from app.ingest.formats.archives import File
@@ -17,10 +17,10 @@ from app.ingest.schema.export import to_patients
 from app.report.explanation import explain
 from app.store.cohort_file import Header, from_parquet, to_parquet
 from models.data.features import Features
-from models.data.study_frame import Frame, apply_frame
+from models.data.study_frame import Frame
 from models.data.targets import find_target
 from models.methods import METHODS, encoder_class
-from models.model import Model
+from models.model import Model, Prepared
 from models.subtypes.mixture import Mixture
 from models.subtypes.scores import Thresholds
 from models.subtypes.subtypes import Subtypes
@@ -34,12 +34,11 @@ def warm_up() -> None:
     sent = [{"id": number, "record": {"flag": number == 0}, "visits": visits} for number in range(3)]
     dataset = read_dataset([File("warmup", to_json(sent))], DatasetOptions(outcomes=["y"]))
     stored = from_parquet(to_parquet(dataset.cohort), Header.of(dataset.cohort))
-    cohort = prepare_study(stored, CodeRules(None, _FRAME)).cohort
-    framed = apply_frame(cohort, _FRAME)
-    features = Features.fit(framed.inputs, "normal_scores")
-    scaled = features.transform(framed.inputs, framed.origins)
-    reading = reading_of(dataset, cohort, (framed, scaled), None)
-    targets = [find_target(cohort, "y", scaled.origins)]
+    study = prepare_study(stored, CodeRules(None, _FRAME))
+    features = Features.fit(study.framed.inputs, "normal_scores")
+    _, scaled = prepared = Prepared.of(study.framed, features)
+    reading = input_schema(dataset, study, prepared, None)
+    targets = [find_target(stored, "y", scaled.origins)]
     patients = list(to_patients(stored))
     for method in METHODS:
         encoder = encoder_class(method).untrained(scaled.inputs, targets)

@@ -1,11 +1,17 @@
 """What becomes of a raw code under a code map and a study's frame, alike in training and at lookup."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from bisect import bisect_left
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from app.ingest.codes.maps import CodeMap
 from app.ingest.values.spelling import name_key
 from models.data.study_frame import REQUIRED_CODE, ZERO_CODE, Frame
+
+
+class CodeUse(NamedTuple):
+    feature: str | None  # the code's group, or else the code; None if the frame leaves it out
+    anchors: list[str]  # those that stand beside it
 
 
 class _Patterns:
@@ -15,36 +21,49 @@ class _Patterns:
         self._starts = tuple(key[:-1] for key in keys if key.endswith("*"))
 
     def match(self, *names: str) -> bool:
-        """With or without the system or kind before the colon."""
-        keys = (part for key in map(_key, names) for part in (key, key.partition(":")[2]) if part)
-        return any(key in self._whole or key.startswith(self._starts) for key in keys)
+        return any(key in self._whole or key.startswith(self._starts) for key in _spellings(names))
 
 
-@dataclass(frozen=True)
 class CodeRules:
-    code_map: CodeMap | None
-    frame: Frame
+    def __init__(self, code_map: CodeMap | None, frame: Frame) -> None:
+        self.code_map, self.frame = code_map, frame
+        self._included, self._excluded = _Patterns(frame.include_codes), _Patterns(frame.exclude_codes)
+        self._anchors = {ZERO_CODE: _Patterns(frame.zero_codes), REQUIRED_CODE: _Patterns(frame.required_codes)}
 
-    @cached_property
-    def _patterns(self) -> tuple[_Patterns, ...]:
-        frame = self.frame
-        return tuple(map(_Patterns, (frame.include_codes, frame.exclude_codes, frame.zero_codes, frame.required_codes)))
+    def apply(self, code: str) -> CodeUse:
+        """A code goes by its own name and by that of its group. Raises ValueError as `group_of` does."""
+        group = self.group_of(code) or code
+        anchors = [anchor for anchor, patterns in self._anchors.items() if patterns.match(code, group)]
+        return CodeUse(group if self.keeps(code, group) else None, anchors)
 
     def group_of(self, code: str) -> str | None:
         """Raises ValueError if the map cannot tell a diagnosis from a procedure."""
         return self.code_map.group_of(code) if self.code_map else None
 
     def keeps(self, *names: str) -> bool:
-        """A code goes by its own name and by that of its group."""
-        return (not self.frame.include_codes or self._patterns[0].match(*names)) and not self.excludes(*names)
+        return (not self.frame.include_codes or self._included.match(*names)) and not self.excludes(*names)
 
     def excludes(self, *names: str) -> bool:
-        return self._patterns[1].match(*names)
+        return self._excluded.match(*names)
 
-    def marks(self, *names: str) -> list[str]:
-        """The anchors that stand beside this code."""
-        marks = zip((ZERO_CODE, REQUIRED_CODE), self._patterns[2:], strict=True)
-        return [mark for mark, patterns in marks if patterns.match(*names)]
+    def unmatched(self, names: Iterable[str]) -> dict[str, list[str]]:
+        """The entries of the frame's two lists that match none of these names."""
+        keys = sorted(_spellings(names))
+
+        def matches(entry: str) -> bool:
+            start = _key(entry).removesuffix("*")
+            place = bisect_left(keys, start)
+            return place < len(keys) and (
+                keys[place] == start or (_key(entry) != start and keys[place].startswith(start))
+            )
+
+        lists = {"include_codes": self.frame.include_codes, "exclude_codes": self.frame.exclude_codes}
+        return {field: [entry for entry in entries if not matches(entry)] for field, entries in lists.items()}
+
+
+def _spellings(names: Iterable[str]) -> Iterable[str]:
+    """With and without the system or kind before the colon."""
+    return (part for key in map(_key, names) for part in (key, key.partition(":")[2]) if part)
 
 
 def _key(name: str) -> str:

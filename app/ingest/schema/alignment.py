@@ -1,11 +1,12 @@
-"""Another dataset's patients, in the columns that a model was trained on.
+"""A stored dataset's patients, in the columns that a model was trained on.
 
 The result is that of sending each patient as JSON. But a column's value is read once, however many cells hold it.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import lru_cache
-from itertools import compress
+from itertools import chain, compress
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -17,111 +18,160 @@ from app.ingest.schema.input_schema import CellLists, PatientBatch, PatientReade
 from app.ingest.schema.vocabulary import Vocabulary
 from app.ingest.values.spelling import name_key
 from app.ingest.values.times import LARGEST_TIME, milliseconds_in
-from app.ingest.values.units import UnitColumns, in_units
+from app.ingest.values.units import UnitConversion
 from models.data.cohort import Cohort, Timeline, TimeUnit
-from models.data.table import Column, Table
+from models.data.table import Columns, Table
 from models.numerics.arrays import Bools, Floats, Ints, owners, starts_of, take_runs
+from models.numerics.threads import Result, in_order
 
-# What may be said of a cell. A patient with an unusual one is read as JSON, which also words any error.
-_REMARKS = (*get_args(ReadingFlag), "unusual")
-_UNUSUAL = _REMARKS.index("unusual")
+# What may be said of a cell. Only an invalid patient is written out as JSON, so that the error is worded alike.
+_FLAGS = (*get_args(ReadingFlag), "invalid")
+_INVALID = _FLAGS.index("invalid")
 _MOST_REMEMBERED = 100_000
 _MOST_FLAGS = 4_000_000  # of one piece, since each no may have to be spelt out
 
 
-class _Meaning(NamedTuple):
+class _ParsedValue(NamedTuple):
     columns: list[int]
     values: list[float]
-    remarks: list[bool]
+    flags: list[bool]
+
+
+class _TableAligner:
+    def __init__(self, reader: PatientReader, ours: Vocabulary, theirs: Columns, unit: TimeUnit) -> None:
+        self._reader, self._ours, self._unit = reader, ours, unit
+        self.theirs = theirs
+        self._places = np.array([ours.place_of(column) for column in theirs], np.int32)
+        self._parse = lru_cache(_MOST_REMEMBERED)(self._parse_value)
+
+    def read(self, table: Table, rows: Ints, n_rows: int) -> tuple[Table, Bools]:
+        """`rows` says where each row of `table` goes. Also gives the flags of each."""
+        starts, columns, values = table.with_explicit_noes(self._places < 0).cells
+        sources, targets = owners(starts), self._places[columns]
+        flags = np.zeros((len(table), len(_FLAGS)), bool)
+        as_stored = (targets >= 0) & ~np.isinf(values)
+        if not as_stored.all():
+            others = sources[~as_stored]
+            parsed, index = self._parse_distinct(columns[~as_stored], values[~as_stored])
+            cells, flag = np.nonzero(np.array([one.flags for one in parsed])[index])
+            flags[others[cells], flag] = True
+            copies, picks = take_runs(starts_of(np.array([len(one.columns) for one in parsed])), index)
+            sources = np.append(sources[as_stored], others[owners(copies)])
+            targets = np.append(
+                targets[as_stored], np.array([j for one in parsed for j in one.columns], np.int32)[picks]
+            )
+            values = np.append(values[as_stored], np.array([value for one in parsed for value in one.values])[picks])
+        return self._ours.table(rows[sources], targets, values, n_rows, self._places), flags
+
+    def _parse_distinct(self, columns: Ints, values: Floats) -> tuple[list[_ParsedValue], Ints]:
+        """The distinct ones of these cells, and which of them each cell has."""
+        distinct, places = np.unique(values, return_inverse=True)
+        size = np.int64(len(distinct))
+        pairs, index = renumber(columns * size + places, len(distinct) * len(self.theirs))
+        return list(map(self._parse, (pairs // size).tolist(), distinct[pairs % size].tolist())), index
+
+    def _parse_value(self, column: int, value: float) -> _ParsedValue:
+        cells, flags = CellLists(), set[str]()
+        try:
+            self._reader.read_row(
+                self._ours, cells, *show_row([(self.theirs[column], value)], self._unit), flags, "", set()
+            )
+        except ValueError:
+            return _ParsedValue([], [], [flag == "invalid" for flag in _FLAGS])
+        return _ParsedValue(cells.columns, cells.values, [flag in flags for flag in _FLAGS])
 
 
 class Aligner:
-    """For the parts of one dataset, which share their columns."""
+    """For the parts of one dataset, which share their columns with `example`."""
 
-    def __init__(self, reader: PatientReader) -> None:
-        self._reader, self._reading = reader, reader.reading
-        self._units = UnitColumns(self._reading.records + self._reading.visits)
-        self._meaning = lru_cache(_MOST_REMEMBERED)(self._find_meaning)
+    def __init__(self, reader: PatientReader, example: Cohort) -> None:
+        self._reader, self._conventions = reader, reader.reading.conventions
+        example = self._in_model_time(example.take(np.arange(0)))
+        self._record_units = UnitConversion(example.records.columns, reader.units)
+        self._visit_units = UnitConversion(example.visits.columns, reader.units)
+        records, unit = self._record_units.columns, example.conventions.time_unit
+        # The model read these at each visit, though they never changed.
+        self._constants = [
+            j for j, column in enumerate(records) if column.type != "code" and name_key(column.name) in reader.constant
+        ]
+        records = Columns(replace(one, sparse=False) if j in self._constants else one for j, one in enumerate(records))
+        visits = Columns((*self._visit_units.columns, *(records[j] for j in self._constants)))
+        self._records = _TableAligner(reader, reader.records, records, unit)
+        self._visits = _TableAligner(reader, reader.visits, visits, unit)
 
     def read(self, part: Cohort, first: int) -> PatientBatch:
         """`first` is the number of patients before this part."""
-        part = self._in_model_units(part).with_roles("input", "anchor").without_empty_visits()
-        times, patients, unit = self._times(part), owners(part.timeline.starts), part.conventions.time_unit
-        timeline, visit_rows = Timeline.of(patients, times, len(part))
-        records, remarks = self._table(self._reader.records, part.records, unit, np.arange(len(part)), len(part))
-        visits, of_visits = self._table(self._reader.visits, part.visits, unit, visit_rows, len(timeline.times))
-        holds_constants = any(name_key(column.name) in self._reader.constant for column in part.records.columns)
-        of_visits[:, _UNUSUAL] |= np.isnan(times) | holds_constants
-        remarked, remark = np.nonzero(of_visits)
-        remarks[patients[remarked], remark] = True
-        flags = [set(compress(_REMARKS, own)) for own in remarks.tolist()]
-        read = PatientBatch(
-            Cohort(part.ids, records, visits, timeline, self._reading.conventions), list(part.ids), flags, {}
+        self._check_times(part)
+        part = self._in_model_time(part).without_empty_visits()
+        part = replace(
+            part, records=self._record_units.apply(part.records), visits=self._visit_units.apply(part.visits)
         )
-        unusual = np.flatnonzero(remarks[:, _UNUSUAL])
-        return self._with_unusual(read, part, unusual, first) if len(unusual) else read
+        times, patients = self._times(part), owners(part.timeline.starts)
+        timeline, visit_rows = Timeline.of(patients, times, len(part))
+        records, flags = self._records.read(self._without_constants(part), np.arange(len(part)), len(part))
+        visits, of_visits = self._visits.read(self._with_constants(part), visit_rows, len(timeline.times))
+        of_visits[:, _INVALID] |= np.isnan(times)
+        flagged, flag = np.nonzero(of_visits)
+        flags[patients[flagged], flag] = True
+        cohort = Cohort(part.ids, records, visits, timeline, self._conventions)
+        batch = PatientBatch(cohort, list(part.ids), [set(compress(_FLAGS, own)) for own in flags.tolist()], {})
+        invalid = np.flatnonzero(flags[:, _INVALID])
+        return self._with_errors(batch, part, invalid, first) if len(invalid) else batch
 
-    def _in_model_units(self, cohort: Cohort) -> Cohort:
-        theirs, ours = cohort.conventions, self._reading.conventions
-        has_visits = any(column.role == "input" for column in self._reading.visits)
-        if len(cohort.visits) and has_visits and theirs.dated != ours.dated:
+    def _check_times(self, part: Cohort) -> None:
+        theirs, ours = part.conventions.dated, self._conventions.dated
+        if theirs != ours and len(part.visits) and self._reader.visits.columns.are_inputs.any():
             kinds = ("numbers", "dates")
-            raise InputError(f"The dataset's times are {kinds[theirs.dated]}, but the model's are {kinds[ours.dated]}")
-        return in_units(cohort.in_unit(ours.time_unit, self._reader.frame.zero_column), self._units)
+            raise InputError(f"The dataset's times are {kinds[theirs]}, but the model's are {kinds[ours]}")
+
+    def _in_model_time(self, part: Cohort) -> Cohort:
+        return part.in_unit(self._conventions.time_unit, self._reader.frame.zero_column).with_roles("input", "anchor")
 
     def _times(self, part: Cohort) -> Floats:
         """NaN where a time would be refused."""
-        theirs, ours, times = part.conventions, self._reading.conventions, part.timeline.times
+        theirs, ours, times = part.conventions, self._conventions, part.timeline.times
         if theirs.dated:
             times = np.rint(times * milliseconds_in(theirs.time_unit)) / milliseconds_in(ours.time_unit)
         return np.where((theirs.dated == ours.dated) & (np.abs(times) <= LARGEST_TIME), times, np.nan)
 
-    def _table(self, known: Vocabulary, table: Table, unit: TimeUnit, rows: Ints, n_rows: int) -> tuple[Table, Bools]:
-        """`rows` says where each row of `table` goes. Also gives the remarks on each."""
-        as_stored = np.array([known.place_of(column) for column in table.columns], np.int32)
-        starts, columns, values = table.with_explicit_noes(as_stored < 0).cells
-        sources, targets, remarks = owners(starts), as_stored[columns], np.zeros((len(table), len(_REMARKS)), bool)
-        kept = (targets >= 0) & ~np.isinf(values)
-        if not kept.all():
-            meanings, meant = self._meanings(known, table, unit, columns[~kept], values[~kept])
-            remarked, remark = np.nonzero(np.array([one.remarks for one in meanings])[meant])
-            remarks[sources[~kept][remarked], remark] = True
-            copies, picks = take_runs(starts_of(np.array([len(one.columns) for one in meanings])), meant)
-            sources = np.append(sources[kept], sources[~kept][owners(copies)])
-            targets = np.append(targets[kept], np.array([j for one in meanings for j in one.columns], np.int32)[picks])
-            values = np.append(values[kept], np.array([value for one in meanings for value in one.values])[picks])
-        return known.table(rows[sources], targets, values, n_rows, as_stored), remarks
+    def _with_constants(self, part: Cohort) -> Table:
+        if not self._constants:
+            return part.visits
+        constants = part.records.select(self._constants).with_explicit_noes().take(owners(part.timeline.starts)).cells
+        own = part.visits.cells
+        rows = np.append(owners(own.starts), owners(constants.starts))
+        columns = np.append(own.columns, constants.columns + len(part.visits.columns))
+        return Table.packed(
+            self._visits.theirs, rows, columns, np.append(own.values, constants.values), len(part.visits)
+        )
 
-    def _meanings(
-        self, known: Vocabulary, table: Table, unit: TimeUnit, columns: Ints, values: Floats
-    ) -> tuple[list[_Meaning], Ints]:
-        """Of the distinct ones of these cells, and which of them each cell has."""
-        distinct, places = np.unique(values, return_inverse=True)
-        size = np.int64(len(distinct))
-        pairs, meant = renumber(columns * size + places, len(distinct) * len(table.columns))
-        cells = zip((pairs // size).tolist(), distinct[pairs % size].tolist(), strict=True)
-        return [self._meaning(known, table.columns[j], value, unit) for j, value in cells], meant
+    def _without_constants(self, part: Cohort) -> Table:
+        """Only a patient without visits keeps them."""
+        if not self._constants:
+            return part.records
+        cells = part.records.with_explicit_noes(np.isin(np.arange(len(part.records.columns)), self._constants)).cells
+        moved = np.isin(cells.columns, self._constants) & (np.diff(part.timeline.starts) > 0)[owners(cells.starts)]
+        return Table(self._records.theirs, cells).keep_cells(~moved)
 
-    def _find_meaning(self, known: Vocabulary, column: Column, value: float, unit: TimeUnit) -> _Meaning:
-        cells, said = CellLists(), set[str]()
-        try:
-            self._reader.read_row(known, cells, *show_row([(column, value)], unit), said, "")
-        except ValueError:
-            return _Meaning([], [], [remark == "unusual" for remark in _REMARKS])
-        return _Meaning(cells.columns, cells.values, [remark in said for remark in _REMARKS])
-
-    def _with_unusual(self, read: PatientBatch, part: Cohort, unusual: Ints, first: int) -> PatientBatch:
-        again = self._reader.read_each(zip((first + unusual).tolist(), to_patients(part.take(unusual)), strict=True))
+    def _with_errors(self, batch: PatientBatch, part: Cohort, invalid: Ints, first: int) -> PatientBatch:
+        again = self._reader.read_each(zip((first + invalid).tolist(), to_patients(part.take(invalid)), strict=True))
         order = np.arange(len(part))
-        order[unusual] = len(part) + np.arange(len(unusual))
-        flags = read.flags + again.flags
-        errors = {int(unusual[position]): error for position, error in again.errors.items()}
-        cohort = Cohort.stack([read.cohort, again.cohort]).take(order)
-        return PatientBatch(cohort, read.ids, [flags[position] for position in order.tolist()], errors)
+        order[invalid] = len(part) + np.arange(len(invalid))
+        flags = batch.flags + again.flags
+        errors = {int(invalid[position]): error for position, error in again.errors.items()}
+        cohort = Cohort.stack([batch.cohort, again.cohort]).take(order)
+        return PatientBatch(cohort, batch.ids, [flags[position] for position in order.tolist()], errors)
 
 
-def in_pieces(parts: Iterable[Cohort]) -> Iterator[tuple[Cohort, int]]:
-    """What `Aligner.read` takes."""
+def align(reader: PatientReader, parts: Iterable[Cohort], then: Callable[[PatientBatch], Result]) -> Iterator[Result]:
+    """Reads a dataset's parts on every core, and passes each to `then` on the thread that read it."""
+    pieces = _in_pieces(parts)
+    if first := next(pieces, None):
+        aligner = Aligner(reader, first[0])
+        yield from in_order(lambda piece: then(aligner.read(*piece)), chain([first], pieces))
+
+
+def _in_pieces(parts: Iterable[Cohort]) -> Iterator[tuple[Cohort, int]]:
     first = 0
     for part in parts:
         for piece in part.batches(_MOST_FLAGS // max(int(part.records.heads.are_sparse_flags.sum()), 1)):

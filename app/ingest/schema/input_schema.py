@@ -1,6 +1,8 @@
 """Reading new patients into the columns that a model was trained on."""
 
+from collections import defaultdict
 from collections.abc import Iterable
+from itertools import compress
 from math import inf
 from typing import Any, Literal, NamedTuple
 
@@ -15,6 +17,7 @@ from app.ingest.schema.patients import PATIENT, Patient, as_text, path, read_id,
 from app.ingest.schema.vocabulary import Vocabulary
 from app.ingest.tables.code_columns import is_code
 from app.ingest.values.spelling import name_key
+from app.ingest.values.units import UnitColumns
 from app.validation import validate
 from models.data.cohort import Cohort, Conventions, Timeline
 from models.data.study_frame import Frame
@@ -34,6 +37,7 @@ class InputSchema(BaseModel):
     has_ids: bool
     few_values: int  # a patient with no more values and codes than this has far less than the training patients
     skipped: list[str]  # name keys of the dataset's other columns, which may be sent and are not read
+    withheld: list[str] = []  # those of them that were outcomes, sites or ignored, and so are no records of a patient
     constant: list[str]  # name keys of visit columns that never changed for a patient, and so may stand in a record
     code_map: CodeMap | None = None
 
@@ -54,6 +58,14 @@ class ParsedPatient(NamedTuple):
     times: list[float]
     flags: set[str]
 
+    def add_visits(self, other: "ParsedPatient", kept: list[bool]) -> None:
+        cells = np.repeat(np.array(kept, bool), other.visits.lengths).tolist()
+        self.visits.lengths.extend(compress(other.visits.lengths, kept))
+        self.visits.columns.extend(compress(other.visits.columns, cells))
+        self.visits.values.extend(compress(other.visits.values, cells))
+        self.times.extend(compress(other.times, kept))
+        self.flags.update(other.flags)
+
 
 class PatientBatch(NamedTuple):
     """Some patients, as a model takes them. One who could not be read keeps a place, without data."""
@@ -71,11 +83,12 @@ class _FieldError(ValueError):
 class PatientReader:
     def __init__(self, reading: InputSchema, frame: Frame) -> None:
         self.reading, self.frame = reading, frame
-        self.skipped, self.constant = set(reading.skipped), set(reading.constant)
+        self.constant = set(reading.constant)
+        self._skipped, self._withheld = set(reading.skipped), set(reading.withheld)
+        self.units = UnitColumns(reading.records + reading.visits)
         rules, unit = CodeRules(reading.code_map, frame), reading.conventions.time_unit
-        self.records, self.visits = (
-            Vocabulary(own, rules, unit, self.skipped) for own in (reading.records, reading.visits)
-        )
+        self.records = Vocabulary(reading.records, rules, unit, self._skipped, self._withheld)
+        self.visits = Vocabulary(reading.visits, rules, unit, self._skipped, self._withheld)
 
     def read_each(self, numbered: Iterable[tuple[int, Any]]) -> PatientBatch:
         """A patient who cannot be read gets the reason, and does not fail the rest."""
@@ -106,15 +119,19 @@ class PatientReader:
             constants = {name: value for name, value in record.items() if name_key(name) in self.constant}
             record = {name: value for name, value in record.items() if name not in constants}
         try:
-            self.read_row(self.records, parsed.record, record, patient.get("codes"), parsed.flags, "record")
+            self.read_row(self.records, parsed.record, record, patient.get("codes"), parsed.flags, "record", set())
         except _FieldError as error:
             raise InputError(path(place, str(error))) from None
+        unused = defaultdict[float, set[str]](set)
         for position, visit in enumerate(visits):
             values = visit.get("values") or {}
             try:
-                parsed.times.append(read_time(visit["time"], conventions.time_unit, conventions.dated))
+                time = read_time(visit["time"], conventions.time_unit, conventions.dated)
+                parsed.times.append(time)
                 values = constants | values if constants else values
-                self.read_row(self.visits, parsed.visits, values, visit.get("codes"), parsed.flags, "values")
+                self.read_row(
+                    self.visits, parsed.visits, values, visit.get("codes"), parsed.flags, "values", unused[time]
+                )
             except ValueError as error:
                 cause = error if isinstance(error, _FieldError) else f"time: {error}"
                 raise InputError(path(place, f"visits[{position}].{cause}")) from None
@@ -128,7 +145,9 @@ class PatientReader:
         codes: list[str] | None,
         flags: set[str],
         part: str,
+        unused: set[str],
     ) -> None:
+        """`unused` gathers the fields that are no inputs. Each counts once, however many visits share its time."""
         reals, columns, numbers, before = known.reals, cells.columns, cells.values, len(cells.columns)
         listed = list(codes) if codes else []
         for name, value in values.items():
@@ -141,13 +160,18 @@ class PatientReader:
             feature = known.features.get(name) or known.features.get(name_key(name))
             try:
                 if feature is None:
-                    listed += self._other_field(name_key(name), as_text(value), flags)
+                    key, text = name_key(name), as_text(value)
+                    if prefix := self.reading.conventions.code_columns.get(key):
+                        listed += [f"{prefix}:{text.strip()}"] if is_code(text) else []
+                    else:
+                        self._skip_field(known, cells, key, flags, unused)
                     continue
                 number = feature.read(value)
             except ValueError as error:
                 raise _FieldError(f"{part}.{name}: {error}") from None
             if number is None:
                 flags.add("unknown_levels")
+                _count_unused(known, cells, name_key(name), unused)
             else:
                 columns.append(feature.column)
                 numbers.append(number)
@@ -156,20 +180,17 @@ class PatientReader:
                 found = known.find_code(code)
             except ValueError as error:
                 raise _FieldError(f"codes[{position}]: {error}") from None
-            if found is not None:
-                columns += found
-                numbers += [1.0] * len(found)
-            elif name_key(code) not in self.skipped:
+            columns += found.columns
+            numbers += [1.0] * len(found.columns)
+            if found.unknown:
                 flags.add("unknown_features")
         cells.lengths.append(len(columns) - before)
 
-    def _other_field(self, key: str, text: str, flags: set[str]) -> list[str]:
-        """A field that is no feature: its code if it is a code column."""
-        if prefix := self.reading.conventions.code_columns.get(key):
-            return [f"{prefix}:{text.strip()}"] if is_code(text) else []
-        if key not in self.skipped:
+    def _skip_field(self, known: Vocabulary, cells: CellLists, key: str, flags: set[str], unused: set[str]) -> None:
+        if key not in self._skipped:
             flags.add("unknown_features")
-        return []
+        if key not in self._withheld:
+            _count_unused(known, cells, key, unused)
 
     def cohort(self, patients: list[ParsedPatient]) -> tuple[Cohort, Ints]:
         """Also gives the row of the visits table that each visit went to."""
@@ -181,6 +202,13 @@ class PatientReader:
         visits = _table(self.visits, [patient.visits for patient in patients], visit_rows, len(timeline.times))
         ids = [patient.id or "" for patient in patients]
         return Cohort(ids, records, visits, timeline, self.reading.conventions), visit_rows
+
+
+def _count_unused(known: Vocabulary, cells: CellLists, key: str, unused: set[str]) -> None:
+    if key not in unused:
+        unused.add(key)
+        cells.columns += known.unused_values
+        cells.values += [1.0] * len(known.unused_values)
 
 
 def _table(known: Vocabulary, parts: list[CellLists], rows: Ints, n_rows: int) -> Table:

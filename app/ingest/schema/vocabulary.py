@@ -15,6 +15,7 @@ from app.ingest.values.spelling import FLAG_LETTERS, FLAGS, level_key, name_key
 from app.ingest.values.times import iso_time
 from models.data.cohort import TimeUnit
 from models.data.csr import swap_absent
+from models.data.study_frame import UNUSED_CODES, UNUSED_VALUES
 from models.data.table import FLAG_TYPES, Column, Columns, Table
 from models.numerics.arrays import Floats, Ints
 
@@ -27,9 +28,17 @@ class FieldParser(NamedTuple):
     read: ValueReader
 
 
+class CodeColumns(NamedTuple):
+    columns: tuple[int, ...]  # the input and the anchors that a code counts in
+    unknown: bool
+
+
 class Vocabulary:
-    def __init__(self, columns: tuple[Column, ...], code_rules: CodeRules, unit: TimeUnit, skipped: set[str]) -> None:
+    def __init__(
+        self, columns: tuple[Column, ...], code_rules: CodeRules, unit: TimeUnit, skipped: set[str], withheld: set[str]
+    ) -> None:
         self.columns, self._code_rules = Columns(columns), code_rules
+        self._skipped, self._withheld = skipped, withheld
         self._sparse_flags = np.flatnonzero(self.columns.are_sparse_flags)
         # Exact names stand beside their keys, so that most lookups need no key.
         self.features: dict[str, FieldParser] = {}
@@ -45,7 +54,8 @@ class Vocabulary:
         bare = {key: key.partition(":")[2] for key in self.codes if ":" in key}
         uses = Counter(bare.values())
         self._with_prefix = {rest: key for key, rest in bare.items() if uses[rest] == 1 and rest not in skipped}
-        self._found: dict[str, tuple[int, ...]] = {}
+        self._found: dict[str, CodeColumns] = {}
+        self.unused_values, self.unused_codes = self._anchor(UNUSED_VALUES), self._anchor(UNUSED_CODES)
 
     def table(self, rows: Ints, columns: Ints, values: Floats, n_rows: int, as_stored: Ints | None = None) -> Table:
         """Of the cells that were sent. A sparse flag stores a yes and a missing value, but not a no. Those of
@@ -63,22 +73,36 @@ class Vocabulary:
         alike = own.type == column.type == "real" or (own.sparse and column.sparse and column.type != "code")
         return feature.column if alike else -1
 
-    def find_code(self, code: str) -> tuple[int, ...] | None:
-        """The columns that a code counts in: none if the frame leaves it out, and None if it is unknown."""
+    def find_code(self, code: str) -> CodeColumns:
         if (found := self._found.get(code)) is not None:
             return found
         key = name_key(code)
-        name = code if key in self.codes else self._with_prefix.get(key, code)
-        group = self._code_rules.group_of(name) or name
-        marks = tuple(self.codes[mark] for mark in self._code_rules.marks(name, group) if mark in self.codes)
-        if not self._code_rules.keeps(name, group):
-            return marks
-        column = self.codes.get(name_key(group))
-        if column is None or self.columns[column].role != "input":
-            return marks or None
-        if len(self._found) < limits.CODES:
-            self._found[code] = (column, *marks)
-        return (column, *marks)
+        feature, anchors = self._code_rules.apply(code if key in self.codes else self._with_prefix.get(key, code))
+        column = self.codes.get(name_key(feature)) if feature else None
+        marks = [self.codes[anchor] for anchor in anchors if anchor in self.codes]
+        if column is not None and self.columns[column].role == "input":
+            found = CodeColumns((column, *marks), unknown=False)
+            if len(self._found) < limits.CODES:
+                self._found[code] = found
+            return found
+        unused = () if key in self._withheld else self.unused_codes
+        return CodeColumns((*unused, *marks), unknown=bool(feature) and not marks and key not in self._skipped)
+
+    def _anchor(self, name: str) -> tuple[int, ...]:
+        return (self.codes[name],) if name in self.codes else ()
+
+
+def fits(value: Any, column: Column) -> bool:
+    """Whether a column takes a result that arrived typed. Text is never a number, and an unknown level is flagged."""
+    if column.levels:
+        return True
+    if column.type == "date" or (type(value) is not float and column.type not in FLAG_TYPES):
+        return False
+    try:
+        _value_reader(column, "days")(value)
+    except ValueError:
+        return False
+    return True
 
 
 def _value_reader(column: Column, unit: TimeUnit) -> ValueReader:

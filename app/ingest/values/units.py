@@ -6,10 +6,9 @@ from dataclasses import replace
 
 from app.ingest.values.spelling import name_key
 from app.ingest.values.ucum import convert, line
-from models.data.cohort import Cohort
-from models.data.table import Column, Table
+from models.data.table import Column, Columns, Table
 
-__all__ = ["UnitColumns", "convert", "in_units", "unit_columns"]
+__all__ = ["UnitColumns", "UnitConversion", "convert", "unit_columns"]
 
 _NO_UNIT = "no unit"
 
@@ -48,24 +47,28 @@ class UnitColumns:
         return f"{code} [{unit or _NO_UNIT}?]" if name_key(code) in self._by_code else code
 
 
-def in_units(cohort: Cohort, columns: UnitColumns) -> Cohort:
-    """Another dataset's values, under the names and in the units of a model's columns."""
+class UnitConversion:
+    """Puts a table of another dataset under the names and in the units of a model's columns."""
 
-    def converted(table: Table) -> Table:
-        renamed, values = list(table.columns), table.cells.values.copy()
-        for j, own in enumerate(table.columns):
-            if own.type == "code" or own.role != "input" or own.levels:
+    def __init__(self, theirs: Iterable[Column], ours: UnitColumns) -> None:
+        columns = list(theirs)
+        self._converted: dict[int, tuple[str, str]] = {}
+        for j, column in enumerate(columns):
+            if column.type == "code" or column.role != "input" or column.levels:
                 continue
-            target = columns.find(code_of(own), own.unit)
-            name = target.name if target else columns.name_apart(code_of(own), own.unit)
-            renamed[j] = replace(own, name=name)
-            if target and own.unit and target.unit and own.unit != target.unit:
-                cells = table.cells.columns == j
-                values[cells] = [convert(value, own.unit, target.unit) for value in values[cells].tolist()]
-                renamed[j] = replace(own, name=name, type="real", unit=target.unit)
-        return Table(tuple(renamed), table.cells._replace(values=values))
+            target = ours.find(code_of(column), column.unit)
+            columns[j] = replace(column, name=target.name if target else ours.name_apart(code_of(column), column.unit))
+            if target and column.unit and target.unit and column.unit != target.unit:
+                columns[j] = replace(columns[j], type="real", unit=target.unit)
+                self._converted[j] = column.unit, target.unit
+        self.columns = Columns(columns)
 
-    return replace(cohort, records=converted(cohort.records), visits=converted(cohort.visits))
+    def apply(self, table: Table) -> Table:
+        values = table.cells.values.copy()
+        for j, units in self._converted.items():
+            cells = table.cells.columns == j
+            values[cells] = [convert(value, *units) for value in values[cells].tolist()]
+        return Table(self.columns, table.cells._replace(values=values))
 
 
 def code_of(column: Column) -> str:

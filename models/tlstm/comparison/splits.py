@@ -8,7 +8,7 @@ from sklearn.metrics import adjusted_rand_score, rand_score
 
 from models.data.cohort import Cohort
 from models.data.features import Features
-from models.data.study_frame import Frame, apply_frame
+from models.data.study_frame import Framed
 from models.data.targets import Target, find_target
 from models.encoder import Progress, part_of
 from models.errors import ModelError
@@ -41,8 +41,8 @@ def gather(
 
 
 def compare_on_split(
-    cohort: Cohort,
-    frame: Frame,
+    framed: Framed,
+    outcomes: Cohort,
     target_names: Sequence[str],
     labels_name: str | None,
     n_subtypes: int | None,
@@ -55,9 +55,11 @@ def compare_on_split(
     if not target_names and labels_name is None:
         raise ModelError("a comparison needs `targets` to predict, or a column of true labels")
     rng = np.random.default_rng([seed, repeat])
-    tested, trained = np.split(rng.permutation(len(cohort)), [_test_size(cohort, params)])
-    features = Features.fit(apply_frame(cohort.take(trained), frame).inputs, params.training.scaling)
-    training, test = (_side(cohort.take(own), frame, features, target_names, labels_name) for own in (trained, tested))
+    tested, trained = np.split(rng.permutation(len(outcomes)), [_test_size(outcomes, params)])
+    features = Features.fit(framed.inputs.take(trained), params.training.scaling)
+    training, test = (
+        _side(framed.take(own), outcomes.take(own), features, target_names, labels_name) for own in (trained, tested)
+    )
     if training.labels is not None and n_subtypes is None:
         n_subtypes = max(len(np.unique(training.labels[~np.isnan(training.labels)])), 1)
 
@@ -78,13 +80,12 @@ def _test_size(cohort: Cohort, params: CompareParams) -> int:
 
 
 def _side(
-    cohort: Cohort, frame: Frame, features: Features, target_names: Sequence[str], labels_name: str | None
+    framed: Framed, outcomes: Cohort, features: Features, target_names: Sequence[str], labels_name: str | None
 ) -> _Side:
-    framed = apply_frame(cohort, frame)
     scaled = features.transform(framed.inputs, framed.origins)
     inputs, origins = scaled.inputs, scaled.origins
-    labels = None if labels_name is None else find_target(cohort, labels_name, origins)
-    targets = [find_target(cohort, name, origins) for name in target_names]
+    labels = None if labels_name is None else find_target(outcomes, labels_name, origins)
+    targets = [find_target(outcomes, name, origins) for name in target_names]
     return _Side(inputs, targets, None if labels is None else _one_for_each_patient(labels))
 
 

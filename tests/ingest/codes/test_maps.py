@@ -16,7 +16,8 @@ MAP = read_code_map([as_file(TABLE)])
 
 
 def group_codes(cohort, code_map):
-    return prepare_study(cohort, CodeRules(code_map, Frame()))
+    study = prepare_study(cohort, CodeRules(code_map, Frame()))
+    return study.framed.inputs, study.grouping
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ import pytest
 from app.analysis.assignment import assign_cohort, assign_each
 from app.ingest.schema.alignment import Aligner
 from app.ingest.schema.export import to_patients
-from app.ingest.values.units import UnitColumns, in_units
 from tests.support.samples import fit, read
 
 USUAL = {
@@ -55,7 +54,7 @@ def patients(rng, makers, in_record, in_visits, codes, dated):
 @pytest.fixture(scope="module", params=[False, True], ids=["numbers", "dates"])
 def pipeline(request):
     sent = patients(np.random.default_rng(0), USUAL, IN_RECORD, IN_VISITS, ["A", "B", "C", "D"], request.param)
-    frame = {"exclude_codes": ["D"], "required_codes": ["A", "B"]}
+    frame = {"exclude_codes": ["D"], "required_codes": ["A", "B"], "min_values": 8}
     return fit(read(sent, types={"dx1": "code"}), method="glrm", n_subtypes=2, frame=frame).pipeline
 
 
@@ -71,8 +70,7 @@ def other_dataset(pipeline, seed):
 
 
 def as_json(pipeline, cohort):
-    columns = UnitColumns(pipeline.reading.records + pipeline.reading.visits)
-    return list(to_patients(in_units(cohort.in_unit("days"), columns)))
+    return list(to_patients(cohort.in_unit("days")))
 
 
 def test_every_cell_flag_and_error_is_that_of_json(pipeline, monkeypatch):
@@ -81,7 +79,7 @@ def test_every_cell_flag_and_error_is_that_of_json(pipeline, monkeypatch):
     for seed in range(40):
         cohort = other_dataset(pipeline, seed)
         sent = as_json(pipeline, cohort)
-        aligned, expected = Aligner(pipeline.reader).read(cohort, 0), pipeline.reader.read_each(enumerate(sent))
+        aligned, expected = Aligner(pipeline.reader, cohort).read(cohort, 0), pipeline.reader.read_each(enumerate(sent))
         assert aligned[1:] == expected[1:]
         for part in (lambda one: one.records.cells, lambda one: one.visits.cells, lambda one: one.timeline):
             np.testing.assert_equal(part(aligned.cohort), part(expected.cohort))

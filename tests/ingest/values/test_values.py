@@ -1,9 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
 
 from app.ingest.schema.export import to_patients
-from app.ingest.values.units import UnitColumns, convert, in_units
+from app.ingest.values.units import UnitColumns, UnitConversion, convert
 from tests.support.samples import fit, patients_in, read
 
 
@@ -50,7 +52,8 @@ def test_units_are_converted_across_files_and_an_outcome_is_one_in_each():
 def test_another_dataset_is_put_in_a_models_units():
     model = UnitColumns(read(HEADER + "1,0,w,70.5,kg\n1,0,x,1.5,%\n").cohort.visits.columns)
     other = read(HEADER + "2,0,w,500,g\n2,0,x,7,mm\n").cohort
-    assert next(to_patients(in_units(other, model)))["visits"][0]["values"] == {"w": 0.5, "x [mm?]": 7}
+    other = replace(other, visits=UnitConversion(other.visits.columns, model).apply(other.visits))
+    assert next(to_patients(other))["visits"][0]["values"] == {"w": 0.5, "x [mm?]": 7}
 
 
 def doubts(values):

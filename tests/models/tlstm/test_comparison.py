@@ -3,7 +3,7 @@ import pytest
 from pydantic import ValidationError
 
 from models.data.cohort import Timeline
-from models.data.study_frame import Frame
+from models.data.study_frame import Frame, apply_frame
 from models.data.table import Column
 from models.encoder import part_of
 from models.errors import ModelError
@@ -38,7 +38,7 @@ def cohort():
 
 
 def compare(cohort, frame, targets, labels, n_subtypes, params, seed, progress):
-    task = cohort, frame, targets, labels, n_subtypes, params, seed
+    task = apply_frame(cohort, frame), cohort, targets, labels, n_subtypes, params, seed
     splits = [compare_on_split(*task, n, part_of(progress, n, params.repeats)) for n in range(params.repeats)]
     return gather(cohort, targets, params, splits)
 
@@ -64,7 +64,7 @@ def test_every_method_is_scored_on_patients_it_never_saw(cohort):
 def test_true_labels_alone_give_rand_indices_and_a_split_stands_alone(cohort):
     params = PARAMS.model_copy(update={"cells": ("tlstm",)})
     result = compare(cohort, Frame(), [], "group", None, params, 0, lambda _: None)
-    second = compare_on_split(cohort, Frame(), [], "group", 3, params, 0, 1, lambda _: None)
+    second = compare_on_split(apply_frame(cohort, Frame()), cohort, [], "group", 3, params, 0, 1, lambda _: None)
     assert second["tlstm"].loss == result.methods[0].loss_curves[1] != result.methods[0].loss_curves[0]
     for method in result.methods:
         assert method.rand.mean >= method.adjusted_rand.mean > 0.8

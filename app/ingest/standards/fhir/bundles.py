@@ -5,12 +5,11 @@ from typing import Any, NamedTuple
 
 from app.errors import InputError
 from app.ingest.schema.patients import Patient, Visit
+from app.ingest.schema.vocabulary import fits
 from app.ingest.standards.facts import BIRTH_DATE, SEX, Fact, History
 from app.ingest.standards.fhir.index import Index
-from app.ingest.values.spelling import FLAGS
 from app.ingest.values.units import UnitColumns, convert
 from models.data.study_frame import RECORDED
-from models.data.table import FLAG_TYPES, Column
 
 
 class OnePatient(NamedTuple):
@@ -60,15 +59,7 @@ def _cell(fact: Fact, columns: UnitColumns) -> dict[str, Any]:
         return {columns.name_apart(fact.name, fact.unit): value}
     if type(value) is float:
         value = convert(value, fact.unit, column.unit)
-    if column.levels or fits(value, column):
+    if fits(value, column):
         return {column.name: value}
     # A word among numbers is left out of training too.
     return {columns.name_apart(fact.name, fact.unit): value} if type(value) is float else {}
-
-
-def fits(value: Any, column: Column) -> bool:
-    if column.type in FLAG_TYPES:
-        return value in (0, 1) or str(value).lower() in FLAGS
-    if type(value) is not float or column.type == "date":
-        return False
-    return column.type != "count" or (value >= 0 and value.is_integer())

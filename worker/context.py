@@ -33,9 +33,12 @@ class JobContext(NamedTuple):
 
 class Heartbeat:
     def __init__(self, context: JobContext, job: JobRow) -> None:
-        self._db, self._settings, self._job, self._started = context.db, context.settings, job, time.monotonic()
+        self._db, self._settings = context.db, context.settings
+        self._job = job
+        self._started = time.monotonic()
         self._stage, self._progress = job.stage, 0.0
-        self._lost, self._ended = False, threading.Event()
+        self._lost = False
+        self._ended = threading.Event()
         self._thread = threading.Thread(target=self._beat, daemon=True)
 
     def __enter__(self) -> Self:

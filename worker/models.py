@@ -1,6 +1,5 @@
 """Training a model and publishing it."""
 
-import hashlib
 import json
 from contextlib import suppress
 from importlib.metadata import version
@@ -11,16 +10,19 @@ from app.analysis.training import Report, TrainingResult, train
 from app.errors import DamagedError, NotFoundError
 from app.store import chunks, code_maps, datasets, leases, models, reports
 from app.store.database import Database
+from app.store.keys import digest
 from app.store.rows import DatasetRow, JobRow, ModelRow
 from worker.context import JobContext
 
 
 def train_and_publish(context: JobContext, job: JobRow, report: Report) -> None:
     db = context.db
-    plan, dataset = Plan.model_validate(job.request), datasets.load(db, job.dataset_id)
+    plan = Plan.model_validate(job.request)
+    dataset = datasets.load(db, job.dataset_id)
     earlier = models.get(db, plan.earlier_model) if plan.earlier_model else None
     encoder_key, subtypes_key = _keys(db.get(DatasetRow, job.dataset_id), plan)
-    donor, encoded = models.with_encoder(db, encoder_key, subtypes_key), None
+    donor = models.with_encoder(db, encoder_key, subtypes_key)
+    encoded = None
     with suppress(DamagedError, NotFoundError):  # then it is fitted anew
         encoded = models.load(db, donor).model if donor else None
     trained = train(
@@ -57,8 +59,7 @@ def _keys(dataset: DatasetRow, plan: Plan) -> tuple[str, str]:
     subtypes = [plan.n_subtypes, plan.earlier_model, params.pop("clustering")]
     rest = plan.model_dump(exclude={"n_subtypes", "earlier_model", "params"})
     encoder = [version("phenoserve"), dataset.folder, params, rest]  # erasing a patient moves the folder
-    first, second = (hashlib.sha256(json.dumps(part, sort_keys=True).encode()) for part in (encoder, subtypes))
-    return first.hexdigest(), second.hexdigest()
+    return digest(json.dumps(encoder, sort_keys=True)), digest(json.dumps(subtypes, sort_keys=True))
 
 
 def _refit(db: Database, earlier: ModelRow, trained: TrainingResult) -> Refit | None:

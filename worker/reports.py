@@ -7,6 +7,7 @@ from app.analysis.pipeline import Pipeline
 from app.analysis.plan import Plan
 from app.analysis.training import Report, stage
 from app.errors import ConflictError, NotFoundError
+from app.ingest.dataset import Dataset
 from app.report.profile import profile_cohort
 from app.report.schemas import CohortProfile
 from app.report.subjects import read_subjects
@@ -20,8 +21,13 @@ from worker.context import JobContext
 from worker.fan_out import Split, fan_out, publish
 
 
+def _load(db: Database, job: JobRow) -> tuple[ModelRow, Pipeline, Dataset]:
+    row = models.get(db, job.model_id or job.request["model_id"])
+    return row, models.load(db, row), datasets.load(db, job.dataset_id)
+
+
 def split_report(db: Database, job: JobRow) -> Split:
-    pipeline, dataset = models.load(db, models.get(db, job.model_id or "")), datasets.load(db, job.dataset_id)
+    _, pipeline, dataset = _load(db, job)
     everyone = read_subjects(pipeline, dataset, floor=1, progress=lambda _: None)
     return Split(PARTS, EvaluationSample.of(everyone, Plan.model_validate(job.request)).part)
 
@@ -29,14 +35,15 @@ def split_report(db: Database, job: JobRow) -> Split:
 def make_report(context: JobContext, job: JobRow, report: Report) -> None:
     from app.report.assembly import build_report  # loads the plotting library, which other work does without
 
-    db, plan, floor = context.db, Plan.model_validate(job.request), context.settings.count_floor
-    row, dataset = models.get(db, job.model_id or ""), datasets.load(db, job.dataset_id)
+    db, floor = context.db, context.settings.count_floor
+    plan = Plan.model_validate(job.request)
+    row, pipeline, dataset = _load(db, job)
 
     def run_parts(compute: Callable[[int, Progress], bytes], progress: Progress) -> list[bytes]:
         return fan_out(context, job, Split(PARTS, compute), progress)
 
     with one_library_thread():  # the other cores are for training
-        built = build_report(models.load(db, row), row.id, dataset, plan, floor, report, run_parts)
+        built = build_report(pipeline, row.id, dataset, plan, floor, report, run_parts)
     publish(db, job, built.model_dump_json().encode())
 
 
@@ -44,8 +51,7 @@ def validate_dataset(context: JobContext, job: JobRow, report: Report) -> None:
     from app.report.validation import compare
 
     db, floor = context.db, context.settings.count_floor
-    row, dataset = models.get(db, job.request["model_id"]), datasets.load(db, job.dataset_id)
-    pipeline = models.load(db, row)
+    row, pipeline, dataset = _load(db, job)
     training = _training_profile(db, row, pipeline, floor, report)
     subjects = read_subjects(pipeline, dataset, floor, stage(report, "assigning", 0.3, 0.7))
     codes = [one.feature for one in training.table if one.kind == "code"]

@@ -17,6 +17,7 @@ _REFERENCE = "#/components/schemas/{model}"
 _SCHEMES = {"v1": "key", "metrics": "key", "cds-services": "cds_client"}
 _PROBLEM = Problem(title="Not Found", status=404, detail="There is no such model")
 _EXAMPLE_ID = "0655e7a1c2b3d4f09a8b7c6d5e4f3a2b"
+_PATH_EXAMPLES = {"name": "production", "alias": "production", "subtype": 0}
 # Generated clients name their classes after the components, so these keep their published names.
 _COMPONENT_NAMES = {
     "ArtefactCheck": "Check",
@@ -95,9 +96,7 @@ def _complete(operation: dict[str, Any], scheme: str | None) -> None:
     operation["security"] = [{scheme: []}] if scheme else []
     for parameter in operation.get("parameters", ()):
         if parameter["in"] == "path":
-            parameter["example"] = {"name": "production", "alias": "production", "subtype": 0}.get(
-                parameter["name"], _EXAMPLE_ID
-            )
+            parameter["example"] = _PATH_EXAMPLES.get(parameter["name"], _EXAMPLE_ID)
     responses = operation["responses"]
     responses.pop("422", None)
     for response in responses.values():

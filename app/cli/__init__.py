@@ -58,7 +58,7 @@ def worker(
 @cli.command()
 def migrate() -> None:
     """Bring the database up to date, and stop."""
-    from app.cli.startup import prepare
+    from app.cli.administration import prepare
 
     prepare()
 

@@ -11,9 +11,9 @@ import httpx
 import numpy as np
 import typer
 
+from app.cli.administration import prepare
 from app.cli.progress import progress_bar
 from app.cli.service import address, check_port, run_service
-from app.cli.startup import prepare
 from app.ingest.schema.patients import Patient, Visit
 
 _PATIENTS = 300
@@ -74,7 +74,8 @@ def _is_ready(api: httpx.Client) -> bool:
 
 def _patient(id_: str, course: str, rng: np.random.Generator, visits: int = 8) -> Patient:
     days = np.append(0, np.sort(rng.choice(np.arange(20, 720), visits - 1, replace=False)))
-    decline, flare = (course == _COURSES[1]) * days / 720, (course == _COURSES[2]) * np.exp(-days / 250)
+    decline = days / 720 if course == _COURSES[1] else np.zeros(visits)
+    flare = np.exp(-days / 250) if course == _COURSES[2] else np.zeros(visits)
     labs = {
         "creatinine": np.exp(rng.normal(decline, 0.12)),
         "haemoglobin": rng.normal(13.5 - 3 * decline - 1.5 * flare, 0.6),

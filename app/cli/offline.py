@@ -51,9 +51,8 @@ def fit_files(
         draft.write(trained.pipeline.to_bytes(describe(trained, plan, len(dataset.cohort)).model_dump_json()))
     Path(draft.name).replace(out)
     sizes = Counter([] if trained.members is None else trained.members["subtype"].drop_nulls())
-    found = (
-        f"subtypes of {', '.join(str(sizes[k]) for k in sorted(sizes))} patients" if len(sizes) > 1 else "no subtypes"
-    )
+    listed = ", ".join(str(sizes[k]) for k in sorted(sizes))
+    found = f"subtypes of {listed} patients" if len(sizes) > 1 else "no subtypes"
     typer.echo(f"Wrote {out}: {trained.pipeline.model.method} found {found}", err=True)
 
 

@@ -9,8 +9,8 @@ from tempfile import TemporaryDirectory
 
 import uvicorn
 
-from app.cli.startup import exit_on_sigterm, prepare
-from app.cli.workers import running_workers
+from app.cli.administration import prepare
+from app.cli.workers import exit_on_sigterm, running_workers
 from app.errors import InputError
 
 _logger = logging.getLogger(__name__)
@@ -18,7 +18,8 @@ _logger = logging.getLogger(__name__)
 
 def address(host: str, port: int, tls: bool = False) -> str:
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http{'s' * tls}://{f'[{host}]' if ':' in host else host}:{port}"
+    scheme = "https" if tls else "http"
+    return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
 
 
 def check_port(host: str, port: int) -> None:

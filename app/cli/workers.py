@@ -1,6 +1,7 @@
 """Keeps a Celery worker running for each queue, so that short work never waits behind training."""
 
 import logging
+import signal
 import subprocess
 import sys
 import threading
@@ -11,13 +12,18 @@ from subprocess import DEVNULL, PIPE
 from typing import get_args
 
 from app.broker import Queue
-from app.cli.startup import exit_on_sigterm, prepare
+from app.cli.administration import prepare
 from app.errors import UserError
 from app.settings import Settings
 
 _STOP_SECONDS = 10
 _SILENT_SECONDS = 30
 _logger = logging.getLogger(__name__)
+
+
+def exit_on_sigterm() -> None:
+    """By unwinding, so that the workers are stopped too."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
 
 
 def run_worker() -> None:

@@ -42,7 +42,8 @@ def build_report(
         assessment.reasons.append(f"Held-out patients point to {choice.n_subtypes} subtypes, which may be worth a try.")
     profile = profile_cohort(everyone, training.stage(announce, "describing", 0.5, 0.7))
 
-    subjects, courses, periods, rule = everyone.large_subtypes(), [], [], None
+    subjects = everyone.large_subtypes()
+    courses, periods, rule = [], [], None
     if subjects.described:
         inputs, labels = subjects.histories()[0], subjects.labels
         courses = trajectories(inputs, labels)
@@ -54,7 +55,7 @@ def build_report(
     drawing = training.stage(announce, "drawing", 0.8, 1)
     figures = [
         cohort_figures.heat_map(profile),
-        cohort_figures.courses(courses, profile),
+        cohort_figures.trajectories(courses, profile),
         cohort_figures.survival(profile),
         model_figures.embedding(sample.encoding.embedding, sample.subjects.subtypes, profile.described),
         model_figures.number_of_subtypes(choice, len(profile.sizes)),

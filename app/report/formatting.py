@@ -45,7 +45,9 @@ def p_value(p: float | None, bound: bool = False) -> str:
         return ""
     if p <= 0.001:
         return "<0.001"
-    return f"{p:.2g}" if not bound else f"<{p:g}" if p < 1 else ">0.05"
+    if bound:
+        return f"<{p:g}" if p < 1 else ">0.05"
+    return f"{p:.2g}"
 
 
 def p_is(p: float) -> str:

@@ -19,7 +19,7 @@ def suggest_names(table: TableOne, periods: list[Row]) -> list[str]:
     for place, subtype in enumerate(table.described if len(table.described) > 1 else ()):
         others = 1 - table.sizes[subtype].middle / table.n_patients
         known = [one for one in rows if 2 * one[0].subtypes[place].missing.middle < table.sizes[subtype].middle]
-        marks = [(_mark(row, place) / others * (_PERIOD_WEIGHT if when else 1), row, when) for row, when in known]
+        marks = [(_salience(row, place) / others * (_PERIOD_WEIGHT if when else 1), row, when) for row, when in known]
         phrases: dict[str, str] = {}
         for mark, row, when in sorted(marks, key=lambda one: -one[0]):
             if mark < _MARKED or (len(phrases) >= 2 and ", ".join(phrases.values()) not in names) or len(phrases) == 3:
@@ -30,10 +30,12 @@ def suggest_names(table: TableOne, periods: list[Row]) -> list[str]:
     return [shorten(name, _LONGEST, placeholder="…") if " " in name[:_LONGEST] else name[:_LONGEST] for name in names]
 
 
-def _mark(row: Row, place: int) -> float:
+def _salience(row: Row, place: int) -> float:
     difference = row.subtypes[place].difference or 0
     # What a subtype has says more than what it lacks.
-    return abs(difference) if row.kind == "number" or difference > 0 else 0 if row.level else -difference / 2
+    if row.kind == "number" or difference > 0:
+        return abs(difference)
+    return 0 if row.level else -difference / 2
 
 
 def _phrase(row: Row, place: int) -> str:

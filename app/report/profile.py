@@ -9,12 +9,11 @@ from app.report.schemas import Codes, CohortProfile, TableOne
 from app.report.subjects import Subjects
 from models.data.cohort import DAYS_IN
 from models.encoder import Progress
-from models.evidence.findings import Count, Row, SurvivalComparison
-from models.evidence.suppression import suppress_count, suppress_parts
+from models.evidence.findings import Row, SurvivalComparison
+from models.evidence.suppression import suppress_count, suppress_flags
 from models.evidence.survival import compare_survival
 from models.evidence.table_one import notable_codes, tabulate
 from models.evidence.variables import CohortVariables, ColumnLocation, Variable
-from models.numerics.arrays import Bools
 
 _MOST_CODES = 5000
 _LISTED_CODES = 5
@@ -33,14 +32,11 @@ def profile_cohort(everyone: Subjects, progress: Progress, codes: Collection[str
     outcomes = [one for one in outcomes if name_key(one.column.name) not in skipped and one.column.type != "date"]
     sites = [others.whole(one) for one in others.locations if one.column.role == "site"]
 
-    def flagged(flags: Bools) -> Count:
-        return suppress_parts(np.array([flags.sum(), (~flags).sum()]), subjects.floor)[0]
-
     return CohortProfile(
         **dict(_table(everyone, subjects, inputs, inputs.whole, sites, progress, codes)),
         left_out=suppress_count(len(everyone.subtypes) - len(subjects.subtypes), subjects.floor),
-        ambiguous=flagged(subjects.ambiguous),
-        out_of_distribution=flagged(subjects.out_of_distribution),
+        ambiguous=suppress_flags(subjects.ambiguous, subjects.floor),
+        out_of_distribution=suppress_flags(subjects.out_of_distribution, subjects.floor),
         outcomes=_rows(subjects, ((others.whole(one), _was_target(subjects, one)) for one in outcomes)),
         survival=survival,
     )
@@ -48,7 +44,8 @@ def profile_cohort(everyone: Subjects, progress: Progress, codes: Collection[str
 
 def table_at(everyone: Subjects, time: float) -> TableOne:
     """Of the patients who have a visit then or later, also beyond the window, and with the outcomes at visits."""
-    zeros, followed = everyone.histories()[0].zeros, np.zeros(len(everyone.subtypes), bool)
+    zeros = everyone.histories()[0].zeros
+    followed = np.zeros(len(everyone.subtypes), bool)
     for cohort in (everyone.cohort.inputs(), everyone.others.with_roles("outcome")):
         visits = CohortVariables(cohort.without_empty_visits(), zeros, everyone.floor)
         followed[visits.patients[visits.times >= time]] = True
@@ -131,7 +128,8 @@ def _survival(subjects: Subjects, inputs: CohortVariables, others: CohortVariabl
         return SurvivalComparison(
             not_compared="The time must be a number or a date, and the event 0 or no for the censored."
         )
-    dated, end = time.column.type == "date", subjects.model.frame.end
+    dated = time.column.type == "date"
+    end = subjects.model.frame.end
     from_end = not dated and subjects.options.survival and subjects.options.survival.origin == "inputs_end"
     if from_end or not inputs.cohort.visits.columns:
         landmark = 0.0

@@ -5,18 +5,8 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from models.data.cohort import TimeUnit
-from models.evidence.findings import (
-    Artefact,
-    ArtefactCheck,
-    Count,
-    Interval,
-    NullTest,
-    Row,
-    Rule,
-    SurvivalComparison,
-    Trajectory,
-    Verdict,
-)
+from models.evidence import findings
+from models.evidence.findings import Count, Interval, Row
 from models.subtypes.model_selection import Choice
 
 
@@ -51,7 +41,9 @@ class CohortProfile(TableOne):
     ambiguous: Count
     out_of_distribution: Count
     outcomes: list[Row]
-    survival: SurvivalComparison | None = Field(description="Null unless the dataset has the option `survival`.")
+    survival: findings.SurvivalComparison | None = Field(
+        description="Null unless the dataset has the option `survival`."
+    )
 
 
 class Share(BaseModel):
@@ -100,21 +92,21 @@ class Methods(BaseModel):
 
 
 class Assessment(BaseModel):
-    verdict: Verdict
+    verdict: findings.Verdict
     reasons: list[str]
     stability: list[float] = Field(description="Each subtype's mean Jaccard index over bootstrap samples.")
-    null: NullTest | None
+    null: findings.NullTest | None
     restated: list[str] = Field([], description="Columns such as sex, if the subtypes differ in nothing else.")
-    artefacts: list[Artefact] = Field(description="Those found.")
-    checks: list[ArtefactCheck]
+    artefacts: list[findings.Artefact] = Field(description="Those found.")
+    checks: list[findings.ArtefactCheck]
 
 
 class Report(CohortProfile, Assessment):
     model_id: str
     names: list[str] = Field([], description="As they are now.")
     suggested_names: list[str]
-    trajectories: list[Trajectory]
-    rule: Rule | None
+    trajectories: list[findings.Trajectory]
+    rule: findings.Rule | None
     choice: Choice
     methods: Methods
     pictures: list[ReportFigure]

@@ -82,7 +82,8 @@ def _correlation(
 
 def _drift(before: Row, now: Row, n_before: int, n_now: int) -> FeatureDrift:
     missing = (before.overall.missing.middle / max(n_before, 1), now.overall.missing.middle / max(n_now, 1))
-    old, new, difference = _moments(before.overall, n_before), _moments(now.overall, n_now), None
+    old, new = _moments(before.overall, n_before), _moments(now.overall, n_now)
+    difference = None
     if old and new and old[1] + new[1]:
         difference = round((new[0] - old[0]) / ((old[1] + new[1]) / 2) ** 0.5, 2)
     moved = abs(difference or 0) >= max(DRIFTED, _noise(n_before * (1 - missing[0]), n_now * (1 - missing[1])))

@@ -11,9 +11,8 @@ from app.report.schemas import Assessment
 from app.report.subjects import Subjects
 from models.encoder import Encoding, Progress, part_of
 from models.evidence.artefacts import check_artefacts, restated_columns
-from models.evidence.continuum import is_continuum
 from models.evidence.findings import Artefact, ArtefactCheck, NullTest
-from models.evidence.verdict import RESAMPLES, STABLE, SUGGESTIVE_GAP, compare_with_null, decide, resample
+from models.evidence.verdict import RESAMPLES, STABLE, SUGGESTIVE_GAP, compare_with_null, decide, is_continuum, resample
 from models.subtypes.model_selection import LEAST_GAP, MOST_OVERLAP
 
 PARTS = 4
@@ -27,7 +26,7 @@ _ARTEFACTS: dict[Artefact, str] = {
     "timing": "The timing of the records",
     "site": "The site",
 }
-_MOST_JUDGED = 20_000
+_MOST_EVALUATED = 20_000
 _MOST_CHECKED = 5000
 _MOST_COVARIANCE_CELLS = 20_000_000
 
@@ -43,15 +42,22 @@ class EvaluationSample(NamedTuple):
     def of(everyone: Subjects, plan: Plan) -> "EvaluationSample":
         model = everyone.model
         dimensions = model.subtypes.centroids.shape[1] if model.subtypes else 1
-        subjects = everyone.sample(min(_MOST_JUDGED, _MOST_COVARIANCE_CELLS // dimensions**2), plan.seed)
+        subjects = everyone.sample(min(_MOST_EVALUATED, _MOST_COVARIANCE_CELLS // dimensions**2), plan.seed)
         return EvaluationSample(subjects, model.encoder.encode(model.prepare(subjects.cohort)[1].inputs), plan)
 
     def part(self, number: int, progress: Progress) -> bytes:
         """Some of the resamples. Each depends on the seed and its own number alone."""
-        task = self.encoding, self.subjects.subtypes, len(self.subjects.sizes), self.plan.typed_params().clustering
-        own, indices = range(number, RESAMPLES, PARTS), list[list[float]]()
-        for one in own:
-            indices.append(resample(*task, [self.plan.seed, one], lambda _: progress(len(indices) / len(own))).tolist())
+        labels, n_subtypes = self.subjects.subtypes, len(self.subjects.sizes)
+        clustering = self.plan.typed_params().clustering
+        resamples = range(number, RESAMPLES, PARTS)
+        indices: list[list[float]] = []
+
+        def tick(_: float) -> None:
+            progress(len(indices) / len(resamples))
+
+        for one in resamples:
+            seed = [self.plan.seed, one]
+            indices.append(resample(self.encoding, labels, n_subtypes, clustering, seed, tick).tolist())
         return orjson.dumps(indices)
 
 
@@ -64,26 +70,26 @@ def assess(sample: EvaluationSample, progress: Progress, run_parts: RunParts = r
     subtypes = subjects.model.subtypes
     indices = [row for part in run_parts(sample.part, lambda done: progress(0.8 * done)) for row in orjson.loads(part)]
     stabilities = np.mean(indices, axis=0).round(3).tolist()
-    null = (
-        compare_with_null(subtypes, sample.encoding, subjects.subtypes, lambda _: progress(0.8)) if subtypes else None
-    )
+    null = None
+    if subtypes:
+        null = compare_with_null(subtypes, sample.encoding, subjects.subtypes, lambda _: progress(0.8))
     few = subjects.take(np.arange(min(len(subjects.subtypes), _MOST_CHECKED)))
     inputs, others = few.histories()
     sites = next((others.last(one) for one in others.locations if one.column.role == "site"), np.empty(0))
     checks = check_artefacts(inputs, sites, few.subtypes, lambda _: progress(0.9))
     restated = restated_columns(inputs.summaries(), few.subtypes)
-    grades = is_continuum(inputs.wholes(), few.subtypes, sample.plan.seed)
+    continuum = is_continuum(inputs.wholes(), few.subtypes, sample.plan.seed)
     reasons = [_of_artefact(check) for check in checks if check.found]
     if restated:
         reasons.append(f"The subtypes only repeat {' and '.join(restated)}: no other input differs much between them.")
     if null is None:
         reasons.append("The model has only one group." if len(stabilities) == 1 else "Too few patients allow no test.")
     else:
-        reasons += [*_of_null(null, len(stabilities), grades), _of_stability(stabilities)]
+        reasons += [*_of_null(null, len(stabilities), continuum), _of_stability(stabilities)]
         if any(check.auc is not None for check in checks) and not any(check.found for check in checks):
             reasons.append("Nothing that was checked about how patients were recorded explains the subtypes.")
     return Assessment(
-        verdict=decide(stabilities, null, checks, restated, grades),
+        verdict=decide(stabilities, null, checks, restated, continuum),
         reasons=reasons,
         stability=stabilities,
         null=null,
@@ -101,12 +107,12 @@ def _of_artefact(check: ArtefactCheck) -> str:
     )
 
 
-def _of_null(null: NullTest, n_subtypes: int, grades: bool) -> list[str]:
+def _of_null(null: NullTest, n_subtypes: int, continuum: bool) -> list[str]:
     score = f"(separation {null.gap:.1f}; {LEAST_GAP:g} is needed)"
     if null.gap < SUGGESTIVE_GAP:
         meaning = (
             "They are grades of a pattern that runs through several inputs, and may not be distinct kinds."
-            if grades
+            if continuum
             else "Nor do they follow any pattern that runs through several inputs."
         )
         return [

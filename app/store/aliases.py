@@ -35,11 +35,8 @@ def point(db: Database, name: str, model_id: str, code_map_id: str | None, cds_h
         "previous_model_id": case((moved, AliasRow.model_id), else_=AliasRow.previous_model_id),
         "version": AliasRow.version + case((moved, 1), else_=0),
     }
-    created = (
-        (sqlite if db.embedded else postgresql)
-        .insert(AliasRow)
-        .values(project=db.project, name=name, version=1, **fields)
-    )
+    insert = sqlite.insert if db.embedded else postgresql.insert
+    created = insert(AliasRow).values(project=db.project, name=name, version=1, **fields)
     try:
         with db.transaction() as session:
             session.execute(created.on_conflict_do_update(index_elements=["project", "name"], set_=fields | history))

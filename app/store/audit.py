@@ -41,7 +41,8 @@ class AuditTrail:
     def __init__(self, db: Database, key: str | None) -> None:
         self._db, self._given_key = db, key
         self._waiting: deque[tuple[AuditFields, Answer]] = deque()
-        self._flushing, self._closed = threading.Lock(), threading.Event()
+        self._flushing = threading.Lock()
+        self._closed = threading.Event()
 
     @property
     def is_full(self) -> bool:

@@ -45,10 +45,8 @@ def restore(db: Database, file: Path, scratch: Path) -> None:
         except CommandError:
             raise InputError(f"{file} needs a newer phenoserve") from None
         with backup.snapshot() as source, db.engine.begin() as target:
-            if any(
-                target.execute(select(1).select_from(table).limit(1)).first()
-                for table in BaseRow.metadata.sorted_tables
-            ):
+            tables = BaseRow.metadata.sorted_tables
+            if any(target.execute(select(1).select_from(table).limit(1)).first() for table in tables):
                 raise ConflictError("The database is not empty; restore into a new one")
             _copy_rows(source, target)
         backup.engine.dispose()

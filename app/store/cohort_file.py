@@ -25,7 +25,8 @@ class Header(BaseModel):
 
 
 def to_parquet(cohort: Cohort) -> bytes:
-    ids, records, visits = pl.Series(cohort.ids, dtype=pl.String), cohort.records.cells, cohort.visits.cells
+    ids = pl.Series(cohort.ids, dtype=pl.String)
+    records, visits = cohort.records.cells, cohort.visits.cells
     visit_of_cell = owners(visits.starts)
     roster = {"patient": ids}  # a row with no cell for each patient, so that one without data is kept
     static = {"patient": ids.gather(owners(records.starts)), "column": records.columns, "value": records.values}

@@ -65,10 +65,9 @@ class Database:
     def for_project(self, project: str) -> "Database":
         """The same connections, through which no query can see or change another project's rows."""
         scoped = copy(self)
-        scoped.project, scoped._sessions = (
-            project,
-            sessionmaker(self.engine, class_=_ProjectSession, info={"project": project}, expire_on_commit=False),
-        )
+        scoped.project = project
+        scoped._sessions = sessionmaker(self.engine, class_=_ProjectSession, expire_on_commit=False)
+        scoped._sessions.configure(info={"project": project})
         return scoped
 
     def transaction(self) -> AbstractContextManager[Session]:

@@ -1,6 +1,5 @@
 """Making an upload or a job once, however often its request is repeated."""
 
-import hashlib
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -9,6 +8,7 @@ from sqlalchemy.exc import IntegrityError
 
 from app.errors import InputError
 from app.store.database import Database
+from app.store.keys import digest
 from app.store.rows import DatasetRow, JobRow
 
 RepeatableRow = TypeVar("RepeatableRow", DatasetRow, JobRow)
@@ -24,7 +24,7 @@ def once(
     """`create` gives its row the fields that it is passed. A key is remembered for as long as that row exists."""
     if key is None:
         return create({})
-    stored = hashlib.sha256(f"{db.project} {key}".encode()).hexdigest()
+    stored = digest(f"{db.project} {key}")
     fields = {"idempotency_key": stored, "fingerprint": fingerprint()}
 
     def earlier() -> RepeatableRow | None:

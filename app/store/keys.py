@@ -14,8 +14,8 @@ from app.store.rows import KeyRow, UsedToken
 Scope = Literal["lookup", "train", "admin"]
 
 
-def digest(secret: str) -> str:
-    return hashlib.sha256(secret.encode()).hexdigest()
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def create(db: Database, name: str, scope: Scope) -> tuple[KeyRow, str]:

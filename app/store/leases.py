@@ -60,17 +60,15 @@ def fail(db: Database, job: JobRow, reason: str, *only_if: ColumnElement[bool]) 
         db.forget_deleted()
 
 
-def release(db: Database, job: JobRow, *only_if: ColumnElement[bool], lapsed: bool = False) -> None:
+def release(db: Database, job: JobRow, *only_if: ColumnElement[bool], **fields: Any) -> None:
     with db.transaction() as session:
-        fields = {"status": "queued", "stage": "queued", "progress": 0, "lapses": job.lapses + lapsed}
-        _write(session, job, *only_if, due_at=db.now(), **fields)
+        _write(session, job, *only_if, status="queued", stage="queued", progress=0, due_at=db.now(), **fields)
 
 
 def restart_all(db: Database, session: Session, dataset_id: str) -> None:
     """The dataset has changed, so whatever is being made from it starts again."""
-    unfinished = update(JobRow).where(
-        JobRow.dataset_id == dataset_id, JobRow.kind != "part", JobRow.status.in_(jobs.ACTIVE)
-    )
+    own = JobRow.dataset_id == dataset_id, JobRow.kind != "part"
+    unfinished = update(JobRow).where(*own, JobRow.status.in_(jobs.ACTIVE))
     again = unfinished.values(status="queued", stage="queued", progress=0, due_at=db.now()).returning(JobRow.id)
     for job_id in session.scalars(again).all():
         jobs.remove_parts(session, job_id)
@@ -84,14 +82,10 @@ def recover_lapsed(db: Database) -> list[JobRow]:
     for job in lapsed:
         with suppress(LeaseLostError):
             if job.lapses + 1 < MOST_LAPSES:
-                release(db, job, overdue, lapsed=True)
+                release(db, job, overdue, lapses=job.lapses + 1)
             else:
-                fail(
-                    db,
-                    job,
-                    f"Its worker died or lost the database {MOST_LAPSES} times; memory may have run out",
-                    overdue,
-                )
+                reason = f"Its worker died or lost the database {MOST_LAPSES} times; memory may have run out"
+                fail(db, job, reason, overdue)
     return list(lapsed)
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import chi2, rankdata
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import cross_val_predict
 
 from models.encoder import Progress
 from models.evidence.findings import Artefact, ArtefactCheck
@@ -48,15 +49,18 @@ def _check(kind: Artefact, columns: list[Floats], labels: Ints) -> ArtefactCheck
         return ArtefactCheck(kind=kind)
     kept = np.isin(labels, large)
     matrix, labels = _normal_scores(np.stack(columns, axis=1)[kept]), labels[kept]
-    classifier, folds = LogisticRegression(class_weight="balanced", max_iter=500), StratifiedKFold(_FOLDS)
-    chances = cross_val_predict(classifier, matrix, labels, cv=folds, method="predict_proba").clip(1e-300)
-    pairs, results = list(combinations(range(len(large)), 2)), []
+    classifier = LogisticRegression(class_weight="balanced", max_iter=500)
+    probabilities = cross_val_predict(classifier, matrix, labels, cv=_FOLDS, method="predict_proba").clip(1e-300)
+    pairs = list(combinations(range(len(large)), 2))
+    results = []
     for i, j in pairs:
-        own, other = (np.log(chances[labels == large[k], i] / chances[labels == large[k], j]) for k in (i, j))
-        ranks, m, n = rankdata(np.append(own, other)), len(own), len(other)
-        auc = (ranks[:m].mean() - (m + 1) / 2) / n
-        by_chance = 0.5 - ndtri(_ALPHA / len(pairs)) * np.sqrt((m + n + 1) / (12 * m * n))
-        results.append((bool(auc >= max(LEAST_AUC, by_chance)), float(auc), (int(large[i]), int(large[j]))))
+        in_pair = np.isin(labels, large[[i, j]])
+        is_first = labels[in_pair] == large[i]
+        log_odds = np.log(probabilities[in_pair, i] / probabilities[in_pair, j])
+        auc = round(roc_auc_score(is_first, log_odds), 12)  # so that equal areas tie
+        m, n = is_first.sum(), (~is_first).sum()
+        critical_auc = 0.5 - ndtri(_ALPHA / len(pairs)) * np.sqrt((m + n + 1) / (12 * m * n))
+        results.append((bool(auc >= max(LEAST_AUC, critical_auc)), auc, (int(large[i]), int(large[j]))))
     found, auc, between = max(results)
     return ArtefactCheck(kind=kind, found=found, auc=round(auc, 3), between=between)
 
@@ -72,8 +76,10 @@ def _commonest(values: Floats) -> Floats:
 
 def _utilisation(variables: CohortVariables) -> list[Floats]:
     """The number of visits, the time that they span, and the number of codes in the record."""
-    (starts, times), records = variables.cohort.timeline, variables.cohort.records
-    visits, spans = np.diff(starts), np.zeros(len(records))
+    starts, times = variables.cohort.timeline
+    records = variables.cohort.records
+    visits = np.diff(starts)
+    spans = np.zeros(len(records))
     spans[visits > 0] = times[starts[1:][visits > 0] - 1] - times[starts[:-1][visits > 0]]
     codes = np.array([column.type == "code" for column in records.columns], bool)[records.cells.columns]
     return [visits.astype(float), spans, np.bincount(owners(records.cells.starts), codes, len(records)).astype(float)]
@@ -81,7 +87,8 @@ def _utilisation(variables: CohortVariables) -> list[Floats]:
 
 def _missingness(variables: CohortVariables) -> list[Floats]:
     """For each column, whether it is missing, or at what share of a patient's visits. And the sum of them all."""
-    cohort, columns = variables.cohort, []
+    cohort = variables.cohort
+    columns = []
     visits = np.diff(cohort.timeline.starts).clip(1)
     for location in variables.locations:
         if location.column.type == "code":
@@ -101,7 +108,8 @@ def _missingness(variables: CohortVariables) -> list[Floats]:
 def _timing(variables: CohortVariables) -> list[Floats]:
     """When time zero was, and the share of a patient's later visits in each of five parts of the time after it."""
     later = np.diff(variables.patients, prepend=-1) == 0
-    times, patients, size = variables.times[later], variables.patients[later], len(variables.cohort)
+    times, patients = variables.times[later], variables.patients[later]
+    size = len(variables.cohort)
     first = np.zeros(size)
     first[variables.patients[~later]] = variables.times[~later]
     columns = [np.nan_to_num(variables.zeros), first.round(6)]
@@ -126,7 +134,8 @@ def restated_columns(variables: Iterable[Variable], labels: Ints) -> list[str]:
 
 
 def _notable_effect(variable: Variable, labels: Ints) -> float:
-    """Or 0, if it is small or may be chance."""
+    """Or 0, if it is small or not significant."""
     groups, labels = np.unique(labels, return_inverse=True)
-    effect, known = summarise(variable, labels, floor=1, test=False).effect or 0, np.sum(~np.isnan(variable.values))
+    effect = summarise(variable, labels, floor=1, test=False).effect or 0
+    known = np.sum(~np.isnan(variable.values))
     return effect if effect >= _NOTABLE_EFFECT and chi2.sf(known * effect**2, len(groups) - 1) < _EFFECT_ALPHA else 0

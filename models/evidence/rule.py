@@ -25,24 +25,25 @@ Question = tuple[Condition, Bools]
 
 def bedside_rule(variables: Iterable[Variable], labels: Ints, floor: int) -> Rule | None:
     """Patients must come in random order. Every third is held out, and has no say in the rule."""
-    fitted, n_subtypes = np.arange(len(labels)) % 3 > 0, labels.max(initial=0) + 1
-    if n_subtypes < 2 or len(np.unique(labels[fitted])) < n_subtypes or np.sum(~fitted) < floor:
+    train = np.arange(len(labels)) % 3 > 0
+    n_subtypes = labels.max(initial=0) + 1
+    if n_subtypes < 2 or len(np.unique(labels[train])) < n_subtypes or np.sum(~train) < floor:
         return None
-    members = np.eye(n_subtypes)[labels[fitted]]
+    members = np.eye(n_subtypes)[labels[train]]
     members = (members - members.mean(axis=0)) / np.sqrt(members.mean(axis=0))
 
-    def merit(question: Question) -> float:
-        holds = question[1][fitted]
+    def score(question: Question) -> float:
+        holds = question[1][train]
         return float(((holds @ members) ** 2).sum() / holds.var())
 
-    questions = (one for variable in variables for one in _questions(variable, fitted, floor))
-    chosen = _select(nlargest(_CANDIDATES, questions, key=merit), fitted, members)
+    questions = (one for variable in variables for one in _questions(variable, train, floor))
+    chosen = _select(nlargest(_CANDIDATES, questions, key=score), train, members)
     if not chosen:
         return None
     answers = np.stack([np.ones(len(labels)), *(holds for _, holds in chosen)], axis=1)
-    points = _points(answers[fitted], labels[fitted])
-    named, truth = (answers[~fitted] @ points).argmax(axis=1), labels[~fitted]
-    agreed = int(np.sum(named == truth))
+    points = _points(answers[train], labels[train])
+    predicted, truth = (answers[~train] @ points).argmax(axis=1), labels[~train]
+    agreed = int(np.sum(predicted == truth))
     low, high = wilson_interval(count_range(agreed, agreed), len(truth))
     return Rule(
         start=points[0].tolist(),
@@ -52,13 +53,14 @@ def bedside_rule(variables: Iterable[Variable], labels: Ints, floor: int) -> Rul
         ],
         agreement=round(agreed / len(truth), 2),
         interval=(round(low, 2), round(high, 2)),
-        kappa=round(cohen_kappa_score(named, truth), 2) if len(np.union1d(named, truth)) > 1 else 0,
+        kappa=round(cohen_kappa_score(predicted, truth), 2) if len(np.union1d(predicted, truth)) > 1 else 0,
         guessing=round(np.bincount(labels).max() / len(labels), 2),
     )
 
 
-def _questions(variable: Variable, fitted: Bools, floor: int) -> list[Question]:
-    values, known = variable.values, variable.values[fitted & ~np.isnan(variable.values)]
+def _questions(variable: Variable, train: Bools, floor: int) -> list[Question]:
+    values = variable.values
+    known = values[train & ~np.isnan(values)]
     asked: list[tuple[str, float | str | None, Bools]] = []
     if variable.kind == "level":
         asked = [("is", level, values == i) for i, level in enumerate(variable.levels) if level != OTHER]
@@ -71,7 +73,7 @@ def _questions(variable: Variable, fitted: Bools, floor: int) -> list[Question]:
     return [
         (Condition.model_validate(fields | {"relation": relation, "value": value}), holds)
         for relation, value, holds in asked
-        if floor <= holds[fitted].sum() <= fitted.sum() - floor
+        if floor <= holds[train].sum() <= train.sum() - floor
     ]
 
 
@@ -84,23 +86,24 @@ def _round_cuts(values: Floats) -> list[float]:
     return cuts
 
 
-def _select(questions: list[Question], fitted: Bools, members: Floats) -> list[Question]:
+def _select(questions: list[Question], train: Bools, members: Floats) -> list[Question]:
     """Forward selection by least squares. The first three are about different variables, where there are so many."""
     if not questions:
         return []
-    left = np.stack([holds[fitted] for _, holds in questions], axis=1).astype(float)
-    left -= left.mean(axis=0)
+    residuals = np.stack([holds[train] for _, holds in questions], axis=1).astype(float)
+    residuals -= residuals.mean(axis=0)
     names = np.array([condition.feature for condition, _ in questions])
     chosen: list[int] = []
     while len(chosen) < MOST_CONDITIONS:
-        squares = (left**2).sum(axis=0)
-        gains = np.where(squares > 1e-6, ((left.T @ members) ** 2).sum(axis=1) / squares.clip(1e-6), 0)
+        squares = (residuals**2).sum(axis=0)
+        gains = np.where(squares > 1e-6, ((residuals.T @ members) ** 2).sum(axis=1) / squares.clip(1e-6), 0)
         fresh = ~np.isin(names, names[chosen]) & (gains > 0)
         best = int(np.argmax(gains * fresh if len(chosen) < FEWEST_VARIABLES and fresh.any() else gains))
-        if gains[best] <= _LEAST_GAIN * (members**2).sum() * (len(chosen) >= FEWEST_VARIABLES):
+        least_gain = _LEAST_GAIN * (members**2).sum() if len(chosen) >= FEWEST_VARIABLES else 0
+        if gains[best] <= least_gain:
             break
         chosen.append(best)
-        left -= np.outer(left[:, best], left[:, best] @ left / squares[best])
+        residuals -= np.outer(residuals[:, best], residuals[:, best] @ residuals / squares[best])
     return [questions[i] for i in chosen]
 
 

@@ -33,13 +33,14 @@ def compare_counts(table: Ints) -> TestResult:
     if table.shape == (2, 2):
         return TestResult("Fisher", float(stats.fisher_exact(table).pvalue))
     # SciPy's own draws fail for a table with more patients than they have cells.
-    # With fixed margins, a table's chance is in inverse proportion to the product of its cells' factorials.
+    # With fixed margins, a table's probability is in inverse proportion to the product of its cells' factorials.
     drawn = stats.random_table(table.sum(axis=1), table.sum(axis=0), seed=0).rvs(_DRAWS)
     as_rare = gammaln(drawn + 1).sum(axis=(1, 2)) >= gammaln(table + 1).sum() - 1e-7
     return TestResult("Fisher", float((as_rare.sum() + 1) / (_DRAWS + 1)))
 
 
 def cramers_v(table: Floats) -> float | None:
+    """Also of fractional counts, which stand for hidden ones and which SciPy refuses."""
     table = _filled(table)
     if min(table.shape) < 2:
         return None
@@ -55,12 +56,12 @@ def compare_numbers(groups: list[Floats], by_rank: bool) -> TestResult:
     return TestResult("F", float(stats.f_oneway(*groups).pvalue))
 
 
-def skewed(groups: list[Floats]) -> bool:
+def is_skewed(groups: list[Floats]) -> bool:
     """Also where no subtype has any spread, for which there is no F."""
     residuals = np.concatenate([group - group.mean() for group in groups])
     if not any(np.ptp(group) for group in groups) or residuals.std() == 0:
         return True
-    return bool(abs(np.mean((residuals / residuals.std()) ** 3)) > _MOST_SKEW)
+    return bool(abs(stats.skew(residuals / residuals.std())) > _MOST_SKEW)
 
 
 def mean_interval(mean: float, deviation: float, patients: float) -> Interval:
@@ -69,7 +70,7 @@ def mean_interval(mean: float, deviation: float, patients: float) -> Interval:
 
 
 def wilson_interval(count: Count, patients: float) -> Interval:
-    """Wilson's. For a hidden count it covers the whole range."""
+    """For a hidden count it covers the whole range. `patients` may be the middle of one, which SciPy refuses."""
 
     def end(successes: float, side: int) -> float:
         successes = min(successes, patients)

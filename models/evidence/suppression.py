@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from models.evidence.findings import Count
-from models.numerics.arrays import Ints
+from models.numerics.arrays import Bools, Ints
 
 _BANDS = (0.001, 0.01, 0.05, 1.0)
 
@@ -31,6 +31,11 @@ def suppress_parts(counts: Ints, floor: int, spare: int | None = None) -> list[C
         together = int(counts[small].sum() + counts[cover])
         shown[cover] = count_range(max(together - int(small.sum()) * (floor - 1), 1), together - int(small.sum()))
     return shown
+
+
+def suppress_flags(flags: Bools, floor: int) -> Count:
+    """How many are true, where the number of flags is published."""
+    return suppress_parts(np.array([flags.sum(), (~flags).sum()]), floor)[0]
 
 
 def total(counts: Iterable[Count]) -> Count:

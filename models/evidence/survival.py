@@ -1,5 +1,7 @@
 """Time to an event, by subtype: Kaplan-Meier curves, the log-rank test and hazard ratios."""
 
+import math
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +11,7 @@ from scipy.special import softmax
 
 from models.evidence.findings import Curve, SubtypeSurvival, SurvivalComparison
 from models.evidence.statistics import Z
-from models.evidence.suppression import suppress_count, suppress_parts
+from models.evidence.suppression import suppress_count, suppress_flags
 from models.numerics.arrays import Bools, Floats, Ints, owners, starts_of
 
 _MOST_STEPS = 500
@@ -26,57 +28,57 @@ class RiskTable(NamedTuple):
     @staticmethod
     def of(times: Floats, ended: Bools, labels: Ints, groups: list[int]) -> "RiskTable":
         moments = np.unique(times[ended & np.isin(labels, groups)])
-        at_risk = [_from_then(times[labels == k], moments) for k in groups]
-        events = [-np.diff(_from_then(times[ended & (labels == k)], moments), append=0) for k in groups]
+        at_risk = [_at_risk(times[labels == k], moments) for k in groups]
+        events = [-np.diff(_at_risk(times[ended & (labels == k)], moments), append=0) for k in groups]
         return RiskTable(moments, np.stack(at_risk, axis=1), np.stack(events, axis=1))
 
 
 def compare_survival(times: Floats, ended: Bools, labels: Ints, subtypes: list[int], floor: int) -> SurvivalComparison:
     """`labels` index `subtypes`."""
-    groups = list(range(len(subtypes)))
-    reach = np.sort(times)[-min(floor, len(times))]
-    risk_times, summaries, drawn = _round_times(reach), [], []
-    for k, subtype in enumerate(subtypes):
-        own, events = times[labels == k], ended[labels == k]
-        at_risk = [suppress_count(count, floor) for count in _from_then(own, risk_times).tolist()]
-        count = suppress_parts(np.array([events.sum(), (~events).sum()]), floor)[0] if len(own) >= floor else None
-        summaries.append(
-            SubtypeSurvival(subtype=subtype, patients=suppress_count(len(own), floor), events=count, at_risk=at_risk)
-        )
-        if len(own) >= floor and not 0 < events.sum() < floor:
-            summaries[k].curve = kaplan_meier(own, events, floor)
-            drawn += [k] if events.any() else []
-    if len(drawn) > 1:
-        for k, log, error in zip(drawn[1:], *log_hazard_ratios(RiskTable.of(times, ended, labels, drawn)), strict=True):
+    risk_times = _round_times(np.sort(times)[-min(floor, len(times))])
+    groups = [_group(one, times[labels == k], ended[labels == k], risk_times, floor) for k, one in enumerate(subtypes)]
+    compared = [k for k, group in enumerate(groups) if group.curve and ended[labels == k].any()]
+    if len(compared) > 1:
+        logs, errors = log_hazard_ratios(RiskTable.of(times, ended, labels, compared))
+        for k, log, error in zip(compared[1:], logs, errors, strict=True):
             if error < _LARGEST_ERROR:
-                summaries[k].hazard_ratio, low, high = np.exp([log, log - Z * error, log + Z * error]).tolist()
-                summaries[k].interval = low, high
+                groups[k].hazard_ratio = math.exp(log)
+                groups[k].interval = math.exp(log - Z * error), math.exp(log + Z * error)
     return SurvivalComparison(
-        logrank_p=log_rank(RiskTable.of(times, ended, labels, groups)),
-        reference=subtypes[drawn[0]] if len(drawn) > 1 else None,
+        logrank_p=log_rank(RiskTable.of(times, ended, labels, list(range(len(subtypes))))),
+        reference=subtypes[compared[0]] if len(compared) > 1 else None,
         risk_times=risk_times.tolist(),
-        subtypes=summaries,
+        subtypes=groups,
+    )
+
+
+def _group(subtype: int, times: Floats, ended: Bools, risk_times: Floats, floor: int) -> SubtypeSurvival:
+    is_large = len(times) >= floor
+    return SubtypeSurvival(
+        subtype=subtype,
+        patients=suppress_count(len(times), floor),
+        events=suppress_flags(ended, floor) if is_large else None,
+        at_risk=[suppress_count(count, floor) for count in _at_risk(times, risk_times).tolist()],
+        curve=kaplan_meier(times, ended, floor) if is_large and not 0 < ended.sum() < floor else None,
     )
 
 
 def kaplan_meier(times: Floats, ended: Bools, floor: int) -> Curve:
-    """With Greenwood's variance."""
-    moments, at_risk, events = RiskTable.of(times, ended, np.zeros(len(times), int), [0])
-    last = np.sort(times)[-floor]
+    estimate = stats.ecdf(stats.CensoredData.right_censored(times, ~ended)).sf
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # there is no interval at 0 or 1
+        interval = estimate.confidence_interval(method="log-log")
     # The last patients' own times, and with them their number, stay hidden.
-    kept = (moments < last) if floor > 1 else (moments <= last)
-    risk, lost = at_risk[kept, 0], events[kept, 0]
-    surviving = np.cumprod(1 - lost / risk)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        widening = np.exp(Z * np.sqrt(np.cumsum(lost / (risk * (risk - lost)))) / -np.log(surviving))
-    widening = np.nan_to_num(widening, nan=1)
-    steps = np.vstack([[0, 1, 1, 1], np.c_[moments[kept], surviving, surviving**widening, surviving ** (1 / widening)]])
+    last = np.sort(times)[-floor]
+    moments = np.unique(times[ended & (times < last)] if floor > 1 else times[ended])
+    columns = [np.nan_to_num(curve.evaluate(moments)) for curve in (estimate, interval.low, interval.high)]
+    steps = np.vstack([[0, 1, 1, 1], np.column_stack([moments, *columns])])
     steps = steps[np.unique(np.linspace(0, len(steps) - 1, _MOST_STEPS).round().astype(int))]
-    when, value, low, high = np.vstack([steps, [last, *steps[-1, 1:]]]).T.tolist()
-    return Curve(times=when, surviving=value, low=low, high=high)
+    when, surviving, low, high = np.vstack([steps, [last, *steps[-1, 1:]]]).T.tolist()
+    return Curve(times=when, surviving=surviving, low=low, high=high)
 
 
 def log_rank(risks: RiskTable) -> float | None:
+    """For any number of groups, where SciPy's takes two."""
     everyone, events = risks.at_risk.sum(axis=1), risks.events.sum(axis=1)
     shares = risks.at_risk / everyone[:, None]
     excess = risks.events.sum(axis=0) - events @ shares
@@ -103,12 +105,12 @@ def log_hazard_ratios(risks: RiskTable) -> tuple[Floats, Floats]:
         value = np.log(weights @ np.exp(np.append(0, logs))).sum() - observed @ logs
         return float(value), shares(logs).sum(axis=0)[1:] - observed
 
-    def curvature(logs: Floats) -> Floats:
+    def hessian(logs: Floats) -> Floats:
         return _covariance(shares(logs), np.ones(len(weights)))[1:, 1:] + 1e-12 * np.eye(len(logs))
 
     options = {"gtol": 1e-7, "max_trust_radius": 4}
-    logs = minimize(loss, np.zeros(len(observed)), jac=True, hess=curvature, method="trust-exact", options=options).x
-    return logs, np.sqrt(np.abs(np.linalg.inv(curvature(logs)).diagonal()))
+    logs = minimize(loss, np.zeros(len(observed)), jac=True, hess=hessian, method="trust-exact", options=options).x
+    return logs, np.sqrt(np.abs(np.linalg.inv(hessian(logs)).diagonal()))
 
 
 def _covariance(shares: Floats, weights: Floats) -> Floats:
@@ -116,7 +118,7 @@ def _covariance(shares: Floats, weights: Floats) -> Floats:
     return np.asarray(np.diag(weights @ shares) - (shares.T * weights) @ shares)
 
 
-def _from_then(times: Floats, moments: Floats) -> Ints:
+def _at_risk(times: Floats, moments: Floats) -> Ints:
     return len(times) - np.searchsorted(np.sort(times), moments)
 
 

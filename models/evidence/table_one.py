@@ -6,17 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import rankdata
 
+from models.evidence import statistics
 from models.evidence.findings import Cell, Count, Row
-from models.evidence.statistics import (
-    TestResult,
-    adjust_p_values,
-    compare_counts,
-    compare_numbers,
-    cramers_v,
-    mean_interval,
-    skewed,
-    wilson_interval,
-)
+from models.evidence.statistics import TestResult
 from models.evidence.suppression import band, suppress_parts, total
 from models.evidence.variables import CohortVariables, ColumnLocation, Variable
 from models.numerics.arrays import Floats, Ints
@@ -29,7 +21,7 @@ class VariableSummary(NamedTuple):
 
     lines: dict[str | None, list[Cell]]
     effect: float | None
-    tested: TestResult
+    result: TestResult
 
 
 def tabulate(variables: Iterable[tuple[Variable, bool]], labels: Ints, floor: int, untested: int = 0) -> list[Row]:
@@ -42,10 +34,12 @@ def tabulate(variables: Iterable[tuple[Variable, bool]], labels: Ints, floor: in
         shared = {"feature": variable.name, "kind": variable.kind, "summary": variable.summary, "effect": effect}
         shared |= {"test": test, "p": p, "banded": hidden, "descriptive": descriptive}
         rows = [{"level": level, "overall": cells[0], "subtypes": cells[1:]} for level, cells in lines.items()]
-        features += [[Row.model_validate(shared | row) for row in rows]] if rows else []
-    for descriptive in (True, False):
+        if rows:
+            features.append([Row.model_validate(shared | row) for row in rows])
+    for descriptive, n_untested in ((True, untested), (False, 0)):
         family = [(rows, p) for rows in features if (p := rows[0].p) is not None and rows[0].descriptive == descriptive]
-        for (own, p), q in zip(family, adjust_p_values([p for _, p in family], untested * descriptive), strict=True):
+        q_values = statistics.adjust_p_values([p for _, p in family], n_untested)
+        for (own, p), q in zip(family, q_values, strict=True):
             for row in own:
                 row.p, row.q = (band(p), band(q)) if row.banded else (p, q)
     return [row for rows in features for row in rows]
@@ -69,7 +63,8 @@ def notable_codes(variables: CohortVariables, codes: list[ColumnLocation], label
 
 
 def _of_numbers(variable: Variable, labels: Ints, floor: int, test: bool) -> VariableSummary:
-    known, sizes = ~np.isnan(variable.values), np.bincount(labels)
+    known = ~np.isnan(variable.values)
+    sizes = np.bincount(labels)
     present = np.bincount(labels[known], minlength=len(sizes))
     missing = [suppress_parts(np.array([own, size - own]), floor)[1] for own, size in zip(present, sizes, strict=True)]
     cells = [Cell(missing=count) for count in (total(missing), *missing)]
@@ -78,29 +73,32 @@ def _of_numbers(variable: Variable, labels: Ints, floor: int, test: bool) -> Var
     if not shown:
         return VariableSummary({None: cells}, None, TestResult())
     groups = [variable.values[known & (labels == k)] for k in shown]
-    by_rank, pooled = variable.graded or skewed(groups), np.concatenate(groups)
+    by_rank = variable.graded or statistics.is_skewed(groups)
+    pooled = np.concatenate(groups)
     patients = [sizes[k] - missing[k].middle for k in shown]
     scores = rankdata(pooled) if by_rank else pooled
     own_scores = np.split((scores - scores.mean()) / (scores.std() or 1), np.cumsum(present[shown])[:-1])
     differences = np.array([own.mean() for own in own_scores])
     for k, group, size, difference in zip(shown, groups, patients, differences.tolist(), strict=True):
-        cells[k + 1] = _spread(group, size, missing[k]).model_copy(update={"difference": round(difference, 2)})
-    cells[0] = _spread(pooled, sum(patients), cells[0].missing, rough=cells[0].missing.exact is None)
+        cells[k + 1] = _number_cell(group, size, missing[k]).model_copy(update={"difference": round(difference, 2)})
+    cells[0] = _number_cell(pooled, sum(patients), cells[0].missing, rough=cells[0].missing.exact is None)
     effect = round(float(np.average(differences**2, weights=present[shown])) ** 0.5, 2) if len(shown) > 1 else None
-    return VariableSummary({None: cells}, effect, compare_numbers(groups, by_rank) if test else TestResult())
+    return VariableSummary({None: cells}, effect, statistics.compare_numbers(groups, by_rank) if test else TestResult())
 
 
-def _spread(values: Floats, patients: float, missing: Count, rough: bool = False) -> Cell:
+def _number_cell(values: Floats, patients: float, missing: Count, rough: bool = False) -> Cell:
     """`rough` rounds: with the subtypes' means, an exact one for the cohort could be solved for a hidden count."""
     mean, deviation = float(values.mean()), float(values.std(ddof=min(1, len(values) - 1)))
-    mean, deviation = (float(f"{value:.3g}") if rough else value for value in (mean, deviation))
+    if rough:
+        mean, deviation = float(f"{mean:.3g}"), float(f"{deviation:.3g}")
     low, median, high = np.quantile(values, [0.25, 0.5, 0.75]).tolist()
-    interval = mean_interval(mean, deviation, patients)
+    interval = statistics.mean_interval(mean, deviation, patients)
     return Cell(missing=missing, mean=mean, interval=interval, deviation=deviation, quartiles=(low, median, high))
 
 
 def _of_levels(variable: Variable, labels: Ints, floor: int, test: bool) -> VariableSummary:
-    is_flag, sizes = variable.kind != "level", np.bincount(labels)
+    is_flag = variable.kind != "level"
+    sizes = np.bincount(labels)
     width = 2 if is_flag else len(variable.levels)
     places = labels * (width + 1) + np.nan_to_num(variable.values, nan=width).astype(int)
     table = np.bincount(places, minlength=len(sizes) * (width + 1)).reshape(len(sizes), -1)  # the last is unknown
@@ -108,30 +106,29 @@ def _of_levels(variable: Variable, labels: Ints, floor: int, test: bool) -> Vari
     missing = [own[width] for own in counts]
     patients = (sizes - np.array([count.middle for count in missing])).clip(0)
     lines: dict[str | None, list[Cell]] = {}
-    least = np.zeros((len(sizes), width))
+    nearest = np.zeros((len(sizes), width))
     for level in range(width):
         having = [own[level] for own in counts]
         usual = min(total(having).middle / (patients.sum() or 1), 1)
         # A hidden count is taken to be as near to the cohort's share as its range allows.
-        least[:, level] = np.clip(usual * patients, [c.at_least for c in having], [c.at_most for c in having])
-        differences = (least[:, level] / patients.clip(1) - usual) / ((usual * (1 - usual)) ** 0.5 or 1)
+        nearest[:, level] = np.clip(usual * patients, [c.at_least for c in having], [c.at_most for c in having])
+        differences = (nearest[:, level] / patients.clip(1) - usual) / ((usual * (1 - usual)) ** 0.5 or 1)
         if level or not is_flag:
-            cells = map(_share, having, patients.tolist(), missing, differences.tolist())
-            overall = _share(total(having), float(patients.sum()), total(missing), None)
+            cells = map(_level_cell, having, patients.tolist(), missing, differences.tolist())
+            overall = _level_cell(total(having), float(patients.sum()), total(missing), None)
             lines[None if is_flag else variable.levels[level]] = [overall, *cells]
-    effect = cramers_v(least)
-    return VariableSummary(
-        lines, effect and round(effect, 2), compare_counts(table[:, :width]) if test else TestResult()
-    )
+    effect = statistics.cramers_v(nearest)
+    result = statistics.compare_counts(table[:, :width]) if test else TestResult()
+    return VariableSummary(lines, None if effect is None else round(effect, 2), result)
 
 
-def _share(count: Count, patients: float, missing: Count, difference: float | None) -> Cell:
+def _level_cell(count: Count, patients: float, missing: Count, difference: float | None) -> Cell:
     if not patients:
         return Cell(missing=missing, count=count)
     return Cell(
         missing=missing,
         count=count,
         mean=None if count.exact is None else min(count.exact / patients, 1),
-        interval=wilson_interval(count, patients),
+        interval=statistics.wilson_interval(count, patients),
         difference=None if difference is None else round(difference, 2),
     )

@@ -19,9 +19,12 @@ def trajectories(variables: CohortVariables, labels: Ints) -> list[Trajectory]:
     edges = next((edges for edges in tried if _well_filled(variables, labels, edges)), tried[-1])
     timed = [one for one in variables.locations if one.timed and not (one.column.levels or one.column.period)]
     locations = variables.commonest([one for one in timed if variables.changes(one)], _MOST_TRIED)
-    merits = [sum(_between_groups_variation(one, labels) for one in own) for own in variables.periods(locations, edges)]
-    best = [locations[i] for i in np.argsort(merits, kind="stable")[::-1][:_MOST_SHOWN]]
-    courses, times = [], ((edges[:-1] + edges[1:]) / 2).tolist()
+    variations = [
+        sum(_between_groups_variation(one, labels) for one in own) for own in variables.periods(locations, edges)
+    ]
+    best = [locations[i] for i in np.argsort(variations, kind="stable")[::-1][:_MOST_SHOWN]]
+    times = ((edges[:-1] + edges[1:]) / 2).tolist()
+    courses = []
     for by_period in variables.periods(best, edges):
         # A period in which a number takes only two values is counted by level, and has no mean.
         lines = [summarise(one, labels, variables.floor, test=False).lines.get(None) for one in by_period]

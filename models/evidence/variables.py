@@ -97,7 +97,8 @@ class CohortVariables:
 
     def periods(self, locations: list[ColumnLocation], edges: Floats) -> Iterator[list[Variable]]:
         """For each location, a variable in each period. A code is unknown for a patient with no visit in it."""
-        unit, starts = self.cohort.conventions.time_unit, np.append(-np.inf, edges[1:-1])
+        unit = self.cohort.conventions.time_unit
+        starts = np.append(-np.inf, edges[1:-1])
         spans = []
         for start, low, end in zip(starts.tolist(), edges[:-1].tolist(), edges[1:].tolist(), strict=True):
             inside = (self.times > start) & (self.times <= end)
@@ -108,7 +109,8 @@ class CohortVariables:
 
     def thirds(self) -> Iterator[Variable]:
         """The commonest courses in each third of the window, since subtypes may differ only in when things happen."""
-        edges, timed = self.edges(3), [one for one in self.locations if one.timed and self.changes(one)]
+        edges = self.edges(3)
+        timed = [one for one in self.locations if one.timed and self.changes(one)]
         return chain.from_iterable(self.periods(self.commonest(timed, _MOST_COURSES), edges) if len(edges) else ())
 
     def wholes(self) -> Iterator[Variable]:
@@ -133,15 +135,19 @@ class CohortVariables:
     def _summarise(
         self, location: ColumnLocation, after: float, until: float, seen: Bools, when: str, latest: bool = False
     ) -> Variable:
-        (rows, stored), column, size = self.cohort.visits.stored(location.position), location.column, len(self.cohort)
+        rows, stored = self.cohort.visits.stored(location.position)
+        column, size = location.column, len(self.cohort)
         inside = (self.times[rows] > after) & (self.times[rows] <= until)
         patients, stored = self.patients[rows[inside]], stored[inside].clip(-_LARGEST, _LARGEST)
-        counts, values = np.bincount(patients, minlength=size), np.full(size, np.nan)
+        counts = np.bincount(patients, minlength=size)
+        values = np.full(size, np.nan)
         if column.type == "code":
-            summary, values = "at any visit", np.where(seen, counts, np.nan)
+            summary = "at any visit"
+            values = np.where(seen, counts, np.nan)
         elif latest or column.levels or column.type == "periodic":
             lasts = np.diff(patients, append=size) > 0
-            summary, values[patients[lasts]] = "last value", stored[lasts]
+            summary = "last value"
+            values[patients[lasts]] = stored[lasts]
         else:
             summary = "at any visit" if column.type in FLAG_TYPES else "mean of visits"
             # Around each patient's own first value, so that one that never changes comes out exactly.
@@ -165,7 +171,8 @@ class CohortVariables:
 
     def _pooled(self, variable: Variable) -> Variable:
         """Rare levels become one."""
-        known, values = ~np.isnan(variable.values), variable.values.copy()
+        values = variable.values.copy()
+        known = ~np.isnan(values)
         sizes = np.bincount(values[known].astype(int), minlength=len(variable.levels))
         kept = np.sort([i for i in np.argsort(-sizes, kind="stable")[:_MOST_LEVELS] if sizes[i] >= self.floor])
         numbers = np.full(len(sizes), len(kept))

@@ -1,12 +1,16 @@
-"""Whether the subtypes come back in other samples, and whether one cloud of patients would explain them."""
+"""Whether the subtypes come back in other samples, and whether one cloud of patients, or a continuum, explains them."""
 
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
+from scipy.stats import rankdata
+from sklearn.utils.extmath import randomized_svd
 
 from models.encoder import Encoding, Progress
 from models.errors import ModelError
 from models.evidence.findings import ArtefactCheck, NullTest, Verdict
+from models.evidence.variables import Variable
 from models.numerics.arrays import Floats, Ints
 from models.params import Clustering
 from models.subtypes.em import Sample, informative_axes
@@ -20,7 +24,10 @@ STABLE, DISSOLVED = 0.75, 0.5
 SUGGESTIVE_GAP = 2.0
 
 _MOST_REFITTED = 3000
-_VERDICTS: tuple[Verdict, ...] = ("none", "weak", "supported")
+_SHUFFLES = 3
+_OVER_NOISE = 1.5  # times the strongest pattern among independent columns
+_LEAST_COLUMNS = 2  # worth of variance: one measure that was recorded twice is no pattern
+_LEAST_EXPLAINED = 0.25
 
 
 def resample(
@@ -28,7 +35,8 @@ def resample(
 ) -> Floats:
     """Each subtype's Jaccard index with its match, when one bootstrap sample is clustered from scratch."""
     rng = np.random.default_rng(seed)
-    drawn, own_seed = rng.integers(len(labels), size=min(len(labels), _MOST_REFITTED)), int(rng.integers(2**32))
+    drawn = rng.integers(len(labels), size=min(len(labels), _MOST_REFITTED))
+    own_seed = int(rng.integers(2**32))
     try:
         refitted = Subtypes.fit(encoding.take(drawn), n_subtypes, clustering, own_seed, progress, labels[drawn])
     except ModelError:  # the sample does not hold that many groups, so none of them came back
@@ -41,18 +49,46 @@ def compare_with_null(subtypes: Subtypes, encoding: Encoding, labels: Ints, prog
 
     Patients must come in random order.
     """
-    n_subtypes, start, tick = len(subtypes.centroids), subtypes.geometry, partial(progress, 0)
+    n_subtypes = len(subtypes.centroids)
     if n_subtypes < 2 or len(labels) < 4:
         return None
+    tick = partial(progress, 0)
+    start = subtypes.geometry
     if not isinstance(start, Mixture):
         start = Sample(encoding, informative_axes(encoding), tick).initial_mixture(labels, n_subtypes)
     return NullTest(**SplitHalf.fit(split_in_halves(encoding, start.axes, tick), start).valleys._asdict())
 
 
 def decide(
-    stabilities: list[float], null: NullTest | None, checks: list[ArtefactCheck], restated: list[str], grades: bool
+    stabilities: list[float], null: NullTest | None, checks: list[ArtefactCheck], restated: list[str], continuum: bool
 ) -> Verdict:
-    if null is None or restated or max(stabilities) < DISSOLVED or (null.gap < SUGGESTIVE_GAP and not grades):
+    if null is None or restated or max(stabilities) < DISSOLVED or (null.gap < SUGGESTIVE_GAP and not continuum):
         return "none"
     sound = null.gap >= LEAST_GAP and null.overlap <= MOST_OVERLAP and min(stabilities) >= STABLE
-    return _VERDICTS[1 + sound - any(check.found for check in checks)]
+    if any(check.found for check in checks):
+        return "weak" if sound else "none"
+    return "supported" if sound else "weak"
+
+
+def is_continuum(columns: Iterable[Variable], labels: Ints, seed: int) -> bool:
+    """Whether the groups are grades of something real, such as severity, and not cuts of noise.
+
+    Several columns must vary together, far more than when each is shuffled, and the groups must differ in that.
+    """
+    ranks = [rankdata(one.values, nan_policy="omit") for one in columns if one.kind != "level"]
+    varying = [own for own in ranks if len(np.unique(own[~np.isnan(own)])) > 1]
+    if len(varying) <= _LEAST_COLUMNS:
+        return False
+    matrix = np.column_stack([np.nan_to_num(own - np.nanmean(own)) for own in varying])
+    matrix /= np.linalg.norm(matrix, axis=0)
+    rng = np.random.default_rng(seed)
+    in_noise = max(_first_component(rng.permuted(matrix, axis=0), seed)[0] for _ in range(_SHUFFLES))
+    strength, scores = _first_component(matrix, seed)
+    explained = (np.bincount(labels, scores) ** 2 / np.bincount(labels).clip(1)).sum()
+    return bool(strength > max(_OVER_NOISE * in_noise, _LEAST_COLUMNS) and explained >= _LEAST_EXPLAINED)
+
+
+def _first_component(matrix: Floats, seed: int) -> tuple[float, Floats]:
+    """The first principal component's variance, in columns, and the patients' scores on it, of length 1."""
+    scores, sizes, _ = randomized_svd(matrix, 1, random_state=seed)
+    return float(sizes[0] ** 2), scores[:, 0]

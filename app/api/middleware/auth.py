@@ -44,14 +44,18 @@ OPERATOR = Caller("operator", DEFAULT_PROJECT, "admin")
 
 def scope_needed(method: str, path: str) -> keys.Scope:
     call = f"{method} {path}"
-    return "lookup" if _FOR_LOOKUP.fullmatch(call) else "admin" if _FOR_ADMIN.fullmatch(call) else "train"
+    if _FOR_LOOKUP.fullmatch(call):
+        return "lookup"
+    return "admin" if _FOR_ADMIN.fullmatch(call) else "train"
 
 
 class Authenticator:
     def __init__(self, db: Database, settings: Settings) -> None:
-        self._db, self._operator = db, keys.digest(settings.admin_key())
+        self._db = db
+        self._operator = keys.digest(settings.admin_key())
         self._known = TtlCache(self._with_digest)
-        self._limiter, self._rate = FixedWindowRateLimiter(MemoryStorage()), RateLimitItemPerSecond(settings.rate_limit)
+        self._limiter = FixedWindowRateLimiter(MemoryStorage())
+        self._rate = RateLimitItemPerSecond(settings.rate_limit)
 
     async def find(self, authorization: str) -> Caller | None:
         scheme, _, secret = authorization.partition(" ")
@@ -78,9 +82,11 @@ class AuthMiddleware:
         headers, path = Headers(scope=scope), scope["path"]
         if path.startswith(("/v1", "/metrics")) and (refusal := await self._refusal(scope, headers)):
             return await refusal(scope, receive, send)
-        limit, received = _body_limit(path), 0
+        limit = _body_limit(path)
         if int(headers.get("content-length", 0)) > limit:
             return await problem(413, _too_large(limit))(scope, receive, send)
+
+        received = 0
 
         async def counting() -> Message:
             nonlocal received

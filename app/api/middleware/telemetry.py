@@ -29,7 +29,8 @@ class TelemetryMiddleware:
         given = next((value for name, value in scope["headers"] if name == b"x-request-id"), b"")
         own_id = given.decode() if _GIVEN_ID.fullmatch(given) else new_id()
         request_id.set(own_id)
-        started, status, location = time.perf_counter(), 500, b""
+        started = time.perf_counter()
+        status, location = 500, b""
         scope.setdefault("state", {})
 
         async def watching(message: Message) -> None:
@@ -50,7 +51,8 @@ class TelemetryMiddleware:
             self._record(scope, own_id, status, location.decode(), time.perf_counter() - started)
 
     def _record(self, scope: Scope, own_id: str, status: int, location: str, seconds: float) -> None:
-        state, action = scope["state"], getattr(scope.get("route"), "name", "refused" if status != 404 else "unknown")
+        state = scope["state"]
+        action = getattr(scope.get("route"), "name", "refused" if status != 404 else "unknown")
         record_request(action, status, seconds)
         is_poll = scope["method"] == "GET" and status < 400 and (action in _POLLS or status == 202)
         caller = state.get("caller")

@@ -69,7 +69,8 @@ def list_patients(
     cursor: Annotated[str, Query(pattern=r"^[0-9]{1,12}$")] = "0",
 ) -> Response:
     """The inputs as they were read, ordered by id."""
-    start, total = int(cursor), datasets.ready(db, dataset_id)[1].n_patients
+    start = int(cursor)
+    total = datasets.ready(db, dataset_id)[1].n_patients
     patients = [
         patient for part in datasets.parts(db, dataset_id, start, start + limit) for patient in to_patients(part)
     ]

@@ -1,6 +1,5 @@
 """Starting, watching and stopping jobs."""
 
-import hashlib
 import json
 from typing import Annotated, Any
 
@@ -12,7 +11,7 @@ from app.api.dependencies import Cursor, Db, IdempotencyKey, Limit, services
 from app.api.openapi import example
 from app.api.schemas import Assignments, Job, JobRequest, Jobs
 from app.errors import ConflictError
-from app.store import code_maps, datasets, idempotency, jobs, models
+from app.store import code_maps, datasets, idempotency, jobs, keys, models
 from app.store.database import Database
 from app.store.rows import JobRow
 
@@ -28,7 +27,7 @@ def start_job(
     """Queue a job. Training ends in a model, and every other kind in a result."""
 
     def fingerprint() -> str:
-        return hashlib.sha256(json.dumps(asked.model_dump(mode="json"), sort_keys=True).encode()).hexdigest()
+        return keys.digest(json.dumps(asked.model_dump(mode="json"), sort_keys=True))
 
     def create(fields: dict[str, str]) -> JobRow:
         job = jobs.create(db, asked.kind, asked.dataset_id, _settled(db, asked), **fields)

@@ -72,9 +72,9 @@ def read_table(row: StoredModel, request: Request, at: At = None) -> Response:
 def read_table_csv(row: StoredModel, request: Request, at: At = None) -> Response:
     """The same table, for a spreadsheet."""
     found = _table(request, row, at)
-    return (
-        _json(found) if isinstance(found, Waiting) else Response(table_csv(found, _names(row)), media_type="text/csv")
-    )
+    if isinstance(found, Waiting):
+        return _json(found)
+    return Response(table_csv(found, _names(row)), media_type="text/csv")
 
 
 @router.post(
@@ -95,9 +95,8 @@ def _report(db: Database, row: ModelRow) -> Report | Waiting:
     if stored is None:
         return _waiting(db, row)
     of_model = JobRow.request["model_id"].as_string() == row.id
-    ended, _ = db.page(
-        JobRow, _MOST_VALIDATIONS, None, JobRow.kind == "validate", JobRow.status == "succeeded", of_model
-    )
+    is_validation = JobRow.kind == "validate", JobRow.status == "succeeded"
+    ended, _ = db.page(JobRow, _MOST_VALIDATIONS, None, of_model, *is_validation)
     report = Report.model_validate_json(stored)
     report.names = _names(row)
     for job in ended:
@@ -136,5 +135,6 @@ def _names(row: ModelRow) -> list[str]:
 
 
 def _json(answer: BaseModel) -> Response:
-    status, headers = (202, _RETRY) if isinstance(answer, Waiting) else (200, None)
-    return Response(answer.model_dump_json(), status, headers, "application/json")
+    if isinstance(answer, Waiting):
+        return Response(answer.model_dump_json(), 202, _RETRY, "application/json")
+    return Response(answer.model_dump_json(), media_type="application/json")

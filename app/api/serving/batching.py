@@ -13,13 +13,15 @@ class MicroBatcher:
     """Of the lookups for one model. There is no timer: it flushes after a turn of the event loop that brings none."""
 
     def __init__(self, pipeline: Pipeline, model_id: str) -> None:
-        self._pipeline, self._model_id, self._loop = pipeline, model_id, asyncio.get_running_loop()
+        self._pipeline, self._model_id = pipeline, model_id
+        self._loop = asyncio.get_running_loop()
         self._waiting: dict[asyncio.Future[Assignment], ParsedPatient] = {}
 
     def assign(self, patient: ParsedPatient) -> asyncio.Future[Assignment]:
         if not self._waiting:
             self._loop.call_soon(self._flush, 0)
-        self._waiting[future := self._loop.create_future()] = patient
+        future = self._loop.create_future()
+        self._waiting[future] = patient
         return future
 
     def _flush(self, previous_size: int) -> None:

@@ -74,12 +74,12 @@ class ModelCache:
 
     async def _find(self, model: str, code_map_id: str | None) -> Served:
         row, alias = await run_in_threadpool(models.resolve, self._db, model)
-        pipeline, map_id = await self._loaded(row), code_map_id or (alias.code_map_id if alias else None)
+        pipeline = await self._loaded(row)
+        map_id = code_map_id or (alias.code_map_id if alias else None)
         translator = await run_in_threadpool(self._translator, self._db, pipeline, map_id)
         names = {subtype["subtype"]: subtype["name"] for subtype in row.subtypes}
-        return Served(
-            row.id, pipeline, names, translator, bool(alias and alias.cds_hooks), MicroBatcher(pipeline, row.id)
-        )
+        published = bool(alias and alias.cds_hooks)
+        return Served(row.id, pipeline, names, translator, published, MicroBatcher(pipeline, row.id))
 
     async def _loaded(self, row: ModelRow) -> Pipeline:
         """Requests that arrive during a load share it."""

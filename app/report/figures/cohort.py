@@ -1,5 +1,7 @@
 """Figures of the subtypes. They are drawn from what the report publishes, so they hide what it hides."""
 
+import math
+
 import numpy as np
 
 from app.report.figures.drawing import canvas, finish, grid, legend, look, text
@@ -22,7 +24,7 @@ def heat_map(profile: CohortProfile) -> ReportFigure | None:
     rows = [row for row in profile.table if row.descriptive]
     if not rows or len(profile.described) < 2:
         return None
-    rows = [rows[i] for i in _telling(rows)]
+    rows = [rows[i] for i in _most_marked(rows)]
     with canvas(0.6 + _ROW_INCHES * len(rows)) as figure:
         grid(figure.subplots(), _differences(rows), [label(row) for row in rows], _heads(profile, 6), _DEEPEST)
         return finish(figure, "heat_map", "Subtypes against the cohort", _HEAT)
@@ -31,7 +33,7 @@ def heat_map(profile: CohortProfile) -> ReportFigure | None:
 def heat_maps(pairs: list[tuple[Row, Row]], training: CohortProfile, second: CohortProfile) -> ReportFigure | None:
     if not pairs or min(len(training.described), len(second.described)) < 2:
         return None
-    before, now = zip(*(pairs[i] for i in _telling([row for row, _ in pairs])), strict=True)
+    before, now = zip(*(pairs[i] for i in _most_marked([row for row, _ in pairs])), strict=True)
     with canvas(0.8 + _ROW_INCHES * len(before)) as figure:
         left, right = figure.subplots(1, 2)
         grid(left, _differences(list(before)), [label(row) for row in before], _heads(training, 3), _DEEPEST)
@@ -41,11 +43,11 @@ def heat_maps(pairs: list[tuple[Row, Row]], training: CohortProfile, second: Coh
         return finish(figure, "heat_maps", "The subtypes in both cohorts", _HEAT)
 
 
-def courses(found: list[Trajectory], profile: CohortProfile) -> ReportFigure | None:
+def trajectories(found: list[Trajectory], profile: CohortProfile) -> ReportFigure | None:
     if not found:
         return None
     columns = min(len(found), 2 if len(found) == 4 else 3)
-    rows = -(-len(found) // columns)
+    rows = math.ceil(len(found) / columns)
     with canvas(0.7 + 2.3 * rows) as figure:
         for number, course in enumerate(found, 1):
             axes = figure.add_subplot(rows, columns, number)
@@ -104,7 +106,7 @@ def _heads(profile: CohortProfile, room: int) -> list[str]:
     return [f"Subtype {k}" if len(profile.described) <= room else str(k) for k in profile.described]
 
 
-def _telling(rows: list[Row]) -> list[int]:
+def _most_marked(rows: list[Row]) -> list[int]:
     """Each subtype gets its most marked rows. They are ordered by the subtype that is highest in them."""
     values = np.nan_to_num(_differences(rows))
     by_subtype = np.argsort(-np.abs(values), axis=0, kind="stable")

@@ -1,4 +1,4 @@
-"""What lookups share: a pass through the model, and the database's answers."""
+"""Lookups that share a pass through the model."""
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from app.analysis.assignment import assign_one, assign_parsed
-from app.api.serving import batching, caches
+from app.api.serving import batching
 from tests.support.samples import CLINIC_OPTIONS, clinic_patients, fit, read
 
 PATIENTS = clinic_patients()
@@ -52,24 +52,3 @@ def test_a_lookup_that_fails_or_leaves_does_not_touch_its_batch(pipeline, monkey
     assert sizes[0] == 4
     assert isinstance(answers.pop(1), ArithmeticError)
     assert answers == [assign_one(pipeline, "m", PATIENTS[number]) for number in (1, 3, 4)]
-
-
-def test_an_answer_is_shared_until_it_is_stale_and_a_failure_is_not_kept(monkeypatch):
-    clock, answers = [0.0], iter([KeyError(), None, "first", "second"])
-
-    async def ask(_):
-        await asyncio.sleep(0)
-        if isinstance(answer := next(answers), Exception):
-            raise answer
-        return answer
-
-    async def rounds():
-        known, found = caches.TtlCache(ask), []
-        for clock[0] in (0, 0, 0, 0.9 * caches.FRESH_SECONDS, caches.FRESH_SECONDS):
-            found.append(set(await asyncio.gather(known.get("a"), known.get("a"), return_exceptions=True)))
-        return found
-
-    monkeypatch.setattr(caches, "monotonic", lambda: clock[0])
-    (failure,), *later = asyncio.run(rounds())
-    assert isinstance(failure, KeyError)
-    assert later == [{None}, {"first"}, {"first"}, {"second"}]

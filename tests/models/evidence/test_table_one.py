@@ -1,14 +1,10 @@
-"""The numbers of Table 1 and of survival, against SciPy and lifelines."""
+"""The numbers of Table 1, against SciPy."""
 
 import numpy as np
-import pandas as pd
 import pytest
-from lifelines import CoxPHFitter, KaplanMeierFitter
-from lifelines.statistics import multivariate_logrank_test
 from scipy import stats
 
 from models.evidence.statistics import compare_counts
-from models.evidence.survival import compare_survival
 from models.evidence.table_one import tabulate
 from models.evidence.variables import Variable
 
@@ -79,29 +75,3 @@ def test_inputs_and_outcomes_are_corrected_apart():
     p = [row.p for row in rows]
     expected = [*stats.false_discovery_control([*p[:5], 1, 1, 1])[:5], *stats.false_discovery_control(p[5:])]
     assert [row.q for row in rows] == pytest.approx(expected)
-
-
-@pytest.mark.parametrize("digits", [0, 6], ids=["ties", "no ties"])
-def test_survival_matches_lifelines(digits):
-    rng = np.random.default_rng(1)
-    deaths, exits = rng.exponential(8 / (1 + LABELS)), rng.uniform(0, 15, 300)
-    times, ended = np.minimum(deaths, exits).round(digits) + 1, deaths < exits
-    found = compare_survival(times, ended, LABELS, [0, 1, 3], floor=1)
-    assert found.logrank_p == pytest.approx(multivariate_logrank_test(times, LABELS, ended).p_value)
-    frame = pd.DataFrame({"time": times, "ended": ended, "a": LABELS == 1, "b": LABELS == 2})
-    cox = CoxPHFitter().fit(frame, "time", "ended", fit_options={"precision": 1e-11, "r_precision": 1e-14}).summary
-    expected = cox[["exp(coef)", "exp(coef) lower 95%", "exp(coef) upper 95%"]].to_numpy()
-    ratios = np.array([[group.hazard_ratio, *group.interval] for group in found.subtypes[1:]])
-    assert (found.reference, ratios) == (0, pytest.approx(expected, rel=1e-5))
-    for k, group in enumerate(found.subtypes):
-        fitted, curve = KaplanMeierFitter().fit(times[k == LABELS], ended[k == LABELS]), group.curve
-        assert curve.surviving == pytest.approx(fitted.predict(curve.times).to_numpy())
-        assert np.c_[curve.low, curve.high] == pytest.approx(fitted.confidence_interval_.loc[curve.times].to_numpy())
-        assert [one.exact for one in group.at_risk] == [np.sum(times[k == LABELS] >= t) for t in found.risk_times]
-
-
-@pytest.mark.parametrize("ended", [[False] * 6, [True] * 6, [True] * 3 + [False] * 3], ids=["none", "apart", "one"])
-def test_survival_that_cannot_be_estimated_has_no_hazard_ratio(ended):
-    found = compare_survival(np.arange(6.0), np.array(ended), np.arange(6) // 3, [0, 1], floor=1)
-    assert [group.hazard_ratio for group in found.subtypes] == [None, None]
-    assert (found.logrank_p is None) == (not any(ended))

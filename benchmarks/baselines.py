@@ -40,7 +40,8 @@ def summaries(cohort: Cohort) -> Floats:
 
 def grid(cohort: Cohort) -> Floats:
     """Each feature, interpolated at even times since the first visit."""
-    visits, (starts, times) = numeric(cohort.visits), cohort.timeline
+    visits = numeric(cohort.visits)
+    starts, times = cohort.timeline
     elapsed = times - times[starts[owners(starts)]]
     points = np.linspace(0, np.quantile(elapsed, 0.95), _GRID_POINTS)
     result = np.full((len(cohort), visits.shape[1], _GRID_POINTS), np.nan)

@@ -86,7 +86,9 @@ def calibration() -> Iterator[list[Any]]:
 
 def _scores(answers: pl.DataFrame) -> tuple[Any, ...]:
     """The calibration error is the mean gap between confidence and accuracy, over ten bins of confidence."""
-    right, confidence, flags = pl.col("right"), pl.col("confidence"), pl.col("flags").cast(pl.List(pl.String)).list
+    right = pl.col("right")
+    confidence = pl.col("confidence")
+    flags = pl.col("flags").cast(pl.List(pl.String)).list
     return answers.select(
         accuracy=right.mean(),
         confidence=confidence.mean(),

@@ -90,11 +90,11 @@ def hospital_stays(service: Service, data: Path) -> None:
     members = service.members(model).join(stays, "patient_id")
     profiles = service.call("GET", f"{model}/factors")["centroids"]
     groups = [one for one in profiles if one["column"].startswith("CCS")]
-    chances = np.array([one["values"] for one in groups])
+    probabilities = np.array([one["values"] for one in groups])
 
     def rows() -> Iterator[list[Any]]:
         for subtype, own in enumerate(members.sort("subtype").partition_by("subtype")):
-            distinctive = np.argsort(chances.mean(axis=1) - chances[:, subtype])[:2]
+            distinctive = np.argsort(probabilities.mean(axis=1) - probabilities[:, subtype])[:2]
             names = " / ".join(groups[j]["column"].partition(": ")[2] for j in distinctive)
             yield [
                 subtype,
@@ -110,7 +110,8 @@ def hospital_stays(service: Service, data: Path) -> None:
 
 def binned_counts(service: Service, cohorts: Path) -> None:
     events, truth = (pl.read_csv(cohorts / "codes" / name) for name in ("records.csv.gz", "truth.csv"))
-    dataset, bins = service.upload(events), {"bin_width": 182}
+    dataset = service.upload(events)
+    bins = {"bin_width": 182}
     paper = PAPER_GLRM | bins | {"code_counts": "per_bin"}
     cross_validation(service, dataset, "Counts in six-month bins", paper | {"max_cells": 1_000_000})
     care = events.group_by("patient_id").agg(quarter=pl.col("time").n_unique()).join(truth, "patient_id")

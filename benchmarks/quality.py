@@ -109,7 +109,8 @@ def baseline_scores(case: Case, seeds: int) -> dict[str, float]:
 
 
 def measure(service: Service, case: Case, seeds: int) -> tuple[Any, ...]:
-    dataset, scores = service.upload(*case.files, **case.options), []
+    dataset = service.upload(*case.files, **case.options)
+    scores = []
     for seed in range(seeds):
         model = service.train(dataset, n_subtypes=case.n_subtypes, seed=seed)
         scores.append(score(case, service.members(model)))

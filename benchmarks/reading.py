@@ -25,7 +25,9 @@ _WARM_UP_PATIENTS = 20
 
 def main(scale: Annotated[float, typer.Option(help="Multiplies every size.")] = 1) -> None:
     with TemporaryDirectory() as scratch:
-        folder, uploads, seconds = Path(scratch), {}, {}
+        folder = Path(scratch)
+        uploads = {}
+        seconds = {}
         for name in WRITERS:
             most = next((size for start, size in _PATIENTS.items() if name.startswith(start)), _OTHER_PATIENTS)
             tenth = max(1, round(most * scale / 10))

@@ -61,7 +61,9 @@ def large_cohorts(folder: Path) -> Iterator[list[Any]]:
 
 def with_peak(service: Service, work: Callable[[], Any]) -> tuple[float, float, Any]:
     """Seconds, and the megabytes of the service's largest process meanwhile."""
-    family, peak, done = psutil.Process(service.process.pid), [0], threading.Event()
+    family = psutil.Process(service.process.pid)
+    peak = [0]
+    done = threading.Event()
     processes = [family, *family.children(recursive=True)]
 
     def watch() -> None:
@@ -78,7 +80,8 @@ def with_peak(service: Service, work: Callable[[], Any]) -> tuple[float, float, 
 
 
 def stages(service: Service, plan: Simulation) -> dict[str, tuple[float, float]]:
-    measured, file = {}, service.folder / "cohort.csv"
+    measured = {}
+    file = service.folder / "cohort.csv"
 
     def stage(name: str, work: Callable[[], Any]) -> Any:
         seconds, megabytes, result = with_peak(service, work)

@@ -83,7 +83,8 @@ def simulate(plan: Simulation) -> Simulated:
             columns = {"time": pl.Series(times), **_measurements(plan, weights, noise[patients], rng)}
         else:
             visits, codes = _codes(plan, weights, rng)
-            patients, columns = patients[visits], {"time": pl.Series(times[visits]), "code": codes}
+            patients = patients[visits]
+            columns = {"time": pl.Series(times[visits]), "code": codes}
     return Simulated(pl.DataFrame({"patient_id": ids.gather(patients), **columns}), ids.to_list(), labels, seen_more)
 
 

@@ -36,7 +36,9 @@ class Soak:
     """One API server and one worker are never killed, so that their memory can be watched."""
 
     def __init__(self, steady: Service, doomed_url: str, seconds: float) -> None:
-        self.steady, self.seconds, self.counts = steady, seconds, Counter[str]()
+        self.steady = steady
+        self.seconds = seconds
+        self.counts = Counter[str]()
         self.doomed = Service(base_url=doomed_url, headers=steady.headers, timeout=30, trust_env=False)
         self.dataset = steady.upload(simulate(Simulation(patients=300, features=10)).frame)
         self.model, self.patients = steady.train(self.dataset, **JOB), steady.patients(self.dataset, 50)
@@ -94,7 +96,8 @@ class Soak:
 
 def kill_at_random(soak: Soak, count: int, starts: Mapping[str, Callable[[ExitStack], Any]]) -> None:
     """With SIGKILL: the API server, the whole worker, or only the process that trains."""
-    rng, stacks = random.Random(0), {name: ExitStack() for name in starts}
+    rng = random.Random(0)
+    stacks = {name: ExitStack() for name in starts}
     processes = {name: start(stacks[name]) for name, start in starts.items()}
     try:
         for _ in soak.ticks(count):

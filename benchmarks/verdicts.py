@@ -55,10 +55,12 @@ def judge_artefact(kind: Artefact, seed: int) -> Assessment:
         plan = replace(plan, layout="events", features=20, visits=12, care="frequent" if kind != "timing" else "even")
         frame = simulate(plan).frame
         if kind == "timing":  # as many visits over as long a time, but early or late in it
-            end, power = pl.col("time").max().over("patient_id"), 0.25 + pl.col("patient_id").rank("dense") % 2 * 3.75
+            end = pl.col("time").max().over("patient_id")
+            power = 0.25 + pl.col("patient_id").rank("dense") % 2 * 3.75
             frame = frame.with_columns((end * (pl.col("time") / end) ** power).fill_nan(0).alias("time"))
         return judged(frame, method="glrm", n_subtypes=2, seed=seed, params={"code_counts": "per_bin", "time_bins": 4})
-    frame, other = simulate(plan).frame, pl.Series(np.random.default_rng(seed).random(plan.patients) < 0.5)
+    frame = simulate(plan).frame
+    other = pl.Series(np.random.default_rng(seed).random(plan.patients) < 0.5)
     columns = frame.columns[1:7]
     if kind == "site":  # one site's laboratory reads high
         frame = frame.with_columns(

@@ -35,7 +35,9 @@ class Sample(NamedTuple):
 
 def generate(n_patients: int, seed: int = 0) -> Sample:
     """Three kinds of patient, told by the id modulo 3."""
-    rng, ids, shape = np.random.default_rng(seed), np.arange(n_patients), (n_patients, _VISITS, len(_LABS) + 1)
+    rng = np.random.default_rng(seed)
+    ids = np.arange(n_patients)
+    shape = (n_patients, _VISITS, len(_LABS) + 1)
     kinds = ids % 3
     people: dict[str, Any] = {
         "patient_id": pl.Series(ids + 1000).cast(pl.String),
@@ -168,7 +170,8 @@ def _bulk(sample: Sample) -> list[File]:
 
 def _omop(sample: Sample) -> list[File]:
     concepts = sample.events.select("code").unique().sort("code").with_row_index("concept_id", 3_000_000)
-    events, born = sample.events.join(concepts, "code", maintain_order="left"), pl.col("birth_date").dt
+    events = sample.events.join(concepts, "code", maintain_order="left")
+    born = pl.col("birth_date").dt
     tables = {
         "person": sample.people.select(
             person_id="patient_id",

@@ -19,8 +19,8 @@ heavy = {"help": sorted({"numba", "torch"} & set(sys.modules))}
 
 from fastapi.testclient import TestClient
 from app.api.server import create_api
-from app.api.serving.warmup import rehearse
-rehearse()
+from app.api.serving.warmup import warm_up
+warm_up()
 client = TestClient(create_api())
 schemas, pages = client.get("/openapi.json").json()["components"]["schemas"], client.get("/static/methods.js").text
 heavy["api"] = sorted({"torch"} & set(sys.modules))

@@ -49,7 +49,7 @@ class Heartbeat:
         self._ended.set()
         self._thread.join()
 
-    def report(self, stage: str, progress: float) -> None:
+    def announce(self, stage: str, progress: float) -> None:
         """Cheap enough for inner loops. It stops the work once the job is no longer this worker's."""
         if self._lost:
             raise LeaseLostError

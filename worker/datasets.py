@@ -2,7 +2,7 @@
 
 from sqlalchemy import update
 
-from app.analysis.training import Report
+from app.analysis.training import Announce
 from app.ingest.dataset import read_dataset
 from app.store import chunks, datasets, leases
 from app.store.database import find
@@ -10,11 +10,11 @@ from app.store.rows import DatasetRow, JobRow
 from worker.context import JobContext
 
 
-def read(context: JobContext, job: JobRow, report: Report) -> None:
+def read(context: JobContext, job: JobRow, announce: Announce) -> None:
     db = context.db
-    report("reading", 0)
+    announce("reading", 0)
     dataset = read_dataset(*datasets.unread_files(db, job))
-    report("storing", 0.8)
+    announce("storing", 0.8)
     with chunks.new_folder(db) as folder:
         fields = datasets.write(db, folder, dataset)
         with leases.succeeding(db, job) as session:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from app.analysis.training import Report
+from app.analysis.training import Announce
 from app.errors import UserError
 from app.store import chunks, jobs, leases
 from app.store.database import Database
@@ -49,8 +49,8 @@ def fan_out(context: JobContext, job: JobRow, split: Split, progress: Progress) 
             time.sleep(_WAIT_SECONDS)
 
 
-def compute_part(context: JobContext, part: JobRow, split: Split, report: Report) -> None:
-    publish(context.db, part, split.compute(part.request["number"], lambda share: report("computing", share)))
+def compute_part(context: JobContext, part: JobRow, split: Split, announce: Announce) -> None:
+    publish(context.db, part, split.compute(part.request["number"], lambda share: announce("computing", share)))
 
 
 def publish(db: Database, job: JobRow, result: bytes) -> None:
@@ -65,7 +65,7 @@ def _compute_here(context: JobContext, part: JobRow, split: Split, progress: Pro
         with Heartbeat(context, part):
             compute_part(context, part, split, lambda _, share: progress(share))
     except leases.LeaseLostError:
-        pass  # if the whole job is lost too, its next report says so
+        pass  # if the whole job is lost too, its next progress report says so
     except (SystemExit, KeyboardInterrupt):
         leases.release(context.db, part)
         raise

@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 from app.analysis.description import Refit, describe, moves
 from app.analysis.plan import Plan
-from app.analysis.training import Report, TrainingResult, train
+from app.analysis.training import Announce, TrainingResult, train
 from app.errors import DamagedError, NotFoundError
 from app.store import chunks, code_maps, datasets, leases, models, reports
 from app.store.database import Database
@@ -15,7 +15,7 @@ from app.store.rows import DatasetRow, JobRow, ModelRow
 from worker.context import JobContext
 
 
-def train_and_publish(context: JobContext, job: JobRow, report: Report) -> None:
+def train_and_publish(context: JobContext, job: JobRow, announce: Announce) -> None:
     db = context.db
     plan = Plan.model_validate(job.request)
     dataset = datasets.load(db, job.dataset_id)
@@ -28,7 +28,7 @@ def train_and_publish(context: JobContext, job: JobRow, report: Report) -> None:
     trained = train(
         dataset,
         plan,
-        report,
+        announce,
         code_map=code_maps.load_groups(db, plan),
         earlier=models.load(db, earlier) if earlier else None,
         encoded=encoded,
@@ -42,7 +42,7 @@ def train_and_publish(context: JobContext, job: JobRow, report: Report) -> None:
             subtype.name = names.get(continued, subtype.name)
     description.encoder_from = donor.id if donor and encoded else None
     description.refit = _refit(db, earlier, trained) if earlier else None
-    report("storing", 0.99)
+    announce("storing", 0.99)
     with chunks.new_folder(db) as folder:
         row = models.write(db, folder, trained.content, about, trained.members)
         row.dataset_id, row.job_id = job.dataset_id, job.id

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from app.analysis.pipeline import Pipeline
 from app.analysis.plan import Plan
-from app.analysis.training import Report, stage
+from app.analysis.training import Announce, stage
 from app.errors import ConflictError, NotFoundError
 from app.ingest.dataset import Dataset
 from app.report.profile import profile_cohort
@@ -32,7 +32,7 @@ def split_report(db: Database, job: JobRow) -> Split:
     return Split(PARTS, EvaluationSample.of(everyone, Plan.model_validate(job.request)).part)
 
 
-def make_report(context: JobContext, job: JobRow, report: Report) -> None:
+def make_report(context: JobContext, job: JobRow, announce: Announce) -> None:
     from app.report.assembly import build_report  # loads the plotting library, which other work does without
 
     db, floor = context.db, context.settings.count_floor
@@ -43,24 +43,24 @@ def make_report(context: JobContext, job: JobRow, report: Report) -> None:
         return fan_out(context, job, Split(PARTS, compute), progress)
 
     with one_library_thread():  # the other cores are for training
-        built = build_report(pipeline, row.id, dataset, plan, floor, report, run_parts)
+        built = build_report(pipeline, row.id, dataset, plan, floor, announce, run_parts)
     publish(db, job, built.model_dump_json().encode())
 
 
-def validate_dataset(context: JobContext, job: JobRow, report: Report) -> None:
+def validate_dataset(context: JobContext, job: JobRow, announce: Announce) -> None:
     from app.report.validation import compare
 
     db, floor = context.db, context.settings.count_floor
     row, pipeline, dataset = _load(db, job)
-    training = _training_profile(db, row, pipeline, floor, report)
-    subjects = read_subjects(pipeline, dataset, floor, stage(report, "assigning", 0.3, 0.7))
+    training = _training_profile(db, row, pipeline, floor, announce)
+    subjects = read_subjects(pipeline, dataset, floor, stage(announce, "assigning", 0.3, 0.7))
     codes = [one.feature for one in training.table if one.kind == "code"]
-    second = profile_cohort(subjects, stage(report, "describing", 0.7, 1), codes)
+    second = profile_cohort(subjects, stage(announce, "describing", 0.7, 1), codes)
     validation = compare(row.id, job.dataset_id, dataset.summary.options.name, training, second)
     publish(db, job, validation.model_dump_json().encode())
 
 
-def _training_profile(db: Database, row: ModelRow, pipeline: Pipeline, floor: int, report: Report) -> CohortProfile:
+def _training_profile(db: Database, row: ModelRow, pipeline: Pipeline, floor: int, announce: Announce) -> CohortProfile:
     """From the report, which outlives the training dataset, or from that dataset while there is no report."""
     with suppress(ConflictError):
         if stored := reports.read(db, row.id):
@@ -69,5 +69,5 @@ def _training_profile(db: Database, row: ModelRow, pipeline: Pipeline, floor: in
         dataset = datasets.load(db, row.dataset_id or "")
     except NotFoundError:
         raise ConflictError("The model has neither a report nor its training dataset here to compare with") from None
-    progress = stage(report, "describing the training cohort", 0, 0.3)
+    progress = stage(announce, "describing the training cohort", 0, 0.3)
     return profile_cohort(read_subjects(pipeline, dataset, floor, lambda _: progress(0)), progress)

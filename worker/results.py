@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from app.analysis.assignment import assign_cohort
 from app.analysis.plan import Plan
 from app.analysis.study import Study, prepare_study
-from app.analysis.training import Report, stage
+from app.analysis.training import Announce, stage
 from app.ingest.codes.rules import CodeRules
 from app.store import code_maps, datasets, models
 from app.store.database import Database
@@ -37,9 +37,9 @@ def _split_comparison(plan: Plan, study: Study) -> Split:
     return Split(params.repeats, lambda repeat, progress: _TRIALS.dump_json(compare_on_split(*task, repeat, progress)))
 
 
-def compare_cells(context: JobContext, job: JobRow, report: Report) -> None:
+def compare_cells(context: JobContext, job: JobRow, announce: Announce) -> None:
     plan, study = _load(context.db, job)
-    splits = fan_out(context, job, _split_comparison(plan, study), stage(report, "comparing", 0.02, 1))
+    splits = fan_out(context, job, _split_comparison(plan, study), stage(announce, "comparing", 0.02, 1))
     trials = [_TRIALS.validate_json(split) for split in splits]
     result = gather(study.outcomes, plan.targets, plan.typed_params(), trials)
     publish(context.db, job, result.model_dump_json().encode())
@@ -56,8 +56,8 @@ def split_cross_validation(db: Database, job: JobRow) -> Split:
     return Split(params.folds, compute)
 
 
-def cross_validate_ranks(context: JobContext, job: JobRow, report: Report) -> None:
-    folds = fan_out(context, job, split_cross_validation(context.db, job), stage(report, "cross-validating", 0.02, 1))
+def cross_validate_ranks(context: JobContext, job: JobRow, announce: Announce) -> None:
+    folds = fan_out(context, job, split_cross_validation(context.db, job), stage(announce, "cross-validating", 0.02, 1))
     result = cross_validation.gather([cross_validation.Fold.model_validate_json(fold) for fold in folds])
     publish(context.db, job, result.model_dump_json().encode())
 
@@ -77,8 +77,8 @@ def split_assignment(db: Database, job: JobRow) -> Split:
     return Split(math.ceil(total / _ASSIGNED_IN_A_PART), compute)
 
 
-def assign_dataset(context: JobContext, job: JobRow, report: Report) -> None:
-    answers = fan_out(context, job, split_assignment(context.db, job), stage(report, "assigning", 0, 1))
+def assign_dataset(context: JobContext, job: JobRow, announce: Announce) -> None:
+    answers = fan_out(context, job, split_assignment(context.db, job), stage(announce, "assigning", 0, 1))
     publish(context.db, job, b'{"assignments":[' + b",".join(answers) + b"]}")
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from sqlalchemy.exc import InterfaceError, OperationalError
 
-from app.analysis.training import Report
+from app.analysis.training import Announce
 from app.errors import UserError
 from app.store import leases
 from app.store.database import Database
@@ -27,12 +27,12 @@ _SPLITS: dict[str, Callable[[Database, JobRow], Split]] = {
 }
 
 
-def _compute_part(context: JobContext, part: JobRow, report: Report) -> None:
+def _compute_part(context: JobContext, part: JobRow, announce: Announce) -> None:
     parent = context.db.get(JobRow, part.parent_id or "")
-    compute_part(context, part, _SPLITS[parent.kind](context.db, parent), report)
+    compute_part(context, part, _SPLITS[parent.kind](context.db, parent), announce)
 
 
-_WORK: dict[str, Callable[[JobContext, JobRow, Report], None]] = {
+_WORK: dict[str, Callable[[JobContext, JobRow, Announce], None]] = {
     "read": datasets.read,
     "train": models.train_and_publish,
     "compare": results.compare_cells,
@@ -54,7 +54,7 @@ def run(context: JobContext, job_id: str) -> None:
     with suppress(LeaseLostError):
         try:
             with Heartbeat(context, job) as heartbeat:
-                _WORK[job.kind](context, job, heartbeat.report)
+                _WORK[job.kind](context, job, heartbeat.announce)
             _logger.info("Job %s succeeded", job.id)
         except LeaseLostError:
             _logger.info("Job %s was cancelled or taken over", job.id)

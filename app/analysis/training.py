@@ -27,7 +27,7 @@ from models.model import Model, Prepared, check_number
 from models.numerics.arrays import owners, steps_within
 
 # Announces a stage and the share of the whole work that is done. It may raise, to cancel the work.
-Report = Callable[[str, float], None]
+Announce = Callable[[str, float], None]
 
 
 class TrainingResult(NamedTuple):
@@ -38,15 +38,15 @@ class TrainingResult(NamedTuple):
     earlier_members: pl.DataFrame | None  # the same patients, as the earlier model assigns them
 
 
-def stage(report: Report, name: str, start: float, end: float) -> Progress:
-    report(name, start)
-    return lambda share: report(name, start + share * (end - start))
+def stage(announce: Announce, name: str, start: float, end: float) -> Progress:
+    announce(name, start)
+    return lambda share: announce(name, start + share * (end - start))
 
 
 def train(
     dataset: Dataset,
     plan: Plan,
-    report: Report,
+    announce: Announce,
     code_map: CodeMap | None = None,
     earlier: Pipeline | None = None,
     encoded: Model | None = None,
@@ -55,14 +55,14 @@ def train(
     params = plan.typed_params()
     check_number(plan.n_subtypes, len(dataset.cohort))
     study = prepare_study(dataset.cohort, CodeRules(code_map, plan.frame))
-    fitting = stage(report, "training", 0.05, 0.8)
+    fitting = stage(announce, "training", 0.05, 0.8)
     features = encoded.features if encoded else Features.fit(study.only_eligible().framed.inputs, params.scaling)
     prepared = Prepared.of(study.framed, features)
     encoder = encoded.encoder if encoded else _fit_encoder(prepared, study.outcomes, plan, fitting)
     model = Model(plan.method or "tlstm", plan.frame, features, encoder)
     earlier_members = None
     if plan.n_subtypes or not plan.targets or earlier:
-        clustering = stage(report, "clustering", 0.8, 0.95)
+        clustering = stage(announce, "clustering", 0.8, 0.95)
         numbers = None
         if earlier:
             earlier_members = members_of(assign_cohort(earlier, "", dataset.cohort.batches(1000)))
@@ -71,7 +71,7 @@ def train(
     # Members come from the stored form, so they are what every later lookup answers.
     content = Pipeline(model, input_schema(dataset, study, prepared, code_map)).to_bytes()
     pipeline = Pipeline.from_bytes(content)
-    assigning = stage(report, "assigning", 0.95, 0.99)
+    assigning = stage(announce, "assigning", 0.95, 0.99)
     members = training_members(pipeline.model, study.framed, assigning) if model.subtypes else None
     return TrainingResult(pipeline, content, members, study.grouping, earlier_members)
 

@@ -32,6 +32,7 @@ _COMPONENT_NAMES = {
     "SubtypeSurvival": "Fate",
     "Survival": "app__ingest__options__Survival",
     "SurvivalComparison": "models__evidence__findings__Survival",
+    "TableCell": "Cell",
     "TableOne": "Table",
     "Trajectory": "Course",
 }

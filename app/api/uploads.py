@@ -46,7 +46,8 @@ async def receive_upload(request: Request) -> AsyncIterator[Upload]:
         # Dropping a misplaced `outcomes` in silence would turn an outcome into an input.
         if set(form) - {"file", "options"} or len(form.getlist("options")) > 1:
             raise InputError("A multipart upload has `file` parts and one `options` part with JSON, and no others")
-        parts, options = form.getlist("file"), form.get("options") or "{}"
+        parts = form.getlist("file")
+        options = form.get("options") or "{}"
         streams = [(_name(part, n), part.file) for n, part in enumerate(parts, 1) if isinstance(part, UploadFile)]
         if not streams or len(streams) < len(parts):
             raise InputError("file: send at least one, each as a file with a name and not as a text field")

@@ -46,11 +46,11 @@ def _tour(url: str, key: str, key_source: str) -> None:
         newcomer = _patient("new", _COURSES[1], rng, visits=4)
         for method in ("glrm", "tlstm"):
             job = call("POST", "/v1/jobs", {"dataset_id": dataset["id"], "method": method, "n_subtypes": 3})
-            with progress_bar(method) as report:
+            with progress_bar(method) as announce:
                 while job["status"] in ("queued", "running"):
                     time.sleep(0.1)
                     job = call("GET", f"/v1/jobs/{job['id']}")
-                    report(job["stage"], job["progress"])
+                    announce(job["stage"], job["progress"])
             if job["status"] != "succeeded":
                 typer.echo(f"The {method} job ended as {job['status']}: {job['error']}", err=True)
                 return

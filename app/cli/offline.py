@@ -39,13 +39,13 @@ def fit_files(
     if not os.access(out.parent, os.W_OK):
         raise InputError("--out: its folder is missing or cannot be written to")
     plan = validate(TypeAdapter(Plan), choices | {"params": parse_json(params, "--params")})
-    with progress_bar("Fitting") as report:
-        report("reading", 0)
+    with progress_bar("Fitting") as announce:
+        announce("reading", 0)
         dataset = read_dataset(_files(paths), validate(OPTIONS, parse_json(options, "--options"), "options"))
         _show_notes(dataset.summary)
         code_map = read_code_map(_files(map_paths)).model_copy(update={"bare_kind": code_kind}) if map_paths else None
         plan = settle(plan, dataset.summary)
-        trained = train(dataset, plan, report, code_map)
+        trained = train(dataset, plan, announce, code_map)
     # Written beside its place and then moved, so that a failure leaves an earlier model whole.
     with NamedTemporaryFile(dir=out.parent, delete=False) as draft:
         draft.write(trained.pipeline.to_bytes(describe(trained, plan, len(dataset.cohort)).model_dump_json()))
@@ -60,14 +60,14 @@ def assign_files(model: Path, paths: list[Path], options: str) -> None:
     pipeline = Pipeline.from_bytes(model.read_bytes(), str(model))
     given = validate(OPTIONS, parse_json(options, "--options"), "options")
     flags: Counter[str] = Counter()
-    with progress_bar("Assigning") as report:
-        report("reading", 0)
+    with progress_bar("Assigning") as announce:
+        announce("reading", 0)
         cohort, summary = read_dataset(_files(paths), given, pipeline.options_for_new_files())
         _show_notes(summary)
 
         def assignments() -> Iterator[Assignment]:
             for done, assignment in enumerate(assign_cohort(pipeline, "", cohort.batches(1000))):
-                report("encoding", done / len(cohort))
+                announce("encoding", done / len(cohort))
                 flags.update(assignment["flags"])
                 if "error" in assignment and flags["invalid"] == 1:
                     typer.echo(f"The first invalid patient, in the order of ids: {assignment['error']}", err=True)

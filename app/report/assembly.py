@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from app.analysis import training
 from app.analysis.pipeline import Pipeline
 from app.analysis.plan import Plan
+from app.analysis.training import Announce, stage
 from app.ingest.dataset import Dataset
 from app.report.figures import cohort as cohort_figures
 from app.report.figures import model as model_figures
@@ -28,19 +28,19 @@ def build_report(
     dataset: Dataset,
     plan: Plan,
     floor: int,
-    announce: training.Report,
+    announce: Announce,
     run_parts: RunParts = run_in_turn,
 ) -> Report:
     model, seed = pipeline.model, plan.seed
-    everyone = read_subjects(pipeline, dataset, floor, training.stage(announce, "assigning", 0, 0.1))
+    everyone = read_subjects(pipeline, dataset, floor, stage(announce, "assigning", 0, 0.1))
     sample = EvaluationSample.of(everyone, plan)
-    assessment = assess(sample, training.stage(announce, "resampling", 0.1, 0.4), run_parts)
+    assessment = assess(sample, stage(announce, "resampling", 0.1, 0.4), run_parts)
     few = sample.encoding.take(np.arange(min(len(sample.subjects.subtypes), _MOST_FOR_CHOICE)))
-    choosing = training.stage(announce, "trying other numbers", 0.4, 0.5)
+    choosing = stage(announce, "trying other numbers", 0.4, 0.5)
     choice = (model.subtypes and model.subtypes.choice) or choose(few, np.random.default_rng(seed), choosing)
     if choice.n_subtypes not in (1, len(everyone.sizes)):
         assessment.reasons.append(f"Held-out patients point to {choice.n_subtypes} subtypes, which may be worth a try.")
-    profile = profile_cohort(everyone, training.stage(announce, "describing", 0.5, 0.7))
+    profile = profile_cohort(everyone, stage(announce, "describing", 0.5, 0.7))
 
     subjects = everyone.large_subtypes()
     courses, periods, rule = [], [], None
@@ -52,7 +52,7 @@ def build_report(
         some = np.random.default_rng(seed).permutation(len(labels))[:_MOST_FOR_RULE]
         rule = bedside_rule(inputs.take(some).summaries(), labels[some], floor)
 
-    drawing = training.stage(announce, "drawing", 0.8, 1)
+    drawing = stage(announce, "drawing", 0.8, 1)
     figures = [
         cohort_figures.heat_map(profile),
         cohort_figures.trajectories(courses, profile),

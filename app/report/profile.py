@@ -1,6 +1,8 @@
 """Who is in each subtype, and how they fared."""
 
 from collections.abc import Callable, Collection, Iterator
+from heapq import nlargest
+from operator import itemgetter
 
 import numpy as np
 
@@ -26,12 +28,12 @@ def profile_cohort(everyone: Subjects, progress: Progress, codes: Collection[str
     inputs, others = subjects.histories()
     survival = _survival(subjects, inputs, others) if subjects.options.survival and subjects.described else None
     # A plain rate of the event would ignore censoring, and the window.
-    timed = subjects.options.named_columns()["survival"]
-    skipped = {name_key(name) for name in timed} - {name_key(name) for name in _also_rates(subjects, survival)}
+    skipped = set(map(name_key, subjects.options.named_columns()["survival"]))
+    if survival and survival.not_compared:
+        skipped -= set(map(name_key, subjects.options.outcomes))
     outcomes = [one for one in others.locations if one.column.role == "outcome"]
     outcomes = [one for one in outcomes if name_key(one.column.name) not in skipped and one.column.type != "date"]
     sites = [others.whole(one) for one in others.locations if one.column.role == "site"]
-
     return CohortProfile(
         **dict(_table(everyone, subjects, inputs, inputs.whole, sites, progress, codes)),
         left_out=suppress_count(len(everyone.subtypes) - len(subjects.subtypes), subjects.floor),
@@ -99,18 +101,13 @@ def _codes(rows: list[Row], place: int, subtype: int) -> Codes:
     cells = [(row.feature, row.subtypes[place]) for row in rows if row.kind == "code"]
     counts = [(name, cell.count.at_least) for name, cell in cells if cell.count and cell.count.at_least > 1]
     excesses = [(name, cell.difference or 0) for name, cell in cells if (cell.difference or 0) >= _DISTINCTIVE]
-    frequent, distinctive = (
-        [name for name, _ in sorted(pairs, key=lambda pair: -pair[1])[:_LISTED_CODES]] for pairs in (counts, excesses)
-    )
+    frequent = [name for name, _ in nlargest(_LISTED_CODES, counts, key=itemgetter(1))]
+    distinctive = [name for name, _ in nlargest(_LISTED_CODES, excesses, key=itemgetter(1))]
     return Codes(subtype=subtype, frequent=frequent, distinctive=distinctive)
 
 
 def _was_target(subjects: Subjects, location: ColumnLocation) -> bool:
     return any(name_key(one.name) == name_key(location.column.name) for one, _ in subjects.model.encoder.targets)
-
-
-def _also_rates(subjects: Subjects, survival: SurvivalComparison | None) -> list[str]:
-    return subjects.options.outcomes if survival and survival.not_compared else []
 
 
 def _survival(subjects: Subjects, inputs: CohortVariables, others: CohortVariables) -> SurvivalComparison:

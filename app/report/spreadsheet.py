@@ -7,7 +7,7 @@ import polars as pl
 from app.analysis.members import to_csv
 from app.report.formatting import count
 from app.report.schemas import TableOne
-from models.evidence.findings import Cell
+from models.evidence.findings import TableCell
 
 _ABOUT = {"feature": pl.String, "level": pl.String, "summary": pl.String}
 _CELL = {"count": pl.String, "missing": pl.String} | dict.fromkeys(
@@ -31,6 +31,6 @@ def table_csv(table: TableOne, names: list[str]) -> str:
     return to_csv(pl.DataFrame(rows, schema, orient="row"))
 
 
-def _values(cell: Cell) -> list[Any]:
+def _values(cell: TableCell) -> list[Any]:
     counts = [None if one is None else count(one).replace(",", "") for one in (cell.count, cell.missing)]
     return [*counts, cell.mean, cell.deviation, *(cell.quartiles or [None] * 3), cell.difference]

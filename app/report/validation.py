@@ -5,7 +5,7 @@ import numpy as np
 from app.report.figures import cohort as cohort_figures
 from app.report.formatting import count, label, p_is, percent
 from app.report.schemas import CohortProfile, FeatureDrift, Replication, Share, Validation
-from models.evidence.findings import Cell, Row
+from models.evidence.findings import Row, TableCell
 from models.evidence.statistics import wilson_interval
 from models.evidence.suppression import count_range
 
@@ -54,7 +54,7 @@ def _paired(training: CohortProfile, second: CohortProfile) -> list[tuple[Row, R
     now = {key(row): row for row in second.table if row.descriptive}
     pairs = [(row, now.get(key(row))) for row in training.table if row.descriptive]
     # A column that the second dataset lacks has no levels there, and is drift all the same.
-    absent = Cell(missing=count_range(second.n_patients, second.n_patients))
+    absent = TableCell(missing=count_range(second.n_patients, second.n_patients))
     present = {row.feature for row in second.table}
     empty = {"overall": absent, "subtypes": [absent] * len(second.described)}
     return [(row, new or row.model_copy(update=empty)) for row, new in pairs if new or row.feature not in present]
@@ -105,7 +105,7 @@ def _noise(*patients: float) -> float:
     return float(3 * np.sqrt(np.sum(1 / np.maximum(patients, 1))))
 
 
-def _moments(cell: Cell, patients: int) -> tuple[float, float] | None:
+def _moments(cell: TableCell, patients: int) -> tuple[float, float] | None:
     """The mean and the variance."""
     if cell.count and patients > cell.missing.middle:
         share = min(cell.count.middle / (patients - cell.missing.middle), 1)

@@ -42,13 +42,8 @@ def write(db: Database, folder: str, dataset: Dataset) -> dict[str, Any]:
     with ThreadPoolExecutor(2) as pool:  # parts are encoded while earlier ones are written
         for number, part in enumerate(pool.map(encoded, range(0, len(dataset.cohort), _PART_PATIENTS))):
             chunks.write(db, folder, f"patients/{number}", part)
-    summary = dataset.summary
-    return {
-        "folder": folder,
-        "name": summary.options.name,
-        "status": "ready",
-        "summary": summary.model_dump(mode="json"),
-    }
+    summary = dataset.summary.model_dump(mode="json")
+    return {"folder": folder, "name": dataset.summary.options.name, "status": "ready", "summary": summary}
 
 
 def create_unread(

@@ -34,7 +34,8 @@ def _steps(units: int) -> list[Callable[[], torch.Tensor]]:
     ops, layer = FusedOps(), Layer(*own)
     discounts = np.ones((_PATIENTS * _VISITS, 2), np.float32)
     discounts[:, 0] = 1 / np.log(np.e + gaps.numpy().ravel())
-    start, starts = torch.zeros(_PATIENTS, 2 * units), np.arange(_PATIENTS + 1) * _VISITS
+    start = torch.zeros(_PATIENTS, 2 * units)
+    starts = np.arange(_PATIENTS + 1) * _VISITS
     return [
         lambda: ops.recur(ops.affine(x.flatten(0, 1), matrix, bias), layer, start, discounts, starts)[0],
         lambda: eager(x, gaps),

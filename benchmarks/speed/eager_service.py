@@ -21,7 +21,9 @@ class EagerLayer(nn.Module):
     def forward(self, x: Tensor, gaps: Tensor) -> Tensor:
         """(patients, visits, inputs) and (patients, visits) to (patients, visits, units)."""
         h = c = x.new_zeros(len(x), self.split.in_features)
-        drives, discounts, states = self.from_input(x), 1 / torch.log(math.e + gaps[..., None]), []
+        drives = self.from_input(x)
+        discounts = 1 / torch.log(math.e + gaps[..., None])
+        states = []
         for drive, discount in zip(drives.unbind(1), discounts.unbind(1), strict=True):
             short = torch.tanh(self.split(c))
             i, f, candidate, o = (drive + self.from_hidden(h)).chunk(4, dim=1)

@@ -75,7 +75,8 @@ def ratios(service: Service) -> Iterator[Ratio]:
 
 def _slowest_percent(service: Service, path: str, body: str, headers: dict[str, str]) -> float:
     """In milliseconds from when each request was due, so that a stall counts for all that it holds up."""
-    delays, started = [], time.perf_counter()
+    delays = []
+    started = time.perf_counter()
     with closing(http.client.HTTPConnection("127.0.0.1", service.base_url.port)) as connection:
         for number in range(2 * _SECONDS * _STEADY_RATE):
             due = started + number / _STEADY_RATE

@@ -38,12 +38,14 @@ _SAME_PROBLEM = {
 
 
 def ratios(service: Service, cohorts: Path) -> Iterator[Ratio]:
-    file, case = cohorts / "admissions/records.csv.gz", scored_case(cohorts / "admissions")
+    file = cohorts / "admissions/records.csv.gz"
+    case = scored_case(cohorts / "admissions")
     ours, our_score = from_file_to_subtypes(service, file.parent, case)
     reading, (ids, values, flags) = timed(lambda: _standardised(file))
 
     def beside(peer: str, seconds: float, labels: Ints, target: int) -> Ratio:
-        theirs, their_score = reading + seconds, score(case, pl.DataFrame({"patient_id": ids, "subtype": labels}))
+        theirs = reading + seconds
+        their_score = score(case, pl.DataFrame({"patient_id": ids, "subtype": labels}))
         return Ratio(
             "admissions, file to subtypes",
             f"{ours:.1f} s, scoring {our_score:.3f}",

@@ -22,7 +22,7 @@ class Count(BaseModel):
         return (self.at_least + self.at_most) / 2
 
 
-class Cell(BaseModel):
+class TableCell(BaseModel):
     """One feature among some patients. A number has no `count`, and a level has no quartiles."""
 
     missing: Count
@@ -39,8 +39,8 @@ class Row(BaseModel):
     kind: Literal["number", "flag", "level", "code"]
     level: str | None = None
     summary: str = Field(description="How a patient's visits became one value. Empty for the record.")
-    overall: Cell
-    subtypes: list[Cell] = Field(description="For each of `described`.")
+    overall: TableCell
+    subtypes: list[TableCell] = Field(description="For each of `described`.")
     effect: float | None = Field(description="From 0 to 1: the correlation ratio (of ranks, if skewed) or Cramér's V.")
     test: Test | None
     p: float | None

@@ -53,7 +53,8 @@ def affordable(patient: Cohort, cells: int) -> int:
 
 def known_features(patient: Cohort) -> Ints:
     """Those that the patient has a value for, the most unusual and most often recorded first."""
-    record, visits = patient.records.dense()[0], patient.visits.cells
+    record = patient.records.dense()[0]
+    visits = patient.visits.cells
     unlisted = patient.records.heads.are_codes & (record == 0)
     at_visits = np.bincount(visits.columns, np.abs(visits.values) + 1, len(patient.visits.columns))
     weights = np.append(np.where(unlisted, 0, np.nan_to_num(np.abs(record) + 1)), at_visits)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from models.evidence import statistics
-from models.evidence.findings import Cell, Count, Row
+from models.evidence.findings import Count, Row, TableCell
 from models.evidence.statistics import TestResult
 from models.evidence.suppression import band, suppress_parts, total
 from models.evidence.variables import CohortVariables, ColumnLocation, Variable
@@ -19,7 +19,7 @@ _FREQUENT_CODES, _DISTINCTIVE_CODES = 10, 5  # of each subtype
 class VariableSummary(NamedTuple):
     """A variable among the subtypes. It has a line for each level, with the whole cohort's cell first."""
 
-    lines: dict[str | None, list[Cell]]
+    lines: dict[str | None, list[TableCell]]
     effect: float | None
     result: TestResult
 
@@ -67,7 +67,7 @@ def _of_numbers(variable: Variable, labels: Ints, floor: int, test: bool) -> Var
     sizes = np.bincount(labels)
     present = np.bincount(labels[known], minlength=len(sizes))
     missing = [suppress_parts(np.array([own, size - own]), floor)[1] for own, size in zip(present, sizes, strict=True)]
-    cells = [Cell(missing=count) for count in (total(missing), *missing)]
+    cells = [TableCell(missing=count) for count in (total(missing), *missing)]
     # The values of too few patients count nowhere, or the cohort's mean would give theirs away.
     shown = np.flatnonzero(present >= floor).tolist()
     if not shown:
@@ -86,14 +86,14 @@ def _of_numbers(variable: Variable, labels: Ints, floor: int, test: bool) -> Var
     return VariableSummary({None: cells}, effect, statistics.compare_numbers(groups, by_rank) if test else TestResult())
 
 
-def _number_cell(values: Floats, patients: float, missing: Count, rough: bool = False) -> Cell:
+def _number_cell(values: Floats, patients: float, missing: Count, rough: bool = False) -> TableCell:
     """`rough` rounds: with the subtypes' means, an exact one for the cohort could be solved for a hidden count."""
     mean, deviation = float(values.mean()), float(values.std(ddof=min(1, len(values) - 1)))
     if rough:
         mean, deviation = float(f"{mean:.3g}"), float(f"{deviation:.3g}")
     low, median, high = np.quantile(values, [0.25, 0.5, 0.75]).tolist()
     interval = statistics.mean_interval(mean, deviation, patients)
-    return Cell(missing=missing, mean=mean, interval=interval, deviation=deviation, quartiles=(low, median, high))
+    return TableCell(missing=missing, mean=mean, interval=interval, deviation=deviation, quartiles=(low, median, high))
 
 
 def _of_levels(variable: Variable, labels: Ints, floor: int, test: bool) -> VariableSummary:
@@ -105,7 +105,7 @@ def _of_levels(variable: Variable, labels: Ints, floor: int, test: bool) -> Vari
     counts = [suppress_parts(own, floor, spare=0 if is_flag else None) for own in table]
     missing = [own[width] for own in counts]
     patients = (sizes - np.array([count.middle for count in missing])).clip(0)
-    lines: dict[str | None, list[Cell]] = {}
+    lines: dict[str | None, list[TableCell]] = {}
     nearest = np.zeros((len(sizes), width))
     for level in range(width):
         having = [own[level] for own in counts]
@@ -122,10 +122,10 @@ def _of_levels(variable: Variable, labels: Ints, floor: int, test: bool) -> Vari
     return VariableSummary(lines, None if effect is None else round(effect, 2), result)
 
 
-def _level_cell(count: Count, patients: float, missing: Count, difference: float | None) -> Cell:
+def _level_cell(count: Count, patients: float, missing: Count, difference: float | None) -> TableCell:
     if not patients:
-        return Cell(missing=missing, count=count)
-    return Cell(
+        return TableCell(missing=missing, count=count)
+    return TableCell(
         missing=missing,
         count=count,
         mean=None if count.exact is None else min(count.exact / patients, 1),

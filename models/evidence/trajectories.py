@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from models.evidence.findings import Cell, Trajectory
+from models.evidence.findings import TableCell, Trajectory
 from models.evidence.table_one import summarise
 from models.evidence.variables import CohortVariables, Variable
 from models.numerics.arrays import Floats, Ints
@@ -53,7 +53,7 @@ def _between_groups_variation(variable: Variable, labels: Ints) -> float:
     return float((np.bincount(own, (values - values.mean()) / values.std()) ** 2 / np.bincount(own).clip(1)).sum())
 
 
-def _point(cell: Cell) -> tuple[float, float, float] | None:
+def _point(cell: TableCell) -> tuple[float, float, float] | None:
     if cell.interval is None:
         return None
     low, high = cell.interval

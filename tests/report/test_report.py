@@ -77,7 +77,7 @@ def test_table_1_describes_the_members(clinic):
 def test_the_report_has_every_part_and_no_patient(clinic):
     _, dataset, trained, report = clinic
     assert (report.verdict, report.artefacts) == ("supported", [])
-    assert [picture.name for picture in report.pictures] == [
+    assert [figure.name for figure in report.pictures] == [
         *("heat_map", "trajectories", "survival", "embedding", "choice", "loss"),
         *("latent_features", "dendrogram", "error_by_rank"),
     ]
@@ -86,8 +86,8 @@ def test_the_report_has_every_part_and_no_patient(clinic):
     assert report.rule.agreement > 0.9
     assert report.methods.data_checksum in report.methods.text
     published = json.loads(report.model_dump_json())
-    for picture in published["pictures"]:
-        picture["svg"] = " ".join(ElementTree.fromstring(picture["svg"]).itertext())
+    for figure in published["pictures"]:
+        figure["svg"] = " ".join(ElementTree.fromstring(figure["svg"]).itertext())
     assert not any(id_ in json.dumps(published) for id_ in [*dataset.cohort.ids, "name-1"])
 
 
@@ -202,8 +202,8 @@ def test_names_and_levels_stay_text_in_the_page_the_pictures_and_the_csv():
     assert not page.tags & {"script", "b", "link", "a"}
     assert all(text in page.text for text in (MARKUP, FORMULA, report.names[0]))
     assert all(address.startswith("data:image/svg+xml;base64,") for address in page.addresses)
-    pictures = [ElementTree.fromstring(b64decode(address.split(",")[1])) for address in page.addresses]
-    assert {MARKUP, MATHS.replace("\x01", " ")} <= {text for picture in pictures for text in picture.itertext()}
+    figures = [ElementTree.fromstring(b64decode(address.split(",")[1])) for address in page.addresses]
+    assert {MARKUP, MATHS.replace("\x01", " ")} <= {text for figure in figures for text in figure.itertext()}
     cells = [cell for row in csv.reader(io.StringIO(table_csv(report, report.names))) for cell in row]
     assert {f"'{FORMULA}", "'@SUM(A1)", "1 +1: count"} <= set(cells)
     assert not any(cell.startswith(("=", "+", "@")) for cell in cells)

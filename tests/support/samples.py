@@ -42,7 +42,7 @@ def clinic_patients(n_patients=90, seed=0):
                 "stage": int(kind + rng.integers(1, 3)),
                 "score": round(10 * kind + day / 100, 2),
             }
-            codes = [code for code, chance in (("K74.3", 0.1 + 0.4 * kind), ("I10", 0.3)) if rng.random() < chance]
+            codes = [code for code, rate in (("K74.3", 0.1 + 0.4 * kind), ("I10", 0.3)) if rng.random() < rate]
             visits.append({"time": day, "values": values, "codes": codes})
         patients.append({"id": f"p{number:03}", "record": record, "visits": visits})
     return patients

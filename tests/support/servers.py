@@ -26,7 +26,8 @@ class _Server:
     process: subprocess.Popen[bytes]
 
     def __init__(self) -> None:
-        self.port, self.folder = free_port(), Path(tempfile.mkdtemp(prefix="phenoserve-"))
+        self.port = free_port()
+        self.folder = Path(tempfile.mkdtemp(prefix="phenoserve-"))
         self.user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
         if self.user:
             shutil.chown(self.folder, self.user)
@@ -48,7 +49,8 @@ class _Server:
         self.process.wait(30)
 
     def _run(self, program: str, *arguments: Any) -> subprocess.Popen[bytes]:
-        command, quiet = [find_program(program) or program, *map(str, arguments)], subprocess.DEVNULL
+        command = [find_program(program) or program, *map(str, arguments)]
+        quiet = subprocess.DEVNULL
         return subprocess.Popen(command, cwd=self.folder, user=self.user, stdout=quiet, stderr=quiet)
 
 

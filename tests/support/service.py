@@ -117,7 +117,8 @@ class Service(httpx.Client):
         while cursor and len(patients) < most:
             page = {"limit": min(most - len(patients), 2000), "cursor": cursor}
             answer = self.call("GET", f"/v1/datasets/{dataset['id']}/patients", params=page)
-            patients, cursor = patients + answer["patients"], answer["next"]
+            patients += answer["patients"]
+            cursor = answer["next"]
         return patients
 
     def members(self, model: str) -> pl.DataFrame:
@@ -130,7 +131,8 @@ class Service(httpx.Client):
 
 @contextmanager
 def serving(folder: Path, *flags: str, **settings: str) -> Iterator[Service]:
-    port, settings = free_port(), {"PHENOSERVE_API_KEY": secrets.token_urlsafe(32)} | settings
+    port = free_port()
+    settings = {"PHENOSERVE_API_KEY": secrets.token_urlsafe(32)} | settings
     headers = {"Authorization": f"Bearer {settings['PHENOSERVE_API_KEY']}"}
     service = Service(base_url=f"http://127.0.0.1:{port}", headers=headers, timeout=600, trust_env=False)
     with service, launched(folder, ["serve", "--port", str(port), *flags], settings) as process:

@@ -22,7 +22,7 @@ def die(*_, **__):
 for line in sys.stdin:
     job, fatal = line.split()
     if os.fork() == 0:
-        context.Heartbeat.report = lambda _, stage, share: stage == fatal and die()
+        context.Heartbeat.announce = lambda _, stage, share: stage == fatal and die()
         if fatal == "loading":
             runner._WORK["train"] = die
         if fatal == "committing":

@@ -73,6 +73,7 @@ def grid(axes: Axes, values: Floats, rows: Sequence[str], columns: Sequence[str]
     if values.shape[1] > 12:
         return
     for (row, column), value in np.ndenumerate(values):
-        shade = "white" if abs(value) > 0.6 * limit else INK
-        written = "" if np.isnan(value) else f"{value:+.1f}" if abs(value) >= 0.05 else "0"
-        axes.text(column + 0.5, row + 0.55, written, ha="center", va="center", color=shade, fontsize=8.5)
+        if not np.isnan(value):
+            shade = "white" if abs(value) > 0.6 * limit else INK
+            written = f"{value:+.1f}" if abs(value) >= 0.05 else "0"
+            axes.text(column + 0.5, row + 0.55, written, ha="center", va="center", color=shade, fontsize=8.5)

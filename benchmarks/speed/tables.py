@@ -22,7 +22,7 @@ from benchmarks.speed import Ratio
 from benchmarks.speed.sequences import from_file_to_subtypes
 from benchmarks.timing import timed
 from models.data.features import Features
-from models.glrm.design_matrix import Layout
+from models.glrm.design_matrix import MatrixLayout
 from models.glrm.params import GlrmParams
 from models.glrm.solver import Factorization
 from models.numerics.arrays import Bools, Floats, Ints
@@ -100,7 +100,7 @@ def _solve_until(file: Path, target: float) -> tuple[float, float]:
     flags = np.array([column.type == "boolean" for column in inputs.records.columns])
     for sweeps in (1, 2, 3, 4, 6, 8, 12, 20, 40):
         params = GlrmParams.model_validate(_SAME_PROBLEM | {"max_sweeps": sweeps})
-        layout = Layout.fit(inputs, params)
+        layout = MatrixLayout.fit(inputs, params)
         problem = Factorization(layout.matrix(inputs), layout, params, 0)
         with one_library_thread():
             few = replace(problem, matrix=problem.matrix.rows(slice(200)))

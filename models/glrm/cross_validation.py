@@ -1,6 +1,7 @@
 """How well models of several ranks and penalties fill in hidden cells, beside PCA of the same rank."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import product
 from typing import Literal, get_args
 
@@ -12,15 +13,14 @@ from models.data.cohort import Cohort
 from models.data.table import FLAG_TYPES, ColumnType
 from models.encoder import Progress
 from models.errors import ModelError
-from models.glrm.blocks import in_blocks
-from models.glrm.decoding import best_guess, predictions
-from models.glrm.design_matrix import InputColumn, Layout
+from models.glrm.decoding import best_guess
+from models.glrm.design_matrix import InputColumn, Matrix, MatrixLayout
 from models.glrm.losses import Quadratic
 from models.glrm.params import CrossValidationParams
 from models.glrm.solver import Factorization
-from models.glrm.x_step import Matrix, products
+from models.glrm.x_step import linear_predictor
 from models.numerics.arrays import Bools, Floats
-from models.numerics.threads import one_library_thread
+from models.numerics.threads import in_blocks, one_library_thread
 
 _PENALTIES = (1.0, 8.0, 64.0)
 
@@ -56,7 +56,8 @@ class Fold(BaseModel):
 def gather(folds: list[Fold]) -> CrossValidation:
     scores = []
     for errors in zip(*(fold.errors for fold in folds), strict=True):
-        ((method, rank, penalty), *_), train, test = zip(*errors, strict=True)
+        settings, train, test = zip(*errors, strict=True)
+        method, rank, penalty = settings[0]
         scores.append(
             Score(
                 method=method,
@@ -74,13 +75,14 @@ def gather(folds: list[Fold]) -> CrossValidation:
 
 def run_fold(inputs: Cohort, params: CrossValidationParams, seed: int, fold: int, progress: Progress) -> Fold:
     """Needs nothing from any other fold: the seed alone deals the cells out."""
-    layout = Layout.fit(inputs, params)
+    layout = MatrixLayout.fit(inputs, params)
     all_quadratic = {"losses": {}, "type_losses": dict.fromkeys(get_args(ColumnType), Quadratic())}
-    plain = Layout.fit(inputs, params.model_copy(update=all_quadratic))
-    random = np.random.default_rng(seed)
-    inputs = plain.sample(inputs, params.max_cells, random)
-    hidden = random.integers(params.folds, size=(len(inputs), plain.n_features), dtype=np.int8) == fold
-    judge = _Judge(plain, plain.matrix(inputs), hidden)
+    plain = MatrixLayout.fit(inputs, params.model_copy(update=all_quadratic))
+    rng = np.random.default_rng(seed)
+    inputs = plain.sample(inputs, params.max_cells, rng)
+    hidden = rng.integers(params.folds, size=(len(inputs), plain.n_features), dtype=np.int8) == fold
+    observed = plain.matrix(inputs)
+    errors_of = partial(_train_and_test_errors, observed, plain, hidden)
 
     problem = Factorization(layout.hide(layout.matrix(inputs), hidden), layout, params, seed)
     ranks = sorted(set(params.ranks))
@@ -89,17 +91,17 @@ def run_fold(inputs: Cohort, params: CrossValidationParams, seed: int, fold: int
     with one_library_thread():
         for rank, penalty in grid:
             fitted = _glrm(problem, rank, penalty, lambda done: progress((len(errors) + done) / (len(grid) + 1)))
-            errors.append((("glrm", rank, penalty), *judge.errors(layout, fitted)))
+            errors.append((("glrm", rank, penalty), *errors_of(layout, fitted)))
         for rank in ranks:
-            fitted = _pca(plain.hide(judge.truth, hidden), rank, int(random.integers(2**31)))
-            errors.append((("pca", rank, None), *judge.errors(plain, fitted)))
+            fitted = _pca(plain.hide(observed, hidden), rank, int(rng.integers(2**31)))
+            errors.append((("pca", rank, None), *errors_of(plain, fitted)))
             progress((len(grid) + (len(errors) - len(grid)) / len(ranks)) / (len(grid) + 1))
     return Fold(n_patients=len(inputs), errors=errors)
 
 
 def _glrm(problem: Factorization, rank: int, penalty: float, progress: Progress) -> Callable[[slice], Floats]:
     x, loadings, _ = problem.solve(rank, penalty, progress)
-    return lambda rows: predictions(problem.layout, products(x[rows], loadings))
+    return lambda rows: problem.layout.predict(linear_predictor(x[rows], loadings))
 
 
 def _pca(matrix: Matrix, rank: int, seed: int) -> Callable[[slice], Floats]:
@@ -109,35 +111,32 @@ def _pca(matrix: Matrix, rank: int, seed: int) -> Callable[[slice], Floats]:
     centred = (matrix.values - means) * seen
     deviations = np.sqrt(Quadratic().average(centred**2, seen)).clip(1e-6).astype(np.float32)
     centred /= deviations
-    left, sizes, right = randomized_svd(centred, rank, random_state=seed)
-    return lambda rows: (left[rows] * sizes @ right * deviations + means).astype(float)
+    left, singular_values, right = randomized_svd(centred, rank, random_state=seed)
+    return lambda rows: (left[rows] * singular_values @ right * deviations + means).astype(float)
 
 
-class _Judge:
-    """Compares guesses with the cells as they were observed."""
-
-    def __init__(self, layout: Layout, truth: Matrix, hidden: Bools) -> None:
-        self.layout, self.truth, self.hidden = layout, truth, hidden
-
-    def errors(self, layout: Layout, predicted: Callable[[slice], Floats]) -> tuple[float, float]:
-        fitted = np.empty((len(self.hidden), layout.width), np.float32, order="F")
-        list(in_blocks(lambda rows: np.copyto(fitted[rows], predicted(rows).clip(-1e15, 1e15)), *fitted.shape))
-        totals, counts = np.zeros(2), np.zeros(2)
-        for j, (source, span) in enumerate(zip(self.layout.sources, self.layout.spans, strict=True)):
-            if not (source.width and layout.sources[j].width):
-                continue
-            truths = best_guess(source, self.truth.values[:, span].astype(float))
-            guesses = best_guess(layout.sources[j], fitted[:, layout.spans[j]].astype(float))
-            for time_bin, first in enumerate(range(span.start, span.stop, source.width)):
-                seen = self.truth.weights[:, first] > 0
-                truth, hidden = truths[seen, time_bin], self.hidden[seen, self.layout.features[first]]
-                if len(truth) and np.ptp(truth) > 0:
-                    usual = _error(source, truth, _constant(source, truth)).mean()
-                    totals += np.bincount(hidden, _error(source, truth, guesses[seen, time_bin]) / usual, 2)
-                    counts += np.bincount(hidden, minlength=2)
-        if not counts.all():
-            raise ModelError("there are too few varying values to hide some in each fold")
-        return float(totals[0] / counts[0]), float(totals[1] / counts[1])
+def _train_and_test_errors(
+    observed: Matrix, plain: MatrixLayout, hidden: Bools, layout: MatrixLayout, predict: Callable[[slice], Floats]
+) -> tuple[float, float]:
+    """`observed` is laid out by `plain`, and the predictions by `layout`."""
+    fitted = np.empty((len(hidden), layout.width), np.float32, order="F")
+    list(in_blocks(lambda rows: np.copyto(fitted[rows], predict(rows).clip(-1e15, 1e15)), *fitted.shape))
+    totals, counts = np.zeros(2), np.zeros(2)
+    for j, (source, span) in enumerate(zip(plain.sources, plain.spans, strict=True)):
+        if not (source.width and layout.sources[j].width):
+            continue
+        truths = best_guess(source, observed.values[:, span].astype(float))
+        guesses = best_guess(layout.sources[j], fitted[:, layout.spans[j]].astype(float))
+        for time_bin, first in enumerate(range(span.start, span.stop, source.width)):
+            seen = observed.weights[:, first] > 0
+            truth, is_test = truths[seen, time_bin], hidden[seen, plain.features[first]]
+            if len(truth) and np.ptp(truth) > 0:
+                null_error = _error(source, truth, _constant(source, truth)).mean()
+                totals += np.bincount(is_test, _error(source, truth, guesses[seen, time_bin]) / null_error, 2)
+                counts += np.bincount(is_test, minlength=2)
+    if not counts.all():
+        raise ModelError("there are too few varying values to hide some in each fold")
+    return float(totals[0] / counts[0]), float(totals[1] / counts[1])
 
 
 def _error(source: InputColumn, truth: Floats, guess: Floats | float) -> Floats:

@@ -3,14 +3,9 @@
 import numpy as np
 
 from models.data.table import FLAG_TYPES
-from models.glrm.design_matrix import InputColumn, Layout
+from models.glrm.design_matrix import InputColumn
 from models.glrm.losses import Coding
 from models.numerics.arrays import Floats
-
-
-def predictions(layout: Layout, u: Floats) -> Floats:
-    """The value, rate or chance in each column of the matrix."""
-    return np.hstack([loss.predict(u[:, span].copy(), options) for loss, options, span in layout.loss_runs])
 
 
 def expected(source: InputColumn, predicted: Floats) -> Floats:

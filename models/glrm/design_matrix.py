@@ -14,9 +14,8 @@ from models.data.csr import Csr
 from models.data.table import Column, ColumnType, Table
 from models.errors import ModelError
 from models.glrm import losses
-from models.glrm.losses import AnyLoss, Coding, Options, Runs
+from models.glrm.losses import FORMULAS, AnyLoss, Coding, Options, Runs
 from models.glrm.params import GlrmParams
-from models.glrm.x_step import Matrix
 from models.numerics.arrays import Bools, Floats, Ints, starts_of
 from models.numerics.jit import vector_kernel
 from models.saved import Saved
@@ -25,9 +24,27 @@ from models.saved import Saved
 NOTHING, RECORD, ALL_VISITS, EACH_BIN = range(4)
 
 _LARGEST = 1e12
+_DEFAULT_LOSSES: dict[ColumnType, AnyLoss] = {
+    "real": losses.Quadratic(),
+    "boolean": losses.Logistic(),
+    "epistemic": losses.Epistemic(smoothing=1),  # with sharp corners, a rare flag is best left out of every factor
+    "ordinal": losses.Ordinal(),
+    "categorical": losses.Categorical(),
+    "count": losses.Poisson(),
+    "periodic": losses.Periodic(),
+    "code": losses.Poisson(),
+}
 
 
-class Places(NamedTuple):
+class Matrix(NamedTuple):
+    values: Floats  # (patients, columns), float32
+    weights: Floats  # (patients, columns), float32; 0 where a value is missing
+
+    def rows(self, rows: slice) -> "Matrix":
+        return Matrix(self.values[rows], self.weights[rows])
+
+
+class ColumnIndex(NamedTuple):
     """Where the cells of each input column go. The record's columns come first, then the visits'."""
 
     firsts: Ints  # (inputs): its first column in the matrix
@@ -40,73 +57,10 @@ class Places(NamedTuple):
     flags: Bools  # (matrix columns): values are cut off at 1
 
 
-class Bins(NamedTuple):
+class TimeBins(NamedTuple):
     number: int
     width: float
     per_visit: bool
-
-
-@vector_kernel
-def bin_of(time: float, width: float, bins: int) -> int:
-    return int(min(time / width, bins - 1.0)) if time > 0 else 0
-
-
-@vector_kernel
-def fill(
-    records: Csr, visits: Csr, timeline: Timeline, first: int, end: int, n_static: int, places: Places, bins: Bins
-) -> Matrix:
-    """The rows of the patients from `first` up to `end`."""
-    shape = end - first, len(places.exposures)
-    matrix = Matrix(np.zeros(shape, np.float32), np.zeros(shape, np.float32))
-    exposure = np.zeros(EACH_BIN + bins.number)
-    for patient in range(first, end):
-        sums, counts = matrix.values[patient - first], matrix.weights[patient - first]
-        for span in range(RECORD, len(exposure)):
-            exposure[span] = span == RECORD or not bins.per_visit
-        for cell in range(records.starts[patient], records.starts[patient + 1]):
-            _add(places, records.columns[cell], 0, records.values[cell], sums, counts)
-        for visit in range(timeline.starts[patient], timeline.starts[patient + 1]):
-            time_bin = bin_of(timeline.times[visit], bins.width, bins.number)
-            exposure[ALL_VISITS] += bins.per_visit
-            exposure[EACH_BIN + time_bin] += bins.per_visit
-            for cell in range(visits.starts[visit], visits.starts[visit + 1]):
-                _add(places, n_static + visits.columns[cell], time_bin, visits.values[cell], sums, counts)
-        for j, span in enumerate(places.exposures):
-            count = counts[j] + exposure[span]
-            sums[j] = min(sums[j] / count, 1.0 if places.flags[j] else _LARGEST) if count > 0 else 0.0
-            # Repeated measurements are far from independent, so a bin's mean counts once.
-            counts[j] = min(count, 1.0) if span == NOTHING else max(count, 0.0)
-    return matrix
-
-
-@vector_kernel
-def _add(places: Places, column: int, time_bin: int, value: float, sums: Floats, counts: Floats) -> None:
-    width, coding = places.widths[column], places.codings[column]
-    if width == 0:
-        return
-    first = places.firsts[column] + width * min(time_bin, places.bins[column] - 1)
-    if np.isnan(value):
-        counts[first] -= places.exposures[first] != NOTHING
-    elif coding == Coding.VALUE or coding == Coding.FLAG:
-        sums[first] += min(max(value, -_LARGEST), 1.0 if coding == Coding.FLAG else _LARGEST)
-        counts[first] += places.exposures[first] == NOTHING
-    elif 0 <= value < places.level_starts[column + 1] - places.level_starts[column]:
-        position = places.positions[places.level_starts[column] + int(value)]
-        for asked in range(width if coding == Coding.ONE_HOT else min(position + 1, width)):
-            sums[first + asked] += asked == position
-            counts[first + asked] += 1
-
-
-_DEFAULT_LOSSES: dict[ColumnType, AnyLoss] = {
-    "real": losses.Quadratic(),
-    "boolean": losses.Logistic(),
-    "epistemic": losses.Epistemic(smoothing=1),  # with sharp corners, a rare flag is best left out of every factor
-    "ordinal": losses.Ordinal(),
-    "categorical": losses.Categorical(),
-    "count": losses.Poisson(),
-    "periodic": losses.Periodic(),
-    "code": losses.Poisson(),
-}
 
 
 @dataclass(frozen=True)
@@ -127,19 +81,21 @@ class InputColumn:
     def width(self) -> int:
         if not self.bins:
             return 0
-        return len(self.levels) - (self.coding == Coding.CHOICES) if self.levels else 1
+        if not self.levels:
+            return 1
+        return len(self.levels) - 1 if self.coding == Coding.CHOICES else len(self.levels)
 
 
-class Run(NamedTuple):
+class LossRun(NamedTuple):
     loss: AnyLoss
     options: Options
     span: slice
 
 
 @dataclass(frozen=True)
-class Layout:
+class MatrixLayout:
     sources: tuple[InputColumn, ...]  # the record's columns, then the visits'
-    bins: Bins
+    bins: TimeBins
 
     @classmethod
     def fit(cls, inputs: Cohort, params: GlrmParams) -> Self:
@@ -149,17 +105,19 @@ class Layout:
         for name in params.losses:
             if name.strip().casefold() not in known:
                 raise ModelError(f"`losses` names '{name}', which is not an input column of the dataset")
-        bins, sources = _choose_bins(inputs, params), []
-        for table, places in zip(tables, _places_by_frequency(tables), strict=True):
+        bins = _choose_bins(inputs, params)
+        sources = []
+        for table, ranks in zip(tables, _frequency_ranks(tables), strict=True):
             timed = table is inputs.visits
-            for column, place, (_, values) in zip(table.columns, places.tolist(), table.each_stored(), strict=True):
+            for column, rank, (_, values) in zip(table.columns, ranks.tolist(), table.each_stored(), strict=True):
                 loss = named.get(column.name.strip().casefold()) or params.type_losses.get(column.type)
                 loss = loss or _DEFAULT_LOSSES["boolean" if column.type == "code" and not timed else column.type]
                 if column.type not in loss.suits:
                     raise ModelError(f"the {loss.name} loss does not suit '{column.name}', which is {column.type}")
-                used = len(values) > 0 and place < params.max_codes
-                own_bins = bins.number if timed and place < params.max_binned_codes else 1
-                sources.append(InputColumn(column, timed, loss, own_bins * used, _order_levels(column, values, loss)))
+                own_bins = bins.number if timed and rank < params.max_binned_codes else 1
+                if len(values) == 0 or rank >= params.max_codes:
+                    own_bins = 0
+                sources.append(InputColumn(column, timed, loss, own_bins, _order_levels(column, values, loss)))
         layout = cls(tuple(sources), bins)
         if not layout.width:
             raise ModelError("there is nothing to fit: no input column holds a value that could vary")
@@ -175,7 +133,8 @@ class Layout:
         """Each source's columns: those of its first bin, then those of the next."""
         spans, end = [slice(0, 0)] * len(self.sources), 0
         for _, j in self._ordered:
-            spans[j] = slice(end, end := end + self.sources[j].bins * self.sources[j].width)
+            spans[j] = slice(end, end + self.sources[j].bins * self.sources[j].width)
+            end = spans[j].stop
         return spans
 
     @cached_property
@@ -183,31 +142,31 @@ class Layout:
         return sum(source.bins * source.width for source in self.sources)
 
     @cached_property
-    def loss_runs(self) -> list[Run]:
+    def loss_runs(self) -> list[LossRun]:
         runs = []
         for (_, options), group in groupby(self._ordered, key=lambda keyed: keyed[0]):
             members = [j for _, j in group]
             span = slice(self.spans[members[0]].start, self.spans[members[-1]].stop)
-            runs.append(Run(self.sources[members[0]].loss, options, span))
+            runs.append(LossRun(self.sources[members[0]].loss, options, span))
         return runs
 
     @cached_property
     def runs(self) -> Runs:
         return Runs(
             starts=np.array([run.span.start for run in self.loss_runs] + [self.width], np.int64),
-            formulas=np.array([run.loss.formula for run in self.loss_runs], np.int64),
+            formulas=np.array([FORMULAS.index(type(run.loss).formula) for run in self.loss_runs], np.int64),
             options=np.array([run.options for run in self.loss_runs], float),
         )
 
     @cached_property
-    def places(self) -> Places:
+    def index(self) -> ColumnIndex:
         exposures, flags = np.full(self.width, NOTHING, np.int64), np.zeros(self.width, bool)
         for source, span in zip(self.sources, self.spans, strict=True):
             flags[span] = source.coding == Coding.FLAG
             if source.column.sparse:
                 in_visits = EACH_BIN + np.arange(source.bins) if source.bins > 1 else ALL_VISITS
                 exposures[span] = in_visits if source.timed else RECORD
-        return Places(
+        return ColumnIndex(
             firsts=np.array([span.start for span in self.spans], np.int64),
             widths=np.array([source.width for source in self.sources], np.int64),
             bins=np.array([source.bins for source in self.sources], np.int64),
@@ -220,12 +179,12 @@ class Layout:
 
     @property
     def n_features(self) -> int:
-        return int(self.places.bins.sum())
+        return int(self.index.bins.sum())
 
     @cached_property
     def features(self) -> Ints:
         """For each column of the matrix, the feature that it is part of: a source in one of its time bins."""
-        features, firsts = np.empty(self.width, np.int64), starts_of(self.places.bins)
+        features, firsts = np.empty(self.width, np.int64), starts_of(self.index.bins)
         for j, (source, span) in enumerate(zip(self.sources, self.spans, strict=True)):
             features[span] = firsts[j] + np.arange(source.bins).repeat(source.width)
         return features
@@ -234,14 +193,18 @@ class Layout:
         """The entries of XY that would fit these values of the matrix best."""
         return np.hstack([loss.link(values[..., span], options) for loss, options, span in self.loss_runs])
 
+    def predict(self, u: Floats) -> Floats:
+        """The inverse of `link`: the value, rate or chance in each column of the matrix."""
+        return np.hstack([loss.predict(u[:, span].copy(), options) for loss, options, span in self.loss_runs])
+
     def matrix(self, inputs: Cohort, rows: slice = slice(None)) -> Matrix:
         first, end, _ = rows.indices(len(inputs))
         cells = inputs.records.cells, inputs.visits.cells
-        return fill(*cells, inputs.timeline, first, end, len(inputs.records.columns), self.places, self.bins)
+        return _fill(*cells, inputs.timeline, first, end, len(inputs.records.columns), self.index, self.bins)
 
-    def sample(self, inputs: Cohort, max_cells: int, random: np.random.Generator) -> Cohort:
+    def sample(self, inputs: Cohort, max_cells: int, rng: np.random.Generator) -> Cohort:
         """As many patients as fit, in random order, so that the first rows are a random sample too."""
-        return inputs.take(random.permutation(len(inputs))[: max(max_cells // self.width, 2)])
+        return inputs.take(rng.permutation(len(inputs))[: max(max_cells // self.width, 2)])
 
     def hide(self, matrix: Matrix, hidden: Bools) -> Matrix:
         """`hidden` is (patients, features), so that a category's columns go together."""
@@ -251,11 +214,11 @@ class Layout:
         return Saved(_AS_JSON.dump_python(self, mode="json"), {})
 
     @staticmethod
-    def load(saved: Saved) -> "Layout":
+    def load(saved: Saved) -> "MatrixLayout":
         return _AS_JSON.validate_python(saved.config)
 
 
-_AS_JSON = TypeAdapter(Layout)
+_AS_JSON = TypeAdapter(MatrixLayout)
 
 
 def _order_levels(column: Column, values: Floats, loss: AnyLoss) -> tuple[int, ...]:
@@ -267,18 +230,18 @@ def _order_levels(column: Column, values: Floats, loss: AnyLoss) -> tuple[int, .
     return (*unseen, *levels[np.argsort(counts, kind="stable")].astype(int).tolist())
 
 
-def _places_by_frequency(tables: tuple[Table, Table]) -> list[Ints]:
-    """Each code's place among all codes, from 0 for the commonest. Other columns get -1."""
+def _frequency_ranks(tables: tuple[Table, Table]) -> list[Ints]:
+    """Each code's rank among all codes, from 0 for the commonest. Other columns get -1."""
     counts = np.concatenate([np.bincount(table.cells.columns, minlength=len(table.columns)) for table in tables])
     codes = np.flatnonzero([column.type == "code" for table in tables for column in table.columns])
-    places = np.full(len(counts), -1)
-    places[codes[np.argsort(-counts[codes], kind="stable")]] = np.arange(len(codes))
-    return np.split(places, [len(tables[0].columns)])
+    ranks = np.full(len(counts), -1)
+    ranks[codes[np.argsort(-counts[codes], kind="stable")]] = np.arange(len(codes))
+    return np.split(ranks, [len(tables[0].columns)])
 
 
-def _choose_bins(inputs: Cohort, params: GlrmParams) -> Bins:
+def _choose_bins(inputs: Cohort, params: GlrmParams) -> TimeBins:
     """By default a typical patient has two visits or more in each bin, and the bins span 95% of the later visits."""
-    later, lengths = inputs.timeline.times[inputs.timeline.times > 0], np.diff(inputs.timeline.starts)
+    later = inputs.timeline.times[inputs.timeline.times > 0]
     span = float(np.quantile(later, 0.95, method="higher")) if len(later) else 0.0
     if not math.isfinite(span):
         raise ModelError("the times of the visits lie too far apart to be put in bins")
@@ -287,5 +250,65 @@ def _choose_bins(inputs: Cohort, params: GlrmParams) -> Bins:
     elif params.bin_width:
         number = int(min(span / params.bin_width, 199)) + 1
     else:
+        lengths = np.diff(inputs.timeline.starts)
         number = int(np.clip(np.median(lengths[lengths > 0]) // 2, 2, 6))
-    return Bins(number, float(params.bin_width or span / number or 1), params.code_counts == "per_visit")
+    return TimeBins(number, float(params.bin_width or span / number or 1), params.code_counts == "per_visit")
+
+
+@vector_kernel
+def bin_of(time: float, width: float, bins: int) -> int:
+    return int(min(time / width, bins - 1.0)) if time > 0 else 0
+
+
+@vector_kernel
+def _fill(
+    records: Csr,
+    visits: Csr,
+    timeline: Timeline,
+    first: int,
+    end: int,
+    n_static: int,
+    index: ColumnIndex,
+    bins: TimeBins,
+) -> Matrix:
+    """The rows of the patients from `first` up to `end`."""
+    shape = end - first, len(index.exposures)
+    matrix = Matrix(np.zeros(shape, np.float32), np.zeros(shape, np.float32))
+    exposure = np.zeros(EACH_BIN + bins.number)
+    exposure[RECORD] = 1
+    for patient in range(first, end):
+        sums, counts = matrix.values[patient - first], matrix.weights[patient - first]
+        exposure[ALL_VISITS:] = 0 if bins.per_visit else 1
+        for cell in range(records.starts[patient], records.starts[patient + 1]):
+            _add(index, records.columns[cell], 0, records.values[cell], sums, counts)
+        for visit in range(timeline.starts[patient], timeline.starts[patient + 1]):
+            time_bin = bin_of(timeline.times[visit], bins.width, bins.number)
+            if bins.per_visit:
+                exposure[ALL_VISITS] += 1
+                exposure[EACH_BIN + time_bin] += 1
+            for cell in range(visits.starts[visit], visits.starts[visit + 1]):
+                _add(index, n_static + visits.columns[cell], time_bin, visits.values[cell], sums, counts)
+        for j, span in enumerate(index.exposures):
+            count = counts[j] + exposure[span]
+            sums[j] = min(sums[j] / count, 1.0 if index.flags[j] else _LARGEST) if count > 0 else 0.0
+            # Repeated measurements are far from independent, so a bin's mean counts once.
+            counts[j] = min(count, 1.0) if span == NOTHING else max(count, 0.0)
+    return matrix
+
+
+@vector_kernel
+def _add(index: ColumnIndex, column: int, time_bin: int, value: float, sums: Floats, counts: Floats) -> None:
+    width, coding = index.widths[column], index.codings[column]
+    if width == 0:
+        return
+    first = index.firsts[column] + width * min(time_bin, index.bins[column] - 1)
+    if np.isnan(value):
+        counts[first] -= 0 if index.exposures[first] == NOTHING else 1
+    elif coding == Coding.VALUE or coding == Coding.FLAG:
+        sums[first] += min(max(value, -_LARGEST), 1.0 if coding == Coding.FLAG else _LARGEST)
+        counts[first] += 1 if index.exposures[first] == NOTHING else 0
+    elif 0 <= value < index.level_starts[column + 1] - index.level_starts[column]:
+        position = index.positions[index.level_starts[column] + int(value)]
+        for asked in range(width if coding == Coding.ONE_HOT else min(position + 1, width)):
+            sums[first + asked] += 1 if asked == position else 0
+            counts[first + asked] += 1

@@ -10,16 +10,15 @@ from models.data.features import Features
 from models.data.targets import Target
 from models.encoder import Encoder, Encoding, Filled, Progress
 from models.errors import ModelError
-from models.glrm.blocks import in_blocks
-from models.glrm.decoding import best_guess, predictions
-from models.glrm.design_matrix import Layout, bin_of
+from models.glrm.decoding import best_guess
+from models.glrm.design_matrix import MatrixLayout, bin_of
 from models.glrm.factors import Factors, read_factors
 from models.glrm.params import CrossValidationParams, GlrmParams
 from models.glrm.solver import Factorization, start_of, x_penalty
 from models.glrm.tuning import tune
-from models.glrm.x_step import TO_CONVERGENCE, Loadings, Parabolas, products, solve_rows
+from models.glrm.x_step import TO_CONVERGENCE, Loadings, YProducts, linear_predictor, solve_rows
 from models.numerics.arrays import Floats, owners
-from models.numerics.threads import one_library_thread
+from models.numerics.threads import in_blocks, one_library_thread
 from models.saved import Saved
 
 # The report compares these ranks, on a small budget.
@@ -35,18 +34,18 @@ class Glrm(Encoder):
     params_type = GlrmParams
     params: GlrmParams
 
-    def __init__(self, params: GlrmParams, layout: Layout, loadings: Loadings, history: dict[str, Any]) -> None:
+    def __init__(self, params: GlrmParams, layout: MatrixLayout, loadings: Loadings, history: dict[str, Any]) -> None:
         self.params, self.layout, self.history = params, layout, history
         # Copies, because an array that is read-only or strided would have the kernels compiled anew.
         self.loadings = Loadings(*(np.array(part, float, order="C") for part in loadings))
-        self._parabolas = Parabolas.of(self.loadings)
+        self._y_products = YProducts.of(self.loadings)
         self._marginal, self._penalty = params.marginal, x_penalty(params, params.penalty or 0)
 
     @classmethod
     def fit(cls, inputs: Cohort, targets: Sequence[Target], params: GlrmParams, seed: int, progress: Progress) -> Self:
         if targets:
             raise ModelError("a low rank model does not predict targets; use the method `tlstm`")
-        layout = Layout.fit(inputs, params)
+        layout = MatrixLayout.fit(inputs, params)
         matrix = layout.matrix(layout.sample(inputs, params.max_cells, np.random.default_rng(seed)))
         problem = Factorization(matrix, layout, params, seed)
         with one_library_thread():
@@ -71,7 +70,7 @@ class Glrm(Encoder):
 
     @classmethod
     def untrained(cls, inputs: Cohort, targets: Sequence[Target]) -> Self:
-        layout = Layout.fit(inputs, params := GlrmParams())
+        layout = MatrixLayout.fit(inputs, params := GlrmParams())
         return cls(params, layout, Loadings(np.eye(2, layout.width), np.zeros(layout.width), np.ones(layout.width)), {})
 
     def encode(self, inputs: Cohort) -> Encoding:
@@ -81,7 +80,7 @@ class Glrm(Encoder):
 
         def work(rows: slice) -> None:
             matrix, runs = self.layout.matrix(inputs, rows), self.layout.runs
-            solved = solve_rows(matrix, runs, self.loadings, self._parabolas, self._penalty, x[rows], TO_CONVERGENCE)
+            solved = solve_rows(matrix, runs, self.loadings, self._y_products, self._penalty, x[rows], TO_CONVERGENCE)
             if covariance is not None:
                 covariance[rows] = solved.covariance
 
@@ -96,7 +95,7 @@ class Glrm(Encoder):
         patients = owners(at.starts)
 
         def work(rows: slice) -> None:
-            predicted = predictions(layout, products(x[rows], self.loadings))
+            predicted = layout.predict(linear_predictor(x[rows], self.loadings))
             visits = slice(at.starts[rows.start], at.starts[rows.stop])
             for place, j in enumerate(timed[0]):
                 filled.records[rows, place] = self._guess(j, predicted)[:, 0]
@@ -142,4 +141,4 @@ class Glrm(Encoder):
     def load(cls, saved: Saved) -> Self:
         config, arrays = saved.part("model")
         params = GlrmParams.model_validate(config["params"])
-        return cls(params, Layout.load(saved.part("layout")), Loadings(**arrays), config["history"])
+        return cls(params, MatrixLayout.load(saved.part("layout")), Loadings(**arrays), config["history"])

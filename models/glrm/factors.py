@@ -7,9 +7,9 @@ from fastcluster import linkage_vector
 from pydantic import BaseModel, Field
 
 from models.data.features import Features, Scales
-from models.glrm.decoding import expected, predictions
-from models.glrm.design_matrix import InputColumn, Layout
-from models.glrm.x_step import Loadings, products
+from models.glrm.decoding import expected
+from models.glrm.design_matrix import InputColumn, MatrixLayout
+from models.glrm.x_step import Loadings, linear_predictor
 from models.numerics.arrays import Floats
 
 
@@ -56,8 +56,8 @@ class Factors(BaseModel):
     centroids: list[Profile]
 
 
-def read_factors(layout: Layout, loadings: Loadings, centroids: Floats, features: Features) -> Factors:
-    predicted = predictions(layout, products(np.array(centroids, float, order="C"), loadings))
+def read_factors(layout: MatrixLayout, loadings: Loadings, centroids: Floats, features: Features) -> Factors:
+    predicted = layout.predict(linear_predictor(np.array(centroids, float, order="C"), loadings))
     units = [(scales, j) for scales in (features.records, features.visits) for j in range(len(scales.columns))]
     columns: list[LatentColumn] = []
     profiles: list[Profile] = []
@@ -99,7 +99,7 @@ def _level_names(source: InputColumn, scales: Scales, j: int) -> list[str | None
     return [uploaded.levels[int(grade)] if uploaded.levels else f"{grade:g}" for grade in grades]
 
 
-def _time_bins(source: InputColumn, layout: Layout) -> Iterator[TimeBin | None]:
+def _time_bins(source: InputColumn, layout: MatrixLayout) -> Iterator[TimeBin | None]:
     for number in range(source.bins):
         end = (number + 1) * layout.bins.width if number + 1 < source.bins else None
         yield TimeBin(start=number * layout.bins.width, end=end) if source.timed else None

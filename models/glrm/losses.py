@@ -1,13 +1,14 @@
 """Every loss: its formula, its options, and the columns that it suits.
 
-A formula takes the model's value `u`, the observed value `a` and three options. It returns the loss, its slope in `u`,
-and a curvature: the second derivative or, where that would send a Newton step too far, something larger.
-To add a loss, write its formula, give it a branch in `evaluate`, describe it in a class and list that in `AnyLoss`.
+A formula takes the model's value `u`, the observed value `a` and three options. It returns the loss, its gradient in
+`u`, and a curvature: the second derivative or, where that would send a Newton step too far, something larger.
+A subclass of `Loss` that has a name is all that declares a loss: `AnyLoss` and `evaluate` are made from those.
 """
 
 import math
+from collections.abc import Callable
 from enum import IntEnum
-from typing import Annotated, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Union
 
 import numpy as np
 from pydantic import BeforeValidator, Field
@@ -16,11 +17,12 @@ from scipy.special import expit, logit
 from models.data.table import Column, ColumnType
 from models.numerics.arrays import Floats, Ints
 from models.numerics.jit import inlined, scalar, vector_kernel
-from models.numerics.series import exp, log1p
+from models.numerics.simd import exp, log1p
 from models.params import Params
 
 Terms = tuple[float, float, float]
 Options = tuple[float, float, float]
+LOSS, GRADIENT, CURVATURE = range(3)  # positions in `Terms`
 
 _LARGEST_LOG_RATE = 50.0
 
@@ -33,23 +35,24 @@ def quadratic(u: float, a: float, _: Options) -> Terms:
 @scalar
 def huber(u: float, a: float, options: Options) -> Terms:
     threshold = options[0]
-    slope = min(max(u - a, -threshold), threshold)
-    return slope * (u - a - slope / 2), slope, threshold / max(abs(u - a), threshold)
+    gradient = min(max(u - a, -threshold), threshold)
+    return gradient * (u - a - gradient / 2), gradient, threshold / max(abs(u - a), threshold)
 
 
 @scalar
 def pinball(u: float, a: float, options: Options) -> Terms:
     """Costs `under` for each unit below `a` and `over` for each above, with the corner rounded over `width`."""
     under, over, width = options
-    loss, slope, curvature = huber(u, a, (width, 0.0, 0.0))
+    loss, gradient, curvature = huber(u, a, (width, 0.0, 0.0))
     steepness, tilt = (over + under) / (2 * width), (over - under) / 2
-    return steepness * (loss + width**2 / 2) + tilt * (u - a), steepness * slope + tilt, steepness * curvature
+    return steepness * (loss + width**2 / 2) + tilt * (u - a), steepness * gradient + tilt, steepness * curvature
 
 
 @scalar
 def binomial(u: float, a: float, options: Options) -> Terms:
     """`a` successes in some trials, at the log odds `u`."""
-    trials, odds = options[0], exp(-abs(u))
+    trials = options[0]
+    odds = exp(-abs(u))
     likelier = 1 / (1 + odds)
     chance = likelier if u > 0 else odds * likelier
     return trials * (max(u, 0.0) + log1p(odds)) - a * u, trials * chance - a, trials * odds * likelier**2
@@ -58,14 +61,15 @@ def binomial(u: float, a: float, options: Options) -> Terms:
 @scalar
 def ramp(z: float, width: float) -> Terms:
     """max(z, 0), rounded as a logistic loss is. Along the straight part the curvature aims a step at the corner."""
-    loss, slope, curvature = binomial(z / width, 0.0, (1.0, 0.0, 0.0))
-    return width * loss, slope, max(curvature / width, slope / (1 + abs(z)))
+    loss, gradient, curvature = binomial(z / width, 0.0, (1.0, 0.0, 0.0))
+    return width * loss, gradient, max(curvature / width, gradient / (1 + abs(z)))
 
 
 @scalar
 def hinge(u: float, a: float, options: Options) -> Terms:
     """`yes` max(1 - u, 0) where a = 1, and `no` max(1 + u, 0) where a = 0."""
-    yes, no, width = options[0] * a, options[1] * (1 - a), options[2]
+    yes_weight, no_weight, width = options
+    yes, no = yes_weight * a, no_weight * (1 - a)
     low, high = ramp(1 - u, width), ramp(1 + u, width)
     return yes * low[0] + no * high[0], no * high[1] - yes * low[1], yes * low[2] + no * high[2]
 
@@ -84,50 +88,6 @@ def periodic(u: float, a: float, _: Options) -> Terms:
     return 1 - math.cos(angle), math.sin(angle), math.sin(angle) / angle if angle else 1.0
 
 
-class Formula(IntEnum):
-    QUADRATIC, HUBER, PINBALL, HINGE, BINOMIAL, POISSON, PERIODIC = range(7)
-
-
-class Runs(NamedTuple):
-    """Neighbouring columns of the matrix that share a formula and its options."""
-
-    starts: Ints  # (runs + 1)
-    formulas: Ints  # (runs)
-    options: Floats  # (runs, 3)
-
-
-@inlined
-def _apply(formula, cells, options) -> None:  # type: ignore[no-untyped-def]
-    u, values, weights, scales, losses, slopes, curvatures = cells
-    for j in range(len(u)):
-        loss, slope, curvature = formula(u[j], np.float64(values[j]), options)
-        weight = weights[j] * scales[j]
-        losses[j], slopes[j], curvatures[j] = weight * loss, weight * slope, weight * curvature
-
-
-@vector_kernel
-def evaluate(runs: Runs, u: Floats, values: Floats, weights: Floats, scales: Floats, terms: tuple[Floats, ...]) -> None:
-    """Fill `terms` with one row's weighted losses, slopes and curvatures."""
-    for run, formula in enumerate(runs.formulas):
-        j = slice(runs.starts[run], runs.starts[run + 1])
-        cells = u[j], values[j], weights[j], scales[j], terms[0][j], terms[1][j], terms[2][j]
-        options = runs.options[run, 0], runs.options[run, 1], runs.options[run, 2]
-        if formula == Formula.QUADRATIC:
-            _apply(quadratic, cells, options)
-        elif formula == Formula.HUBER:
-            _apply(huber, cells, options)
-        elif formula == Formula.PINBALL:
-            _apply(pinball, cells, options)
-        elif formula == Formula.HINGE:
-            _apply(hinge, cells, options)
-        elif formula == Formula.BINOMIAL:
-            _apply(binomial, cells, options)
-        elif formula == Formula.POISSON:
-            _apply(poisson, cells, options)
-        elif formula == Formula.PERIODIC:
-            _apply(periodic, cells, options)
-
-
 class Coding(IntEnum):
     """What the matrix holds for a column."""
 
@@ -141,7 +101,7 @@ class Dispersion(NamedTuple):
     """How a column varies around its offset."""
 
     scale: Floats  # one over twice its mean loss: for the quadratic loss, one over its variance
-    precision: Floats  # its curvature over its squared slope: 1 where a likelihood predicts its variance
+    precision: Floats  # its curvature over its squared gradient: 1 where a likelihood predicts its variance
     gain: float  # one over `least_noise`
 
 
@@ -150,10 +110,19 @@ _NUMBERS: tuple[ColumnType, ...] = ("real", "ordinal", "count", "code")
 _YES_OR_NO: tuple[ColumnType, ...] = ("boolean", "epistemic", "code", "categorical")
 
 
+_LOSSES: list[type["Loss"]] = []
+
+
 class Loss(Params):
-    formula: ClassVar[Formula]
+    name: str
+    formula: ClassVar[Any]  # one of the functions above
     suits: ClassVar[tuple[ColumnType, ...]] = _NUMBERS
     flags: ClassVar[bool] = False  # takes only values from 0 to 1
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **_: Any) -> None:
+        if not cls.model_fields["name"].is_required():
+            _LOSSES.append(cls)
 
     def options(self, column: Column) -> Options:
         return 0, 0, 0
@@ -163,9 +132,9 @@ class Loss(Params):
             return Coding.ONE_HOT
         return Coding.FLAG if self.flags else Coding.VALUE
 
-    def weights(self, column: Column, spread: Dispersion) -> tuple[Floats, Floats]:
+    def weights(self, column: Column, dispersion: Dispersion) -> tuple[Floats, Floats]:
         """Under the marginal objective: the weight at first, and what it may grow to as factors explain the column."""
-        return spread.scale, spread.scale * spread.gain
+        return dispersion.scale, dispersion.scale * dispersion.gain
 
     def predict(self, u: Floats, options: Options) -> Floats:
         """The value, rate or chance that `u` stands for."""
@@ -181,13 +150,14 @@ class Loss(Params):
 
 class Quadratic(Loss):
     name: Literal["quadratic"] = "quadratic"
-    formula, suits = Formula.QUADRATIC, (*_NUMBERS, *_YES_OR_NO, "periodic")
+    formula = quadratic
+    suits = (*_NUMBERS, *_YES_OR_NO, "periodic")
 
 
 class Huber(Loss):
     name: Literal["huber"] = "huber"
     threshold: float = Field(1, ge=1e-3, le=1e3, description="The error beyond which the loss grows as a line.")
-    formula = Formula.HUBER
+    formula = huber
 
     def options(self, column: Column) -> Options:
         return self.threshold, 0, 0
@@ -196,7 +166,7 @@ class Huber(Loss):
 class L1(Loss):
     name: Literal["l1"] = "l1"
     smoothing: Smoothing = 0.05
-    formula = Formula.PINBALL
+    formula = pinball
 
     def options(self, column: Column) -> Options:
         return 1, 1, self.smoothing
@@ -206,7 +176,7 @@ class Quantile(Loss):
     name: Literal["quantile"] = "quantile"
     quantile: float = Field(0.5, ge=0.01, le=0.99, description="The share of values that the model should lie above.")
     smoothing: Smoothing = 0.05
-    formula = Formula.PINBALL
+    formula = pinball
 
     def options(self, column: Column) -> Options:
         return self.quantile, 1 - self.quantile, self.smoothing
@@ -215,13 +185,15 @@ class Quantile(Loss):
 class Hinge(Loss):
     name: Literal["hinge"] = "hinge"
     smoothing: Smoothing = 0.05
-    formula, suits, flags = Formula.HINGE, _YES_OR_NO, True
+    formula = hinge
+    suits = _YES_OR_NO
+    flags = True
 
     def options(self, column: Column) -> Options:
         return 1, 1, self.smoothing
 
-    def weights(self, column: Column, spread: Dispersion) -> tuple[Floats, Floats]:
-        weight = np.minimum(spread.precision, 1 / self.smoothing)
+    def weights(self, column: Column, dispersion: Dispersion) -> tuple[Floats, Floats]:
+        weight = np.minimum(dispersion.precision, 1 / self.smoothing)
         return weight, weight
 
     def predict(self, u: Floats, options: Options) -> Floats:
@@ -231,7 +203,7 @@ class Hinge(Loss):
         return np.asarray(if_no / (if_yes + if_no))
 
     def link(self, a: Floats, options: Options) -> Floats:
-        """Just past the corner of the answer that weighs more. Setting the slope to 0 gives a quadratic equation."""
+        """Just past the corner of the answer that weighs more. A gradient of 0 there is a quadratic equation."""
         yes, no, width = options
         log_odds = _log_odds(a) + math.log(yes / no)
         lead = np.expm1(np.abs(log_odds))
@@ -249,14 +221,14 @@ class Epistemic(Hinge):
 
 
 class _Likelihood(Loss):
-    def weights(self, column: Column, spread: Dispersion) -> tuple[Floats, Floats]:
+    def weights(self, column: Column, dispersion: Dispersion) -> tuple[Floats, Floats]:
         """1, unless grades or counts vary so much more than the likelihood expects that they would rule the fit."""
-        weight = np.minimum(spread.precision * spread.gain, 1)
+        weight = np.minimum(dispersion.precision * dispersion.gain, 1)
         return weight, weight
 
 
 class _Odds(_Likelihood):
-    formula = Formula.BINOMIAL
+    formula = binomial
 
     def options(self, column: Column) -> Options:
         return 1, 0, 0
@@ -270,7 +242,8 @@ class _Odds(_Likelihood):
 
 class Logistic(_Odds):
     name: Literal["logistic"] = "logistic"
-    suits, flags = _YES_OR_NO, True
+    suits = _YES_OR_NO
+    flags = True
 
 
 class Categorical(_Odds):
@@ -280,10 +253,10 @@ class Categorical(_Odds):
     def coding(self, column: Column) -> Coding:
         return Coding.CHOICES
 
-    def weights(self, column: Column, spread: Dispersion) -> tuple[Floats, Floats]:
+    def weights(self, column: Column, dispersion: Dispersion) -> tuple[Floats, Floats]:
         """With the whole gain, a category would come to explain itself. One of two levels is a flag, and has none."""
-        weight, _ = super().weights(column, spread)
-        return weight, weight * (math.sqrt(spread.gain) if len(column.levels) > 2 else 1)
+        weight, _ = super().weights(column, dispersion)
+        return weight, weight * (math.sqrt(dispersion.gain) if len(column.levels) > 2 else 1)
 
 
 class Ordinal(_Odds):
@@ -296,7 +269,8 @@ class Ordinal(_Odds):
 
 class Poisson(_Likelihood):
     name: Literal["poisson"] = "poisson"
-    formula, suits = Formula.POISSON, ("count", "code", "ordinal", "boolean", "epistemic")
+    formula = poisson
+    suits = ("count", "code", "ordinal", "boolean", "epistemic")
 
     def predict(self, u: Floats, options: Options) -> Floats:
         return np.exp(np.minimum(u, _LARGEST_LOG_RATE))
@@ -307,7 +281,8 @@ class Poisson(_Likelihood):
 
 class Periodic(Loss):
     name: Literal["periodic"] = "periodic"
-    formula, suits = Formula.PERIODIC, ("periodic",)
+    formula = periodic
+    suits = ("periodic",)
 
     def predict(self, u: Floats, options: Options) -> Floats:
         return u / (2 * math.pi)
@@ -328,8 +303,49 @@ def spelled_out(choice: object) -> object:
     return {"name": choice} if isinstance(choice, str) else choice
 
 
-AnyLoss = Annotated[
-    Quadratic | Huber | L1 | Quantile | Hinge | Epistemic | Logistic | Categorical | Ordinal | Poisson | Periodic,
-    Field(discriminator="name"),
-    BeforeValidator(spelled_out),
-]
+if TYPE_CHECKING:
+    AnyLoss = Loss
+else:
+    AnyLoss = Annotated[Union[*_LOSSES], Field(discriminator="name"), BeforeValidator(spelled_out)]
+
+FORMULAS = list(dict.fromkeys(loss.formula for loss in _LOSSES))
+
+
+class Runs(NamedTuple):
+    """Neighbouring columns of the matrix that share a formula and its options."""
+
+    starts: Ints  # (runs + 1)
+    formulas: Ints  # (runs), into `FORMULAS`
+    options: Floats  # (runs, 3)
+
+
+def _branches(position: int) -> Callable[..., None]:
+    """An `if` for each formula from `position` on. Each has a loop of its own, so that it is vectorised."""
+    if position == len(FORMULAS):
+        return inlined(lambda chosen, cells, options: None)
+    formula, otherwise = FORMULAS[position], _branches(position + 1)
+
+    @inlined
+    def branch(chosen: int, cells: tuple[Floats, ...], options: Options) -> None:
+        if chosen == position:
+            u, values, weights, scales, losses, gradients, curvatures = cells
+            for j in range(len(u)):
+                loss, gradient, curvature = formula(u[j], np.float64(values[j]), options)
+                weight = weights[j] * scales[j]
+                losses[j], gradients[j], curvatures[j] = weight * loss, weight * gradient, weight * curvature
+        else:
+            otherwise(chosen, cells, options)
+
+    return branch
+
+
+_apply_formula = _branches(0)
+
+
+@vector_kernel
+def evaluate(runs: Runs, u: Floats, values: Floats, weights: Floats, scales: Floats, terms: tuple[Floats, ...]) -> None:
+    """Fill `terms` with one row's weighted losses, gradients and curvatures."""
+    for run, formula in enumerate(runs.formulas):
+        j = slice(runs.starts[run], runs.starts[run + 1])
+        cells = u[j], values[j], weights[j], scales[j], terms[LOSS][j], terms[GRADIENT][j], terms[CURVATURE][j]
+        _apply_formula(formula, cells, (runs.options[run, 0], runs.options[run, 1], runs.options[run, 2]))

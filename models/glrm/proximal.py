@@ -1,8 +1,8 @@
-"""One step for a row of X or a column of Y: minimise its regularizer plus a parabola that stands in for its loss."""
+"""One step for a row of X or a column of Y: minimise its regularizer plus a quadratic model of its loss."""
 
 import numpy as np
 
-from models.glrm.regularizers import Kind, Penalty, prox, stiffness
+from models.glrm.regularizers import Kind, Penalty, prox, ridge_weight
 from models.numerics.arrays import Floats
 from models.numerics.inverse import invert
 from models.numerics.jit import vector_kernel
@@ -12,77 +12,80 @@ _RIDGE = 1e-10  # keeps a step finite along directions that neither data nor pen
 
 
 @vector_kernel
-def step(penalty: Penalty, x: Floats, slope: Floats, curvature: Floats, damping: float, moved: Floats) -> float:
-    """Write the new `x` to `moved`, with the curvature multiplied by `damping`.
+def proximal_newton(
+    penalty: Penalty, x: Floats, gradient: Floats, hessian: Floats, damping: float, new_x: Floats
+) -> float:
+    """Write the new `x` to `new_x`, with the Hessian multiplied by `damping`.
 
-    A Newton step leaves the inverse of the penalised curvature in its place, and returns the log determinant.
+    A Newton step leaves the inverse of the penalised Hessian in its place, and returns the log determinant.
     """
-    rank, size = len(x), 0.0
-    for a in range(rank):
-        for b in range(rank):
-            curvature[a, b] *= damping
-        size += curvature[a, a]
-    for a in range(rank):
-        curvature[a, a] += _RIDGE * (size + damping)
+    trace = 0.0
+    for a in range(len(x)):
+        for b in range(len(x)):
+            hessian[a, b] *= damping
+        trace += hessian[a, a]
+    for a in range(len(x)):
+        hessian[a, a] += _RIDGE * (trace + damping)
     if penalty.kind == Kind.NONE or penalty.kind == Kind.QUADRATIC or penalty.kind == Kind.STUDENT:
-        return _newton(stiffness(penalty, x), x, slope, curvature, moved)
+        return _newton(ridge_weight(penalty, x), x, gradient, hessian, new_x)
     if penalty.kind == Kind.ONE_HOT:
-        _best_corner(x, slope, curvature, moved)
+        _best_vertex(x, gradient, hessian, new_x)
     else:
-        _proximal_gradient(penalty, x, slope, curvature, moved)
+        _proximal_gradient(penalty, x, gradient, hessian, new_x)
     return 0.0
 
 
 @vector_kernel
-def _newton(weight: float, x: Floats, slope: Floats, curvature: Floats, moved: Floats) -> float:
+def _newton(weight: float, x: Floats, gradient: Floats, hessian: Floats, new_x: Floats) -> float:
     for a in range(len(x)):
-        curvature[a, a] += weight
-    log_determinant = float(invert(np.expand_dims(curvature, 2))[0])
-    for a in range(len(x)):
-        for b in range(a):
-            curvature[a, b] = curvature[b, a]  # or rounding would leave the inverse unsymmetric
+        hessian[a, a] += weight
+    log_determinant = float(invert(np.expand_dims(hessian, 2))[0])
     for a in range(len(x)):
         change = 0.0
         for b in range(len(x)):
-            change += curvature[a, b] * (slope[b] + weight * x[b])
-        moved[a] = x[a] - change
+            hessian[b, a] = hessian[a, b]  # or rounding would leave the inverse unsymmetric
+            change += hessian[a, b] * (gradient[b] + weight * x[b])
+        new_x[a] = x[a] - change
     return log_determinant
 
 
 @vector_kernel
-def _proximal_gradient(penalty: Penalty, x: Floats, slope: Floats, curvature: Floats, moved: Floats) -> None:
-    rank, steepest = len(x), 0.0
+def _proximal_gradient(penalty: Penalty, x: Floats, gradient: Floats, hessian: Floats, new_x: Floats) -> None:
+    rank = len(x)
+    lipschitz = 0.0
     for a in range(rank):
-        moved[a], reach = x[a], 0.0
+        new_x[a] = x[a]
+        row_sum = 0.0
         for b in range(rank):
-            reach += abs(curvature[a, b])
-        steepest = max(steepest, reach)  # no eigenvalue is larger
+            row_sum += abs(hessian[a, b])
+        lipschitz = max(lipschitz, row_sum)  # no eigenvalue is larger
     trial = np.empty(rank)
     for _ in range(_PROXIMAL_STEPS):
         for a in range(rank):
-            trial[a] = moved[a] - slope[a] / steepest
+            trial[a] = new_x[a] - gradient[a] / lipschitz
         for b in range(rank):
-            shift = (moved[b] - x[b]) / steepest
+            shift = (new_x[b] - x[b]) / lipschitz
             if shift:
                 for a in range(rank):
-                    trial[a] -= curvature[b, a] * shift
-        prox(penalty, trial, 1 / steepest)
+                    trial[a] -= hessian[b, a] * shift
+        prox(penalty, trial, 1 / lipschitz)
         change = 0.0
         for a in range(rank):
-            change, moved[a] = change + (trial[a] - moved[a]) ** 2, trial[a]
-        if steepest * change < 1e-14:
+            change += (trial[a] - new_x[a]) ** 2
+            new_x[a] = trial[a]
+        if lipschitz * change < 1e-14:
             return
 
 
 @vector_kernel
-def _best_corner(x: Floats, slope: Floats, curvature: Floats, moved: Floats) -> None:
-    """Short steps never leave a corner, and there are few enough to try them all."""
+def _best_vertex(x: Floats, gradient: Floats, hessian: Floats, new_x: Floats) -> None:
+    """Short steps never leave a vertex, and there are few enough to try them all."""
     best, lowest = 0, np.inf
     for a in range(len(x)):
-        height = slope[a] + curvature[a, a] / 2
+        objective = gradient[a] + hessian[a, a] / 2
         for b in range(len(x)):
-            height -= curvature[a, b] * x[b]
-        if height < lowest:
-            best, lowest = a, height
+            objective -= hessian[a, b] * x[b]
+        if objective < lowest:
+            best, lowest = a, objective
     for a in range(len(x)):
-        moved[a] = a == best
+        new_x[a] = 1.0 if a == best else 0.0

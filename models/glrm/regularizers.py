@@ -12,7 +12,7 @@ from models.numerics.arrays import Floats
 from models.numerics.jit import vector_kernel
 from models.params import Params
 
-_FREEDOM = 1.0  # the degrees of freedom of the `student` prior
+_DEGREES_OF_FREEDOM = 1.0  # of the `student` prior
 
 
 class Kind(IntEnum):
@@ -54,19 +54,19 @@ AnyRegularizer = Annotated[Regularizer, BeforeValidator(spelled_out)]
 
 
 @vector_kernel
-def cost(penalty: Penalty, x: Floats) -> float:
+def penalty_value(penalty: Penalty, x: Floats) -> float:
     """A constraint costs nothing, as `prox` has already met it."""
     total = 0.0
     for entry in x:
         total += abs(entry) if penalty.kind == Kind.L1 else entry * entry / 2
     if penalty.kind == Kind.STUDENT:
-        tails = len(x) + _FREEDOM
+        tails = len(x) + _DEGREES_OF_FREEDOM
         return tails / 2 * math.log1p(2 * penalty.weight * total / tails)
     return penalty.weight * total
 
 
 @vector_kernel
-def stiffness(penalty: Penalty, x: Floats) -> float:
+def ridge_weight(penalty: Penalty, x: Floats) -> float:
     """The weight of the quadratic penalty that touches this one at `x` and lies nowhere below it.
 
     Student's prior holds a small `x` firmly and a large one loosely, which silences the columns that are only noise.
@@ -76,34 +76,26 @@ def stiffness(penalty: Penalty, x: Floats) -> float:
     squares = 0.0
     for entry in x:
         squares += entry * entry
-    return penalty.weight / (1 + penalty.weight * squares / (len(x) + _FREEDOM))
+    return penalty.weight / (1 + penalty.weight * squares / (len(x) + _DEGREES_OF_FREEDOM))
 
 
 @vector_kernel
 def prox(penalty: Penalty, x: Floats, step: float) -> None:
     """Move `x` to the z that minimises step r(z) + |z - x|² / 2. `student` takes Newton steps, and has none."""
-    pull = step * penalty.weight
-    floor = _simplex_floor(x) if penalty.kind == Kind.SIMPLEX else 0.0
-    largest = _largest(x) if penalty.kind == Kind.ONE_HOT else 0
+    shrinkage = step * penalty.weight
+    threshold = _simplex_threshold(x) if penalty.kind == Kind.SIMPLEX else 0.0
+    largest = x.argmax() if penalty.kind == Kind.ONE_HOT else 0
     for a in range(len(x)):
         if penalty.kind == Kind.QUADRATIC:
-            x[a] /= 1 + pull
+            x[a] /= 1 + shrinkage
         elif penalty.kind == Kind.L1:
-            x[a] -= min(max(x[a], -pull), pull)
+            x[a] -= min(max(x[a], -shrinkage), shrinkage)
         elif penalty.kind == Kind.NON_NEGATIVE or penalty.kind == Kind.SIMPLEX:
-            x[a] = max(x[a] - floor, 0.0)
+            x[a] = max(x[a] - threshold, 0.0)
         elif penalty.kind == Kind.ONE_HOT:
-            x[a] = a == largest
+            x[a] = 1.0 if a == largest else 0.0
     if penalty.kind == Kind.K_SPARSE:
         _keep_largest(x, penalty.k)
-
-
-@vector_kernel
-def _largest(x: Floats) -> int:
-    best = 0
-    for a in range(len(x)):
-        best = a if x[a] > x[best] else best
-    return best
 
 
 @vector_kernel
@@ -111,20 +103,22 @@ def _keep_largest(x: Floats, k: int) -> None:
     for a in range(len(x)):
         larger = 0
         for b in range(len(x)):
-            larger += abs(x[b]) > abs(x[a]) or (abs(x[b]) == abs(x[a]) and b < a)
+            if abs(x[b]) > abs(x[a]) or (abs(x[b]) == abs(x[a]) and b < a):
+                larger += 1
         if larger >= k:
             x[a] = 0.0
 
 
 @vector_kernel
-def _simplex_floor(x: Floats) -> float:
+def _simplex_threshold(x: Floats) -> float:
     """The level above which the entries add up to 1. Each round drops those that lie below the last round's level."""
-    floor = -np.inf
+    threshold = -np.inf
     while True:
         total, count = -1.0, 0
         for entry in x:
-            if entry > floor:
-                total, count = total + entry, count + 1
-        if count == 0 or not total / count > floor:
-            return floor
-        floor = total / count
+            if entry > threshold:
+                total += entry
+                count += 1
+        if count == 0 or not total / count > threshold:
+            return threshold
+        threshold = total / count

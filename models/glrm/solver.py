@@ -3,25 +3,24 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from models.encoder import Progress
 from models.errors import ModelError
 from models.glrm import y_step
-from models.glrm.baseline import Baseline, fit_baseline, residuals
-from models.glrm.blocks import in_blocks
-from models.glrm.canonical import largest_first, rebalance
-from models.glrm.design_matrix import Layout
-from models.glrm.initialization import first_guess
+from models.glrm.design_matrix import Matrix, MatrixLayout
+from models.glrm.initialization import NullModel, fit_null_model, initial_x, pearson_residuals
+from models.glrm.losses import LOSS
 from models.glrm.params import GlrmParams, Start
 from models.glrm.regularizers import Kind, Penalty
-from models.glrm.x_step import Loadings, Matrix, Parabolas, cell_terms, products, solve_rows
-from models.glrm.y_step import Sums
+from models.glrm.x_step import Loadings, YProducts, cell_terms, linear_predictor, solve_rows
+from models.glrm.y_step import ColumnSums
 from models.numerics.arrays import Floats
+from models.numerics.threads import in_blocks
 
-_MOST_CURVATURES = 50_000_000
+_MAX_HESSIAN_CELLS = 50_000_000
 _SAME_WHEN_ROTATED = ((Kind.NONE, Kind.NONE), (Kind.QUADRATIC, Kind.QUADRATIC), (Kind.QUADRATIC, Kind.STUDENT))
 
 
@@ -44,102 +43,130 @@ class Factorization:
     """A matrix to be factored, at any rank and penalty."""
 
     matrix: Matrix
-    layout: Layout
+    layout: MatrixLayout
     params: GlrmParams
     seed: int
 
     @cached_property
-    def baseline(self) -> Baseline:
-        return fit_baseline(self.matrix, self.layout, self.params)
+    def null_model(self) -> NullModel:
+        return fit_null_model(self.matrix, self.layout, self.params)
 
     def solve(self, rank: int, penalty: float, progress: Progress) -> Fit:
-        if self.layout.width * rank**2 > _MOST_CURVATURES:
+        if self.layout.width * rank**2 > _MAX_HESSIAN_CELLS:
             raise ModelError(
                 f"{self.layout.width} columns at rank {rank} need too much memory; use a lower rank, "
                 "fewer codes or fewer time bins"
             )
         progress(0)
-        params, baseline = self.params, self.baseline
+        params, null = self.params, self.null_model
         progress(0)
         on_x, on_y = x_penalty(params, penalty), params.on_y.at(penalty)
         rotates = params.marginal or (on_x.kind, on_y.kind) in _SAME_WHEN_ROTATED
 
-        x = first_guess(start_of(params), residuals(self.matrix, self.layout, baseline), rank, self.seed)
+        x = initial_x(start_of(params), pearson_residuals(self.matrix, self.layout, null), rank, self.seed)
         progress(0)
-        y = y_step.nearest_to_zero(on_y, rank, self.layout.width)
-        loadings = Loadings(y, baseline.offsets * params.offsets, baseline.scales)
+        offsets = null.offsets if params.offsets else np.zeros(self.layout.width)
+        loadings = Loadings(y_step.nearest_to_zero(on_y, rank, self.layout.width), offsets, null.scales)
         damping = np.ones(self.layout.width)
         # From zero, Student's prior would hold every column down before the data had spoken for any.
         at_first = Penalty(int(Kind.QUADRATIC), min(on_y.weight, 1.0), 0) if on_y.kind == Kind.STUDENT else on_y
-        loadings = self._step_columns(x, loadings, self._sums_at(x, loadings), at_first, damping)
+        packed = self._sum_blocks(x, loadings, lambda x, terms: ColumnSums.pack(x, terms, None))
+        loadings = self._y_step(x, loadings, ColumnSums.unpack(packed, rank), at_first, damping)
 
         objectives: list[float] = []
-        negligible, done = params.tolerance * float(baseline.scales @ baseline.excess), 0.0
+        tolerance = params.tolerance * float(null.scales @ null.excess_losses)
         for sweep in range(params.max_sweeps):
-            sums, uncertainty, row_costs = self._step_rows(x, loadings, on_x, partial(progress, done))
-            objectives.append(row_costs + self._column_objective(sums, loadings, on_y))
+            done = max(sweep / params.max_sweeps, 1 - 0.9**sweep)
+            sums, covariance, x_objective = self._x_step(x, loadings, on_x, partial(progress, done))
+            objectives.append(x_objective + self._y_objective(sums, loadings, on_y))
             if not np.isfinite(objectives[-1]):
                 raise ModelError("the loss is not finite; try a larger penalty or another loss")
-            scales = self._learn_scales(sums, loadings)
-            loadings = self._step_columns(x, loadings, sums, on_y, damping)._replace(scales=scales)
+            scales = self._update_scales(sums, loadings)
+            loadings = self._y_step(x, loadings, sums, on_y, damping)._replace(scales=scales)
             if rotates:
-                ratios = y_step.stiffnesses(on_y, loadings.y) / (on_x.weight or 1)
-                x, loadings = rebalance(x, loadings, uncertainty, ratios, params.offsets)
-            if sweep > 1 and np.ptp(objectives[-3:]) <= 2 * negligible:
+                ratios = y_step.ridge_weights(on_y, loadings.y) / (on_x.weight or 1)
+                x, loadings = _rebalance(x, loadings, covariance, ratios, params.offsets)
+            if sweep > 1 and np.ptp(objectives[-3:]) <= 2 * tolerance:
                 break
-            done = max((sweep + 1) / params.max_sweeps, 1 - 0.9 ** (sweep + 1))
         progress(1.0)
-        return Fit(*((x, loadings) if rotates else largest_first(x, loadings)), objectives)
+        if rotates:
+            return Fit(x, loadings, objectives)
+        largest_first = np.argsort(-np.square(x).sum(0) * np.square(loadings.y).sum(1), kind="stable")
+        return Fit(x.take(largest_first, axis=1), loadings._replace(y=loadings.y[largest_first]), objectives)
 
-    def _step_rows(
+    def _x_step(
         self, x: Floats, loadings: Loadings, penalty: Penalty, tick: Callable[[], None]
-    ) -> tuple[Sums, Floats | None, float]:
-        """Moves `x` in place. Returns what the columns' step needs, X's mean covariance, and X's own cost."""
-        marginal, parabolas = self.params.marginal, Parabolas.of(loadings)
+    ) -> tuple[ColumnSums, Floats | None, float]:
+        """Moves `x` in place. Returns what the step for Y needs, X's mean covariance, and X's part of the objective."""
+        y_products = YProducts.of(loadings)
 
-        def work(rows: slice) -> tuple[Floats, Floats, float]:
-            solved = solve_rows(self.matrix.rows(rows), self.layout.runs, loadings, parabolas, penalty, x[rows], 1)
-            packed = Sums.packed(x[rows], solved.terms, solved.covariance if marginal else None)
-            return packed, solved.covariance.sum(0), solved.costs.sum() + marginal * solved.log_determinants.sum() / 2
+        def work(rows: slice) -> tuple[Any, ...]:
+            fit = solve_rows(self.matrix.rows(rows), self.layout.runs, loadings, y_products, penalty, x[rows], 1)
+            packed = ColumnSums.pack(x[rows], fit.terms, fit.covariance if self.params.marginal else None)
+            return packed, fit.covariance.sum(0), fit.penalties.sum(), fit.log_determinants.sum()
 
-        totals: list = [0.0, 0.0, 0.0]  # type: ignore[type-arg]
+        totals: list[Any] = [0.0] * 4
         for parts in in_blocks(work, *self.matrix.values.shape):
             totals = [total + part for total, part in zip(totals, parts, strict=True)]
             tick()
-        return Sums.unpack(totals[0], x.shape[1]), totals[1] / len(x) if marginal else None, float(totals[2])
+        packed, covariance, penalties, log_determinants = totals
+        sums = ColumnSums.unpack(packed, x.shape[1])
+        if self.params.marginal:
+            return sums, covariance / len(x), float(penalties + log_determinants / 2)
+        return sums, None, float(penalties)
 
-    def _step_columns(self, x: Floats, loadings: Loadings, sums: Sums, penalty: Penalty, damping: Floats) -> Loadings:
+    def _y_step(self, x: Floats, loadings: Loadings, sums: ColumnSums, penalty: Penalty, damping: Floats) -> Loadings:
         """A column whose step would do harm stays where it is, and its `damping` rises for the next sweep."""
-        moved = y_step.propose(sums, loadings, penalty, damping, self.params.offsets)
-        before = sums.losses + sums.blurring(loadings.y) + y_step.costs(penalty, loadings.y)
-        after = self._losses_at(x, moved) + sums.blurring(moved.y) + y_step.costs(penalty, moved.y)
-        better = after <= before + 1e-9 * (1 + np.abs(before))
-        damping[:] = np.clip(damping * np.where(better, 0.5, 4), 1, 1e12)
-        return Loadings(*(np.where(better, new, old) for new, old in zip(moved, loadings, strict=True)))
+        proposal = y_step.propose(sums, loadings, penalty, damping, self.params.offsets)
+        losses = self._sum_blocks(x, proposal, lambda _, terms: terms[LOSS].sum(0))
+        before = sums.losses + sums.variance_loss(loadings.y) + y_step.penalties(penalty, loadings.y)
+        after = losses + sums.variance_loss(proposal.y) + y_step.penalties(penalty, proposal.y)
+        accepted = after <= before + 1e-9 * (1 + np.abs(before))
+        damping[:] = np.clip(damping * np.where(accepted, 0.5, 4), 1, 1e12)
+        return Loadings(*(np.where(accepted, new, old) for new, old in zip(proposal, loadings, strict=True)))
 
-    def _terms(self, x: Floats, loadings: Loadings, rows: slice) -> Floats:
-        return cell_terms(self.matrix.rows(rows), self.layout.runs, loadings.scales, products(x[rows], loadings))
+    def _sum_blocks(self, x: Floats, loadings: Loadings, statistic: Callable[[Floats, Floats], Floats]) -> Floats:
+        """`statistic` takes a block's rows of X and its cells' terms."""
 
-    def _losses_at(self, x: Floats, loadings: Loadings) -> Floats:
-        parts = in_blocks(lambda rows: self._terms(x, loadings, rows)[0].sum(0), *self.matrix.values.shape)
-        return np.asarray(sum(parts))
-
-    def _sums_at(self, x: Floats, loadings: Loadings) -> Sums:
         def work(rows: slice) -> Floats:
-            return Sums.packed(x[rows], self._terms(x, loadings, rows), None)
+            u = linear_predictor(x[rows], loadings)
+            return statistic(x[rows], cell_terms(self.matrix.rows(rows), self.layout.runs, loadings.scales, u))
 
-        return Sums.unpack(np.asarray(sum(in_blocks(work, *self.matrix.values.shape))), x.shape[1])
+        return np.asarray(sum(in_blocks(work, *self.matrix.values.shape)))
 
-    def _learn_scales(self, sums: Sums, loadings: Loadings) -> Floats:
+    def _update_scales(self, sums: ColumnSums, loadings: Loadings) -> Floats:
         """A scale grows as the column's expected loss falls. For the quadratic loss it is one over the noise."""
-        baseline = self.baseline
-        left = (sums.losses + sums.blurring(loadings.y)) / loadings.scales - baseline.floors
-        gain = baseline.excess / left.clip(1e-12)
-        return np.asarray(np.clip(baseline.scales * gain, baseline.scales, baseline.heaviest))
+        null = self.null_model
+        unexplained = (sums.losses + sums.variance_loss(loadings.y)) / loadings.scales - null.saturated_losses
+        gain = null.excess_losses / unexplained.clip(1e-12)
+        return np.asarray(np.clip(null.scales * gain, null.scales, null.max_scales))
 
-    def _column_objective(self, sums: Sums, loadings: Loadings, penalty: Penalty) -> float:
+    def _y_objective(self, sums: ColumnSums, loadings: Loadings, penalty: Penalty) -> float:
         """Losses count from a perfect fit. A learned scale pays for its likelihood's normalising constant."""
-        baseline = self.baseline
-        normalising = baseline.scales * baseline.excess * np.log(baseline.scales / loadings.scales)
-        each = sums.losses - loadings.scales * baseline.floors + normalising + y_step.costs(penalty, loadings.y)
-        return float(each.sum())
+        null = self.null_model
+        losses = sums.losses - loadings.scales * null.saturated_losses
+        normalising = null.scales * null.excess_losses * np.log(null.scales / loadings.scales)
+        return float((losses + normalising + y_step.penalties(penalty, loadings.y)).sum())
+
+
+def _rebalance(
+    x: Floats, loadings: Loadings, covariance: Floats | None, ratios: Floats, centre: bool
+) -> tuple[Floats, Loadings]:
+    """Make the factors uncorrelated, largest first, and share their size between X and Y at the least penalty.
+
+    Alternating steps would take hundreds of sweeps to find this balance. `covariance` is the patients' mean one, if X
+    is integrated out. `ratios` holds each column's penalty over X's; with none, X gets unit variance.
+    """
+    mean = x.mean(0) if centre else np.zeros(x.shape[1])
+    x = x - mean
+    variances, axes = np.linalg.eigh(x.T @ x / len(x) + (0 if covariance is None else covariance))
+    deviations = np.sqrt(np.maximum(variances, 1e-12 * variances.max() + 1e-100))
+    y = (axes * deviations).T @ loadings.y
+    sizes, rotation = np.linalg.eigh((y * (ratios if ratios.any() else loadings.scales)) @ y.T)
+    sizes, rotation = sizes[::-1].clip(1e-100), rotation[:, ::-1]
+    y = rotation.T @ y
+    prior = 0 if covariance is None else 0.5
+    stretch = np.sqrt(prior + np.sqrt(prior**2 + sizes / len(x))) if ratios.any() else np.ones(len(y))
+    stretch *= np.where(y[np.arange(len(y)), np.abs(y).argmax(1)] < 0, -1, 1)  # the largest loading is positive
+    offsets = loadings.offsets + mean @ loadings.y
+    return x @ (axes / deviations @ rotation * stretch), Loadings(y / stretch[:, None], offsets, loadings.scales)

@@ -7,8 +7,10 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from models.encoder import Progress
+from models.glrm.design_matrix import Matrix
+from models.glrm.losses import LOSS
 from models.glrm.solver import Factorization
-from models.glrm.x_step import Matrix, cell_terms, products
+from models.glrm.x_step import cell_terms, linear_predictor
 from models.numerics.arrays import Floats
 
 _RANKS = (1, 2, 3, 4, 6, 8, 12, 16)
@@ -16,9 +18,9 @@ _PENALTIES = [2.0**power for power in range(13)]
 _FIRST_RANK, _FIRST_PENALTY = 8, 16.0
 _FOLDS = 6
 _ENOUGH_CELLS = 60_000  # a smaller table is judged on several folds
-_MOST_CELLS, _MOST_PATIENTS = 3_000_000, 5000
-_TOLERANCE, _MOST_SWEEPS = 2e-4, 20
-_WORTH_A_RUNG = 0.001  # what a higher rank must add to the explained loss: little, as a spare factor does little harm
+_MAX_CELLS, _MAX_PATIENTS = 3_000_000, 5000
+_TOLERANCE, _MAX_SWEEPS = 2e-4, 20
+_MIN_GAIN = 0.001  # what a higher rank must add to the explained loss: little, as a spare factor does little harm
 
 Setting = TypeVar("Setting", int, float)
 
@@ -35,26 +37,27 @@ class _Fold(NamedTuple):
 
     def loss(self, u: Floats) -> float:
         """Scales are those before any fit, so that every trial is measured by one rule."""
-        return float(cell_terms(self.held_out, self.training.layout.runs, self.training.baseline.scales, u)[0].sum())
+        terms = cell_terms(self.held_out, self.training.layout.runs, self.training.null_model.scales, u)
+        return float(terms[LOSS].sum())
 
     def bounds(self) -> tuple[float, float]:
-        """The loss of a perfect fit, and that without factors."""
-        perfect = self.training.layout.link(self.held_out.values.astype(float))
-        return self.loss(perfect), self.loss(np.tile(self.training.baseline.offsets, (len(perfect), 1)))
+        """The loss of the saturated model, and that of the null model."""
+        saturated = self.training.layout.link(self.held_out.values.astype(float))
+        return self.loss(saturated), self.loss(np.tile(self.training.null_model.offsets, (len(saturated), 1)))
 
 
 def tune(problem: Factorization, progress: Progress) -> tuple[int, float, list[RankTrial]]:
     params, width = problem.params, problem.layout.width
     # Held-out cells cannot speak for a factor that belongs to one column alone, so the narrowest tables keep them all.
     ranks = [params.rank or width] if params.rank or width < 3 else sorted({min(rank, width) for rank in _RANKS})
-    # The joint objective needs the finer ladder: it goes from overfitted to empty within a factor of four.
-    ladder = _PENALTIES[::2] if params.marginal else _PENALTIES
-    penalties = ladder if params.penalty is None and params.penalised else [params.penalty or 0.0]
+    # The joint objective needs the finer grid: it goes from overfitted to empty within a factor of four.
+    grid = _PENALTIES[::2] if params.marginal else _PENALTIES
+    penalties = grid if params.penalty is None and params.penalised else [params.penalty or 0.0]
     if width < 3 or len(ranks) == len(penalties) == 1:
         return ranks[0], penalties[0], []
 
-    folds = _deal(problem)
-    perfect, flat = np.sum([fold.bounds() for fold in folds], axis=0)
+    folds = _make_folds(problem)
+    saturated, null = np.sum([fold.bounds() for fold in folds], axis=0)
     losses: dict[tuple[int, float], float] = {}
 
     def trial(rank: int, penalty: float) -> float:
@@ -62,42 +65,41 @@ def tune(problem: Factorization, progress: Progress) -> tuple[int, float, list[R
             total = 0.0
             for fold in folds:
                 x, loadings, _ = fold.training.solve(rank, penalty, lambda _: progress(1 - 0.8 ** len(losses)))
-                total += fold.loss(products(x, loadings))
-            losses[rank, penalty] = float((total - perfect) / max(flat - perfect, 1e-9))
+                total += fold.loss(linear_predictor(x, loadings))
+            losses[rank, penalty] = float((total - saturated) / max(null - saturated, 1e-9))
         return losses[rank, penalty]
 
     rank = min(ranks, key=lambda rank: abs(rank - _FIRST_RANK))
-    penalty = _descend(penalties, _FIRST_PENALTY, lambda penalty: trial(rank, penalty))
-    toll = _WORTH_A_RUNG * max(1 - trial(rank, penalty), 0)
-    rank = _descend(ranks, rank, lambda rank: trial(rank, penalty) + toll * ranks.index(rank))
+    penalty = _local_minimum(penalties, _FIRST_PENALTY, lambda penalty: trial(rank, penalty))
+    step_cost = _MIN_GAIN * max(1 - trial(rank, penalty), 0)
+    rank = _local_minimum(ranks, rank, lambda rank: trial(rank, penalty) + step_cost * ranks.index(rank))
     if trial(rank, penalty) > 1:  # worse than no factors: among overfitted models, neighbours say little
         rank = min(ranks[: ranks.index(rank) + 1], key=lambda rank: trial(rank, penalty))
-    penalty = _descend(penalties, penalty, lambda penalty: trial(rank, penalty))
+    penalty = _local_minimum(penalties, penalty, lambda penalty: trial(rank, penalty))
     if params.penalty is None and not params.marginal:
         # The joint objective weighs the penalty against singular values, which grow with the root of the patients.
         penalty *= math.sqrt(len(problem.matrix.values) / len(folds[0].held_out.values))
     return rank, penalty, [RankTrial(*setting, loss) for setting, loss in sorted(losses.items())]
 
 
-def _deal(problem: Factorization) -> list[_Fold]:
+def _make_folds(problem: Factorization) -> list[_Fold]:
     layout, params = problem.layout, problem.params
-    sample = problem.matrix.rows(slice(min(max(_MOST_CELLS // layout.width, 1000), _MOST_PATIENTS)))
-    dealt = np.random.default_rng([problem.seed, 1]).integers(_FOLDS, size=(len(sample.values), layout.n_features))
+    sample = problem.matrix.rows(slice(min(max(_MAX_CELLS // layout.width, 1000), _MAX_PATIENTS)))
+    fold_of = np.random.default_rng([problem.seed, 1]).integers(_FOLDS, size=(len(sample.values), layout.n_features))
     rough = params.model_copy(
-        update={"tolerance": max(params.tolerance, _TOLERANCE), "max_sweeps": min(params.max_sweeps, _MOST_SWEEPS)}
+        update={"tolerance": max(params.tolerance, _TOLERANCE), "max_sweeps": min(params.max_sweeps, _MAX_SWEEPS)}
     )
-    return [
-        _Fold(
-            Factorization(layout.hide(sample, dealt == k), layout, rough, problem.seed), layout.hide(sample, dealt != k)
-        )
-        for k in range(min(math.ceil(_ENOUGH_CELLS / sample.values.size), _FOLDS))
-    ]
+    folds = []
+    for k in range(min(math.ceil(_ENOUGH_CELLS / sample.values.size), _FOLDS)):
+        training = Factorization(layout.hide(sample, fold_of == k), layout, rough, problem.seed)
+        folds.append(_Fold(training, layout.hide(sample, fold_of != k)))
+    return folds
 
 
-def _descend(ladder: Sequence[Setting], first: Setting, loss: Callable[[Setting], float]) -> Setting:
-    """Walk from rung to rung for as long as the loss falls."""
-    rung = ladder.index(first) if first in ladder else 0
+def _local_minimum(grid: Sequence[Setting], first: Setting, loss: Callable[[Setting], float]) -> Setting:
+    """Walk along the grid for as long as the loss falls."""
+    index = grid.index(first) if first in grid else 0
     for direction in (1, -1):
-        while 0 <= rung + direction < len(ladder) and loss(ladder[rung + direction]) < loss(ladder[rung]):
-            rung += direction
-    return ladder[rung]
+        while 0 <= index + direction < len(grid) and loss(grid[index + direction]) < loss(grid[index]):
+            index += direction
+    return grid[index]

@@ -4,9 +4,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from models.glrm.losses import Runs, evaluate
-from models.glrm.proximal import step
-from models.glrm.regularizers import Penalty, cost, prox
+from models.glrm.design_matrix import Matrix
+from models.glrm.losses import CURVATURE, GRADIENT, LOSS, Runs, evaluate
+from models.glrm.proximal import proximal_newton
+from models.glrm.regularizers import Penalty, penalty_value, prox
 from models.numerics.arrays import Floats, Ints
 from models.numerics.jit import summing_kernel, vector_kernel
 from models.numerics.matmul import affine, aligned_copy, matmul
@@ -14,15 +15,7 @@ from models.numerics.simd import WIDTH, load, store
 
 TO_CONVERGENCE = 100
 _RETRIES = 12
-_SETTLED = 1e-9  # a step that gains less than this is the last
-
-
-class Matrix(NamedTuple):
-    values: Floats  # (patients, columns), float32
-    weights: Floats  # (patients, columns), float32; 0 where a value is missing
-
-    def rows(self, rows: slice) -> "Matrix":
-        return Matrix(self.values[rows], self.weights[rows])
+_TOLERANCE = 1e-9  # a step that gains less than this is the last
 
 
 class Loadings(NamedTuple):
@@ -31,72 +24,75 @@ class Loadings(NamedTuple):
     scales: Floats  # (columns): the weight of each column's loss
 
 
-class Parabolas(NamedTuple):
-    """Y, laid out so that matrix products turn the cells' slopes and curvatures into each patient's."""
+class YProducts(NamedTuple):
+    """Y, laid out so that matrix products turn cells' gradients and curvatures into rows' gradients and Hessians."""
 
-    slopes: Floats  # (columns, rank)
-    curvatures: Floats  # (columns, pairs of factors): the lower triangle of y yᵀ
+    transposed: Floats  # (columns, rank)
+    outer: Floats  # (columns, pairs of factors): the lower triangle of y yᵀ
 
     @classmethod
     def of(cls, loadings: Loadings) -> Self:
-        y, (a, b) = loadings.y, np.tril_indices(len(loadings.y))
-        return cls(aligned_copy(y.T.copy()), aligned_copy((y[a] * y[b]).T.copy()))
+        a, b = np.tril_indices(len(loadings.y))
+        return cls(aligned_copy(loadings.y.T.copy()), aligned_copy((loadings.y[a] * loadings.y[b]).T.copy()))
 
 
-class Solved(NamedTuple):
-    terms: Floats  # (3, patients, columns): the weighted loss, slope and curvature of each cell
+class RowFit(NamedTuple):
+    terms: Floats  # (3, patients, columns): the weighted loss, gradient and curvature of each cell
     covariance: Floats  # (patients, rank, rank), under a quadratic penalty
-    costs: Floats  # (patients): the regularizer's value
+    penalties: Floats  # (patients): the regularizer's value
     log_determinants: Floats  # (patients): of the inverse covariance
 
 
 @vector_kernel
 def solve_rows(
-    matrix: Matrix, runs: Runs, loadings: Loadings, parabolas: Parabolas, penalty: Penalty, x: Floats, steps: int
-) -> Solved:
+    matrix: Matrix, runs: Runs, loadings: Loadings, y_products: YProducts, penalty: Penalty, x: Floats, steps: int
+) -> RowFit:
     """Improve `x` in place. No row's arithmetic depends on another's."""
-    (patients, rank), columns = x.shape, len(loadings.offsets)
-    terms, covariance = np.empty((3, patients, columns)), np.empty((patients, rank, rank))
-    objectives, costs, log_determinants = np.empty(patients), np.empty(patients), np.empty(patients)
-    u, spare, moved = np.empty(columns), np.empty((rank, rank)), np.empty(rank)
+    patients, rank = x.shape
+    terms, u = np.empty((3, patients, len(loadings.offsets))), np.empty(len(loadings.offsets))
+    covariance, log_determinants = np.empty((patients, rank, rank)), np.empty(patients)
+    objectives, penalties = np.empty(patients), np.empty(patients)
+    damped, new_x = np.empty((rank, rank)), np.empty(rank)
     for i in range(patients):
         prox(penalty, x[i], 0.0)
-        objectives[i] = _row_loss(matrix, runs, loadings, i, x[i], u, terms) + cost(penalty, x[i])
-    unsettled, n_unsettled = np.arange(patients), patients
+        objectives[i] = _row_loss(matrix, runs, loadings, i, x[i], u, terms) + penalty_value(penalty, x[i])
+    active, n_active = np.arange(patients), patients  # the rows that have not converged
     for _ in range(steps):
-        slopes = _matmul_rows(terms[1], unsettled[:n_unsettled], parabolas.slopes)
-        curvatures = _matmul_rows(terms[2], unsettled[:n_unsettled], parabolas.curvatures)
-        n_unsettled = 0
-        for place in range(len(slopes)):
-            i, gain = unsettled[place], 0.0
+        gradients = _matmul_rows(terms[GRADIENT], active[:n_active], y_products.transposed)
+        hessians = _matmul_rows(terms[CURVATURE], active[:n_active], y_products.outer)
+        n_active = 0
+        for k, i in enumerate(active[: len(gradients)]):
             for retry in range(_RETRIES):
-                # Only the undamped curvature gives the covariance.
-                inverse = spare if retry else covariance[i]
-                _unfold(curvatures[place], inverse)
-                log_determinant = step(penalty, x[i], slopes[place], inverse, 4.0**retry, moved)
-                log_determinants[i] = log_determinants[i] if retry else log_determinant
-                gain = objectives[i] - _row_loss(matrix, runs, loadings, i, moved, u, terms) - cost(penalty, moved)
-                if gain > -_SETTLED:
+                hessian = damped if retry else covariance[i]  # only the undamped Hessian gives the covariance
+                _unfold(hessians[k], hessian)
+                log_determinant = proximal_newton(penalty, x[i], gradients[k], hessian, 4.0**retry, new_x)
+                if not retry:
+                    log_determinants[i] = log_determinant
+                loss = _row_loss(matrix, runs, loadings, i, new_x, u, terms)
+                gain = objectives[i] - loss - penalty_value(penalty, new_x)
+                if gain > -_TOLERANCE:
                     objectives[i] -= gain
-                    _copy(moved, x[i])
+                    _copy(new_x, x[i])
                     break
             else:
                 _row_loss(matrix, runs, loadings, i, x[i], u, terms)
-            costs[i], unsettled[n_unsettled] = cost(penalty, x[i]), i
-            n_unsettled += gain > _SETTLED
-        if not n_unsettled:
+            penalties[i] = penalty_value(penalty, x[i])
+            if gain > _TOLERANCE:
+                active[n_active] = i
+                n_active += 1
+        if not n_active:
             break
-    return Solved(terms, covariance, costs, log_determinants)
+    return RowFit(terms, covariance, penalties, log_determinants)
 
 
-def products(x: Floats, loadings: Loadings) -> Floats:
+def linear_predictor(x: Floats, loadings: Loadings) -> Floats:
     """XY plus the offsets."""
     return affine(x, loadings.y, loadings.offsets)
 
 
 @vector_kernel
 def cell_terms(matrix: Matrix, runs: Runs, scales: Floats, u: Floats) -> Floats:
-    """(3, patients, columns): the weighted loss, slope and curvature of each cell."""
+    """(3, patients, columns): the weighted loss, gradient and curvature of each cell."""
     terms = np.empty((3, len(u), len(scales)))
     for i in range(len(u)):
         evaluate(runs, u[i], matrix.values[i], matrix.weights[i], scales, (terms[0, i], terms[1, i], terms[2, i]))
@@ -112,16 +108,17 @@ def _row_loss(matrix: Matrix, runs: Runs, loadings: Loadings, i: int, x: Floats,
             total = total + x[a] * load(loadings.y, (a, j))
         store(u, (j,), total)
     evaluate(runs, u, matrix.values[i], matrix.weights[i], loadings.scales, (terms[0, i], terms[1, i], terms[2, i]))
-    return _total(terms[0, i])
+    return _total(terms[LOSS, i])
 
 
 @vector_kernel
 def _matmul_rows(left: Floats, rows: Ints, right: Floats) -> Floats:
     """`left[rows] @ right`, for ascending rows."""
-    chosen = left if len(rows) == len(left) else np.empty((len(rows), left.shape[1]))
-    if len(rows) < len(left):
-        for place, row in enumerate(rows):
-            _copy(left[row], chosen[place])
+    if len(rows) == len(left):
+        return matmul(left, right)
+    chosen = np.empty((len(rows), left.shape[1]))
+    for k, row in enumerate(rows):
+        _copy(left[row], chosen[k])
     return matmul(chosen, right)
 
 

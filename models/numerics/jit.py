@@ -10,17 +10,9 @@ from numba import njit
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Numba's cache notices an edit only in a kernel's own file, and these files are compiled into other files' kernels.
-_SHARED = (
-    "numerics/jit",
-    "numerics/simd",
-    "numerics/matmul",
-    "numerics/inverse",
-    "numerics/series",
-    "glrm/losses",
-    "glrm/regularizers",
-    "glrm/proximal",
-)
-_VERSION = hashlib.sha256(b"".join((Path(__file__).parents[1] / f"{name}.py").read_bytes() for name in _SHARED))
+_SHARED = ("numerics/*.py", "glrm/losses.py", "glrm/regularizers.py", "glrm/proximal.py")
+_FILES = [file for pattern in _SHARED for file in sorted(Path(__file__).parents[1].glob(pattern))]
+_VERSION = hashlib.sha256(b"".join(file.read_bytes() for file in _FILES))
 
 
 def _compile(function: Function, **options: Any) -> Function:
@@ -44,7 +36,7 @@ def summing_kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """Copied into each kernel that calls it. It may take a function, which would keep a kernel out of the cache."""
+    """Copied into each kernel that calls it. It may be a closure, which could not be cached itself."""
     return cast(Function, njit(inline="always")(function))
 
 

@@ -1,23 +1,29 @@
-"""Neighbouring numbers of a row as one value, for kernels whose rows are too short for the compiler to vectorise.
+"""Vector arithmetic that the compiler does not find by itself: on short rows, and `exp` and `log1p` as series.
 
 Inside a kernel, `load` gives `Lanes`, which take `+ - * /` with each other and with numbers, and `store` puts them
 back. No lane affects another, so results do not depend on `WIDTH`.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from itertools import product
 from typing import Any
 
+import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from models.numerics.jit import scalar
+
 # Two of the processor's registers, in single precision.
 WIDTH = 32 if binding.get_host_cpu_features().get("avx512f") else 16
 
 _INT = ir.IntType(32)
+_EXP_SERIES = np.array([1 / math.factorial(power) for power in range(11, -1, -1)])
+_ATANH_SERIES = np.array([1 / power for power in range(25, 0, -2)])
 
 
 class Lanes(types.Type):  # type: ignore[misc]
@@ -123,3 +129,23 @@ _define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=_FUSED))
 _define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
 _define(at_most, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), b, a))
 _define(at_least, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a))
+
+
+@scalar
+def exp(u: float) -> float:
+    """To 13 digits, for |u| up to 700. A call to the C library would keep its loop scalar."""
+    u = min(max(u, -700.0), 700.0)
+    twos = np.floor(u / math.log(2) + 0.5)
+    rest, series = u - twos * math.log(2), 0.0
+    for term in range(len(_EXP_SERIES)):
+        series = series * rest + _EXP_SERIES[term]
+    return float(series * np.int64((np.int64(twos) + 1023) << 52).view(np.float64))
+
+
+@scalar
+def log1p(small: float) -> float:
+    """To 13 digits, from 0 to 1."""
+    ratio, series = small / (2 + small), 0.0
+    for term in range(len(_ATANH_SERIES)):
+        series = series * (ratio * ratio) + _ATANH_SERIES[term]
+    return 2 * ratio * series

@@ -19,7 +19,8 @@ _this_thread = local()
 
 def in_order(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map` on threads. Only a few items are taken ahead, and work within such work stays on its thread."""
-    items, threads = iter(items), config.NUMBA_NUM_THREADS
+    threads = config.NUMBA_NUM_THREADS
+    items = iter(items)
     first = list(islice(items, 2))
     if len(first) < 2 or threads == 1 or hasattr(_this_thread, "pooled"):
         yield from map(work, chain(first, items))
@@ -31,6 +32,12 @@ def in_order(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[
             if len(running) == 2 * threads:
                 yield running.popleft().result()
         yield from (future.result() for future in running)
+
+
+def in_blocks(work: Callable[[slice], Result], rows: int, columns: int) -> Iterator[Result]:
+    """`in_order` on blocks of a matrix's rows that fit the processor's cache, whatever the number of threads."""
+    size = min(max(2**17 // columns, 64), 1024)
+    return in_order(work, (slice(first, min(first + size, rows)) for first in range(0, rows, size)))
 
 
 class _OneLibraryThread:

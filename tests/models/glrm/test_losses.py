@@ -6,8 +6,8 @@ from scipy import special, stats
 
 from models.data.table import Column
 from models.glrm import losses
-from models.glrm.losses import AnyLoss, Runs, evaluate
-from models.numerics import series
+from models.glrm.losses import FORMULAS, AnyLoss, Runs, evaluate
+from models.numerics import simd
 
 EVERY_LOSS = [kind() for kind in get_args(get_args(AnyLoss)[0])]
 STAGE = Column("stage", "ordinal", levels=("0", "1", "2", "3"))
@@ -15,7 +15,9 @@ U = np.linspace(-4, 4, 161) + 0.00137  # off the joints, where the second deriva
 
 
 def terms(loss, u, a):
-    runs = Runs(np.array([0, len(u)]), np.array([loss.formula]), np.array([loss.options(STAGE)], float))
+    runs = Runs(
+        np.array([0, len(u)]), np.array([FORMULAS.index(type(loss).formula)]), np.array([loss.options(STAGE)], float)
+    )
     ones, filled = np.ones(len(u), np.float32), np.empty((3, len(u)))
     evaluate(runs, u, a * ones, ones, np.ones(len(u)), tuple(filled))
     return filled
@@ -23,7 +25,7 @@ def terms(loss, u, a):
 
 @pytest.mark.parametrize("a", [0, 0.25, 1])
 @pytest.mark.parametrize("loss", EVERY_LOSS, ids=lambda loss: loss.name)
-def test_slope_matches_finite_differences(loss, a):
+def test_gradient_matches_finite_differences(loss, a):
     differences = (terms(loss, U + 1e-5, a)[0] - terms(loss, U - 1e-5, a)[0]) / 2e-5
     np.testing.assert_allclose(terms(loss, U, a)[1], differences, rtol=1e-6, atol=1e-6)
 
@@ -83,5 +85,5 @@ def test_a_flag_is_imputed_as_the_answer_with_the_lesser_loss(loss):
 
 def test_series_match_the_c_library():
     wide, small = np.linspace(-700, 700, 2001), np.linspace(0, 1, 501) ** 4
-    np.testing.assert_allclose([series.exp(u) for u in wide], np.exp(wide), rtol=1e-13)
-    np.testing.assert_allclose([series.log1p(u) for u in small], np.log1p(small), rtol=1e-13)
+    np.testing.assert_allclose([simd.exp(u) for u in wide], np.exp(wide), rtol=1e-13)
+    np.testing.assert_allclose([simd.log1p(u) for u in small], np.log1p(small), rtol=1e-13)

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import nnls
 
-from models.glrm.proximal import step
-from models.glrm.regularizers import Regularizer, cost, prox, stiffness
+from models.glrm.proximal import proximal_newton
+from models.glrm.regularizers import Regularizer, penalty_value, prox, ridge_weight
 
 GRID = np.array(list(product(np.arange(-16, 17) / 8, repeat=3)))
 
@@ -37,30 +37,30 @@ def test_prox_is_no_worse_than_any_point_of_a_grid(name, point, size):
     moved = np.array(point)
     prox(penalty_of(name), moved, size)
     assert objective(moved[None])[0] <= objective(GRID).min() + 1e-12
-    assert cost(penalty_of(name), moved) == pytest.approx(DEFINITIONS[name](moved[None])[0])
+    assert penalty_value(penalty_of(name), moved) == pytest.approx(DEFINITIONS[name](moved[None])[0])
 
 
 def test_student_lies_under_the_quadratic_that_touches_it():
     penalty, at = Regularizer(name="student").at(30), np.array([0.5, -0.25, 0.125])
     points = GRID[::37]
-    above = cost(penalty, at) + stiffness(penalty, at) * ((points**2).sum(1) - at @ at) / 2
-    assert (above >= np.array([cost(penalty, point) for point in points]) - 1e-12).all()
-    slope = (cost(penalty, at * (1 + 1e-6)) - cost(penalty, at * (1 - 1e-6))) / 2e-6
-    assert slope == pytest.approx(stiffness(penalty, at) * (at @ at))
+    above = penalty_value(penalty, at) + ridge_weight(penalty, at) * ((points**2).sum(1) - at @ at) / 2
+    assert (above >= np.array([penalty_value(penalty, point) for point in points]) - 1e-12).all()
+    gradient = (penalty_value(penalty, at * (1 + 1e-6)) - penalty_value(penalty, at * (1 - 1e-6))) / 2e-6
+    assert gradient == pytest.approx(ridge_weight(penalty, at) * (at @ at))
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_steps_solve_ridge_and_non_negative_least_squares(seed):
     random = np.random.default_rng(seed)
     a, b, start, moved = random.normal(size=(40, 5)), random.normal(size=40), random.random(5), np.empty(5)
-    slope, inverse = a.T @ (a @ start - b), a.T @ a
-    log_determinant = step(penalty_of("quadratic"), start, slope, inverse, 1.0, moved)
+    gradient, inverse = a.T @ (a @ start - b), a.T @ a
+    log_determinant = proximal_newton(penalty_of("quadratic"), start, gradient, inverse, 1.0, moved)
     penalised = a.T @ a + 0.8 * np.eye(5)
     np.testing.assert_allclose(moved, np.linalg.solve(penalised, a.T @ b), atol=1e-8)
     np.testing.assert_allclose(inverse, np.linalg.inv(penalised), atol=1e-8)
     assert log_determinant == pytest.approx(np.linalg.slogdet(penalised)[1])
 
     for _ in range(5):
-        step(penalty_of("non_negative"), start, a.T @ (a @ start - b), a.T @ a, 1.0, moved)
+        proximal_newton(penalty_of("non_negative"), start, a.T @ (a @ start - b), a.T @ a, 1.0, moved)
         start = moved.copy()
     np.testing.assert_allclose(moved, nnls(a, b)[0], atol=1e-6)

@@ -5,7 +5,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from models.data.cohort import Timeline
 from models.data.table import Column
-from models.glrm.design_matrix import Layout
+from models.glrm.design_matrix import MatrixLayout
 from models.glrm.params import GlrmParams
 from tests.models.glrm.samples import fit
 from tests.support.cohorts import cohort_of, table_of
@@ -23,7 +23,7 @@ COHORT = cohort_of(RECORDS, table_of(VISITS, COLUMNS), [np.array([0.0, 4, 95]), 
 
 
 def cells(name, **params):
-    layout = Layout.fit(COHORT, GlrmParams(time_bins=3, bin_width=10, **params))
+    layout = MatrixLayout.fit(COHORT, GlrmParams(time_bins=3, bin_width=10, **params))
     span = layout.spans[[source.column.name for source in layout.sources].index(name)]
     values, weights = layout.matrix(COHORT)
     return values[:, span].tolist(), weights[:, span].tolist()

@@ -16,7 +16,7 @@ import typer
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
 from app.ingest.dataset import read_dataset
-from app.ingest.formats.detection import File
+from app.ingest.formats.archives import File
 from app.ingest.options import DatasetOptions
 from benchmarks import baselines, public_data
 from benchmarks.simulators import SET_ASIDE, simulate

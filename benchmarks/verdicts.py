@@ -13,7 +13,7 @@ from rich.table import Table
 from app.analysis.plan import Plan, settle
 from app.analysis.training import train
 from app.ingest.dataset import read_dataset
-from app.ingest.formats.detection import File
+from app.ingest.formats.archives import File
 from app.ingest.options import DatasetOptions
 from app.report.schemas import Assessment
 from app.report.subjects import read_subjects

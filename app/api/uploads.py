@@ -10,7 +10,8 @@ from starlette.datastructures import UploadFile
 
 from app import limits
 from app.errors import InputError, MediaTypeError
-from app.ingest.formats.detection import File, likely_size
+from app.ingest.formats.archives import File
+from app.ingest.formats.detection import likely_size
 from app.validation import parse_json
 
 

@@ -1,15 +1,16 @@
 """A map from an EHR's codes and units to the columns of a research table."""
 
-import re
 from typing import Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
 from app import limits
 from app.errors import InputError, TooLargeError
+from app.ingest.codes.map_files import open_maps, to_code_map
+from app.ingest.codes.maps import CodeMap
 from app.ingest.codes.systems import column_name
-from app.ingest.formats.csv import decode, read_delimited
-from app.ingest.formats.detection import File, unpacked
+from app.ingest.formats.archives import File
+from app.ingest.formats.sheet import Sheet
 from app.ingest.options import Name, Strict
 from app.ingest.values.spelling import name_key
 from app.validation import validate
@@ -48,24 +49,22 @@ class InputMap(BaseModel):
     rules: list[MappingRule] = []
 
 
-_HEADER = re.compile(r'(^|[,;\t|])[ "]*column[ "]*($|[,;\t|])', re.IGNORECASE | re.MULTILINE)
-_HEAD_LENGTH = 2000
 _RULE = TypeAdapter(MappingRule)
 
 
-def is_input_map(file: File) -> bool:
-    """By a header that has a column `column`."""
-    return _HEADER.search(decode(unpacked(file), file.name)[:_HEAD_LENGTH]) is not None
-
-
-def read_input_map(files: list[File]) -> InputMap:
-    sheets = [read_delimited(decode(unpacked(file), file.name), file.name) for file in files]
-    if sum(sheet.frame.height for sheet in sheets) > limits.CODES:
+def read_map(files: list[File]) -> InputMap | CodeMap:
+    """An input map is known by a column `column` in its first file."""
+    maps = open_maps(files)
+    sheets = [sheet for sheet in maps if isinstance(sheet, Sheet)]
+    if not sheets or "column" not in map(name_key, sheets[0].columns):
+        return to_code_map(maps)
+    if len(sheets) < len(maps):
+        raise InputError("Send an input map and AHRQ's code maps in separate requests")
+    if sum(map(len, sheets)) > limits.CODES:
         raise TooLargeError(f"The map has more than {limits.CODES:,} rows")
     rules = []
     for sheet in sheets:
-        for row, cells in enumerate(sheet.frame.iter_rows(named=True)):
-            given = {name_key(name): cell.strip() for name, cell in cells.items() if cell and cell.strip()}
+        for row, given in enumerate(sheet.rows()):
             given.pop("note", None)
             rules.append(validate(_RULE, given, sheet.place(row)))
     if not rules:

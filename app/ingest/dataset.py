@@ -15,6 +15,7 @@ from app.ingest.formats.archives import File
 from app.ingest.intake import Intake
 from app.ingest.options import DatasetOptions, ReadOptions, Survival
 from app.ingest.standards.facts import DEATH, FOLLOW_UP_END
+from app.ingest.tables.layouts import share_time_names
 from app.ingest.values.spelling import name_key
 from app.validation import validate
 from models.data.cohort import Cohort, Conventions
@@ -72,9 +73,14 @@ def read_dataset(files: list[File], options: DatasetOptions, defaults: ReadOptio
     notes = Notes()
     intake = Intake(files, notes)
     given = validate(OPTIONS, intake.inline_options | options.model_dump(exclude_unset=True))
-    options = _settled(given, defaults, intake)
-    sources, standards = intake.sources(options), intake.standards
-    del intake  # it holds what the sources were made from
+    options = (defaults or ReadOptions()).model_copy(
+        update={name: getattr(given, name) for name in given.model_fields_set}
+    )
+    tables = share_time_names(intake.tables(options), options)
+    options.unit = options.time_unit or (defaults.unit if defaults else intake.time_unit(tables))
+    sources = intake.sources(tables, options)
+    standards = intake.standards
+    del intake, tables  # they hold what the sources were made from
     if standards:
         options = _with_death_as_outcome(options, sources)
     cohort, ignored, known = assemble(sources, options, notes)
@@ -107,15 +113,6 @@ def read_dataset(files: list[File], options: DatasetOptions, defaults: ReadOptio
     return Dataset(cohort, summary)
 
 
-def _settled(given: DatasetOptions, defaults: ReadOptions | None, intake: Intake) -> ReadOptions:
-    options = (defaults or ReadOptions()).model_copy(
-        update={name: getattr(given, name) for name in given.model_fields_set}
-    )
-    options.time_names = intake.time_names(options)
-    options.unit = options.time_unit or (defaults.unit if defaults else intake.time_unit(options))
-    return options
-
-
 def _with_findings(options: ReadOptions, sources: list[SourceTable], notes: Notes) -> DatasetOptions:
     found = {option: name for source in reversed(sources) for option, name in source.key_columns.items()}
     shown: dict[str, Collection[str]] = {"date_order": notes.date_orders, "decimal_mark": notes.decimal_marks}
@@ -125,7 +122,8 @@ def _with_findings(options: ReadOptions, sources: list[SourceTable], notes: Note
 
 
 def _with_death_as_outcome(options: ReadOptions, sources: list[SourceTable]) -> ReadOptions:
-    present, roles = {field.name for source in sources for field in source.fields}, options.roles()
+    present = {field.name for source in sources for field in source.fields}
+    roles = options.roles()
     offered = [name for name in (DEATH, FOLLOW_UP_END) if name in present and roles.get(name, "outcome") == "outcome"]
     if len(offered) == 2 and options.survival is None:
         return options.model_copy(update={"survival": Survival(time=FOLLOW_UP_END, event=DEATH)})

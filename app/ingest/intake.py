@@ -2,14 +2,14 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from itertools import chain
 from typing import Any
 
 from app.errors import InputError
 from app.ingest.assembly.source import Notes, SourceTable
 from app.ingest.formats.archives import File, Unpacker
-from app.ingest.formats.detection import JsonFile, JsonLines, ParquetFile, open_file
+from app.ingest.formats.detection import JsonFile, JsonLines, open_file
 from app.ingest.formats.json_patients import is_flat_row, read_json_patients, read_json_rows
+from app.ingest.formats.parquet import ParquetFile
 from app.ingest.formats.sheet import Sheet
 from app.ingest.options import ReadOptions
 from app.ingest.standards import meds
@@ -17,10 +17,8 @@ from app.ingest.standards.fhir.reader import FhirReader, is_manifest, is_resourc
 from app.ingest.standards.histories import Histories
 from app.ingest.standards.omop.reader import OmopReader
 from app.ingest.standards.omop.tables import table_name
-from app.ingest.tables.keys import find_keys
-from app.ingest.tables.layouts import read_sheet
+from app.ingest.tables.layouts import KeyedSheet, read_sheet, with_keys
 from app.ingest.tables.time_columns import named_unit
-from app.ingest.values.spelling import bare_name
 from models.data.cohort import TimeUnit
 
 
@@ -29,7 +27,8 @@ class Intake:
     which a JSON file may hold."""
 
     def __init__(self, files: list[File], notes: Notes) -> None:
-        self.notes, self.inline_options = notes, dict[str, Any]()
+        self.notes = notes
+        self.inline_options: dict[str, Any] = {}
         self._fhir, self._meds = FhirReader(notes), meds.MedsReader(notes)
         self._has_fhir = self._has_meds = False
         self._omop: list[tuple[str, Sheet]] = []
@@ -39,7 +38,8 @@ class Intake:
         self._other_json: list[str] = []
         self._empty: list[str] = []  # an export writes one for a type or table without rows
         self._digests: dict[bytes, str] = {}
-        unpacker, self._n_files = Unpacker(), 0
+        self._n_files = 0
+        unpacker = Unpacker()
         for file in unpacker.unpack(files):
             self._n_files += 1
             self._add(file)
@@ -48,7 +48,8 @@ class Intake:
     @property
     def standards(self) -> list[str]:
         has_omop = any(name != "concept" for name, _ in self._omop)
-        return ["FHIR"] * self._has_fhir + ["OMOP"] * has_omop + ["MEDS"] * self._has_meds
+        present = {"FHIR": self._has_fhir, "OMOP": has_omop, "MEDS": self._has_meds}
+        return [name for name in present if present[name]]
 
     def _add(self, file: File) -> None:
         if not file.content or file.content.isspace():
@@ -111,20 +112,31 @@ class Intake:
         else:
             self._other_json.append(name)
 
-    def time_names(self, options: ReadOptions) -> frozenset[str]:
-        """A name that is the time in one table is the time in the others."""
-        return options.time_names | {bare_name(time) for _, time in self._time_columns(options)}
+    def tables(self, options: ReadOptions) -> list[KeyedSheet]:
+        """Beside a standard format, and among a workbook's sheets, a table without patient ids is passed over."""
+        for file in self._meds_metadata:
+            if "subject_id" not in file.schema:
+                self._unread.append(file.name)
+            elif self._has_meds:
+                self._meds.add_metadata(file)
+            else:
+                self._workbooks.append([file.sheet()])
+        tables = []
+        for sheets in self._workbooks:
+            found = [with_keys(sheet, options) for sheet in sheets]
+            kept = [table for table in found if len(table.sheet) and table.keys.patient]
+            if not kept and not self.standards:
+                kept = [max(found, key=lambda table: len(table.sheet) * len(table.sheet.columns))]
+            self._unread += [table.sheet.name for table in found if not any(table is one for one in kept)]
+            tables += kept
+        return tables
 
-    def time_unit(self, options: ReadOptions) -> TimeUnit:
+    def time_unit(self, tables: list[KeyedSheet]) -> TimeUnit:
         """The one that all time columns are named for, or else days."""
-        units = {named_unit(sheet, time) for sheet, time in self._time_columns(options)}
+        units = {named_unit(sheet, keys.time) for sheet, keys, _ in tables if keys.patient and keys.time}
         return (units.pop() if len(units) == 1 and not self._patients else None) or "days"
 
-    def _time_columns(self, options: ReadOptions) -> list[tuple[Sheet, str]]:
-        found = ((sheet, find_keys(sheet, options)) for sheet in chain.from_iterable(self._workbooks))
-        return [(sheet, keys.time) for sheet, keys in found if keys.patient and keys.time]
-
-    def sources(self, options: ReadOptions) -> list[SourceTable]:
+    def sources(self, tables: list[KeyedSheet], options: ReadOptions) -> list[SourceTable]:
         if self._empty and not self.standards:
             raise InputError(f"{self._empty[0]} is empty")
         if self._other_json and not self.standards:
@@ -133,9 +145,7 @@ class Intake:
         for name, patients in self._patients:
             place = f"{name}: patients" if self._n_files > 1 else "patients"
             sources.append(read_json_patients(patients, options.unit, place))
-        for sheet in chain.from_iterable(self._tables(sheets, options) for sheets in self._workbooks):
-            self.notes.read[sheet.name] += len(sheet)
-            sources.append(read_sheet(sheet, options, self.notes))
+        sources += [read_sheet(table, options, self.notes) for table in tables]
         if unread := self._unread + self._other_json + self._empty:
             self.notes.warnings.append(f"These hold no patients and are not read: {', '.join(unread[:20])}")
         if not sources:
@@ -146,24 +156,6 @@ class Intake:
         if self._has_fhir:
             yield self._fhir.histories()
         if "OMOP" in self.standards:
-            omop = OmopReader(options, self.notes)
-            for name, sheet in self._omop:
-                omop.add(name, sheet)
-            yield omop.histories()
-        for file in self._meds_metadata:
-            if "subject_id" not in file.schema:
-                self._unread.append(file.name)
-            elif self._has_meds:
-                self._meds.add_metadata(file)
-            else:
-                self._workbooks.append([file.sheet()])
+            yield OmopReader(self._omop, options, self.notes).histories()
         if self._has_meds:
             yield self._meds.histories()
-
-    def _tables(self, sheets: list[Sheet], options: ReadOptions) -> list[Sheet]:
-        """Beside a standard format, and among a workbook's sheets, a table without patient ids is passed over."""
-        kept = [sheet for sheet in sheets if len(sheet) and find_keys(sheet, options).patient]
-        if not kept and not self.standards:
-            kept = [max(sheets, key=lambda sheet: len(sheet) * len(sheet.columns))]
-        self._unread += [sheet.name for sheet in sheets if not any(sheet is one for one in kept)]
-        return kept

@@ -44,13 +44,9 @@ class DatasetOptions(Strict):
 
     def roles(self) -> dict[str, Role]:
         """By name key."""
-        survival = [self.survival.time, self.survival.event] if self.survival else []
-        named: list[tuple[list[str], Role]] = [
-            ([self.site] if self.site else [], "site"),
-            (self.outcomes + survival, "outcome"),
-            (self.ignore, "ignored"),
-        ]
-        return {name_key(name): role for names, role in named for name in names}
+        roles: dict[str, Role] = {"site": "site", "outcomes": "outcome", "survival": "outcome", "ignore": "ignored"}
+        named = self.named_columns()
+        return {name_key(name): role for option, role in roles.items() for name in named[option]}
 
     def named_columns(self) -> dict[str, list[str]]:
         """The feature columns that each option names."""

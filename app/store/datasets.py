@@ -11,7 +11,7 @@ from sqlalchemy import select
 
 from app.errors import ConflictError
 from app.ingest.dataset import Dataset, Summary
-from app.ingest.formats.detection import File
+from app.ingest.formats.archives import File
 from app.ingest.options import DatasetOptions
 from app.store import chunks, jobs
 from app.store.cohort_file import Header, from_parquet, to_parquet

@@ -15,7 +15,7 @@ import polars as pl
 from sklearn.cluster import KMeans
 
 from app.ingest.dataset import read_dataset
-from app.ingest.formats.detection import File
+from app.ingest.formats.archives import File
 from app.ingest.options import DatasetOptions
 from benchmarks.quality import score, scored_case
 from benchmarks.speed import Ratio

@@ -4,11 +4,11 @@ import json
 import pytest
 
 from app.analysis.assignment import assign_parsed
-from app.ehr.input_map import InputMap, read_input_map
+from app.ehr.input_map import InputMap, read_map
 from app.ehr.translation import Translator
 from app.errors import InputError
 from app.ingest.dataset import read_dataset
-from app.ingest.formats.detection import File
+from app.ingest.formats.archives import File
 from app.ingest.options import DatasetOptions
 from app.ingest.schema.export import to_patients
 from app.ingest.standards.fhir.bundles import read_bundle
@@ -27,7 +27,7 @@ loinc,29463-7,weight,kg,,,,
 
 
 def translator(dataset, **plan):
-    return Translator(fit(dataset, method="glrm", n_subtypes=2, **plan).pipeline, read_input_map([as_file(MAP)]))
+    return Translator(fit(dataset, method="glrm", n_subtypes=2, **plan).pipeline, read_map([as_file(MAP)]))
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +83,7 @@ def test_an_age_that_grew_from_visit_to_visit_in_training_does_so_at_lookup():
     pipeline = fit(
         read("id,time,age,bili\n" + "".join(rows)), method="glrm", n_subtypes=2, frame={"min_age": 18}
     ).pipeline
-    growing = Translator(pipeline, read_input_map([as_file(MAP)]))
+    growing = Translator(pipeline, read_map([as_file(MAP)]))
     results = [result("p", day, "1975-2", 1.5, "mg/dL") for day in (0, 366)]
     assert [visit["values"]["age"] for visit in as_read(growing, *results)[0]["visits"]] == [60, 61]
     assert assign_parsed(pipeline, "m", [translate(growing, *results).patient])[0]["subtype"] is not None
@@ -107,7 +107,7 @@ def test_a_table_takes_the_latest_values():
 
 def test_a_bad_row_is_named():
     with pytest.raises(InputError, match=r"row 3\.factor"):
-        read_input_map([as_file(MAP.replace("0.05", "half"))])
+        read_map([as_file(MAP.replace("0.05", "half"))])
 
 
 def test_each_synthea_bundle_alone_gets_its_members_subtype(shared):

@@ -8,7 +8,7 @@ import polars as pl
 from app.analysis.plan import Plan, settle
 from app.analysis.training import train
 from app.ingest.dataset import read_dataset
-from app.ingest.formats.detection import File
+from app.ingest.formats.archives import File
 from app.ingest.options import DatasetOptions
 from app.ingest.schema.export import to_patients
 from app.ingest.standards.fhir.bundles import read_bundle, to_patient

@@ -9,10 +9,7 @@ from app.api.dependencies import Cursor, Db, Limit
 from app.api.openapi import example, upload_body
 from app.api.schemas import CodeMapOptions, CodeMapResponse, CodeMaps
 from app.api.uploads import receive_upload
-from app.ehr.input_map import InputMap, is_input_map, read_input_map
-from app.ingest.codes.map_files import read_code_map
-from app.ingest.codes.maps import CodeMap
-from app.ingest.formats.detection import File
+from app.ehr.input_map import read_map
 from app.store import code_maps
 from app.store.rows import CodeMapRow
 from app.validation import validate
@@ -28,7 +25,7 @@ async def upload_code_map(request: Request, response: Response, db: Db) -> CodeM
     For an alias: a table with the columns `system`, `code`, `column` and perhaps `unit`."""
     async with receive_upload(request) as upload:
         name = validate(_OPTIONS, upload.options, "options").name
-        row = await run_in_threadpool(lambda: code_maps.create(db, name, _read(upload.files())))
+        row = await run_in_threadpool(lambda: code_maps.create(db, name, read_map(upload.files())))
     response.headers["Location"] = f"/v1/code-maps/{row.id}"
     return _show(row)
 
@@ -50,10 +47,6 @@ def read_code_map_summary(code_map_id: str, db: Db) -> CodeMapResponse:
 def delete_code_map(code_map_id: str, db: Db) -> None:
     """Models keep their own copy of a map to groups. A map that an alias uses cannot be deleted."""
     code_maps.delete(db, code_map_id)
-
-
-def _read(files: list[File]) -> CodeMap | InputMap:
-    return read_input_map(files) if is_input_map(files[0]) else read_code_map(files)
 
 
 def _show(row: CodeMapRow) -> CodeMapResponse:

@@ -9,7 +9,7 @@ import numpy as np
 from app import limits
 from app.errors import InputError, TooLargeError
 from app.ingest.assembly.source import Field, Notes, SourceTable
-from app.ingest.formats.texts import Texts, renumber
+from app.ingest.values.cells import Cells, renumber
 from app.ingest.values.spelling import name_key
 from models.data.study_frame import RECORDED
 from models.data.table import FLAG_TYPES, Column, Role, Table
@@ -29,7 +29,7 @@ class Piece(NamedTuple):
     field: Field
 
 
-class _Cells:
+class _TableBuilder:
     def __init__(self) -> None:
         self.columns: list[Column] = []
         self._triples = Growing(np.int32), Growing(np.int32), Growing(float)
@@ -39,15 +39,17 @@ class _Cells:
             grown.extend(new)
         self.columns += columns
 
-    def table(self, n_rows: int) -> Table:
-        columns, (rows, positions, values) = tuple(self.columns), map(Growing.whole, self._triples)
-        return Table.packed(columns, rows, positions, values, n_rows)
+    def build(self, n_rows: int) -> Table:
+        """Call it once: the triples are let go, so that they are not held beside the next table."""
+        rows, positions, values = map(Growing.whole, self._triples)
+        del self._triples
+        return Table.packed(tuple(self.columns), rows, positions, values, n_rows)
 
 
 class Builder:
     def __init__(self, n_patients: int, notes: Notes) -> None:
         self.n_patients, self.notes = n_patients, notes
-        self.records, self.visits = _Cells(), _Cells()
+        self.records, self.visits = _TableBuilder(), _TableBuilder()
         self.ignored: list[Column] = []
 
     def add_column(self, column: Column, pieces: list[Piece], values: Floats) -> None:
@@ -78,7 +80,8 @@ class Builder:
             flags[patients] = 0
             flags[patients[values == 1]] = 1
             if (flags == 0).sum() > np.isnan(flags).sum():
-                column, patients = replace(column, sparse=True), np.flatnonzero(flags != 0)
+                column = replace(column, sparse=True)
+                patients = np.flatnonzero(flags != 0)
                 values = flags[patients]
         self.records.add([column], patients, np.zeros(len(patients), np.int32), values)
 
@@ -89,8 +92,8 @@ class Builder:
 
     def add_codes(self, pieces: list[Piece], roles: dict[str, Role]) -> set[str]:
         """Returns the name keys of the codes."""
-        texts = Texts.join([piece.field.texts for piece in pieces])
-        labels, index = texts.labels.to_list(), texts.index
+        given = Cells.concat([piece.field.cells for piece in pieces])
+        labels, index = given.labels.to_list(), given.index
         if len(labels) > limits.CODES:
             raise TooLargeError(f"The upload has more than {limits.CODES:,} different codes")
         counts = Counter(dict(zip(labels, np.bincount(index, minlength=len(labels)).tolist(), strict=True)))
@@ -105,10 +108,10 @@ class Builder:
         patients, visits = rows_of(pieces)
         # As an outcome, a code says whether it ever happened.
         visits = np.where(np.array([column.role == "input" for column in columns] + [False])[codes], visits, -1)
-        for cells, rows, here in ((self.records, patients, visits < 0), (self.visits, visits, visits >= 0)):
+        for table, rows, here in ((self.records, patients, visits < 0), (self.visits, visits, visits >= 0)):
             here &= codes >= 0
             present, offsets = renumber(codes[here], len(columns))
-            cells.add([columns[j] for j in present], rows[here], offsets, np.ones(len(offsets)))
+            table.add([columns[j] for j in present], rows[here], offsets, np.ones(len(offsets)))
         return set(spellings)
 
 

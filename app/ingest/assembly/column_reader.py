@@ -1,5 +1,7 @@
 """From the fields that share a name to typed columns, as the options say or else as their cells suggest."""
 
+import re
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,14 +14,15 @@ from app.ingest.assembly.distinct_values import DistinctValues
 from app.ingest.assembly.outcomes import as_event, event_doubts, follow_up_doubts, role_doubts, sounds_like_follow_up
 from app.ingest.assembly.source import Notes
 from app.ingest.options import ReadOptions
-from app.ingest.values.births import is_birth, possible_births
-from app.ingest.values.spelling import name_key
-from app.ingest.values.types import infer_type, read_column, read_dates, reason_to_ignore
+from app.ingest.values.spelling import name_key, words
+from app.ingest.values.times import milliseconds_in, read_dates
+from app.ingest.values.types import infer_type, read_column, reason_to_ignore
 from app.ingest.values.units import unit_columns
 from models.data.table import Column, ColumnType
 from models.numerics.arrays import Floats
 
 _NO_VALUES = np.empty(0)
+_BIRTH = re.compile(r"(^|_)(dob|birth_?(date|day|dt|datetime)|date_?of_?birth)($|_)|^(birth|born)$")
 
 
 class ColumnReader:
@@ -27,9 +30,11 @@ class ColumnReader:
 
     def __init__(self, options: ReadOptions, notes: Notes, names: list[str], last_visits: Floats) -> None:
         """`names` are those of all fields. `last_visits` has a date for each patient, or NaN."""
-        self.last_visits, self.has_follow_up = last_visits, any(map(sounds_like_follow_up, names))
+        self.last_visits = last_visits
+        self.has_follow_up = any(map(sounds_like_follow_up, names))
         self.follow_up, self.event = map(name_key, options.named_columns()["survival"] or ("", ""))
-        self.options, self.notes, self.roles = options, notes, options.roles()
+        self.options, self.notes = options, notes
+        self.roles = options.roles()
         self.levels = {name_key(name): tuple(levels) for name, levels in options.levels.items()}
         self.periods = {name_key(name): period for name, period in options.periods.items()}
         self.types: dict[str, ColumnType] = {
@@ -46,7 +51,8 @@ class ColumnReader:
             spellings[field.name] += len(field.rows)
             units[field.unit] += len(field.rows)
         code = min(spellings, key=lambda name: (-spellings[name], name))
-        columns, parts = unit_columns(code, units), defaultdict[tuple[str, str | None], list[Piece]](list)
+        columns = unit_columns(code, units)
+        parts = defaultdict[tuple[str, str | None], list[Piece]](list)
         for piece in pieces:
             parts[columns[piece.field.unit]].append(piece)
         if len(parts) > 1:
@@ -55,15 +61,14 @@ class ColumnReader:
             # What is said of a code holds in each of its units.
             role = self.roles.get(name_key(name)) or self.roles.get(name_key(code), "input")
             key = name_key(name) if name_key(name) in self.types else name_key(code)
-            column, values = self._read(
-                Column(checked_name(name, own[0].source.name), "real", role, unit=unit), key, own
-            )
+            column = Column(checked_name(name, own[0].source.name), "real", role, unit=unit)
+            column, values = self._read(column, key, own)
             yield column, own, values
 
     def _read(self, column: Column, key: str, pieces: list[Piece]) -> tuple[Column, Floats]:
         kind = self.types.get(key)
         as_numbers = column.role != "ignored" and kind != "categorical" and key not in self.levels
-        entries = DistinctValues.join(
+        entries = DistinctValues.concat(
             [
                 DistinctValues.read(source, field, self.more_missing, as_numbers, column.unit)
                 for source, _, field in pieces
@@ -97,13 +102,31 @@ class ColumnReader:
         self, column: Column, entries: DistinctValues, pieces: list[Piece], unvouched: bool
     ) -> tuple[Column, Floats]:
         try:
-            dates = read_dates(column.name, entries, self.options, self.notes)[entries.index]
+            dates = read_dates(entries.cells, ~entries.missing, self.options, self.notes, f"Column '{column.name}'")
+            entries.refuse(np.isnan(dates) & ~entries.missing, "is not a date")
         except InputError as error:
             if not unvouched:
                 raise
             self.notes.warnings.append(f"{error}. Until then, the column is ignored")
             return replace(column, role="ignored"), _NO_VALUES
-        if is_birth(column.name) and not entries.strict:
-            last_visits = self.last_visits[rows_of(pieces).patients]
-            dates = possible_births(entries, dates, last_visits, self.options.unit, self.notes)
-        return replace(column, role="anchor" if column.role == "input" else column.role), dates
+        dates = dates[entries.index]
+        step = milliseconds_in(self.options.unit)
+        if _BIRTH.search(words(column.name)) and not entries.strict:
+            dates = self._possible_births(entries, dates, (self.last_visits[rows_of(pieces).patients] * step).round())
+        return replace(column, role="anchor" if column.role == "input" else column.role), dates / step
+
+    def _possible_births(self, entries: DistinctValues, births: Floats, last_visits: Floats) -> Floats:
+        """By cell, in milliseconds. A year of four digits may lie in the future, since exports shift dates."""
+        two_digits = ~entries.cells.where(entries.labels.str.contains(r"\d{4}"))
+        late = two_digits & (births > np.nan_to_num(last_visits, nan=time.time() * 1000))
+        moments = births[late].astype(np.int64).astype("datetime64[ms]")
+        months = moments.astype("datetime64[M]")
+        births[late] = (months - np.timedelta64(100, "Y") + (moments - months)).astype(np.int64)
+        # A day's grace, since a visit may have no clock time.
+        if (impossible := births > last_visits + milliseconds_in("days")).any():
+            self.notes.drop("birth date after the patient's last visit", int(impossible.sum()))
+            self.notes.warnings.append(
+                f"{entries.place(int(np.argmax(impossible)))} is the first birth date after its patient's last visit; "
+                "these count as missing"
+            )
+        return np.where(impossible, np.nan, births)

@@ -1,4 +1,4 @@
-"""One column's cells from every source, reduced to their distinct texts."""
+"""One column's cells from every source, reduced to their distinct values."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,9 +8,10 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from app.errors import InputError
 from app.ingest.assembly.source import Field, SourceTable
-from app.ingest.formats.texts import is_missing
-from app.ingest.values.numbers import may_be_thousands, plain_numbers, written_numbers
+from app.ingest.values.cells import Cells, is_missing
+from app.ingest.values.numbers import are_plain, plain_numbers, read_numbers
 from app.ingest.values.spelling import level_key
 from app.ingest.values.units import convert
 from models.numerics.arrays import Bools, Floats, Ints, starts_of
@@ -18,11 +19,10 @@ from models.numerics.arrays import Bools, Floats, Ints, starts_of
 
 @dataclass(frozen=True)
 class DistinctValues:
-    labels: pl.Series
+    cells: Cells  # in which a label may stand once for each source
     numbers: Floats  # for each label; NaN if it is no number
     bounds: Bools  # for each label
     missing: Bools  # for each label
-    index: Ints  # for each cell, its label
     place: Callable[[int], str]  # of a cell
     strict: bool
     numeric: bool
@@ -31,15 +31,13 @@ class DistinctValues:
     def read(
         cls, source: SourceTable, field: Field, more_missing: frozenset[str], as_numbers: bool, unit: str | None
     ) -> Self:
-        labels, index = field.texts.labels, field.texts.index
-        numbers, bounds = plain_numbers(labels)
-        missing = labels.str.len_bytes().to_numpy() == 0
-        if source.mark is not None:
-            if (np.isnan(numbers) & ~missing).any() or more_missing:
-                missing = _spelled_missing(labels, numbers, more_missing)
-            if as_numbers and ((np.isnan(numbers) & ~missing).any() or may_be_thousands(labels, numbers)):
-                numbers, bounds = written_numbers(labels, source.mark, f"{source.name}, column '{field.name}'")
-                missing = missing | _spelled_missing(labels, numbers, more_missing)
+        cells = field.cells
+        numbers = cells.values("number", plain_numbers)
+        bounds = np.zeros(len(numbers), bool)
+        missing = _missing(cells.labels, numbers, more_missing) if source.mark else (cells.labels == "").to_numpy()
+        if source.mark and as_numbers and not are_plain(cells, ~missing, numbers):
+            numbers, bounds = read_numbers(cells, ~missing, source.mark, f"{source.name}, column '{field.name}'")
+            missing = missing | _missing(cells.labels, numbers, more_missing)
 
         def place(cell: int) -> str:
             return source.cell_place.format(row=source.place(int(field.rows[cell])), name=field.name)
@@ -47,10 +45,10 @@ class DistinctValues:
         numbers = np.where(missing, np.nan, numbers)
         if field.unit != unit:
             numbers = np.array([convert(number, field.unit, unit) for number in numbers.tolist()], float)
-        return cls(labels, numbers, bounds, missing, index, place, source.mark is None, field.numeric)
+        return cls(cells, numbers, bounds, missing, place, source.mark is None, field.numeric)
 
     @classmethod
-    def join(cls, parts: list[Self]) -> Self:
+    def concat(cls, parts: list[Self]) -> Self:
         if len(parts) == 1:
             return parts[0]
         label_starts = starts_of(np.array([len(part.labels) for part in parts]))
@@ -60,18 +58,25 @@ class DistinctValues:
             part = int(np.searchsorted(cell_starts, cell, "right")) - 1
             return parts[part].place(cell - int(cell_starts[part]))
 
+        distinct = pl.concat([part.cells.distinct for part in parts], how="diagonal")
+        indexes = [part.index.astype(np.int64) + start for part, start in zip(parts, label_starts, strict=False)]
         return cls(
-            labels=pl.concat([part.labels for part in parts]),
+            cells=Cells(distinct, np.concatenate(indexes)),
             numbers=np.concatenate([part.numbers for part in parts]),
             bounds=np.concatenate([part.bounds for part in parts]),
             missing=np.concatenate([part.missing for part in parts]),
-            index=np.concatenate(
-                [part.index.astype(np.int64) + start for part, start in zip(parts, label_starts, strict=False)]
-            ),
             place=place,
             strict=any(part.strict for part in parts),
             numeric=any(part.numeric for part in parts),
         )
+
+    @property
+    def labels(self) -> pl.Series:
+        return self.cells.labels
+
+    @property
+    def index(self) -> Ints:
+        return self.cells.index
 
     @cached_property
     def counts(self) -> Ints:
@@ -92,16 +97,24 @@ class DistinctValues:
     def first_place(self, labels: Bools) -> str:
         return self.place(int(np.argmax(labels[self.index])))
 
+    def refuse(self, labels: Bools, cause: str) -> None:
+        if labels.any():
+            raise InputError(f"{self.first_place(labels)}: this {cause}")
+
     def places(self, labels: Bools) -> str:
         more = self.count(labels) - 1
         return self.first_place(labels) + (f" and {more} more" if more else "")
 
 
-def _spelled_missing(labels: pl.Series, numbers: Floats, more: frozenset[str]) -> Bools:
+def _missing(labels: pl.Series, numbers: Floats, more: frozenset[str]) -> Bools:
+    """However people spell it."""
+    empty = (labels == "").to_numpy()
+    if not more and not np.isnan(numbers[~empty]).any():
+        return empty
     lowered = labels.str.to_lowercase()
     missing = is_missing(labels, *more)
     if more:
-        missing = missing | np.isin(numbers, plain_numbers(pl.Series(list(more))).values)
+        missing = missing | np.isin(numbers, plain_numbers(pl.Series(list(more))))
     if not lowered.str.starts_with("+").any():  # beside + and ++, a dash is a grade
         missing = missing | (lowered == "-").to_numpy()
     # "None" is a grade of edema, but among numbers, or true and false, it is how Python writes a missing value.

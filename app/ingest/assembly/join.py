@@ -10,9 +10,9 @@ from app.errors import InputError, TooLargeError
 from app.ingest.assembly.builder import Builder, Piece, Rows
 from app.ingest.assembly.column_reader import ColumnReader
 from app.ingest.assembly.source import Field, Notes, SourceTable
-from app.ingest.formats.texts import Texts
 from app.ingest.options import ReadOptions
 from app.ingest.tables.code_columns import find_code_columns, is_code
+from app.ingest.values.cells import Cells
 from app.ingest.values.spelling import name_key
 from models.data.cohort import Cohort, Conventions, Timeline
 from models.data.table import Column
@@ -23,7 +23,8 @@ def assemble(sources: list[SourceTable], options: ReadOptions, notes: Notes) -> 
     _check_joinable(sources)
     ids, timeline, rows = _locate_rows(sources, notes)
     pieces = [Piece(source, own, field) for source, own in zip(sources, rows, strict=True) for field in source.fields]
-    dated, last_visits = any(source.dated for source in sources), np.full(len(ids), np.nan)
+    dated = any(source.dated for source in sources)
+    last_visits = np.full(len(ids), np.nan)
     if dated:
         seen = np.diff(timeline.starts) > 0
         last_visits[seen] = timeline.times[timeline.starts[1:][seen] - 1]
@@ -49,7 +50,7 @@ def assemble(sources: list[SourceTable], options: ReadOptions, notes: Notes) -> 
             known.add(name_key(column.name))
     known |= builder.add_codes(codes, reader.roles)
     conventions = Conventions(options.unit, dated, code_columns)
-    records, visits = builder.records.table(len(ids)), builder.visits.table(len(timeline.times))
+    records, visits = builder.records.build(len(ids)), builder.visits.build(len(timeline.times))
     cohort = Cohort(ids, records, visits, timeline, conventions).without_empty_visits()
     notes.drop("visit without a value or code", len(visits) - len(cohort.visits))
     if not len(cohort.visits):
@@ -67,7 +68,8 @@ def _check_joinable(sources: list[SourceTable]) -> None:
 
 
 def _locate_rows(sources: list[SourceTable], notes: Notes) -> tuple[list[str], Timeline, list[Rows]]:
-    joined, ends = Texts.join([source.ids for source in sources]), np.cumsum([len(source.ids) for source in sources])
+    joined = Cells.concat([source.ids for source in sources])
+    ends = np.cumsum([len(source.ids) for source in sources])
     ids = joined.labels.sort().to_list()
     everyone = (joined.labels.rank("ordinal").to_numpy().astype(np.int64) - 1)[joined.index]
     patients = np.split(everyone, ends[:-1])
@@ -88,6 +90,6 @@ def _locate_rows(sources: list[SourceTable], notes: Notes) -> tuple[list[str], T
 
 
 def _as_codes(field: Field, prefix: str, more_missing: frozenset[str]) -> Field:
-    texts = field.texts
-    given = texts.where(np.array([is_code(label) and name_key(label) not in more_missing for label in texts.labels]))
-    return Field(field.name, field.rows[given], Texts(f"{prefix}:" + texts.labels, texts.index).take(given))
+    cells = field.cells
+    given = cells.where(np.array([is_code(label) and name_key(label) not in more_missing for label in cells.labels]))
+    return Field(field.name, field.rows[given], cells.relabel(f"{prefix}:" + cells.labels).take(given))

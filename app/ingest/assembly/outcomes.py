@@ -7,6 +7,7 @@ import numpy as np
 
 from app.ingest.assembly.distinct_values import DistinctValues
 from app.ingest.tables.time_columns import unit_in_name
+from app.ingest.values.cells import Cells
 from app.ingest.values.spelling import FLAGS, words
 from models.data.cohort import TimeUnit
 from models.data.table import FLAG_TYPES, Column
@@ -46,7 +47,7 @@ def as_event(entries: DistinctValues) -> DistinctValues | None:
     """With dead and alive as yes and no, if all of a survival event's cells then are one of these."""
     labels = entries.labels.str.to_lowercase().replace(_ENDINGS)
     known = labels.is_in(list(FLAGS)).to_numpy() | np.isin(entries.numbers, (0, 1)) | entries.missing
-    return replace(entries, labels=labels) if known.all() else None
+    return replace(entries, cells=Cells(labels.to_frame(), entries.index)) if known.all() else None
 
 
 def event_doubts(column: Column, values: Floats) -> list[str]:
@@ -61,8 +62,9 @@ def follow_up_doubts(column: Column, values: Floats, unit: TimeUnit) -> list[str
     place = f"Column '{column.name}', the `survival` time,"
     if column.levels:
         return [f"{place} holds neither numbers nor dates, so survival cannot be compared"]
-    negative, named = int((values < 0).sum()), unit_in_name(column.name) or unit
-    doubts = [f"{place} has {negative} negative values, which are left out of survival"] if negative else []
-    return doubts + [f"{place} is named for {named}, but is read in {unit}; convert it, or set `time_unit`"] * (
-        named != unit
-    )
+    warnings = []
+    if negative := int((values < 0).sum()):
+        warnings.append(f"{place} has {negative} negative values, which are left out of survival")
+    if (named := unit_in_name(column.name) or unit) != unit:
+        warnings.append(f"{place} is named for {named}, but is read in {unit}; convert it, or set `time_unit`")
+    return warnings

@@ -1,12 +1,12 @@
-"""What every reader yields: rows that each have a patient and perhaps a time, and untyped facts about them."""
+"""What every reader yields: rows that each have a patient and perhaps a time, and facts about them."""
 
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from app.ingest.formats.texts import Texts
 from app.ingest.options import DateOrder, DecimalMark
+from app.ingest.values.cells import Cells
 from models.numerics.arrays import Floats, Ints
 
 Layout = Literal["table", "visits", "events"]
@@ -15,7 +15,7 @@ Layout = Literal["table", "visits", "events"]
 class Field(NamedTuple):
     name: str
     rows: Ints
-    texts: Texts  # for each of `rows`
+    cells: Cells  # for each of `rows`
     numeric: bool = False  # its format says so, as JSON's numbers do
     unit: str | None = None
 
@@ -24,7 +24,7 @@ class Field(NamedTuple):
 class SourceTable:
     name: str
     layout: Layout
-    ids: Texts  # for each row
+    ids: Cells  # for each row
     times: Floats  # for each row; NaN if static
     dated: bool
     fields: list[Field]

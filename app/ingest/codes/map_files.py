@@ -3,14 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import repeat
 
 from app import limits
 from app.errors import InputError, TooLargeError
 from app.ingest.codes.maps import ANY_KIND, CodeMap, plain_code
 from app.ingest.formats.archives import File, Unpacker
-from app.ingest.formats.csv import decode
-from app.ingest.formats.detection import JsonFile, JsonLines, ParquetFile, open_file
+from app.ingest.formats.csv import decode, read_delimited
+from app.ingest.formats.detection import JsonFile, JsonLines, open_file
+from app.ingest.formats.parquet import ParquetFile
 from app.ingest.formats.sheet import Sheet
 from app.ingest.values.spelling import name_key
 
@@ -22,26 +22,33 @@ _CCS_LABEL_ROW = re.compile(r'^"?(\d+) *"?,"?(.*?)"? *$', re.MULTILINE)
 _KINDS = {"": ANY_KIND, "dx": "dx", "diagnosis": "dx", "pr": "pr", "procedure": "pr"}
 
 
+def open_maps(files: list[File]) -> list[Sheet | str]:
+    """Each file's table, or its text if it is one of AHRQ's."""
+    return [_open(file) for file in Unpacker().unpack(files)]
+
+
 def read_code_map(files: list[File]) -> CodeMap:
-    unpacked = list(Unpacker().unpack(files))
-    texts = [decode(file.content, file.name) if _CCS.search(file.content, 0, 2000) else "" for file in unpacked]
+    return to_code_map(open_maps(files))
+
+
+def to_code_map(maps: list[Sheet | str]) -> CodeMap:
     labels = {
         (_KINDS[header[1].lower()], category): label
-        for text in texts
-        if (header := _CCS_LABEL_HEADER.match(text))
+        for text in maps
+        if isinstance(text, str) and (header := _CCS_LABEL_HEADER.match(text))
         for category, label in _CCS_LABEL_ROW.findall(text)
     }
     groups: defaultdict[str, dict[str, str]] = defaultdict(dict)
-    for file, text in zip(unpacked, texts, strict=True):
-        if header := _CCS_HEADER.search(text):
-            kind = "dx" if "OPTIONAL" in header[0] else "pr"  # only diagnoses have optional categories
-            for code, category, short_label in _CCS_ROW.findall(text):
-                label = labels.get((kind, category), short_label)
-                groups[kind][plain_code(kind, code)] = f"CCS {kind} {category}: {label}"
-        elif not _CCS_LABEL_HEADER.match(text):
-            for place, kind, code, group in _table_rows(_table(file)):
+    for opened in maps:
+        if isinstance(opened, Sheet):
+            for place, kind, code, group in _table_rows(opened):
                 if groups[kind].setdefault(plain_code(kind, code), group) != group:
                     raise InputError(f"{place}: this code is already in another group")
+        elif header := _CCS_HEADER.search(opened):
+            kind = "dx" if "OPTIONAL" in header[0] else "pr"  # only diagnoses have optional categories
+            for code, category, short_label in _CCS_ROW.findall(opened):
+                label = labels.get((kind, category), short_label)
+                groups[kind][plain_code(kind, code)] = f"CCS {kind} {category}: {label}"
     if not groups:
         raise InputError("The files map no code to a group")
     if sum(map(len, groups.values())) > limits.CODES:
@@ -49,7 +56,10 @@ def read_code_map(files: list[File]) -> CodeMap:
     return CodeMap(groups=groups)
 
 
-def _table(file: File) -> Sheet:
+def _open(file: File) -> Sheet | str:
+    if _CCS.search(file.content, 0, 2000):
+        text = decode(file)
+        return text if _CCS_HEADER.search(text) or _CCS_LABEL_HEADER.match(text) else read_delimited(text, file.name)
     opened = open_file(file)
     if isinstance(opened, (JsonFile, JsonLines)):
         raise InputError(f"{file.name} is JSON, but a code map is a table with the columns `code` and `group`")
@@ -57,14 +67,11 @@ def _table(file: File) -> Sheet:
 
 
 def _table_rows(sheet: Sheet) -> Iterator[tuple[str, str, str, str]]:
-    names = {name_key(column.name): column for column in sheet.frame}
-    if not {"code", "group"} <= names.keys():
+    if not {"code", "group"} <= set(map(name_key, sheet.columns)):
         raise InputError(f"{sheet.name} needs the columns `code` and `group`, and may have `kind`")
     spellings: dict[str, str] = {}
-    rows = zip(
-        names["code"], names["group"], names["kind"].fill_null("") if "kind" in names else repeat(""), strict=False
-    )
-    for row, (code, group, given) in enumerate(rows):
+    for row, cells in enumerate(sheet.rows()):
+        code, group, given = (cells.get(name, "") for name in ("code", "group", "kind"))
         if not code or not group or len(group) > limits.NAME_LENGTH or name_key(given) not in _KINDS:
             raise InputError(f"{sheet.place(row)}: needs a code, a group, and as its kind dx, pr or nothing")
         kind, group = _KINDS[name_key(given)], spellings.setdefault(name_key(group), group)

@@ -32,15 +32,16 @@ class File(NamedTuple):
 class Unpacker:
     def __init__(self) -> None:
         self.documents: list[str] = []  # that came with the data, and are not read
-        self._bytes_left, self._members_left = limits.UNPACKED_BYTES, limits.ZIP_MEMBERS
+        self._bytes_left = limits.UNPACKED_BYTES
+        self._members_left = limits.ZIP_MEMBERS
 
     def unpack(self, files: list[File]) -> Iterator[File]:
         for file in files:
             if len(files) > 1 and not self._is_data(file.name):
                 continue
-            file = self.gunzip(file)
+            file = self._gunzip(file)
             members = self._members(file) if _is_archive(file) else [file]
-            for member in map(self.gunzip, members):
+            for member in map(self._gunzip, members):
                 if _is_archive(member):
                     raise InputError(f"{member.name} is a zip inside a zip; unpack it first")
                 if is_zip(member.content):
@@ -84,7 +85,7 @@ class Unpacker:
             raise InputError(f"{file.name} is compressed by another method than Deflate; zip it again, or use gzip")
         return sorted(members, key=lambda member: member.filename)
 
-    def gunzip(self, file: File) -> File:
+    def _gunzip(self, file: File) -> File:
         if not file.content.startswith(GZIP):
             return file
         try:

@@ -2,7 +2,6 @@
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice, pairwise
@@ -10,22 +9,22 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
-from bs4.dammit import UnicodeDammit
+from charset_normalizer import from_bytes
 
 from app.errors import InputError
-from app.ingest.formats.sheet import Sheet, check_header
-from app.ingest.formats.texts import Texts
+from app.ingest.formats.archives import File
+from app.ingest.formats.sheet import HEADER_SAMPLE, Sheet, column_names, find_header, without_blanks
+from app.ingest.values.cells import Cells
 from models.numerics.arrays import Ints
 
 _SEPARATORS = (",", ";", "\t", "|")
-_SAMPLE_ROWS = 60
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _BATCH_CHARACTERS = 1 << 24
 _THREADS = 2
-_NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
 _LINE = re.compile(r".*\n|.+")
 
 
-class _Shape(NamedTuple):
+class _Dialect(NamedTuple):
     separator: str
     header: list[str]
     header_row: int  # from 1
@@ -39,49 +38,30 @@ class _Shape(NamedTuple):
 
 
 class _Batch(NamedTuple):
-    columns: list[Texts]
+    columns: list[Cells]
     row_numbers: Ints
     last_row: int
 
 
-def decode(content: bytes, file: str) -> str:
-    """By its byte-order mark, or else as UTF-8 if it is valid as that."""
-    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
-    text = decoded.unicode_markup or ""
-    known = (decoded.original_encoding or "utf").startswith(("utf", "windows-1252"))
-    if "\0" in text or decoded.contains_replacement_characters or not known:
-        raise InputError(f"{file} is neither a known binary format nor text in UTF-8, UTF-16 or Windows-1252")
+def decode(file: File) -> str:
+    """By its byte-order mark, or else as UTF-8 if it is valid as that. A sample of no size leaves nothing to guess."""
+    match = from_bytes(file.content, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    if match is None or "\0" in (text := str(match)):
+        raise InputError(f"{file.name} is neither a known binary format nor text in UTF-8, UTF-16 or Windows-1252")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
-def read_delimited(text: str, file: str, separators: tuple[str, ...] = _SEPARATORS) -> Sheet:
-    shapes = (_shape(text, separator) for separator in separators)
-    shape = max(shapes, key=lambda shape: (len(shape.header) > 1, shape.agreeing_rows, len(shape.header)))
-    if not any(shape.header):
-        raise InputError(f"{file} is empty")
-    if 2 * sum(bool(_NUMBER.fullmatch(name)) for name in shape.header) >= len(shape.header):
-        raise InputError(f"{file}: row {shape.header_row} holds numbers where the column names belong")
-    names = [name or f"unnamed {position}" for position, name in enumerate(shape.header, 1)]
-    check_header(names, file)
-    cells, row_numbers = _body(text, shape, file)
-    filled = np.zeros(len(cells[0]), bool)
-    for texts in cells:
-        filled = filled if filled.all() else filled | texts.filled
-    header_again = np.all(
-        [one.where(one.labels == name) for one, name in zip(cells, shape.header[:3], strict=False)], 0
-    )
-    columns = {
-        name: texts
-        for name, texts, given in zip(names, cells, shape.header, strict=True)
-        if given or texts.filled.any()
-    }
+def read_delimited(text: str, file: str) -> Sheet:
+    dialects = (_dialect(text, separator) for separator in _SEPARATORS)
+    dialect = max(dialects, key=lambda one: (len(one.header) > 1, one.agreeing_rows, len(one.header)))
+    names = column_names(dialect.header, dialect.header_row, file)
+    columns, row_numbers = _body(text, dialect, file)
     # Spreadsheets write semicolons where the comma is the decimal mark, so there 1.234 may be a thousand.
-    sheet = Sheet(file, columns, row_numbers, None if shape.separator == ";" else ".")
-    return sheet.keep(filled & ~header_again)
+    sheet = Sheet(file, dict(zip(names, columns, strict=True)), row_numbers, None if dialect.separator == ";" else ".")
+    return without_blanks(sheet, dialect.header)
 
 
-def _shape(text: str, separator: str) -> _Shape:
-    """The header is the first row that fills about as many cells as the rows below it. Titles fill fewer."""
+def _dialect(text: str, separator: str) -> _Dialect:
     line_ends = [0]
 
     def lines() -> Iterator[str]:
@@ -91,62 +71,58 @@ def _shape(text: str, separator: str) -> _Shape:
 
     rows, ends = [], []
     try:
-        for row in islice(csv.reader(lines(), delimiter=separator, skipinitialspace=True), _SAMPLE_ROWS):
+        for row in islice(csv.reader(lines(), delimiter=separator, skipinitialspace=True), HEADER_SAMPLE):
             rows.append([cell.strip() for cell in row])
             ends.append(line_ends[-1])
     except csv.Error:
         pass  # reading the body names the row
-    filled = [sum(map(bool, row)) for row in rows]
-    widths = Counter(len(row) for row, count in zip(rows, filled, strict=True) if count > 1)
-    if not any(filled):
-        return _Shape(separator, [], 0, 0, 0)
-    if not widths:
-        first = next(number for number, count in enumerate(filled) if count)
-        return _Shape(separator, rows[first][:1], first + 1, ends[first], 0)
-    width, agreeing = widths.most_common(1)[0]
-    fullest = max(count for row, count in zip(rows, filled, strict=True) if len(row) == width)
-    enough = max(2, fullest - 1) if fullest < 8 else 3 * fullest // 4
-    candidates = [number for number, count in enumerate(filled) if count >= enough]
-    first = next((number for number in candidates if not rows[number][0].startswith("# ")), candidates[0])
-    return _Shape(separator, rows[first], first + 1, ends[first], agreeing)
+    if not any(map(any, rows)):
+        return _Dialect(separator, [], 0, 0, 0)
+    first, agreeing = find_header(rows)
+    return _Dialect(separator, rows[first] if agreeing else rows[first][:1], first + 1, ends[first], agreeing)
 
 
-def _body(text: str, shape: _Shape, file: str) -> tuple[list[Texts], Ints]:
+def _body(text: str, dialect: _Dialect, file: str) -> tuple[list[Cells], Ints]:
     """With each row's number. In batches, so that only a few cells are ever held as separate strings."""
-    ends = [shape.body_start]
+    ends = [dialect.body_start]
     while ends[-1] < len(text) or len(ends) == 1:
-        ends.append(_batch_end(text, ends[-1], shape.quoted))
-    spans, batches, row = [slice(*pair) for pair in pairwise(ends)], list[_Batch](), shape.header_row
+        ends.append(_batch_end(text, ends[-1], dialect.quoted))
+    spans = [slice(*pair) for pair in pairwise(ends)]
+    batches: list[_Batch] = []
+    row = dialect.header_row
     with ThreadPoolExecutor(_THREADS) as pool:
         each = pool.map if len(spans) > 1 else map
-        for span, regular in zip(spans, each(lambda span: _regular_rows(text[span], shape), spans), strict=True):
+        for span, regular in zip(spans, each(lambda span: _regular_rows(text[span], dialect), spans), strict=True):
             if regular:
                 batches.append(_Batch(regular, np.arange(len(regular[0])) + row + 1, row + len(regular[0])))
             else:
-                batches.append(_loose_rows(text[span], shape, row, file))
+                batches.append(_loose_rows(text[span], dialect, row, file))
             row = batches[-1].last_row
-        columns = list(each(Texts.join, map(list, zip(*(batch.columns for batch in batches), strict=True))))
+        columns = list(each(Cells.concat, map(list, zip(*(batch.columns for batch in batches), strict=True))))
     return columns, np.concatenate([batch.row_numbers for batch in batches])
 
 
 def _batch_end(text: str, start: int, quoted: bool) -> int:
     """A line end outside quotation marks."""
-    end, quotes = text.find("\n", start + _BATCH_CHARACTERS), 0
+    end = text.find("\n", start + _BATCH_CHARACTERS)
+    quotes = 0
     while end >= 0 and quoted and (quotes := quotes + text.count('"', start, end)) % 2:
         start, end = end, text.find("\n", end + 1)
     return end + 1 or len(text)
 
 
-def _regular_rows(batch: str, shape: _Shape) -> list[Texts] | None:
+def _regular_rows(batch: str, dialect: _Dialect) -> list[Cells] | None:
     """Polars is fast, but pads short rows and is unsure of loose quotes, so it reads only plainly regular rows."""
-    separator, width, has_quotes = shape.separator, len(shape.header), shape.quoted and '"' in batch
+    separator, width = dialect.separator, len(dialect.header)
+    has_quotes = dialect.quoted and '"' in batch
     cell = f'("([^"]|"")*"|[^"{separator}\n]*)'
     separators = batch.count(separator)
     if batch.isspace() or (width > 16 and batch.count("\n") * (width - 1) > separators):  # empty lines would be padded
         return None
     if has_quotes and not pl.Series([batch]).str.contains(f"^({cell}[{separator}\n])*{cell}$")[0]:
         return None
-    schema, quote = {str(position): pl.String for position in range(width)}, '"' if has_quotes else None
+    schema = {str(position): pl.String for position in range(width)}
+    quote = '"' if has_quotes else None
     try:
         frame = pl.read_csv(batch.encode(), has_header=False, separator=separator, schema=schema, quote_char=quote)
     except pl.exceptions.PolarsError:
@@ -154,14 +130,16 @@ def _regular_rows(batch: str, shape: _Shape) -> list[Texts] | None:
     inner = frame.select(pl.all().str.count_matches(separator, literal=True).sum()).row(0) if has_quotes else ()
     if separators - sum(inner) != frame.height * (width - 1):
         return None
-    return [Texts.of(column) for column in frame]
+    return [Cells.of(column) for column in frame]
 
 
-def _loose_rows(batch: str, shape: _Shape, last_row: int, file: str) -> _Batch:
-    width, lines = len(shape.header), (line[0] for line in _LINE.finditer(batch))
-    quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if shape.quoted else csv.QUOTE_NONE
-    reader = csv.reader(lines, delimiter=shape.separator, skipinitialspace=True, strict=True, quoting=quoting)
-    rows, numbers, number = [], [], last_row
+def _loose_rows(batch: str, dialect: _Dialect, last_row: int, file: str) -> _Batch:
+    width = len(dialect.header)
+    lines = (line[0] for line in _LINE.finditer(batch))
+    quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if dialect.quoted else csv.QUOTE_NONE
+    reader = csv.reader(lines, delimiter=dialect.separator, skipinitialspace=True, strict=True, quoting=quoting)
+    rows, numbers = [], []
+    number = last_row
     try:
         for number, row in enumerate(reader, last_row + 1):
             if len(row) == width or any(map(str.strip, row)):
@@ -169,7 +147,7 @@ def _loose_rows(batch: str, shape: _Shape, last_row: int, file: str) -> _Batch:
                 numbers.append(number)
     except csv.Error:
         raise InputError(f"{file}, row {number + 1}: a quotation mark is stray or never closed") from None
-    columns = [Texts.of(column) for column in (zip(*rows, strict=True) if rows else [()] * width)]
+    columns = [Cells.of(column) for column in (zip(*rows, strict=True) if rows else [()] * width)]
     return _Batch(columns, np.array(numbers, np.int64), number)
 
 

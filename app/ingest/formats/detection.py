@@ -1,5 +1,6 @@
 """Recognising a file by its content, whatever its name."""
 
+import codecs
 import io
 import re
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from app.errors import InputError
-from app.ingest.formats.archives import GZIP, ZIP, File, Unpacker, is_zip
+from app.ingest.formats.archives import GZIP, ZIP, File, is_zip
 from app.ingest.formats.csv import decode, read_delimited
 from app.ingest.formats.excel import read_workbook
 from app.ingest.formats.parquet import PARQUET, ParquetFile
@@ -16,10 +17,8 @@ from app.ingest.formats.readstat import is_statistics_file, read_statistics_file
 from app.ingest.formats.sheet import Sheet
 from app.validation import parse_json
 
-__all__ = ["File", "JsonFile", "JsonLines", "ParquetFile", "likely_size", "open_file", "unpacked"]
-
-_OLD_EXCEL, _UTF8_MARK = b"\xd0\xcf\x11\xe0", b"\xef\xbb\xbf"
-_JSON_START = re.compile(rb"\s*(\{|\[(?!\w+\]\s*[,;\t|]))[^\0]")  # [age],[sex] is a header
+_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+_JSON_START = re.compile(rb"\s*(\{|\[(?!\w+\]\s*[,;\t|]))")  # [age],[sex] is a header
 _OBJECT_START = re.compile(rb"\s*\{")
 _USUAL_COMPRESSION = 10
 
@@ -47,10 +46,6 @@ def likely_size(head: bytes, size: int) -> int:
     return size * _USUAL_COMPRESSION if head.startswith((GZIP, ZIP, PARQUET)) else size
 
 
-def unpacked(file: File) -> bytes:
-    return Unpacker().gunzip(file).content
-
-
 def open_file(file: File) -> list[Sheet] | JsonFile | JsonLines | ParquetFile:
     """Of a file that is unpacked. A workbook may have several sheets."""
     name, content = file
@@ -62,12 +57,12 @@ def open_file(file: File) -> list[Sheet] | JsonFile | JsonLines | ParquetFile:
         return [read_statistics_file(file)]
     if content.startswith(_OLD_EXCEL):
         raise InputError(f"{name} is an old or a password-protected workbook; save it as xlsx or CSV")
-    content = content.removeprefix(_UTF8_MARK)
-    if not _JSON_START.match(content):
-        text = decode(file.content, name)
-        if not _JSON_START.match(text[:1000].encode()):
-            return [read_delimited(text, name)]
-        content = text.encode()
+    content = content.removeprefix(codecs.BOM_UTF8)
+    # Without its mark and its zeros, the start of UTF-16 reads as that of UTF-8.
+    if not _JSON_START.match(content[:4096].translate(None, b"\0\xfe\xff")):
+        return [read_delimited(decode(file), name)]
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        content = decode(file).encode()
     return JsonLines(name, content) if _has_lines(content) else JsonFile(name, parse_json(content, name))
 
 

@@ -6,17 +6,45 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from app import limits
 from app.errors import InputError, TooLargeError
 from app.ingest.assembly.source import Field, SourceTable
 from app.ingest.formats.sheet import Sheet, check_header, check_size
-from app.ingest.formats.texts import Texts
 from app.ingest.schema.patients import PATIENT, as_text, read_id, read_time
+from app.ingest.values.cells import Cells, as_labels
 from app.validation import validate
 from models.data.cohort import TimeUnit
 
 _RECORD = -1
+
+
+class _Column:
+    """The cells that are given under one name."""
+
+    def __init__(self) -> None:
+        self.rows: list[int] = []
+        self.labels: list[str] = []
+        self.numbers: list[float | None] = []
+
+    def add(self, row: int, value: Any) -> None:
+        """Raises ValueError with the cause."""
+        self.labels.append(as_text(value))
+        self.numbers.append(value if type(value) in (int, float) and abs(value) < 1e308 else None)
+        self.rows.append(row)
+
+    def field(self, name: str) -> Field:
+        numbers = pl.Series(self.numbers, dtype=pl.Float64)
+        return Field(name.strip(), np.array(self.rows), Cells.of(self.labels, number=numbers), numbers.count() > 0)
+
+    def cells(self, n_rows: int) -> Cells:
+        """With an empty cell in each other row. Only an integer keeps its own digits."""
+        labels = pl.Series(dtype=pl.String).clear(n_rows).scatter(self.rows, self.labels)
+        numbers = pl.Series(self.numbers, dtype=pl.Float64)
+        numbers = numbers.clear(n_rows).scatter(self.rows, numbers)
+        floats = numbers.set(labels.str.contains(r"^-?\d+$").fill_null(False), None)
+        return Cells.of(as_labels(floats).fill_null(labels), number=numbers)
 
 
 class _Rows:
@@ -27,8 +55,7 @@ class _Rows:
         self.ids: list[str] = []
         self.times: list[float] = []
         self.origins: list[tuple[int, int]] = []
-        self.cells: defaultdict[str, tuple[list[int], list[str]]] = defaultdict(lambda: ([], []))
-        self.numeric: set[str] = set()
+        self.columns = defaultdict[str, _Column](_Column)
         self.code_rows: list[int] = []
         self.codes: list[str] = []
 
@@ -44,22 +71,24 @@ class _Rows:
         self.codes += codes or ()
         self.code_rows += [row] * len(codes or ())
         for name, value in (values or {}).items():
-            rows, texts = self.cells[name] if value is not None else ([], [])
             try:
-                texts.append(as_text(value))
+                if value is not None:
+                    self.columns[name].add(row, value)
             except ValueError as error:
                 raise InputError(f"{self.place(row)}.{name}: {error}") from None
-            rows.append(row)
-            if type(value) in (int, float):
-                self.numeric.add(name)
 
 
 def read_json_patients(patients: Iterable[Any], unit: TimeUnit, place: str) -> SourceTable:
-    rows, first_with, dated, has_ids = _Rows(place), dict[str, int](), None, True
+    rows = _Rows(place)
+    first_with: dict[str, int] = {}
+    dated = None
+    has_ids = True
     for number, given in enumerate(patients):
         patient = validate(PATIENT, given, f"{place}[{number}]")
         id_ = (read_id(patient, f"{place}[{number}]") or "").strip()
-        id_, has_ids = id_ or str(number + 1), has_ids and bool(id_)
+        if not id_:
+            id_ = str(number + 1)
+            has_ids = False
         if first_with.setdefault(id_, number) != number:
             raise InputError(f"{place}[{number}].id: is the same as that of {place}[{first_with[id_]}]")
         rows.add(id_, (number, _RECORD), math.nan, patient.get("record"), patient.get("codes"))
@@ -73,14 +102,11 @@ def read_json_patients(patients: Iterable[Any], unit: TimeUnit, place: str) -> S
     return SourceTable(
         name=place,
         layout="table" if dated is None else "visits",
-        ids=Texts.of(rows.ids),
+        ids=Cells.of(rows.ids),
         times=np.array(rows.times),
         dated=bool(dated),
-        fields=[
-            Field(name.strip(), np.array(at), Texts.of(texts), name in rows.numeric)
-            for name, (at, texts) in rows.cells.items()
-        ],
-        codes=Field("codes", np.array(rows.code_rows, np.int64), Texts.of(rows.codes)),
+        fields=[column.field(name) for name, column in rows.columns.items()],
+        codes=Field("codes", np.array(rows.code_rows, np.int64), Cells.of(rows.codes)),
         place=rows.place,
         has_ids=has_ids,
         cell_place="{row}.{name}",
@@ -96,23 +122,21 @@ def is_flat_row(item: Any) -> bool:
 
 def read_json_rows(rows: Iterable[tuple[int, Any]], file: str) -> Sheet:
     """A table, from an object for each numbered row. A field that a row lacks is missing."""
-    columns, numbers = dict[str, list[str]](), list[int]()
+    columns = defaultdict[str, _Column](_Column)
+    numbers: list[int] = []
     for number, row in rows:
         if not isinstance(row, dict):
             raise InputError(f"{file}, row {number}: must be an object, as the first row is")
         for name, value in row.items():
             if name not in columns and len(columns) == limits.COLUMNS:
                 raise TooLargeError(f"{file} has more than {limits.COLUMNS:,} columns")
-            cells = columns.setdefault(name, [])
-            cells += [""] * (len(numbers) - len(cells))
+            column = columns[name]
             try:
-                cells.append("" if value is None or value != value else as_text(value))
+                column.add(len(numbers), "" if value is None or value != value else value)
             except ValueError as error:
                 raise InputError(f"{file}, row {number}, column '{name}': {error}") from None
-            if type(value) is float:
-                cells[-1] = cells[-1].removesuffix(".0")
         numbers.append(number)
         check_size(len(columns), len(numbers), file)
     check_header(list(columns), file)
-    texts = {name.strip(): Texts.of(cells + [""] * (len(numbers) - len(cells))) for name, cells in columns.items()}
-    return Sheet(file, texts, np.array(numbers))
+    cells = {name.strip(): column.cells(len(numbers)) for name, column in columns.items()}
+    return Sheet(file, cells, np.array(numbers))

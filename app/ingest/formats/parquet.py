@@ -9,8 +9,8 @@ import polars as pl
 
 from app.errors import InputError
 from app.ingest.formats.archives import File
-from app.ingest.formats.sheet import Sheet, as_text, check_header, check_size
-from app.ingest.formats.texts import Texts
+from app.ingest.formats.sheet import Sheet, check_header, check_size
+from app.ingest.values.cells import Cells
 
 PARQUET = b"PAR1"
 
@@ -30,6 +30,11 @@ class ParquetFile:
 
     def read(self, columns: list[str]) -> pl.DataFrame:
         check_size(len(columns), self._height, self.name)
+        for name in columns:
+            if self.schema[name].is_nested() or self.schema[name] == pl.Object:
+                raise InputError(f"{self.name}, column '{name}': a cell must hold one value, not a list or a structure")
+            if self.schema[name] == pl.Duration:
+                raise InputError(f"{self.name}, column '{name}': save durations as numbers")
         with self._refusing_damage():
             table = self._file.read(columns).select(columns)
             table.validate(full=True)
@@ -38,11 +43,10 @@ class ParquetFile:
             return pl.DataFrame(table)
 
     def sheet(self) -> Sheet:
-        """A column at a time, so that the whole table is only ever held as its distinct texts."""
+        """A column at a time, so that the whole table is only ever held as its distinct values."""
         check_size(len(self.schema), self._height, self.name)
         with self._refusing_damage():
-            parts = [Texts.of(as_text(self.read([name])[name], self.name)) for name in self.schema]
-        columns = dict(zip(map(str.strip, self.schema), parts, strict=True))
+            columns = {name.strip(): Cells.of_typed(self.read([name])[name]) for name in self.schema}
         return Sheet(self.name, columns, np.arange(1, self._height + 1))
 
     @contextmanager

@@ -1,19 +1,20 @@
 """The files of SAS, SPSS and Stata. Their library can crash on a corrupt one, so it runs in a process of its own."""
 
 import io
+import pickle
 import re
 import subprocess
 import sys
 
 import numpy as np
-import orjson
+import polars as pl
 
 from app import limits
 from app.errors import InputError, TooLargeError
 from app.ingest.formats import readstat_process
 from app.ingest.formats.archives import File
 from app.ingest.formats.sheet import Sheet, check_header
-from app.ingest.formats.texts import Texts
+from app.ingest.values.cells import Cells
 
 _XPORT_RECORD = 80
 _READERS = {
@@ -44,8 +45,12 @@ def read_statistics_file(file: File) -> Sheet:
         raise TooLargeError(f"{file.name} has more than {limits.STATISTICS_CELLS:,} cells; save it as CSV or Parquet")
     if ended.returncode or not ended.stdout:
         raise damaged
-    columns = {name: Texts.of(cells) for name, cells in map(orjson.loads, io.BytesIO(ended.stdout))}
-    heights = {len(texts) for texts in columns.values()}
+    output = io.BytesIO(ended.stdout)
+    columns = {}
+    while output.tell() < len(ended.stdout):
+        name, cells = pickle.load(output)
+        columns[name] = Cells.of_typed(pl.Series(cells, strict=False))
+    heights = {len(cells) for cells in columns.values()}
     if len(heights) > 1 or None in columns:
         raise damaged
     check_header(list(columns), file.name)

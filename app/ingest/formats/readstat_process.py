@@ -1,10 +1,9 @@
-"""A program of its own: a SAS, SPSS or Stata file comes in, and its columns go out as JSON lists of texts."""
+"""A program of its own: a SAS, SPSS or Stata file comes in, and its columns go out as pickled lists."""
 
 import io
+import pickle
 import sys
 from typing import Any
-
-import orjson
 
 from app import limits
 
@@ -14,7 +13,8 @@ TOO_LARGE = 3
 def main(reader: str) -> None:
     import pyreadstat
 
-    read, content = getattr(pyreadstat, reader), sys.stdin.buffer.read()
+    read = getattr(pyreadstat, reader)
+    content = sys.stdin.buffer.read()
     _, about = read(io.BytesIO(content), metadataonly=True, output_format="dict")
     most_rows = limits.STATISTICS_CELLS // max(about.number_columns, 1)
     # Some files do not state their number of rows.
@@ -25,17 +25,13 @@ def main(reader: str) -> None:
     for name, cells in columns.items():
         if len(cells) > most_rows:
             sys.exit(TOO_LARGE)
-        texts = _as_texts(list(cells), about.variable_value_labels.get(name, {}))
-        sys.stdout.buffer.write(orjson.dumps([name, texts], option=orjson.OPT_APPEND_NEWLINE))
+        pickle.dump((name, _labelled(list(cells), about.variable_value_labels.get(name, {}))), sys.stdout.buffer)
 
 
-def _as_texts(cells: list[Any], labels: dict[Any, str]) -> list[str]:
+def _labelled(cells: list[Any], labels: dict[Any, str]) -> list[Any]:
     """Numbers that all have labels stand for categories. Where only some have, such as a scale's ends, they stay."""
-    texts = {cell: str(cell) for cell in set(cells) if cell is not None and cell == cell and cell != ""}
-    if texts.keys() <= labels.keys():
-        return [labels.get(cell, "") for cell in cells]
-    texts |= {cell: text.removesuffix(".0") for cell, text in texts.items() if isinstance(cell, float)}
-    return [texts.get(cell, "") for cell in cells]
+    given = {cell for cell in set(cells) if cell is not None and cell == cell and cell != ""}
+    return [labels.get(cell) for cell in cells] if given <= labels.keys() else cells
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
-"""A file's table, as text. Typing comes later, in one place."""
+"""A file's table, and where its header is."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,27 +11,31 @@ import polars as pl
 
 from app import limits
 from app.errors import InputError, TooLargeError
-from app.ingest.formats.texts import Texts
 from app.ingest.options import DecimalMark, ReadOptions
+from app.ingest.values.cells import Cells
 from app.ingest.values.numbers import decimal_mark
 from app.ingest.values.spelling import name_key
 from models.numerics.arrays import Bools, Ints
+
+HEADER_SAMPLE = 60  # rows
+
+_NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
 
 
 @dataclass(frozen=True)
 class Sheet:
     name: str
-    columns: dict[str, Texts]
+    columns: dict[str, Cells]
     row_numbers: Ints  # as a spreadsheet would show them
     usual_mark: DecimalMark | None = "."  # for a file that does not show its decimal mark
 
     def __len__(self) -> int:
         return len(self.row_numbers)
 
-    @cached_property
-    def frame(self) -> pl.DataFrame:
-        """For a small table."""
-        return pl.DataFrame({name: texts.cells() for name, texts in self.columns.items()})
+    def rows(self) -> list[dict[str, str]]:
+        """Of a small table: each row's filled cells, by name key."""
+        frame = pl.DataFrame({name_key(name): cells.to_series() for name, cells in self.columns.items()})
+        return [{name: cell for name, cell in row.items() if cell} for row in frame.iter_rows(named=True)]
 
     def place(self, row: int) -> str:
         return f"{self.name}, row {self.row_numbers[row]}"
@@ -41,7 +46,7 @@ class Sheet:
     def keep(self, rows: Bools) -> Self:
         if rows.all():
             return self
-        columns = {name: texts.take(rows) for name, texts in self.columns.items()}
+        columns = {name: cells.take(rows) for name, cells in self.columns.items()}
         return replace(self, columns=columns, row_numbers=self.row_numbers[rows])
 
     def mark_under(self, options: ReadOptions) -> DecimalMark | None:
@@ -57,20 +62,49 @@ class Sheet:
         return None if self.marked().str.contains(r"\d,\d{3}\b").any() else self.usual_mark
 
     def marked(self, most: int = 2000) -> pl.Series:
-        """Of each column's first texts, those with a point or comma between digits."""
-        labels = pl.concat([texts.labels.head(most) for texts in self.columns.values()])
+        """Of each column's first texts, those with a point or comma between digits. Typed cells show no mark."""
+        heads = [cells.distinct.head(most) for cells in self.columns.values()]
+        labels = pl.concat(
+            head["label"] if head.width == 1 else head.filter(pl.all_horizontal(pl.exclude("label").is_null()))["label"]
+            for head in heads
+        )
         return labels.filter(labels.str.contains(r"\d[.,]\d"))
 
 
-def as_text(column: pl.Series, file: str) -> pl.Series:
-    if column.dtype.is_nested() or column.dtype == pl.Object:
-        raise InputError(f"{file}, column '{column.name}': a cell must hold one value, not a list or a structure")
-    if column.dtype == pl.Duration:
-        raise InputError(f"{file}, column '{column.name}': save durations as numbers")
-    if column.dtype.is_float():
-        # pandas turns whole numbers into floats once one is missing, and ids must still join.
-        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    return column.cast(pl.String)
+def find_header(rows: list[list[str]]) -> tuple[int, int]:
+    """The first row that fills about as many cells as the rows below it, since titles fill fewer. Also returns how
+    many rows have the commonest width."""
+    filled = [sum(map(bool, row)) for row in rows]
+    widths = Counter(len(row) for row, count in zip(rows, filled, strict=True) if count > 1)
+    if not widths:
+        return int(np.argmax(filled)), 0
+    width, agreeing = widths.most_common(1)[0]
+    fullest = max(count for row, count in zip(rows, filled, strict=True) if len(row) == width)
+    enough = max(2, fullest - 1) if fullest < 8 else 3 * fullest // 4
+    candidates = [number for number, count in enumerate(filled) if count >= enough]
+    return next((number for number in candidates if not rows[number][0].startswith("# ")), candidates[0]), agreeing
+
+
+def column_names(header: list[str], header_row: int, file: str) -> list[str]:
+    if not any(header):
+        raise InputError(f"{file} is empty")
+    if 2 * sum(bool(_NUMBER.fullmatch(name)) for name in header) >= len(header):
+        raise InputError(f"{file}: row {header_row} holds numbers where the column names belong")
+    names = [name or f"unnamed {position}" for position, name in enumerate(header, 1)]
+    check_header(names, file)
+    return names
+
+
+def without_blanks(sheet: Sheet, header: list[str]) -> Sheet:
+    """Without empty rows, repeats of the header, and columns that have neither a name nor a value."""
+    filled = np.zeros(len(sheet), bool)
+    for cells in sheet.columns.values():
+        if not filled.all():
+            filled |= cells.filled
+    headed = list(zip(header, sheet.columns.items(), strict=True))
+    header_again = np.all([cells.where(cells.labels == given) for given, (_, cells) in headed[:3]], axis=0)
+    columns = {name: cells for given, (name, cells) in headed if given or cells.filled.any()}
+    return replace(sheet, columns=columns).keep(filled & ~header_again)
 
 
 def check_size(width: int, height: int, file: str) -> None:

@@ -12,10 +12,10 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from app.errors import InputError
-from app.ingest.formats.texts import renumber
 from app.ingest.schema.export import show_row, to_patients
 from app.ingest.schema.input_schema import CellLists, PatientBatch, PatientReader, ReadingFlag
 from app.ingest.schema.vocabulary import Vocabulary
+from app.ingest.values.cells import renumber
 from app.ingest.values.spelling import name_key
 from app.ingest.values.times import LARGEST_TIME, milliseconds_in
 from app.ingest.values.units import UnitConversion

@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 
 from app.ingest.assembly.source import Field, Notes, SourceTable
-from app.ingest.formats.texts import Texts
 from app.ingest.options import ReadOptions
 from app.ingest.standards.facts import (
     AFTER_DEATH,
@@ -19,6 +18,7 @@ from app.ingest.standards.facts import (
     text_value,
 )
 from app.ingest.tables.events import split_by_code
+from app.ingest.values.cells import Cells
 from app.ingest.values.spelling import name_key
 from app.ingest.values.times import milliseconds_in
 from models.data.study_frame import RECORDED
@@ -53,19 +53,21 @@ class Histories:
     def with_texts_read(self, facts: pl.DataFrame) -> pl.DataFrame:
         """Where `number` is null, `text` may hold a score or a short answer. Anything else there drops the fact."""
         facts = self.without(facts, ~(pl.col("number").abs() <= LARGEST_VALUE), NOT_FINITE)
-        texts = Texts.of(facts.select(pl.when(pl.col("number").is_null()).then("text")).to_series())
-        numbers, answers, reasons = [], [], []
+        texts = Cells.of(facts.select(pl.when(pl.col("number").is_null()).then("text")).to_series())
+        numbers, answers, readable = [], [], []
         for label, count in zip(texts.labels, np.bincount(texts.index).tolist(), strict=True):
             value, remark = text_value(label) if label else (None, "")
             numbers.append(value if isinstance(value, float) else None)
             answers.append(value if isinstance(value, str) else None)
-            reasons.append(remark if value is None else "")
-            self.bounds += count if remark and value is not None else 0
-            self.notes.drop(remark, count if reasons[-1] else 0)
+            readable.append(value is not None or not remark)
+            if not readable[-1]:
+                self.notes.drop(remark, count)
+            elif remark:
+                self.bounds += count
         return facts.with_columns(
             number=pl.coalesce("number", pl.Series(numbers, dtype=pl.Float64).gather(texts.index)),
             text=pl.Series(answers, dtype=pl.String).gather(texts.index),
-        ).filter(texts.where(np.array([not reason for reason in reasons])))
+        ).filter(texts.where(np.array(readable)))
 
     def source(self, options: ReadOptions) -> SourceTable:
         facts = pl.concat(self.facts)
@@ -75,8 +77,9 @@ class Histories:
         facts, numeric = self._one_kind_each(facts, options)
         if self.bounds:
             self.notes.warnings.append(f"{self.bounds} values are bounds, such as >60; each is read as its number")
-        names, units = Texts.of(facts["name"]), Texts.of(facts["unit"])
-        values = Texts.of(facts.select(pl.coalesce("text", pl.col("number").cast(pl.String))).to_series())
+        names, units = Cells.of(facts["name"]), Cells.of(facts["unit"])
+        numbers = facts["number"].set(facts["text"].is_not_null(), None)
+        values = Cells.of(facts["text"].fill_null(numbers.cast(pl.String)), number=numbers)
         plain = np.flatnonzero(~values.filled)
         fields = split_by_code(np.flatnonzero(values.filled), names, values, units, self.format, numeric)
         fields += _field(RECORDED, facts["recorded"], 0)
@@ -87,7 +90,7 @@ class Histories:
         return SourceTable(
             name=f"the {self.format} data",
             layout="events",
-            ids=Texts.of(pl.concat([facts["id"], people["id"]])),
+            ids=Cells.of(pl.concat([facts["id"], people["id"]])),
             times=np.append(times, np.full(people.height, np.nan)),
             dated=True,
             fields=fields,
@@ -122,4 +125,4 @@ def _one_row_each(people: pl.DataFrame) -> pl.DataFrame:
 
 def _field(name: str, cells: pl.Series, first_row: int) -> list[Field]:
     rows = np.flatnonzero(cells.is_not_null().to_numpy()) + first_row
-    return [Field(name, rows, Texts.of(cells.drop_nulls().cast(pl.String)))] if len(rows) else []
+    return [Field(name, rows, Cells.of_typed(cells.drop_nulls()))] if len(rows) else []

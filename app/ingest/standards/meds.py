@@ -4,10 +4,10 @@ import polars as pl
 
 from app.errors import InputError
 from app.ingest.assembly.source import Notes
-from app.ingest.formats.detection import ParquetFile
-from app.ingest.formats.sheet import as_text
+from app.ingest.formats.parquet import ParquetFile
 from app.ingest.standards.facts import DEATH_CODES, DEATH_WORDS, NO_CODE, NO_VALUE, SEXES, TELLS_OF_DEATH
 from app.ingest.standards.histories import TIME, Histories
+from app.ingest.values.cells import ROUNDED_ID, as_floats, as_labels
 
 _TEXTS = ("subject_id", "code", "text_value", "unit")
 _CODE, _TIME = pl.col("code"), pl.col("time")
@@ -29,7 +29,9 @@ def is_metadata(file: ParquetFile) -> bool:
 
 class MedsReader:
     def __init__(self, notes: Notes) -> None:
-        self.notes, self._histories, self._events = notes, Histories("MEDS", notes), list[pl.DataFrame]()
+        self.notes = notes
+        self._histories = Histories("MEDS", notes)
+        self._events: list[pl.DataFrame] = []
 
     def add_shard(self, file: ParquetFile) -> None:
         events = _read(file)
@@ -40,9 +42,7 @@ class MedsReader:
         if "split" not in file.schema:
             self.notes.warnings.append(f"{file.name} holds a task's labels, which are not read")
             return
-        for split, count in (
-            as_text(file.read(["split"])["split"], file.name).value_counts().sort("split").head(20).rows()
-        ):
+        for split, count in as_labels(file.read(["split"])["split"]).value_counts().sort("split").head(20).rows():
             self.notes.read[f"subjects in the split {str(split)[:40]}"] += count
 
     def histories(self) -> Histories:
@@ -82,22 +82,17 @@ class MedsReader:
 def _read(file: ParquetFile) -> pl.DataFrame:
     frame = file.read([name for name in (*_TEXTS, "time", "numeric_value") if name in file.schema])
     nothing = pl.repeat(None, frame.height, dtype=pl.String, eager=True)
-    ids, codes, texts, units, numbers = (
-        as_text(frame.get_column(name, default=nothing), file.name) for name in (*_TEXTS, "numeric_value")
-    )
+    ids, codes, texts, units = (as_labels(frame.get_column(name, default=nothing)) for name in _TEXTS)
+    numbers = as_floats(frame.get_column("numeric_value", default=nothing))
     times = frame["time"].cast(TIME)
+    far_off = times.is_not_null() & ~times.dt.year().fill_null(0).is_between(1, 9999)
     for name, wrong, cause in (
         ("subject_id", ids.is_null(), "is empty"),
-        (
-            "time",
-            ~times.dt.year().fill_null(0).is_between(1, 9999) & times.is_not_null(),
-            "is outside the years 1 to 9999",
-        ),
+        ("subject_id", ids.str.contains(ROUNDED_ID), "was rounded, which can merge patients; export the ids as text"),
+        ("time", far_off, "is outside the years 1 to 9999"),
     ):
         if wrong.any():
             raise InputError(f"{file.name}, row {wrong.arg_true()[0] + 1}, column '{name}': this {cause}")
-    # By way of its shortest text, the single-precision 1.4 is 1.4 again.
-    numbers = numbers.cast(pl.Float64, strict=False)
     return pl.DataFrame(
         {"id": ids, "time": times, "code": codes.str.strip_chars(), "number": numbers, "text": texts, "unit": units}
     )

@@ -16,7 +16,8 @@ _KINDS = {
 
 def find_code_columns(fields: list[Field], types: dict[str, ColumnType]) -> dict[str, str]:
     """The prefix for each code column's codes, by name key. `types` is by name key too."""
-    found, numbered = {}, defaultdict[str, list[Field]](list)
+    found = {}
+    numbered = defaultdict[str, list[Field]](list)
     for field in fields:
         key, prefix = name_key(field.name), _prefix(field.name)
         if types.get(key) == "code":
@@ -43,5 +44,5 @@ def _prefix(name: str) -> str:
 
 def _holds_codes(field: Field) -> bool:
     """Rather than flags, counts or grades."""
-    keys = {level_key(text) for text in field.texts.labels if is_code(text)}
+    keys = {level_key(text) for text in field.cells.labels if is_code(text)}
     return any(len(key) >= 3 and key not in FLAGS and any(map(str.isdigit, key)) for key in keys)

@@ -9,26 +9,28 @@ from app.errors import TooLargeError
 from app.ingest.assembly.source import Field, Notes
 from app.ingest.codes.systems import column_name
 from app.ingest.formats.sheet import Sheet
-from app.ingest.formats.texts import Texts, is_missing
 from app.ingest.tables.keys import KeyColumns
+from app.ingest.values.cells import Cells, is_missing
 from app.ingest.values.spelling import MISSING, name_key
 from models.numerics.arrays import Ints
 
-# By the version, for diagnoses and for procedures.
-_ICD = {"9": ("icd9cm", "icd9proc"), "10": ("icd10cm", "icd10pcs")}
+_ICD_DIAGNOSES = {"9": "icd9cm", "10": "icd10cm"}
+_ICD_PROCEDURES = {"9": "icd9proc", "10": "icd10pcs"}
 
 
 def read_events(sheet: Sheet, keys: KeyColumns, notes: Notes) -> tuple[list[Field], Field]:
     """A code that ever has a value is a measure. The others are plain codes."""
     if keys.code is None:
-        return [], Field("codes", np.empty(0, np.int64), Texts.of([]))
+        return [], Field("codes", np.empty(0, np.int64), Cells.of([]))
     codes = sheet.columns[keys.code]
     if keys.system:
         codes = _with_systems(codes, sheet.columns[keys.system], "proc" in f"{sheet.name} {keys.code}".lower())
     notes.drop("event without a code", int((~codes.filled).sum()))
-    fields, measured = [], np.zeros(len(sheet), bool)
+    fields = []
+    measured = np.zeros(len(sheet), bool)
     if keys.value:
-        values, alike = sheet.columns[keys.value], codes.relabel(map(name_key, codes.labels))
+        values = sheet.columns[keys.value]
+        alike = codes.relabel(map(name_key, codes.labels))
         given = values.where(~is_missing(values.labels)) & codes.filled
         measured = alike.where(np.bincount(alike.index[given], minlength=len(alike.labels)) > 0)
         notes.drop("measurement without a value", int((measured & ~given).sum()))
@@ -38,7 +40,7 @@ def read_events(sheet: Sheet, keys: KeyColumns, notes: Notes) -> tuple[list[Fiel
 
 
 def split_by_code(
-    rows: Ints, codes: Texts, values: Texts, units: Texts | None, file: str, numeric: Container[str] = ()
+    rows: Ints, codes: Cells, values: Cells, units: Cells | None, file: str, numeric: Container[str] = ()
 ) -> list[Field]:
     """Of these rows, a field for each code in each of its units."""
     codes = codes.take(rows)
@@ -52,10 +54,8 @@ def split_by_code(
     ]
 
 
-def _with_systems(codes: Texts, systems: Texts, procedures: bool) -> Texts:
+def _with_systems(codes: Cells, systems: Cells, procedures: bool) -> Cells:
+    icd = _ICD_PROCEDURES if procedures else _ICD_DIAGNOSES
     pairs, index = systems.paired(codes)
-    names = Texts.of(
-        column_name(_ICD[system][procedures] if system in _ICD else system, code) if system and code else code
-        for system, code in pairs
-    )
-    return Texts(names.labels, names.index[index])
+    names = Cells.of(column_name(icd.get(system, system), code) if system and code else code for system, code in pairs)
+    return Cells(names.distinct, names.index[index])

@@ -24,18 +24,8 @@ _SYSTEM = ("codesystem", "system", "vocabularyid", "icdversion")
 PERHAPS_TIME = ("date", "chartdate", "encounterdate", "day", "days", "hour", "hours", "week", "weeks", "months")
 _PERHAPS_CODE = (
     *("parameter", "variable", "test", "event", "itemid", "concept", "icdcode", "diagnosis", "feature"),
-    *(
-        "testname",
-        "testcode",
-        "resultname",
-        "labname",
-        "lab",
-        "analyte",
-        "loinc",
-        "loinccode",
-        "measure",
-        "measurement",
-    ),
+    *("testname", "testcode", "resultname", "labname", "lab", "analyte", "loinc", "loinccode"),
+    *("measure", "measurement"),
 )
 
 
@@ -67,13 +57,14 @@ def find_keys(sheet: Sheet, options: ReadOptions) -> KeyColumns:
     patient = patient or first(_PATIENT)
     if patient is None:
         return KeyColumns(None, time or first(_TIME), code)
-    repeats = len(sheet.columns[patient].labels) < len(sheet)
+    repeats = sheet.columns[patient].labels.n_unique() < len(sheet)
     time = time or first(_TIME) or first(name for name in PERHAPS_TIME if repeats or name in options.time_names)
     time, clock = _day_and_clock(sheet, time, free) if time else (None, None)
     value = value or first(_VALUE)
     code = code or first(["code"])
     system = first(_SYSTEM)
-    if code is None and repeats and (value or system or len(sheet.columns) == 2 + bool(time) + bool(clock)):
+    others = sheet.columns.keys() - {patient, time, clock}
+    if code is None and repeats and (value or system or len(others) == 1):
         code = first(_PERHAPS_CODE)
     if code is None:
         return KeyColumns(patient, time, clock=clock)

@@ -1,7 +1,9 @@
 """A table in any of the three layouts, as a source."""
 
 import re
+from collections import Counter
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -9,11 +11,11 @@ import polars as pl
 from app.errors import InputError
 from app.ingest.assembly.source import Field, Layout, Notes, SourceTable
 from app.ingest.formats.sheet import Sheet
-from app.ingest.formats.texts import Texts
 from app.ingest.options import ReadOptions
 from app.ingest.tables.events import read_events
 from app.ingest.tables.keys import PERHAPS_TIME, KeyColumns, find_keys
 from app.ingest.tables.time_columns import holds_clock_times, read_times
+from app.ingest.values.cells import ROUNDED_ID, Cells
 from app.ingest.values.numbers import decimal_mark
 from app.ingest.values.spelling import bare_name, name_key
 from app.ingest.values.times import DATE_LIKE
@@ -23,11 +25,34 @@ _NUMBER = re.compile(r"[-+]?[\d.,]*\d")
 _TOTAL = r"(?i)^((grand )?totals?|sum|mean|average|median):?$"
 
 
-def read_sheet(sheet: Sheet, options: ReadOptions, notes: Notes) -> SourceTable:
+class KeyedSheet(NamedTuple):
+    sheet: Sheet
+    keys: KeyColumns
+    margins: Counter[str]  # the rows that were taken off, by reason
+
+
+def with_keys(sheet: Sheet, options: ReadOptions) -> KeyedSheet:
+    sheet, margins = _without_margins(sheet)
+    return KeyedSheet(sheet, find_keys(sheet, options), margins)
+
+
+def share_time_names(tables: list[KeyedSheet], options: ReadOptions) -> list[KeyedSheet]:
+    """A name that is the time in one table is the time in the others. Adds these names to the options."""
+    options.time_names |= {bare_name(keys.time) for _, keys, _ in tables if keys.patient and keys.time}
+    return [
+        table._replace(keys=find_keys(table.sheet, options))
+        if not table.keys.time and options.time_names.intersection(map(bare_name, table.sheet.columns))
+        else table
+        for table in tables
+    ]
+
+
+def read_sheet(table: KeyedSheet, options: ReadOptions, notes: Notes) -> SourceTable:
+    sheet, keys, margins = table
     if not len(sheet):
         raise InputError(f"{sheet.name} has a header but no rows")
-    sheet = _without_margins(sheet, notes)
-    keys = find_keys(sheet, options)
+    notes.read[sheet.name] += len(sheet) + margins.total()
+    notes.dropped += margins
     layout: Layout = "events" if keys.code else "visits" if keys.time else "table"
     if keys.patient is None and layout != "table":
         raise InputError(
@@ -45,11 +70,8 @@ def read_sheet(sheet: Sheet, options: ReadOptions, notes: Notes) -> SourceTable:
     if (placeholders := np.isinf(times)).any():
         notes.drop("row with a placeholder date", int(placeholders.sum()))
         sheet, times = sheet.keep(~placeholders), times[~placeholders]
-    if (
-        layout == "visits"
-        and not (dated or options.time_column)
-        and len(sheet.columns[keys.patient or ""].labels) == len(sheet) > 9
-    ):
+    one_row_each = keys.patient and len(sheet.columns[keys.patient].labels) == len(sheet)
+    if layout == "visits" and one_row_each and len(sheet) > 9 and not (dated or options.time_column):
         notes.warnings.append(
             f"{sheet.name}: each patient has one row, so column '{keys.time}' may be a follow-up time and not that of "
             "a visit; if so, name it under `survival` or `outcomes`"
@@ -59,7 +81,8 @@ def read_sheet(sheet: Sheet, options: ReadOptions, notes: Notes) -> SourceTable:
         notes.drop("visit without a time", int((~timed).sum()))
         notes.warnings.append(f"{sheet.place(int(np.argmin(timed)))} is the first visit without a time")
         sheet, times = sheet.keep(timed), times[timed]
-    columns, rows = sheet.columns, np.arange(len(sheet))
+    columns = sheet.columns
+    rows = np.arange(len(sheet))
     others = [name for name in columns if name not in keys]
     named = {name_key(name) for names in options.named_columns().values() for name in names}
     # Beside a value or a system, other columns describe the fact, not the patient.
@@ -70,7 +93,7 @@ def read_sheet(sheet: Sheet, options: ReadOptions, notes: Notes) -> SourceTable:
     return SourceTable(
         name=sheet.name,
         layout=layout,
-        ids=columns[keys.patient] if keys.patient else Texts(pl.Series(rows + 1).cast(pl.String), rows),
+        ids=columns[keys.patient] if keys.patient else Cells(pl.DataFrame({"label": rows + 1}).cast(pl.String), rows),
         times=times,
         dated=dated,
         fields=[Field(name, rows, columns[name]) for name in others if name not in unread] + measures,
@@ -105,27 +128,23 @@ def _check_time(sheet: Sheet, keys: KeyColumns, options: ReadOptions, notes: Not
                 )
 
 
-def _without_margins(sheet: Sheet, notes: Notes) -> Sheet:
+def _without_margins(sheet: Sheet) -> tuple[Sheet, Counter[str]]:
     """A row of units below the header, and rows of totals at the foot."""
-    columns, kept = list(sheet.columns.values()), np.ones(len(sheet), bool)
-
-    def row(number: int) -> list[str]:
-        return [texts.labels[int(texts.index[number])] for texts in columns]
-
+    columns = list(sheet.columns.values())
+    kept = np.ones(len(sheet), bool)
+    margins = Counter[str]()
     if len(sheet) > 2 and not columns[0].filled[0] and columns[0].filled[1:].all():
-        # Some cell is a word where the rows below have a number, and none is a number.
-        first, second = ([bool(_NUMBER.fullmatch(cell)) for cell in row(number)] for number in (0, 1))
-        kept[0] = any(first) or not any(cell and number for cell, number in zip(row(0), second, strict=True))
-        notes.drop("row of units", int(not kept[0]))
-    totals = columns[0].labels.str.contains(_TOTAL).to_numpy()
-    if (
-        totals.any()
-        and (found := columns[0].where(totals))[-(count := int(found.sum())) :].all()
-        and count < len(sheet)
-    ):
+        tops = [cells.labels.gather(cells.index[:2]).to_list() for cells in columns]
+        word_above_number = any(first and _NUMBER.fullmatch(second) for first, second in tops)
+        if word_above_number and not any(_NUMBER.fullmatch(first) for first, _ in tops):
+            kept[0] = False
+            margins["row of units"] = 1
+    totals = columns[0].where(columns[0].labels.str.contains(_TOTAL))
+    count = int(totals.sum())
+    if 0 < count < len(sheet) and totals[-count:].all():
         kept[-count:] = False
-        notes.drop("row of totals", count)
-    return sheet.keep(kept)
+        margins["row of totals"] = count
+    return sheet.keep(kept), margins
 
 
 def _with_ids(sheet: Sheet, column: str, layout: Layout, notes: Notes) -> Sheet:
@@ -133,7 +152,7 @@ def _with_ids(sheet: Sheet, column: str, layout: Layout, notes: Notes) -> Sheet:
     sheet = replace(sheet, columns=sheet.columns | {column: ids})
     if layout != "table" or len(ids.labels) == len(ids):
         return sheet
-    rows = pl.DataFrame([texts.index for texts in sheet.columns.values()], orient="col")
+    rows = pl.DataFrame([cells.index for cells in sheet.columns.values()], orient="col")
     first_of_its_kind = rows.to_struct().is_first_distinct().to_numpy()
     notes.drop("duplicate row", int((~first_of_its_kind).sum()))
     sheet = sheet.keep(first_of_its_kind)
@@ -145,14 +164,16 @@ def _with_ids(sheet: Sheet, column: str, layout: Layout, notes: Notes) -> Sheet:
     return sheet
 
 
-def checked_ids(sheet: Sheet, column: str) -> Texts:
+def checked_ids(sheet: Sheet, column: str) -> Cells:
     ids = sheet.columns[column]
     if not ids.filled.all():
         raise InputError(f"{sheet.first_place(~ids.filled, column)}: the patient id is empty")
-    if (rounded := ids.labels.str.contains(r"^-?\d[.,]\d+[eE]\+\d+$")).any():
+    if (rounded := ids.labels.str.contains(ROUNDED_ID)).any():
         raise InputError(
             f"{sheet.first_place(ids.where(rounded), column)}: the patient id was rounded to scientific notation, "
             "which can merge patients; export the ids as text"
         )
     # pandas writes whole numbers as 12.0 once one is missing, and ids must still join.
-    return ids.relabel(ids.labels.str.strip_suffix(".0")) if ids.labels.str.contains(r"^-?\d+\.0$").all() else ids
+    if ids.labels.str.contains(r"^-?\d+\.0$").all():
+        return ids.relabel(ids.labels.str.strip_suffix(".0"))
+    return Cells.concat([ids])  # the number 7 and the text 7 are one patient

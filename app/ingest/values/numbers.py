@@ -1,14 +1,16 @@
 """Numbers as people write them: decimal commas, thousands marks, bounds and units."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from app.errors import InputError
 from app.ingest.options import DecimalMark
+from app.ingest.values.cells import Cells
 from models.numerics.arrays import Bools, Floats
+
+FileMark = Callable[[], DecimalMark | None]  # asked only where a column does not show its own
 
 _PARTS = (
     r"^(?<bound>[<>≤≥]=?)?\s*[$€£]?\s*(?<number>[+-]?[\d.,](?:[\d.,'’\s]*[\d.])?(?:[eE][+-]?\d+)?)"  # noqa: RUF001
@@ -18,30 +20,35 @@ _LOOK_ALIKES = {chr(0xFEE0 + ord(sign)): sign for sign in "0123456789.,+-<>"}  #
 _LOOK_ALIKES |= {"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-"}
 
 
-class Numbers(NamedTuple):
-    values: Floats  # NaN where the text is no finite number
-    bounds: Bools  # written like <5
+def plain_numbers(texts: pl.Series) -> Floats:
+    """NaN where a text is no finite number."""
+    numbers = texts.cast(pl.Float64, strict=False).to_numpy()
+    return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
-def plain_numbers(texts: pl.Series) -> Numbers:
-    values = texts.cast(pl.Float64, strict=False).to_numpy()
-    return Numbers(np.where(np.isfinite(values), values, np.nan), np.zeros(len(values), bool))
+def read_numbers(cells: Cells, given: Bools, file_mark: FileMark, place: str) -> tuple[Floats, Bools]:
+    """For each label, its number or NaN, and whether it is a bound such as <5. Only those `given` count."""
+    numbers = cells.values("number", plain_numbers)
+    bounds = np.zeros(len(numbers), bool)
+    if not are_plain(cells, given, numbers):
+        written = given & np.isnan(cells.typed("number"))
+        numbers[written], bounds[written] = _written_numbers(cells.labels.filter(written), file_mark, place)
+    return numbers, bounds
 
 
-def may_be_thousands(texts: pl.Series, numbers: Floats) -> bool:
-    """1.234 is a plain number, but in some files it is a thousand. One like 0.5 beside it settles that."""
+def are_plain(cells: Cells, given: Bools, numbers: Floats) -> bool:
+    """1.234 is a plain number, but in some files it is a thousand. A text like 0.5 beside it settles that."""
+    if np.isnan(numbers[given]).any():
+        return False
+    texts = cells.labels.filter(given & np.isnan(cells.typed("number")))
     if (np.abs(numbers) < 1000).any() and (pointed := texts.str.contains(".", literal=True).sum()):
-        return texts.str.contains(r"^-?[1-9]\d{0,2}\.\d{3}$").sum() == pointed
-    return False
+        return texts.str.contains(r"^-?[1-9]\d{0,2}\.\d{3}$").sum() != pointed
+    return True
 
 
-def written_numbers(texts: pl.Series, file_mark: Callable[[], DecimalMark | None], place: str) -> Numbers:
+def _written_numbers(texts: pl.Series, file_mark: FileMark, place: str) -> tuple[Floats, Bools]:
     """A text such as 1,234 is read by the decimal mark that its column shows, or else that of its file."""
-    plain = plain_numbers(texts)
-    if not np.isnan(plain.values).any() and not may_be_thousands(texts, plain.values):
-        return plain
-    typed = texts.str.replace_many(_LOOK_ALIKES)
-    parts = typed.str.extract_groups(_PARTS).struct.unnest()
+    parts = texts.str.replace_many(_LOOK_ALIKES).str.extract_groups(_PARTS).struct.unnest()
     digits = parts["number"]
     if parts["unit"].str.strip_chars().str.to_lowercase().drop_nulls().n_unique() > 1:
         digits = digits.set(parts["unit"].is_not_null(), None)  # several units must not be pooled
@@ -57,7 +64,7 @@ def written_numbers(texts: pl.Series, file_mark: Callable[[], DecimalMark | None
     preferred, other = (with_point, with_comma) if mark == "." else (with_comma, with_point)
     values = np.where(np.isnan(preferred), other, preferred)
     marked = (parts["bound"].is_not_null() | parts["plus"].is_not_null()).to_numpy()
-    return Numbers(values, marked & ~np.isnan(values))
+    return values, marked & ~np.isnan(values)
 
 
 def decimal_mark(texts: pl.Series) -> DecimalMark | None:
@@ -74,4 +81,4 @@ def _read(digits: pl.Series, mark: DecimalMark) -> Floats:
     thousands = r"[,'’\s]" if mark == "." else r"[.'’\s]"  # noqa: RUF001
     shape = rf"^[+-]?(\d*|[1-9]\d{{0,2}}({thousands}\d{{3}})+)([{mark}]\d*)?([eE][+-]?\d+)?$"
     plain = digits.str.replace_all(thousands, "").str.replace(",", ".", literal=True)
-    return np.where(digits.str.contains(shape).fill_null(False).to_numpy(), plain_numbers(plain).values, np.nan)
+    return np.where(digits.str.contains(shape).fill_null(False).to_numpy(), plain_numbers(plain), np.nan)

@@ -12,8 +12,9 @@ import polars as pl
 from app.errors import InputError
 from app.ingest.assembly.source import Notes
 from app.ingest.options import DateOrder, ReadOptions
+from app.ingest.values.cells import Cells
 from models.data.cohort import DAYS_IN, Conventions, TimeUnit
-from models.numerics.arrays import Floats
+from models.numerics.arrays import Bools, Floats
 
 # Differences between larger times would overflow the models' single-precision arithmetic.
 LARGEST_TIME = 1e15
@@ -27,7 +28,7 @@ _SHOWS_ORDER: dict[DateOrder, str] = {
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _PLAIN_ISO = r"^[12]\d{3}-\d\d-\d\d([ T]\d\d:\d\d(:[0-5]\d(\.\d{1,6})?)?Z?)?$"
-_ELAPSED = re.compile(r"(\d{1,9}):([0-5]\d)(?::([0-5]\d))?")
+_DURATION = r"^(\d{1,9}):([0-5]\d)(?::([0-5]\d))?$"
 _DATE_AND_CLOCK = re.compile(r"(.*?\d)(?:,?[ T:_]+(\d{1,2}:\d{2}.*))?")
 _DATE_PARTS = re.compile(r"\d+|[A-Za-z]{3,}")
 _NAMED_DATES = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%a %b %d %Y", "%a %d %b %Y", "%Y %m")
@@ -41,7 +42,7 @@ _CLOCKS = tuple(
 
 def iso_time(text: str, unit: TimeUnit) -> float | None:
     try:
-        return _in_unit(datetime.fromisoformat(text.strip()), unit)
+        return _milliseconds(datetime.fromisoformat(text.strip())) / milliseconds_in(unit)
     except ValueError:
         return None
 
@@ -57,49 +58,59 @@ def show_date(time: float, unit: TimeUnit) -> str:
     return moment.isoformat().removesuffix("T00:00:00+00:00").replace("+00:00", "Z")
 
 
-def elapsed_times(texts: pl.Series, unit: TimeUnit) -> Floats:
-    """Hours and minutes since a start, such as 47:30. NaN for any other text."""
-    matches = map(_ELAPSED.fullmatch, texts)
-    seconds = [3600 * int(match[1]) + 60 * int(match[2]) + int(match[3] or 0) if match else np.nan for match in matches]
-    return np.array([1000 * second / milliseconds_in(unit) for second in seconds], float)
+def read_durations(cells: Cells) -> Floats:
+    """For each label, the milliseconds in a time since a start, such as 47:30. NaN for any other."""
+    return cells.values("duration", _written_durations)
 
 
-def date_order(texts: pl.Series, options: ReadOptions, notes: Notes) -> DateOrder | None:
-    """The order to read these dates in, if they cannot be left to settle it."""
-    shown = {order for order, pattern in _SHOWS_ORDER.items() if texts.str.contains(pattern).any()}
-    notes.date_orders |= shown
-    return options.date_order or (None if shown else options.usual_order)
+def _written_durations(texts: pl.Series) -> Floats:
+    hours, minutes, seconds = texts.str.extract_groups(_DURATION).struct.unnest().cast(pl.Float64, strict=False)
+    return (1000 * (3600 * hours + 60 * minutes + seconds.fill_null(0))).to_numpy()
 
 
-def written_dates(texts: pl.Series, unit: TimeUnit, order: DateOrder | None, place: str) -> Floats:
+def read_dates(cells: Cells, given: Bools, options: ReadOptions, notes: Notes, place: str) -> Floats:
+    """For each label, its milliseconds since 1970. NaN if it is no date, or is not among those `given`."""
+    dates = cells.typed("date")
+    dates[~given] = np.nan
+    if (written := given & np.isnan(dates)).any():
+        texts = cells.labels.filter(written)
+        shown = {order for order, pattern in _SHOWS_ORDER.items() if texts.str.contains(pattern).any()}
+        notes.date_orders |= shown
+        dates[written] = written_dates(texts, options.date_order or (None if shown else options.usual_order), place)
+    return dates
+
+
+def written_dates(texts: pl.Series, order: DateOrder | None, place: str = "") -> Floats:
     """NaN where a text is no date. Day-first and month-first are told apart by which reads more of them."""
-    times = _plain_iso_times(texts, unit)
-    others = np.flatnonzero(np.isnan(times))
-    times[others] = [iso_time(text, unit) for text in texts.gather(others)]
-    others = np.flatnonzero(np.isnan(times))
+    dates = _plain_iso_dates(texts)
+    others = np.flatnonzero(np.isnan(dates))
+    for position, text in zip(others, texts.gather(others), strict=True):
+        with suppress(ValueError):
+            dates[position] = _milliseconds(datetime.fromisoformat(text))
+    others = np.flatnonzero(np.isnan(dates))
     orders = [order] if order else get_args(DateOrder)
-    readings = [np.array(_read_dates(texts.gather(others).to_list(), unit, candidate), float) for candidate in orders]
+    readings = [np.array(_dates_in_order(texts.gather(others).to_list(), one), float) for one in orders]
     readings.sort(key=lambda reading: int(np.isnan(reading).sum()))
     if not np.isnan(readings[-1]).any() and not np.array_equal(readings[0], readings[-1]):
         raise InputError(
             f"{place}: its dates fit both day-first and month-first; "
             "set the option `date_order` to day_first or month_first"
         )
-    times[others] = readings[0]
-    return times
+    dates[others] = readings[0]
+    return dates
 
 
-def _plain_iso_times(texts: pl.Series, unit: TimeUnit) -> Floats:
+def _plain_iso_dates(texts: pl.Series) -> Floats:
     """The commonest forms, read all at once."""
     text = pl.first().str.strip_suffix("Z").str.replace("T", " ", literal=True)
     rest = pl.lit("0000-00-00 00:00:00").str.slice(text.str.len_bytes())
     padded = texts.to_frame().select(text + rest).to_series()
     moments = padded.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="ms", strict=False, cache=False)
     plain = texts.str.contains(_PLAIN_ISO).to_numpy()
-    return np.where(plain, moments.cast(pl.Int64).to_numpy() / milliseconds_in(unit), np.nan)
+    return np.where(plain, moments.cast(pl.Int64).to_numpy(), np.nan)
 
 
-def _read_dates(texts: list[str], unit: TimeUnit, order: DateOrder) -> list[float | None]:
+def _dates_in_order(texts: list[str], order: DateOrder) -> list[float | None]:
     parse = cache(_first_fit)  # dates repeat, and so do clock times
     times: list[float | None] = []
     for text in texts:
@@ -109,7 +120,7 @@ def _read_dates(texts: list[str], unit: TimeUnit, order: DateOrder) -> list[floa
         day = parse(spaced, _NAMED_DATES + _ORDERED_DATES[order])
         clock = parse(((match and match[2]) or "0:00").replace(" ", ""), _CLOCKS)
         moment = datetime.combine(day, clock.timetz()) if day and clock else None
-        times.append(_in_unit(moment, unit) if moment else None)
+        times.append(_milliseconds(moment) if moment else None)
         if len(times) == 100 and not any(times):
             return [None] * len(texts)  # a column of other text is not worth trying to its end
     return times
@@ -122,10 +133,10 @@ def _first_fit(text: str, formats: tuple[str, ...]) -> datetime | None:
     return None
 
 
-def _in_unit(moment: datetime, unit: TimeUnit) -> float:
+def _milliseconds(moment: datetime) -> int:
     """A time without a zone is in UTC, never in the host's zone."""
     aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-    return (aware - _EPOCH) // _MILLISECOND / milliseconds_in(unit)
+    return (aware - _EPOCH) // _MILLISECOND
 
 
 def milliseconds_in(unit: TimeUnit) -> int:

@@ -10,10 +10,9 @@ from app.errors import InputError
 from app.ingest.assembly.distinct_values import DistinctValues
 from app.ingest.assembly.outcomes import sounds_like_death
 from app.ingest.assembly.source import Notes
-from app.ingest.options import ReadOptions
 from app.ingest.values.plausibility import doubts
 from app.ingest.values.spelling import FLAG_LETTERS, FLAGS, level_key, words
-from app.ingest.values.times import DATE_LIKE, date_order, written_dates
+from app.ingest.values.times import DATE_LIKE
 from models.data.table import FLAG_TYPES, Column, ColumnType
 from models.numerics.arrays import Bools, Floats
 
@@ -87,7 +86,7 @@ def read_column(column: Column, entries: DistinctValues, notes: Notes, model_typ
     values = entries.numbers.copy()
     if column.type in FLAG_TYPES:
         values[entries.texts] = [FLAGS.get(text.lower(), np.nan) for text in entries.labels.filter(entries.texts)]
-        _refuse(entries, ~np.isnan(values) & ~np.isin(values, (0, 1)), "is neither yes nor no")
+        entries.refuse(~np.isnan(values) & ~np.isin(values, (0, 1)), "is neither yes nor no")
     strays = np.isnan(values) & ~entries.missing
     if strays.any():
         _drop_strays(column, entries, strays, notes, model_typed)
@@ -96,7 +95,7 @@ def read_column(column: Column, entries: DistinctValues, notes: Notes, model_typ
     if column.type == "real" and column.role == "input":
         notes.warnings += doubts(entries, values)
     if column.type == "count":
-        _refuse(entries, (values < 0) | (values % 1 > 0), "is not a whole number from 0 up, as a count must be")
+        entries.refuse((values < 0) | (values % 1 > 0), "is not a whole number from 0 up, as a count must be")
     if column.type == "ordinal" and len(np.unique(values)) > limits.LEVELS:
         raise InputError(f"Column '{column.name}' has more than {limits.LEVELS:,} grades; give it the type real")
     if column.type == "periodic" and column.period is None:
@@ -104,24 +103,11 @@ def read_column(column: Column, entries: DistinctValues, notes: Notes, model_typ
     return column, values
 
 
-def read_dates(name: str, entries: DistinctValues, options: ReadOptions, notes: Notes) -> Floats:
-    values, given = np.full(len(entries.labels), np.nan), ~entries.missing
-    texts = entries.labels.filter(given)
-    values[given] = written_dates(texts, options.unit, date_order(texts, options, notes), f"Column '{name}'")
-    _refuse(entries, given & np.isnan(values), "is not a date")
-    return values
-
-
-def _refuse(entries: DistinctValues, labels: Bools, cause: str) -> None:
-    if labels.any():
-        raise InputError(f"{entries.first_place(labels)}: this {cause}")
-
-
 def _drop_strays(column: Column, entries: DistinctValues, strays: Bools, notes: Notes, model_typed: bool) -> None:
     cause = "neither yes nor no" if column.type in FLAG_TYPES else "not a finite number"
     if entries.strict or (not model_typed and 2 * entries.count(strays) >= entries.count(~entries.missing)):
         fix = "give its order under `levels`" if column.type == "ordinal" else "give it another type under `types`"
-        _refuse(entries, strays, f"is {cause}; if the column holds text, {fix}")
+        entries.refuse(strays, f"is {cause}; if the column holds text, {fix}")
     _refuse_doubtful_negatives(entries, strays)
     notes.drop(f"value that is {cause}", entries.count(strays))
     notes.warnings.append(f"{entries.places(strays)}: this is {cause}, and counts as missing")
@@ -132,7 +118,7 @@ def _refuse_doubtful_negatives(entries: DistinctValues, strays: Bools) -> None:
     doubtful = strays & entries.labels.str.contains(_PERHAPS_NEGATIVE).to_numpy()
     if doubtful.sum() > 1 and not (entries.numbers < 0).any():
         fix = "write negative numbers with a minus before them, or list such cells under `missing_values`"
-        _refuse(entries, doubtful, f"has brackets or a minus after it, and may be negative; {fix}")
+        entries.refuse(doubtful, f"has brackets or a minus after it, and may be negative; {fix}")
 
 
 def _found_levels(name: str, entries: DistinctValues) -> tuple[str, ...]:
@@ -151,7 +137,7 @@ def _found_levels(name: str, entries: DistinctValues) -> tuple[str, ...]:
 def _read_levels(column: Column, entries: DistinctValues) -> tuple[Column, Floats]:
     positions = {level_key(level): position for position, level in enumerate(column.levels)}
     values = np.array([positions.get(key, np.nan) for key in entries.keys], float)
-    _refuse(entries, np.isnan(values) & ~entries.missing, "is not among the column's `levels`")
+    entries.refuse(np.isnan(values) & ~entries.missing, "is not among the column's `levels`")
     return column, values
 
 

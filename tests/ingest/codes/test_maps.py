@@ -5,7 +5,7 @@ from app.analysis.study import prepare_study
 from app.errors import InputError
 from app.ingest.codes.map_files import read_code_map
 from app.ingest.codes.rules import CodeRules
-from app.ingest.formats.detection import File
+from app.ingest.formats.archives import File
 from app.ingest.schema.export import to_patients
 from models.data.study_frame import Frame
 from models.errors import ModelError

@@ -20,7 +20,6 @@ from app.ingest.standards.facts import (
 )
 from app.ingest.standards.histories import TIME, Histories
 from app.ingest.standards.omop.tables import EVENT_TABLES, OmopTable
-from app.ingest.values.numbers import written_numbers
 
 _SEXES = {"8507": "male", "8532": "female"}
 _OUTPATIENT, _EQUALS = "9202", "4172703"
@@ -33,16 +32,16 @@ _DEATH_NAMES = [f"{system}:{code}" for system, code in DEATH_CODES]
 
 
 class OmopReader:
-    def __init__(self, options: ReadOptions, notes: Notes) -> None:
-        self.options, self.notes, self._histories = options, notes, Histories("OMOP", notes)
+    def __init__(self, sheets: list[tuple[str, Sheet]], options: ReadOptions, notes: Notes) -> None:
+        """Each sheet comes with the name of its table."""
+        self._histories = Histories("OMOP", notes)
         self._tables = defaultdict[str, list[OmopTable]](list)
-
-    def add(self, name: str, sheet: Sheet) -> None:
-        self.notes.read[name] += len(sheet)
-        if name in (*EVENT_TABLES, "person", "observation_period", "death", "concept"):
-            self._tables[name].append(OmopTable(sheet, self.options, self.notes))
-        else:
-            self.notes.drop(f"{name}, a table that is not read", len(sheet))
+        for name, sheet in sheets:
+            notes.read[name] += len(sheet)
+            if name in (*EVENT_TABLES, "person", "observation_period", "death", "concept"):
+                self._tables[name].append(OmopTable(sheet, options, notes))
+            else:
+                notes.drop(f"{name}, a table that is not read", len(sheet))
 
     def histories(self) -> Histories:
         histories, concepts = self._histories, _Concepts(self._tables["concept"])
@@ -76,7 +75,8 @@ class OmopReader:
         self._histories.add_people(visits, dead="dead", death_sign=pl.when("dead").then("end"), seen="end")
 
     def _add_events(self, name: str, table: OmopTable, concepts: "_Concepts") -> None:
-        (stem, start), histories = EVENT_TABLES[name], self._histories
+        stem, start = EVENT_TABLES[name]
+        histories = self._histories
         concept = table.concept(f"{stem}_concept_id").fill_null(table.concept(f"{stem}_source_concept_id"))
         said, answer = table.text(f"{stem}_source_value"), table.concept("value_as_concept_id")
         names = concepts.names(concept)
@@ -103,13 +103,8 @@ class OmopReader:
         histories.add_facts(facts)
 
     def _values(self, table: OmopTable, answers: pl.Series, concepts: "_Concepts") -> pl.DataFrame:
-        sheet, number = table.sheet, table.text("value_as_number").cast(pl.Float64, strict=False)
-        if (cells := sheet.columns.get("value_as_number")) and cells.labels.str.contains(",", literal=True).any():
-            place = f"{sheet.name}, column 'value_as_number'"
-            written = written_numbers(cells.labels, lambda: sheet.mark_under(self.options), place)
-            number = pl.Series(written.values[cells.index], nan_to_null=True)
         values = {
-            "number": number,
+            "number": table.number("value_as_number"),
             "answer": answers,
             "text": table.text("value_as_string").fill_null(table.text("value_source_value")),
             "unit": concepts.units(table.concept("unit_concept_id")).fill_null(table.text("unit_source_value")),

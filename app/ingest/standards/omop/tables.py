@@ -10,11 +10,12 @@ import polars as pl
 from app.errors import InputError
 from app.ingest.assembly.source import Notes
 from app.ingest.formats.sheet import Sheet
-from app.ingest.formats.texts import is_missing
 from app.ingest.options import ReadOptions
 from app.ingest.standards.histories import TIME
 from app.ingest.tables.layouts import checked_ids
-from app.ingest.values.times import date_order, milliseconds_in, written_dates
+from app.ingest.values.cells import is_missing
+from app.ingest.values.numbers import read_numbers
+from app.ingest.values.times import read_dates
 
 
 class EventTable(NamedTuple):
@@ -58,18 +59,18 @@ class OmopTable:
     """Its columns go by lower-case names, and one that it lacks is null."""
 
     def __init__(self, sheet: Sheet, options: ReadOptions, notes: Notes) -> None:
-        self.sheet = replace(sheet, columns={name.lower(): texts for name, texts in sheet.columns.items()})
+        self.sheet = replace(sheet, columns={name.lower(): cells for name, cells in sheet.columns.items()})
         self.options, self.notes = options, notes
 
     def frame(self, **columns: pl.Series) -> pl.DataFrame:
-        return pl.DataFrame({"id": checked_ids(self.sheet, "person_id").cells(), **columns})
+        return pl.DataFrame({"id": checked_ids(self.sheet, "person_id").to_series(), **columns})
 
     def text(self, *names: str) -> pl.Series:
         """From the first of these columns that the table has."""
-        texts = next((self.sheet.columns[name] for name in names if name in self.sheet.columns), None)
-        if texts is None:
+        cells = next((self.sheet.columns[name] for name in names if name in self.sheet.columns), None)
+        if cells is None:
             return pl.repeat(None, len(self.sheet), dtype=pl.String, eager=True)
-        return texts.labels.set(pl.Series(is_missing(texts.labels)), None).gather(texts.index)
+        return cells.labels.set(pl.Series(is_missing(cells.labels)), None).gather(cells.index)
 
     def concept(self, *names: str) -> pl.Series:
         """Null where it is 0, which means unmapped."""
@@ -78,15 +79,24 @@ class OmopTable:
     def time(self, stem: str) -> pl.Series:
         return self._dates(f"{stem}_datetime").fill_null(self._dates(f"{stem}_date"))
 
+    def number(self, name: str) -> pl.Series:
+        cells = self.sheet.columns.get(name)
+        if cells is None:
+            return pl.repeat(None, len(self.sheet), dtype=pl.Float64, eager=True)
+        if cells.labels.str.contains(",", literal=True).any():
+            place = f"{self.sheet.name}, column '{name}'"
+            given = ~is_missing(cells.labels)
+            numbers, _ = read_numbers(cells, given, lambda: self.sheet.mark_under(self.options), place)
+        else:
+            numbers = cells.values("number", lambda texts: texts.cast(pl.Float64, strict=False).to_numpy())
+        return pl.Series(numbers, nan_to_null=True).gather(cells.index)
+
     def _dates(self, name: str) -> pl.Series:
-        texts = self.sheet.columns.get(name)
-        if texts is None:
+        cells = self.sheet.columns.get(name)
+        if cells is None:
             return pl.repeat(None, len(self.sheet), dtype=TIME, eager=True)
-        days, given = np.full(len(texts.labels), np.nan), ~is_missing(texts.labels)
-        place = f"{self.sheet.name}, column '{name}'"
-        dates = texts.labels.filter(given)
-        days[given] = written_dates(dates, "days", date_order(dates, self.options, self.notes), place)
-        if (unreadable := np.isnan(days) & given).any():
-            raise InputError(f"{self.sheet.first_place(texts.where(unreadable), name)}: this is not a date")
-        times = pl.Series(np.round(days * milliseconds_in("days")), nan_to_null=True)
-        return times.cast(pl.Int64).cast(TIME).gather(texts.index)
+        given = ~is_missing(cells.labels)
+        dates = read_dates(cells, given, self.options, self.notes, f"{self.sheet.name}, column '{name}'")
+        if (unreadable := np.isnan(dates) & given).any():
+            raise InputError(f"{self.sheet.first_place(cells.where(unreadable), name)}: this is not a date")
+        return pl.Series(dates, nan_to_null=True).cast(pl.Int64).cast(TIME).gather(cells.index)

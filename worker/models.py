@@ -67,7 +67,7 @@ def _refit(db: Database, earlier: ModelRow, trained: TrainingResult) -> Refit | 
     if subtypes is None or members is None or trained.earlier_members is None:
         return None
     moved = None
-    if trained.pipeline.reading.has_ids and earlier.description["has_ids"]:
+    if trained.pipeline.schema.has_ids and earlier.description["has_ids"]:
         with suppress(NotFoundError):
             moved = moves(models.members(db, earlier), members)
     reassigned = moves(trained.earlier_members, members)

@@ -96,7 +96,7 @@ def describe(trained: TrainingResult, plan: Plan, n_patients: int) -> About:
         method=model.method,
         n_subtypes=len(model.subtypes.centroids) if model.subtypes else None,
         n_patients=n_patients,
-        has_ids=trained.pipeline.reading.has_ids,
+        has_ids=trained.pipeline.schema.has_ids,
         seed=plan.seed,
         params=params_as_used(model, plan),
         targets=plan.targets,
@@ -118,16 +118,16 @@ def moves(before: pl.DataFrame, after: pl.DataFrame) -> list[Move]:
 
 
 def describe_inputs(pipeline: Pipeline) -> Inputs:
-    features, conventions = pipeline.model.features, pipeline.reading.conventions
+    features, conventions = pipeline.model.features, pipeline.schema.conventions
     return Inputs(
         record=_inputs(features.records),
         visits=_inputs(features.visits),
-        anchors=[one.name for one in pipeline.reading.records if one.role == "anchor" and one.type != "code"],
+        anchors=[one.name for one in pipeline.schema.records if one.role == "anchor" and one.type != "code"],
         frame=pipeline.model.frame,
         time_unit=conventions.time_unit,
         dated=conventions.dated,
         code_columns=conventions.code_columns,
-        groups_codes=pipeline.reading.code_map is not None,
+        groups_codes=pipeline.schema.code_map is not None,
     )
 
 

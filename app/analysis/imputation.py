@@ -21,7 +21,7 @@ def impute(pipeline: Pipeline, patients: list[Patient]) -> list[Patient]:
     features = pipeline.model.features
     cohort, visit_rows = pipeline.reader.cohort(pipeline.reader.parse_all(patients))
     tables = (cohort.records, cohort.visits)
-    if sum(len(table) * (~table.heads.are_codes).sum() for table in tables) > limits.FILLED_CELLS:
+    if sum(len(table) * (~table.columns.are_codes).sum() for table in tables) > limits.FILLED_CELLS:
         raise TooLargeError(f"The answer would hold more than {limits.FILLED_CELLS:,} values; send fewer patients")
     (framed, zeros, origins, _), (inputs, *_) = pipeline.model.prepare(cohort)
     starts, times = cohort.timeline
@@ -40,7 +40,7 @@ def impute(pipeline: Pipeline, patients: list[Patient]) -> list[Patient]:
 
 
 def _complete_rows(table: Table, scales: Scales, estimates: Floats) -> list[dict[str, Any]]:
-    measured = np.flatnonzero(~table.heads.are_codes).tolist()
+    measured = np.flatnonzero(~table.columns.are_codes).tolist()
     known = table.select(measured).dense()
     rows: list[dict[str, Any]] = [{} for _ in range(len(table))]
     for position, j in enumerate(measured):

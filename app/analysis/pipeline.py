@@ -27,26 +27,26 @@ _ABOUT, _CONFIG, _CHECKSUM, _VERSION = "about", "config", "checksum", "format_ve
 @dataclass(frozen=True, eq=False)
 class Pipeline:
     model: Model
-    reading: InputSchema
+    schema: InputSchema
 
     @cached_property
     def reader(self) -> PatientReader:
-        return PatientReader(self.reading, self.model.frame)
+        return PatientReader(self.schema, self.model.frame)
 
     def options_for_new_files(self) -> ReadOptions:
         """The training files' options, with each column's type fixed: a few new patients would suggest others."""
-        columns, options = self.reading.records + self.reading.visits, self.reading.options
-        features = {bare_name(name) for name in (*self.reading.skipped, *(column.name for column in columns))}
+        columns, options = self.schema.records + self.schema.visits, self.schema.options
+        features = {bare_name(name) for name in (*self.schema.skipped, *(column.name for column in columns))}
         # A level is matched by its text, so an unknown one is flagged and does not refuse the file.
         types = {one.name: "categorical" if one.levels else one.type for one in columns if one.type != "code"}
         fixed = {
-            "types": types | dict.fromkeys(self.reading.conventions.code_columns, "code"),
+            "types": types | dict.fromkeys(self.schema.conventions.code_columns, "code"),
             "levels": {},
             "periods": {column.name: column.period for column in columns if column.period},
             "ignore": options.ignore + options.outcomes,
             "model_typed": frozenset(map(name_key, types)),
-            "unit": self.reading.conventions.time_unit,
-            "time_names": frozenset(PERHAPS_TIME if self.reading.visits else ()) - features,
+            "unit": self.schema.conventions.time_unit,
+            "time_names": frozenset(PERHAPS_TIME if self.schema.visits else ()) - features,
             # A file that shows its own date order or decimal mark keeps it.
             "date_order": None,
             "usual_order": options.date_order,
@@ -58,7 +58,7 @@ class Pipeline:
     def to_bytes(self, about: str | None = None) -> bytes:
         """Safetensors, with the JSON as one more tensor. The same model always gives the same bytes."""
         saved = self.model.save()
-        config = json.dumps({"model": saved.config, "reading": self.reading.model_dump(mode="json")}, sort_keys=True)
+        config = json.dumps({"model": saved.config, "reading": self.schema.model_dump(mode="json")}, sort_keys=True)
         tensors = {name: np.asarray(array, order="C") for name, array in saved.arrays.items()}
         tensors |= {_CONFIG: np.frombuffer(config.encode(), np.uint8), _VERSION: np.array([FORMAT_VERSION])}
         tensors |= {_ABOUT: np.frombuffer(about.encode(), np.uint8)} if about else {}

@@ -21,7 +21,7 @@ from models.data.study_frame import (
     Framed,
     apply_frame,
 )
-from models.data.table import Column, Role, Table
+from models.data.table import Column, Columns, Role, Table
 from models.errors import ModelError
 from models.numerics.arrays import Bools, Ints, owners, starts_of, take_runs
 
@@ -92,8 +92,8 @@ def _with_anchors(cohort: Cohort, frame: Frame) -> Cohort:
     at_visits += map(_count_column, sorted(kinds))
     return replace(
         cohort,
-        records=Table(tuple(in_record), cohort.records.cells),
-        visits=Table(tuple(at_visits), cohort.visits.cells),
+        records=Table(Columns(in_record), cohort.records.cells),
+        visits=Table(Columns(at_visits), cohort.visits.cells),
     )
 
 
@@ -168,7 +168,7 @@ def _group_codes(table: Table, rules: CodeRules, grouping: Grouping) -> Table:
     copies, picks = take_runs(starts_of(np.array([len(own) for own in targets])), cells.columns)
     columns = np.array([place for own in targets for place in own], np.int32)[picks]
     sources = owners(copies)
-    return Table.packed(tuple(places), owners(cells.starts)[sources], columns, cells.values[sources], len(table))
+    return Table.packed(Columns(places), owners(cells.starts)[sources], columns, cells.values[sources], len(table))
 
 
 def _narrow(table: Table, patients: Ints, eligible: Bools, rules: CodeRules, timed: bool) -> Table:
@@ -203,7 +203,7 @@ def _keep_levels(table: Table, column: int, kept: Bools) -> Table:
     values[own] = np.where(kept, np.cumsum(kept) - 1, -1)[values[own].astype(int)]
     columns = list(table.columns)
     columns[column] = replace(columns[column], levels=tuple(compress(columns[column].levels, kept)))
-    return Table(tuple(columns), table.cells._replace(values=values)).keep_cells(~own | (values >= 0))
+    return Table(Columns(columns), table.cells._replace(values=values)).keep_cells(~own | (values >= 0))
 
 
 def _anchors(read: Table, inputs: Table, frame: Frame) -> tuple[Column, ...]:

@@ -29,14 +29,14 @@ class Coverage(BaseModel):
 
 class Sources:
     def __init__(self, pipeline: Pipeline, input_map: InputMap) -> None:
-        reading, zero = pipeline.reading, pipeline.model.frame.zero_column
+        schema, zero = pipeline.schema, pipeline.model.frame.zero_column
         self.lacking_zero = zero if zero and name_key(zero) not in BIRTH_DATES else None  # no rule gives a time
-        self._columns = reading.records + reading.visits
-        places = {name_key(one.name): (one, True) for one in reading.records}
-        places |= {name_key(one.name): (one, False) for one in reading.visits}
-        self.birth_date = next((one.name for one in reading.records if name_key(one.name) in BIRTH_DATES), None)
+        self._columns = schema.records + schema.visits
+        places = {name_key(one.name): (one, True) for one in schema.records}
+        places |= {name_key(one.name): (one, False) for one in schema.visits}
+        self.birth_date = next((one.name for one in schema.records if name_key(one.name) in BIRTH_DATES), None)
         # A model that was trained on a standard export already goes by the EHR's codes.
-        self.native = any(map(_is_native, reading.visits)) or bool(reading.code_map and reading.conventions.dated)
+        self.native = any(map(_is_native, schema.visits)) or bool(schema.code_map and schema.conventions.dated)
         self._unknown = sorted({rule.column for rule in input_map.rules if name_key(rule.column) not in places})
         self.routes = defaultdict[str, list[Route]](list)
         mapped = {rule.source for rule in input_map.rules}

@@ -36,7 +36,7 @@ class Translated(NamedTuple):
 
 class Translator:
     def __init__(self, pipeline: Pipeline, input_map: InputMap) -> None:
-        self._pipeline, self._input_map, self._reading = pipeline, input_map, pipeline.reading
+        self._pipeline, self._input_map, self._schema = pipeline, input_map, pipeline.schema
 
     @cached_property
     def sources(self) -> Sources:
@@ -45,14 +45,14 @@ class Translator:
     def has_enough_data(self, translated: Translated) -> bool:
         inputs = self._framed(translated.patient).inputs
         has_findings = len(inputs.visits) > 0 if inputs.visits.columns else translated.has_findings
-        return has_findings and bool(count_values(inputs)[0] > self._reading.few_values)
+        return has_findings and bool(count_values(inputs)[0] > self._schema.few_values)
 
     def translate(self, history: History) -> Translated:
         routes, reader = self.sources.routes, self._pipeline.reader
         dated = [fact for fact in history.facts if fact.time]
         mapped = [fact for fact in dated if name_key(fact.name) in routes]
         others = [fact for fact in dated if name_key(fact.name) not in routes and self.sources.native]
-        clock = TimeOrigin(self._reading.conventions, min((fact.time or "" for fact in mapped + others), default=None))
+        clock = TimeOrigin(self._schema.conventions, min((fact.time or "" for fact in mapped + others), default=None))
         found = [_mapped_values(routes[name_key(fact.name)], fact, clock) for fact in mapped]
         values = list(chain.from_iterable(found))
         timed = [value for value in values if not value.route.static]
@@ -63,7 +63,7 @@ class Translator:
         at_visits = reader.parse({"visits": visits}, "")
 
         # A table describes the patient as last seen. A history's static facts are those at its time zero.
-        if self._reading.visits:
+        if self._schema.visits:
             zero = float(self._framed(at_visits).zeros[0])
         else:
             zero = max((value.time for value in values), default=math.nan)
@@ -109,7 +109,7 @@ class Translator:
         return self.sources.routes.get(GENDER, []) + self.sources.routes.get(AGE_IN_YEARS, [])
 
     def _is_static(self, route: Route) -> bool:
-        return route.static or name_key(route.column.name) in self._reading.constant
+        return route.static or name_key(route.column.name) in self._schema.constant
 
     def _unlisted(self, history: History) -> dict[str, Any]:
         """A record's flag for a diagnosis, procedure or drug is a no, unless that is listed without a date."""

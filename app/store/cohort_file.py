@@ -7,7 +7,7 @@ import polars as pl
 from pydantic import BaseModel
 
 from models.data.cohort import Cohort, Conventions, Timeline
-from models.data.table import Column, Table
+from models.data.table import Column, Columns, Table
 from models.numerics.arrays import Ints, owners
 
 
@@ -55,7 +55,7 @@ def from_parquet(content: bytes, header: Header) -> Cohort:
         return names.cast(pl.Enum(ids)).to_physical().to_numpy().astype(np.int64).repeat(lengths.to_numpy())
 
     def table(columns: tuple[Column, ...], span: slice, rows: Ints, n_rows: int) -> Table:
-        return Table.packed(columns, rows, numbers(span, "column"), numbers(span, "value"), n_rows)
+        return Table.packed(Columns(columns), rows, numbers(span, "column"), numbers(span, "value"), n_rows)
 
     static, timed = slice(n_patients, n_untimed), slice(n_untimed, None)
     timeline, rows = Timeline.of(patients(timed), numbers(timed, "time"), n_patients)

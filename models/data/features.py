@@ -56,7 +56,7 @@ class Scales:
         return cls(table.columns, curves)
 
     @cached_property
-    def scaled_columns(self) -> tuple[Column, ...]:
+    def scaled_columns(self) -> Columns:
         """The columns as encoders see them: an ordinal one has a level for each rank, and a period is 1."""
 
         def scaled(j: int, column: Column) -> Column:
@@ -119,7 +119,7 @@ class Features:
         records, extreme = self.records.transform(inputs.records)
         visits, extreme_visits = self.visits.transform(inputs.visits)
         timeline = Timeline(inputs.timeline.starts, _restart_clocks(inputs.timeline, origins, extreme_visits, extreme))
-        has_data = _has_data(records.cells, records.heads.are_sparse_flags.sum(), timeline)
+        has_data = _has_data(records.cells, records.columns.are_sparse_flags.sum(), timeline)
         return Scaled(Cohort(inputs.ids, records, visits, timeline, inputs.conventions), origins, extreme, has_data)
 
     def save(self) -> Saved:

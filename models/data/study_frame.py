@@ -123,7 +123,7 @@ def apply_frame(cohort: Cohort, frame: Frame) -> Framed:
 
 def count_values(inputs: Cohort) -> Floats:
     """The cells that each patient has. A code counts once at a visit."""
-    in_record = _count_known(inputs.records.cells, inputs.records.heads.are_sparse_flags)
+    in_record = _count_known(inputs.records.cells, inputs.records.columns.are_sparse_flags)
     return np.asarray(in_record + np.diff(inputs.visits.cells.starts[inputs.timeline.starts]))
 
 
@@ -137,7 +137,7 @@ def years_between(births: Floats, dates: Floats, unit: TimeUnit) -> Floats:
 
 
 def _count_records(table: Table) -> _Counts:
-    columns = table.heads
+    columns = table.columns
     values, codes = _count_inputs(table.cells, columns.are_inputs, columns.are_codes, columns.are_sparse_flags)
     if (age := table.find("anchor", AGE)) is not None:
         values += ~np.isnan(table.column(age))
@@ -164,7 +164,7 @@ def _without_codes(cohort: Cohort, visits: Bools) -> Cohort:
     if not visits.any():
         return cohort
     cells = cohort.visits.cells
-    dropped = visits[owners(cells.starts)] & cohort.visits.heads.are_codes[cells.columns]
+    dropped = visits[owners(cells.starts)] & cohort.visits.columns.are_codes[cells.columns]
     return replace(cohort, visits=cohort.visits.keep_cells(~dropped))
 
 

@@ -35,10 +35,6 @@ class Column:
 class Columns(tuple[Column, ...]):
     """They remember what is asked of them. A model keeps its own, so that a lookup need not go through all codes."""
 
-    @classmethod
-    def of(cls, columns: tuple[Column, ...]) -> Self:
-        return columns if isinstance(columns, cls) else cls(columns)
-
     @cached_property
     def merge_rules(self) -> Ints:
         """How repeats of one cell combine: real numbers average, codes add up, and the rest take the largest."""
@@ -84,17 +80,13 @@ class Selection(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
-    columns: tuple[Column, ...]
+    columns: Columns
     cells: Csr
 
     @classmethod
-    def packed(cls, columns: tuple[Column, ...], rows: Ints, places: Ints, values: Floats, n_rows: int) -> Self:
+    def packed(cls, columns: Columns, rows: Ints, places: Ints, values: Floats, n_rows: int) -> Self:
         """From cells in any order, with repeats."""
-        return cls(columns, pack(rows, places, values, n_rows, Columns.of(columns).merge_rules))
-
-    @cached_property
-    def heads(self) -> Columns:
-        return Columns.of(self.columns)
+        return cls(columns, pack(rows, places, values, n_rows, columns.merge_rules))
 
     def __len__(self) -> int:
         return len(self.cells.starts) - 1
@@ -105,11 +97,11 @@ class Table:
 
     def find(self, role: Role, *names: str) -> int | None:
         """The first column of this role with one of these names, whatever its case."""
-        found = (self.heads.places.get((role, name.casefold())) for name in names)
+        found = (self.columns.places.get((role, name.casefold())) for name in names)
         return min((j for j in found if j is not None), default=None)
 
     def with_roles(self, *roles: Role) -> Self:
-        return self._only(self.heads.with_roles(roles))
+        return self._only(self.columns.with_roles(roles))
 
     def stored(self, column: int) -> tuple[Ints, Floats]:
         """The rows and values of the cells that a column stores. From then on the table holds its cells twice."""
@@ -135,7 +127,7 @@ class Table:
 
     def select(self, columns: list[int]) -> Self:
         """Keep these columns, given in ascending order."""
-        return self._only(self.heads.select(columns))
+        return self._only(self.columns.select(columns))
 
     def _only(self, selection: Selection) -> Self:
         if len(selection.columns) == len(self.columns):
@@ -145,7 +137,7 @@ class Table:
 
     def with_explicit_noes(self, among: Bools | bool = True) -> Self:
         """Cells as they would be if these flags were not sparse: a no is stored, and a missing value is not."""
-        flags = np.flatnonzero(self.heads.are_sparse_flags & among)
+        flags = np.flatnonzero(self.columns.are_sparse_flags & among)
         return type(self)(self.columns, swap_absent(self.cells, flags, 0.0, np.nan)) if len(flags) else self
 
     def keep_cells(self, kept: Bools) -> Self:
@@ -163,7 +155,7 @@ class Stack:
         self._columns.extend(table.cells.columns)
         self._values.extend(table.cells.values)
 
-    def table(self, columns: tuple[Column, ...]) -> Table:
+    def table(self, columns: Columns) -> Table:
         return Table(columns, Csr(starts_of(self._lengths.whole()), self._columns.whole(), self._values.whole()))
 
 

@@ -55,7 +55,7 @@ def known_features(patient: Cohort) -> Ints:
     """Those that the patient has a value for, the most unusual and most often recorded first."""
     record = patient.records.dense()[0]
     visits = patient.visits.cells
-    unlisted = patient.records.heads.are_codes & (record == 0)
+    unlisted = patient.records.columns.are_codes & (record == 0)
     at_visits = np.bincount(visits.columns, np.abs(visits.values) + 1, len(patient.visits.columns))
     weights = np.append(np.where(unlisted, 0, np.nan_to_num(np.abs(record) + 1)), at_visits)
     return np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
@@ -78,7 +78,7 @@ def _with_visits(patient: Cohort, kept: Bools) -> Cohort:
 def _unknown(records: Table, features: Ints) -> Table:
     """Row i without the column `features[i]`. An absent flag would mean a no, so it is marked as missing."""
     cells = records.keep_cells(records.cells.columns != features[owners(records.cells.starts)]).cells
-    flags = np.flatnonzero(records.heads.are_sparse_flags).tolist()
+    flags = np.flatnonzero(records.columns.are_sparse_flags).tolist()
     marked = np.flatnonzero(np.isin(features, flags))
     rows, columns = np.append(owners(cells.starts), marked), np.append(cells.columns, features[marked]).astype(np.int32)
     values = np.append(cells.values, np.full(len(marked), np.nan))

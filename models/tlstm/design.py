@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from models.data.cohort import Cohort, Timeline
-from models.data.table import Column, Table
+from models.data.table import Column, Columns, Table
 from models.data.targets import Target
 from models.numerics.arrays import Floats, Ints, owners
 from models.numerics.jit import kernel
@@ -120,7 +120,7 @@ def _table(targets: list[tuple[Target, Ints]], n_rows: int) -> Table:
     values = np.concatenate([np.empty(0), *(target.values for target, _ in targets)])
     indices = np.repeat(np.arange(len(targets), dtype=np.int32), np.array([len(rows) for _, rows in targets], int))
     known = ~np.isnan(values)
-    return Table.packed(columns, rows[known], indices[known], values[known], n_rows)
+    return Table.packed(Columns(columns), rows[known], indices[known], values[known], n_rows)
 
 
 def _as_target(column: Column) -> Column:

@@ -75,7 +75,7 @@ def test_each_synthea_bundle_alone_is_that_patient_of_the_dataset(shared):
         fit(dataset, method="tlstm", n_subtypes=3),
         {one["id"]: one for one in to_patients(dataset.cohort)},
     )
-    reader, reading, members = trained.pipeline.reader, trained.pipeline.reading, []
+    reader, reading, members = trained.pipeline.reader, trained.pipeline.schema, []
     for path in folder.iterdir():
         patient = bundle_to_patient(json.loads(gzip.decompress(path.read_bytes())), reading.records + reading.visits)
         assert next(to_patients(reader.cohort(reader.parse_all([patient]))[0])) == uploaded[patient["id"]]

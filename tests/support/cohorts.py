@@ -3,7 +3,7 @@
 import numpy as np
 
 from models.data.cohort import Cohort, Timeline
-from models.data.table import Column, Table
+from models.data.table import Column, Columns, Table
 from models.numerics.arrays import starts_of
 
 
@@ -13,7 +13,7 @@ def table_of(matrix, columns=None):
     sparse = np.array([column.sparse for column in columns], bool)
     rows, indices = np.nonzero(np.where(sparse, matrix != 0, ~np.isnan(matrix)))
     values = matrix[rows, indices].astype(float)
-    return Table.packed(columns, rows.copy(), indices.astype(np.int32), values, len(matrix))
+    return Table.packed(Columns(columns), rows.copy(), indices.astype(np.int32), values, len(matrix))
 
 
 def cohort_of(records=None, visits=None, times=()):

@@ -37,7 +37,7 @@ def warm_up() -> None:
     study = prepare_study(stored, CodeRules(None, _FRAME))
     features = Features.fit(study.framed.inputs, "normal_scores")
     _, scaled = prepared = Prepared.of(study.framed, features)
-    reading = input_schema(dataset, study, prepared, None)
+    schema = input_schema(dataset, study, prepared, None)
     targets = [find_target(stored, "y", scaled.origins)]
     patients = list(to_patients(stored))
     for method in METHODS:
@@ -45,7 +45,7 @@ def warm_up() -> None:
         centroids = np.eye(2, encoder.encode(scaled.inputs).embedding.shape[1])
         mixture = Mixture(np.arange(2), np.full(2, 0.5), np.eye(2), np.eye(2), np.ones(1))
         subtypes = Subtypes(mixture, Thresholds(0, 0), centroids, np.ones(2, int), (None, None), None)
-        pipeline = Pipeline(Model(method, _FRAME, features, encoder, subtypes), reading)
+        pipeline = Pipeline(Model(method, _FRAME, features, encoder, subtypes), schema)
         list(assign_cohort(pipeline, "", [stored]))
         explain(pipeline, "", patients[0])
         impute(pipeline, patients)

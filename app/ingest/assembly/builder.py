@@ -12,7 +12,7 @@ from app.ingest.assembly.source import Field, Notes, SourceTable
 from app.ingest.values.cells import Cells, renumber
 from app.ingest.values.spelling import name_key
 from models.data.study_frame import RECORDED
-from models.data.table import FLAG_TYPES, Column, Role, Table
+from models.data.table import FLAG_TYPES, Column, Columns, Role, Table
 from models.numerics.arrays import Bools, Floats, Growing, Ints
 
 
@@ -43,7 +43,7 @@ class _TableBuilder:
         """Call it once: the triples are let go, so that they are not held beside the next table."""
         rows, positions, values = map(Growing.whole, self._triples)
         del self._triples
-        return Table.packed(tuple(self.columns), rows, positions, values, n_rows)
+        return Table.packed(Columns(self.columns), rows, positions, values, n_rows)
 
 
 class Builder:

@@ -85,7 +85,7 @@ class Aligner:
     """For the parts of one dataset, which share their columns with `example`."""
 
     def __init__(self, reader: PatientReader, example: Cohort) -> None:
-        self._reader, self._conventions = reader, reader.reading.conventions
+        self._reader, self._conventions = reader, reader.schema.conventions
         example = self._in_model_time(example.take(np.arange(0)))
         self._record_units = UnitConversion(example.records.columns, reader.units)
         self._visit_units = UnitConversion(example.visits.columns, reader.units)
@@ -174,6 +174,6 @@ def align(reader: PatientReader, parts: Iterable[Cohort], then: Callable[[Patien
 def _in_pieces(parts: Iterable[Cohort]) -> Iterator[tuple[Cohort, int]]:
     first = 0
     for part in parts:
-        for piece in part.batches(_MOST_FLAGS // max(int(part.records.heads.are_sparse_flags.sum()), 1)):
+        for piece in part.batches(_MOST_FLAGS // max(int(part.records.columns.are_sparse_flags.sum()), 1)):
             yield piece, first
             first += len(piece)

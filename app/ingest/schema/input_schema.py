@@ -81,14 +81,14 @@ class _FieldError(ValueError):
 
 
 class PatientReader:
-    def __init__(self, reading: InputSchema, frame: Frame) -> None:
-        self.reading, self.frame = reading, frame
-        self.constant = set(reading.constant)
-        self._skipped, self._withheld = set(reading.skipped), set(reading.withheld)
-        self.units = UnitColumns(reading.records + reading.visits)
-        rules, unit = CodeRules(reading.code_map, frame), reading.conventions.time_unit
-        self.records = Vocabulary(reading.records, rules, unit, self._skipped, self._withheld)
-        self.visits = Vocabulary(reading.visits, rules, unit, self._skipped, self._withheld)
+    def __init__(self, schema: InputSchema, frame: Frame) -> None:
+        self.schema, self.frame = schema, frame
+        self.constant = set(schema.constant)
+        self._skipped, self._withheld = set(schema.skipped), set(schema.withheld)
+        self.units = UnitColumns(schema.records + schema.visits)
+        rules, unit = CodeRules(schema.code_map, frame), schema.conventions.time_unit
+        self.records = Vocabulary(schema.records, rules, unit, self._skipped, self._withheld)
+        self.visits = Vocabulary(schema.visits, rules, unit, self._skipped, self._withheld)
 
     def read_each(self, numbered: Iterable[tuple[int, Any]]) -> PatientBatch:
         """A patient who cannot be read gets the reason, and does not fail the rest."""
@@ -113,7 +113,7 @@ class PatientReader:
 
     def parse(self, patient: Patient, place: str) -> ParsedPatient:
         parsed = ParsedPatient(read_id(patient, place), CellLists(), CellLists(), [], set())
-        conventions, record, visits = self.reading.conventions, patient.get("record") or {}, patient.get("visits") or ()
+        conventions, record, visits = self.schema.conventions, patient.get("record") or {}, patient.get("visits") or ()
         constants = {}
         if visits and self.constant:
             constants = {name: value for name, value in record.items() if name_key(name) in self.constant}
@@ -161,7 +161,7 @@ class PatientReader:
             try:
                 if feature is None:
                     key, text = name_key(name), as_text(value)
-                    if prefix := self.reading.conventions.code_columns.get(key):
+                    if prefix := self.schema.conventions.code_columns.get(key):
                         listed += [f"{prefix}:{text.strip()}"] if is_code(text) else []
                     else:
                         self._skip_field(known, cells, key, flags, unused)
@@ -201,7 +201,7 @@ class PatientReader:
         records = _table(self.records, [patient.record for patient in patients], everyone, len(patients))
         visits = _table(self.visits, [patient.visits for patient in patients], visit_rows, len(timeline.times))
         ids = [patient.id or "" for patient in patients]
-        return Cohort(ids, records, visits, timeline, self.reading.conventions), visit_rows
+        return Cohort(ids, records, visits, timeline, self.schema.conventions), visit_rows
 
 
 def _count_unused(known: Vocabulary, cells: CellLists, key: str, unused: set[str]) -> None:

@@ -85,7 +85,7 @@ def test_one_cohort_has_the_same_subtypes_in_every_format(method):
 def test_a_bundle_sent_alone_gets_its_subtype():
     files = bundles(generate(30))
     trained = fit(read_files(files), method="glrm", n_subtypes=3)
-    columns = trained.pipeline.reading.records + trained.pipeline.reading.visits
+    columns = trained.pipeline.schema.records + trained.pipeline.schema.visits
     answers = [
         assign_one(trained.pipeline, "", bundle_to_patient(parse_json(one.content, ""), columns)) for one in files
     ]

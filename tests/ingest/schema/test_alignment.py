@@ -65,7 +65,7 @@ def other_dataset(pipeline, seed):
     moved = set(rng.choice(["sex", "lab", "rare", "", "", "", ""], 1))
     in_record, in_visits = (sorted(set(names) ^ (moved - {""})) for names in (IN_RECORD, IN_VISITS))
     makers["new"], extra = rng.choice(OTHERWISE), ["new"] * (rng.random() < 0.3)
-    sent = patients(rng, makers, in_record + extra, in_visits, ["A", "b", "D", "E"], pipeline.reading.conventions.dated)
+    sent = patients(rng, makers, in_record + extra, in_visits, ["A", "b", "D", "E"], pipeline.schema.conventions.dated)
     return read(sent, time_unit=str(rng.choice(["days", "hours", "years"]))).cohort
 
 

@@ -16,7 +16,7 @@ from models.data.cohort import Cohort, Timeline
 from models.data.csr import LARGEST, MEAN, SUM, pack
 from models.data.features import Scales
 from models.data.study_frame import count_values
-from models.data.table import Column, Table
+from models.data.table import Column, Columns, Table
 from models.numerics.inverse import invert
 from models.numerics.matmul import affine, aligned, matmul, sparse_product
 from models.numerics.threads import in_order, one_library_thread
@@ -71,7 +71,7 @@ def test_packing_sorts_cells_and_merges_repeats(rng, size, ordered):
     expected = np.full((9, 6), np.nan)
     for row, column in zip(rows, columns, strict=True):
         expected[row, column] = (np.mean, np.sum, np.max)[column % 3](values[(rows == row) & (columns == column)])
-    np.testing.assert_allclose(Table((Column("x", "real"),) * 6, cells).dense(), expected)
+    np.testing.assert_allclose(Table(Columns([Column("x", "real")] * 6), cells).dense(), expected)
     assert cells.columns.tolist() == np.nonzero(~np.isnan(expected))[1].tolist()
 
 
@@ -81,7 +81,9 @@ def test_a_table_does_what_its_dense_matrix_does(rng, are_sparse):
     dense = rng.choice([0, 1, np.nan], (8, len(are_sparse)))
     rows, places = np.nonzero(np.where(are_sparse, dense != 0, ~np.isnan(dense)))
     columns = tuple(Column(str(j), "boolean", sparse=is_sparse) for j, is_sparse in enumerate(are_sparse))
-    table = Table(columns, pack(rows, places.astype(np.int32), dense[rows, places], 8, np.full(len(columns), LARGEST)))
+    table = Table(
+        Columns(columns), pack(rows, places.astype(np.int32), dense[rows, places], 8, np.full(len(columns), LARGEST))
+    )
     taken, kept = rng.integers(8, size=5), np.flatnonzero(rng.random(len(columns)) < 0.5).tolist()
     np.testing.assert_array_equal(table.take(taken).select(kept).dense(), dense[taken][:, kept])
     for j, (holders, values) in enumerate(table.each_stored()):
@@ -108,7 +110,9 @@ def test_a_timeline_holds_the_distinct_pairs_in_order(rng, size, ordered):
 def test_a_scale_is_numpys_interpolation(rng, n_knots):
     def table(values):
         rows = np.arange(len(values))
-        return Table((Column("x", "real"),), pack(rows, 0 * rows.astype(np.int32), values, len(rows), np.array([MEAN])))
+        return Table(
+            Columns([Column("x", "real")]), pack(rows, 0 * rows.astype(np.int32), values, len(rows), np.array([MEAN]))
+        )
 
     scales = Scales.fit(table(rng.lognormal(size=200)), "normal_scores", np.linspace(0, 1, n_knots))
     values = np.append(rng.normal(2, 4, 100), scales.curves.given)

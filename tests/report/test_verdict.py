@@ -42,7 +42,7 @@ def test_an_artefact_is_named_first_and_lowers_the_verdict(kind):
 )
 def test_the_verdict_needs_both_stability_and_a_gap(stabilities, gap, overlap, found, verdict):
     null = NullTest(gap=gap, overlap=overlap, groups=2)
-    assert decide(stabilities, null, [ArtefactCheck(kind="site", found=found)], [], grades=False) == verdict
+    assert decide(stabilities, null, [ArtefactCheck(kind="site", found=found)], [], continuum=False) == verdict
 
 
 def test_subtypes_that_only_repeat_unrelated_flags_are_no_finding():
@@ -54,7 +54,7 @@ def test_subtypes_that_only_repeat_unrelated_flags_are_no_finding():
     assert restated_columns([*flags, noise], 2 * sex + smoker) == ["sex", "smoker"]
     assert restated_columns([*flags, raised], sex) == []
     assert restated_columns([*flags, Variable("pregnant", "flag", "", 1.0 * sex * (noise.values > 0))], sex) == []
-    assert decide([1, 1], NullTest(gap=9, overlap=0, groups=2), [], ["sex"], grades=True) == "none"
+    assert decide([1, 1], NullTest(gap=9, overlap=0, groups=2), [], ["sex"], continuum=True) == "none"
 
 
 def test_slices_of_a_gradient_are_grades_and_never_supported():

@@ -133,13 +133,6 @@ def describe_inputs(pipeline: Pipeline) -> Inputs:
 
 def _inputs(scales: Scales) -> list[Input]:
     return [
-        Input(
-            name=column.name,
-            type=column.type,
-            unit=column.unit,
-            levels=column.levels,
-            period=column.period,
-            flagged_outside=(low, high) if high - low < float("inf") and not column.levels else None,
-        )
+        Input(**vars(column), flagged_outside=(low, high) if high - low < float("inf") and not column.levels else None)
         for column, (low, high) in zip(scales.columns, scales.curves.usual.tolist(), strict=True)
     ]

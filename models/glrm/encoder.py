@@ -39,7 +39,8 @@ class Glrm(Encoder):
         # Copies, because an array that is read-only or strided would have the kernels compiled anew.
         self.loadings = Loadings(*(np.array(part, float, order="C") for part in loadings))
         self._y_products = YProducts.of(self.loadings)
-        self._marginal, self._penalty = params.marginal, x_penalty(params, params.penalty or 0)
+        self._marginal = params.marginal
+        self._penalty = x_penalty(params, params.penalty or 0)
 
     @classmethod
     def fit(cls, inputs: Cohort, targets: Sequence[Target], params: GlrmParams, seed: int, progress: Progress) -> Self:
@@ -51,13 +52,9 @@ class Glrm(Encoder):
         with one_library_thread():
             rank, penalty, trials = tune(problem, lambda done: progress(done / 2))
             fit = problem.solve(rank, penalty, lambda done: progress((1 + done) / 2 if trials else done))
-        used: dict[str, Any] = {
-            "rank": rank,
-            "penalty": penalty,
-            "start": start_of(params),
-            "y_regularizer": params.on_y,
-        }
-        used["objective"] = "marginal" if params.marginal else "joint"
+        objective = "marginal" if params.marginal else "joint"
+        used: dict[str, Any] = {"rank": rank, "penalty": penalty, "objective": objective}
+        used |= {"start": start_of(params), "y_regularizer": params.on_y}
         if inputs.visits.columns:
             used |= {"time_bins": layout.bins.number, "bin_width": layout.bins.width}
         history = {
@@ -70,8 +67,9 @@ class Glrm(Encoder):
 
     @classmethod
     def untrained(cls, inputs: Cohort, targets: Sequence[Target]) -> Self:
-        layout = MatrixLayout.fit(inputs, params := GlrmParams())
-        return cls(params, layout, Loadings(np.eye(2, layout.width), np.zeros(layout.width), np.ones(layout.width)), {})
+        layout = MatrixLayout.fit(inputs, GlrmParams())
+        loadings = Loadings(np.eye(2, layout.width), np.zeros(layout.width), np.ones(layout.width))
+        return cls(GlrmParams(), layout, loadings, {})
 
     def encode(self, inputs: Cohort) -> Encoding:
         rank = len(self.loadings.y)
@@ -88,18 +86,20 @@ class Glrm(Encoder):
         return Encoding(x, covariance)
 
     def impute(self, inputs: Cohort, at: Timeline) -> Filled:
-        layout, x = self.layout, self.encode(inputs).embedding
-        timed = [[j for j, s in enumerate(layout.sources) if s.timed == t and s.column.type != "code"] for t in (0, 1)]
-        filled = Filled(np.zeros((len(inputs), len(timed[0]))), np.zeros((len(at.times), len(timed[1]))))
+        layout = self.layout
+        x = self.encode(inputs).embedding
+        static = [j for j, source in enumerate(layout.sources) if source.column.type != "code" and not source.timed]
+        timed = [j for j, source in enumerate(layout.sources) if source.column.type != "code" and source.timed]
+        filled = Filled(np.zeros((len(inputs), len(static))), np.zeros((len(at.times), len(timed))))
         bins = np.array([bin_of(time, layout.bins.width, layout.bins.number) for time in at.times.tolist()], int)
         patients = owners(at.starts)
 
         def work(rows: slice) -> None:
             predicted = layout.predict(linear_predictor(x[rows], self.loadings))
             visits = slice(at.starts[rows.start], at.starts[rows.stop])
-            for place, j in enumerate(timed[0]):
+            for place, j in enumerate(static):
                 filled.records[rows, place] = self._guess(j, predicted)[:, 0]
-            for place, j in enumerate(timed[1]):
+            for place, j in enumerate(timed):
                 filled.visits[visits, place] = self._guess(j, predicted)[patients[visits] - rows.start, bins[visits]]
 
         list(in_blocks(work, len(inputs), layout.width))

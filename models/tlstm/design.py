@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import ceil
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -34,11 +35,17 @@ class Steps(NamedTuple):
     gaps: Floats  # (steps)
     visit_steps: Ints  # (visits)
 
+    def pooling(self, time_scale: TimeScale) -> tuple[Sparse, Sparse]:
+        """φ_k(t) and φ_k(t) φ_{k+1}(t), as matrices that sum over steps: (patients × knots, steps)."""
+        visits, knots, phi, (n, n_knots) = time_scale.basis(self.timeline)
+        steps, shape = self.visit_steps[visits], (n_knots, len(self.gaps))
+        return Sparse(knots, steps, phi, shape), Sparse(knots[:n], steps[:n], phi[:n] * phi[n:], shape)
+
 
 @dataclass(frozen=True)
 class Design:
     params: TlstmParams
-    clock: TimeScale
+    time_scale: TimeScale
     # For the four tables: "records" and "visits" of the inputs, and "outcomes" and "courses" of the targets.
     slots: dict[str, Slots]
     targets: tuple[tuple[Column, bool], ...]
@@ -62,30 +69,21 @@ class Design:
     @cached_property
     def channels(self) -> int:
         """How many curves describe a patient: one for each slot that has its own, and a block for the others."""
-        needs = [(len(slots.with_own_channel()), slots.size) for slots in self.slots.values()]
-        return _BLOCK * max(1, *(-(-own // _BLOCK) + (own < size) for own, size in needs))
-
-    @cached_property
-    def input_width(self) -> int:
-        return self.slots["visits"].width + self.slots["records"].width + 1
+        blocks = [1]
+        for slots in self.slots.values():
+            own = len(slots.with_own_channel())
+            blocks.append(ceil(own / _BLOCK) + (1 if own < slots.size else 0))
+        return _BLOCK * max(blocks)
 
     def steps(self, inputs: Cohort) -> Steps:
         records, visits = self.slots["records"].read(inputs.records), self.slots["visits"].read(inputs.visits)
-        starts, gaps, visit_steps, rows, columns, values = _join(
-            inputs.timeline.starts,
-            gaps_of(inputs.timeline),
-            *visits[:3],
-            *records[:3],
-            visits.shape[1],
-            self.input_width,
-        )
-        joined = Sparse(rows, columns, values, (len(gaps), self.input_width))
-        return Steps(records, visits, inputs.timeline, joined, starts, gaps, visit_steps)
+        timeline = inputs.timeline
+        return Steps(records, visits, timeline, *_join(records, visits, timeline.starts, gaps_of(timeline)))
 
     def save(self) -> Saved:
         parts = {name: Saved({}, slots._asdict()) for name, slots in self.slots.items()}
         targets = [(vars(column), timed) for column, timed in self.targets]
-        settings = Saved({"params": self.params.model_dump(mode="json"), "targets": targets}, self.clock._asdict())
+        settings = Saved({"params": self.params.model_dump(mode="json"), "targets": targets}, self.time_scale._asdict())
         return Saved.join(settings=settings, **parts)
 
     @classmethod
@@ -102,16 +100,14 @@ class Design:
 def outcomes_of(inputs: Cohort, targets: Sequence[Target]) -> Cohort:
     """The targets as a cohort: a patient's own as the record, and target sequences as visits."""
     static = [(target, np.arange(len(inputs))) for target in targets if target.timeline is None]
-    timelines = [target.timeline for target in targets if target.timeline is not None]
+    timed = [target for target in targets if target.timeline is not None]
+    timelines = [target.timeline for target in timed if target.timeline is not None]
     patients = np.concatenate([np.empty(0, np.int64), *(owners(own.starts) for own in timelines)])
-    timeline, rows = Timeline.of(
-        patients, np.concatenate([np.empty(0), *(own.times for own in timelines)]), len(inputs)
-    )
+    times = np.concatenate([np.empty(0), *(own.times for own in timelines)])
+    timeline, rows = Timeline.of(patients, times, len(inputs))
     own_rows = np.split(rows, np.cumsum([len(own.times) for own in timelines], dtype=int))[:-1]
-    timed = list(zip((target for target in targets if target.timeline is not None), own_rows, strict=True))
-    return replace(
-        inputs, records=_table(static, len(inputs)), visits=_table(timed, len(timeline.times)), timeline=timeline
-    )
+    visits = _table(list(zip(timed, own_rows, strict=True)), len(timeline.times))
+    return replace(inputs, records=_table(static, len(inputs)), visits=visits, timeline=timeline)
 
 
 def _table(targets: list[tuple[Target, Ints]], n_rows: int) -> Table:
@@ -129,34 +125,14 @@ def _as_target(column: Column) -> Column:
 
 
 @kernel
-def _join(
-    visit_starts: Ints,
-    visit_gaps: Floats,
-    visit_rows: Ints,
-    visit_columns: Ints,
-    visit_values: Floats,
-    record_rows: Ints,
-    record_columns: Ints,
-    record_values: Floats,
-    visit_width: int,
-    width: int,
-) -> tuple[Ints, Floats, Ints, Ints, Ints, Floats]:
+def _join(records: Sparse, visits: Sparse, visit_starts: Ints, visit_gaps: Floats) -> tuple[Sparse, Ints, Floats, Ints]:
+    """The last four fields of `Steps`."""
     starts = visit_starts + np.arange(len(visit_starts))
-    gaps, visit_steps = np.zeros(starts[-1]), np.empty(len(visit_gaps), np.int64)
-    for patient in range(len(starts) - 1):
-        for visit in range(visit_starts[patient], visit_starts[patient + 1]):
-            visit_steps[visit] = visit + patient + 1
-            gaps[visit + patient + 1] = visit_gaps[visit]
-    size = len(visit_rows) + len(record_rows) + len(gaps)
-    rows, columns, values = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size, np.float32)
-    for entry in range(size):
-        of_record, step = entry - len(visit_rows), entry - len(visit_rows) - len(record_rows)
-        if of_record < 0:
-            row, column, value = visit_steps[visit_rows[entry]], visit_columns[entry], visit_values[entry]
-        elif step < 0:
-            row, column = starts[record_rows[of_record]], visit_width + record_columns[of_record]
-            value = record_values[of_record]
-        else:
-            row, column, value = step, width - 1, np.float32(1)
-        rows[entry], columns[entry], values[entry] = row, column, value
-    return starts, gaps, visit_steps, rows, columns, values
+    n_steps, width = starts[-1], visits.shape[1] + records.shape[1] + 1
+    visit_steps = np.delete(np.arange(n_steps), starts[:-1])
+    gaps = np.zeros(n_steps)
+    gaps[visit_steps] = visit_gaps
+    rows = np.concatenate((visit_steps[visits.rows], starts[records.rows], np.arange(n_steps)))
+    columns = np.concatenate((visits.columns, visits.shape[1] + records.columns, np.full(n_steps, width - 1)))
+    values = np.concatenate((visits.values, records.values, np.ones(n_steps, np.float32)))
+    return Sparse(rows, columns, values, (n_steps, width)), starts, gaps, visit_steps

@@ -13,7 +13,7 @@ from models.errors import ModelError
 from models.numerics.arrays import Floats
 from models.saved import Saved
 from models.tlstm.backends.ops import Ops
-from models.tlstm.design import Design, outcomes_of
+from models.tlstm.design import Design, Steps, outcomes_of
 from models.tlstm.imputation import decoded, fill_visits, fit_persistence
 from models.tlstm.network import Network
 from models.tlstm.paper import PaperAutoencoder
@@ -54,7 +54,8 @@ class Tlstm(Encoder):
         from models.tlstm.training import train
 
         _refuse_hopeless(inputs, targets, params)
-        rng, outcomes = np.random.default_rng(seed), outcomes_of(inputs, targets)
+        rng = np.random.default_rng(seed)
+        outcomes = outcomes_of(inputs, targets)
         design = Design.fit(inputs, outcomes, targets, params)
         count = params.networks or (_PREDICTORS if targets and params.target_use == "predict" else 1)
         runs = []
@@ -64,10 +65,11 @@ class Tlstm(Encoder):
             runs.append(train(untrained, inputs, outcomes if targets else None, rng, part_of(progress, run, count)))
 
         weights, epochs, history = runs[0]
-        first, size = _network(design, weights), params.hidden_sizes[-1]
+        first = _network(design, weights)
+        size = params.hidden_sizes[-1]
         sample = inputs.take(rng.permutation(len(inputs))[:_SAMPLE])
         if isinstance(first, VariationalAutoencoder):
-            weights, size = first.on_principal_axes(*_posteriors(first, sample))
+            weights, size = first.on_principal_axes(*_encode(first, sample))
         used = params.model_copy(update={"epochs": epochs, "embedding_size": size, "networks": count})
         design = replace(design, params=used)
         networks = [_network(design, own) for own in (weights, *(run.weights for run in runs[1:]))]
@@ -76,42 +78,34 @@ class Tlstm(Encoder):
     @classmethod
     def untrained(cls, inputs: Cohort, targets: Sequence[Target]) -> Self:
         design = Design.fit(inputs, outcomes_of(inputs, targets), targets, TlstmParams())
-        (drawn := _network(design, {})).initialise(np.random.default_rng(0))
-        network = _network(design, {name: values.astype(np.float32) for name, values in drawn.weights.items()})
+        network = _network(design, {})
+        network.initialise(np.random.default_rng(0))
+        network.weights = {name: values.astype(np.float32) for name, values in network.weights.items()}
         return cls([network], fit_persistence(network, inputs), {})
 
     def encode(self, inputs: Cohort) -> Encoding:
-        if self.params.autoencoder == "variational":
-            return Encoding(*_posteriors(self._network, inputs))
-        codes = [self._network.read(part).code for part, _ in _chunks(inputs, None)]
-        return Encoding(np.concatenate(codes)[:, : self.params.hidden_sizes[-1]].astype(np.float64))
+        return _encode(self._network, inputs)
 
     def impute(self, inputs: Cohort, at: Timeline) -> Filled:
         records, visits = [], []
-        for part, times in _chunks(inputs, at):
-            code = self._network.read(part).code
-            records.append(decoded(self._network, "records", code, None))
-            visits.append(fill_visits(self._network, self._persistence, part, code, times))
+        for part, steps, times in _chunks(self._design, inputs, at):
+            z = self._network.encode(steps).z
+            records.append(decoded(self._network, "records", z, None))
+            visits.append(fill_visits(self._network, self._persistence, part, z, times))
         return Filled(np.concatenate(records), np.concatenate(visits))
 
     def predict(self, inputs: Cohort, at: Timeline | None = None) -> list[Floats]:
         """Target sequences are predicted at the visits, or at the times of `at`, from the visits up to each."""
-        kinds, slots = [timed for _, timed in self.targets], self._design.slots
-        outputs: dict[bool, list[Floats]] = {timed: [] for timed in kinds}
-        for part, times in _chunks(inputs, at):
-            steps = self._design.steps(part)
-            readings = [(network, network.encode(steps)) for network in self._networks]
-            for timed, own in outputs.items():
-                each = [
-                    network.predict_courses(reading, steps, times) if timed else network.predict_outcomes(reading)
-                    for network, reading in readings
-                ]
-                own.append(sum(each[1:], each[0]) / len(each))
-        joined = {timed: np.concatenate(own) for timed, own in outputs.items()}
-        return [
-            slots["courses" if timed else "outcomes"].expected(kinds[:position].count(timed), joined[timed])
-            for position, timed in enumerate(kinds)
-        ]
+        tables = ["courses" if timed else "outcomes" for _, timed in self.targets]
+        outputs: dict[str, list[Floats]] = {table: [] for table in tables}
+        for _, steps, times in _chunks(self._design, inputs, at):
+            runs = [(network, network.encode(steps)) for network in self._networks]
+            for table, parts in outputs.items():
+                asked = times if table == "courses" else None
+                parts.append(np.mean([network.predict(encoded, steps, asked) for network, encoded in runs], axis=0))
+        joined = {table: np.concatenate(parts) for table, parts in outputs.items()}
+        slots = self._design.slots
+        return [slots[table].expected(tables[:place].count(table), joined[table]) for place, table in enumerate(tables)]
 
     def save(self) -> Saved:
         networks = {f"network{run}": Saved({}, network.weights) for run, network in enumerate(self._networks)}
@@ -131,20 +125,21 @@ def _network(design: Design, weights: dict[str, Floats]) -> Network:
     return kind(design, weights, Ops())
 
 
-def _posteriors(network: Network, inputs: Cohort) -> tuple[Floats, Floats]:
-    means, covariances = zip(*(network.read(part)[:2] for part, _ in _chunks(inputs, None)), strict=True)
-    return np.concatenate(means), np.concatenate(covariances)
+def _encode(network: Network, inputs: Cohort) -> Encoding:
+    parts = [network.encode(steps)[:2] for _, steps, _ in _chunks(network.design, inputs)]
+    z = np.concatenate([z for z, _ in parts])
+    if isinstance(network, PaperAutoencoder):  # its embedding is the hidden state, without the memory
+        return Encoding(z[:, : network.design.params.hidden_sizes[-1]].astype(np.float64))
+    return Encoding(z, np.concatenate([covariance for _, covariance in parts]))
 
 
-def _chunks(inputs: Cohort, at: Timeline | None) -> Iterator[tuple[Cohort, Timeline]]:
+def _chunks(design: Design, inputs: Cohort, at: Timeline | None = None) -> Iterator[tuple[Cohort, Steps, Timeline]]:
     """A few patients at a time, which bounds memory, with their part of `at` (by default, of their visits)."""
     starts, times = at or inputs.timeline
-    if len(inputs) <= _CHUNK:
-        yield inputs, Timeline(starts, times)
-        return
-    for first in range(0, len(inputs), _CHUNK):
+    for first in range(0, max(len(inputs), 1), _CHUNK):
         own = starts[first : first + _CHUNK + 1]
-        yield inputs.take(first + np.arange(len(own) - 1)), Timeline(own - own[0], times[own[0] : own[-1]])
+        part = inputs if len(inputs) <= _CHUNK else inputs.take(first + np.arange(len(own) - 1))
+        yield part, design.steps(part), Timeline(own - own[0], times[own[0] : own[-1]])
 
 
 def _refuse_hopeless(inputs: Cohort, targets: Sequence[Target], params: TlstmParams) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit, logit, softmax
 
 from models.data.csr import Csr
-from models.data.table import Column, Table
+from models.data.table import Table
 from models.numerics.arrays import Bools, Floats, Ints, owners, starts_of
 from models.numerics.jit import kernel
 from models.tlstm.backends.ops import Sparse
@@ -33,6 +33,7 @@ class Slots(NamedTuple):
         columns, cells = table.columns, table.cells
         kinds = np.array([_KINDS.get(column.type, GRADE) for column in columns], np.int64)
         sparse = np.array([column.sparse for column in columns], bool)
+        n_levels = np.array([len(column.levels) for column in columns], np.int64)
         trials = np.array([column.period or max(len(column.levels) - 1, 1) for column in columns], float)
         centres, scales = np.zeros(len(columns)), np.ones(len(columns))
         for j in np.flatnonzero(np.isin(kinds, (NUMBER, LOG_COUNT, GRADE)) & ~sparse).tolist():
@@ -42,8 +43,8 @@ class Slots(NamedTuple):
                 centres[j] = values.mean()
                 scales[j] = trials[j] / 3 if kinds[j] == GRADE else (values.std() if np.ptp(values) else 1)
         shares = np.bincount(cells.columns, minlength=len(columns)) / max(len(table), 1)
-        starts = starts_of(np.array([_width(column) for column in columns], np.int64))
-        return cls(starts, kinds, sparse, trials, centres, scales, shares)
+        widths = np.select([kinds == LEVEL, kinds == ANGLE], [np.maximum(n_levels, 1), 2], 1)
+        return cls(starts_of(widths), kinds, sparse, trials, centres, scales, shares)
 
     @property
     def size(self) -> int:
@@ -69,8 +70,8 @@ class Slots(NamedTuple):
 
     def base_logits(self) -> Floats:
         """For each slot, the output that knows nothing of the patient."""
-        chances = np.where(self.sparse, self.shares, self.centres / self.trials).clip(1e-5, 1 - 1e-3)
-        return np.where(np.isin(self.kinds, (GRADE, PRESENCE)), logit(chances), 0)[self.columns]
+        probabilities = np.where(self.sparse, self.shares, self.centres / self.trials).clip(1e-5, 1 - 1e-3)
+        return np.where(np.isin(self.kinds, (GRADE, PRESENCE)), logit(probabilities), 0)[self.columns]
 
     def read(self, table: Table) -> Sparse:
         """(rows, slots and marks)."""
@@ -97,10 +98,6 @@ class Slots(NamedTuple):
             value = expected.argmax(axis=1) if kind == LEVEL else expected[:, 0]
             values[:, column] = np.rint(value) if kind in (GRADE, LOG_COUNT) else value
         return values
-
-
-def _width(column: Column) -> int:
-    return {"categorical": max(len(column.levels), 1), "periodic": 2}.get(column.type, 1)
 
 
 @kernel

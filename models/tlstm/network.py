@@ -1,32 +1,35 @@
 """What both autoencoders share: the recurrent layers, and the heads that predict targets."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from models.data.cohort import Cohort, Timeline
+from models.data.cohort import Timeline
 from models.numerics.arrays import Floats, Ints, owners
-from models.numerics.jit import kernel
 from models.tlstm.backends.ops import Array, Layer, Ops
 from models.tlstm.design import Design, Steps
+from models.tlstm.time_basis import latest_steps
 
 _HEAD_UNITS = 64
 _HEAD_DROPOUT = 0.5
+_LOG_PRECISION_SCALE = 3  # they are stored divided by this, as they must travel further than other weights
+_MAX_LOG_PRECISION = 6
 
 
 class EncoderOutput(NamedTuple):
-    """What the encoder made of some patients."""
-
-    code: Array  # (patients, dimensions): what the decoder is given
+    z: Array  # (patients, dimensions): what the decoder is given
     covariance: Array | None  # (patients, dimensions, dimensions)
     summary: tuple[Array, ...]  # each (patients, ...): what a patient's own targets are predicted from
     states: tuple[Array, ...]  # each (steps, ...), from the steps so far: the same for target sequences
 
 
+@dataclass
 class Network(ABC):
-    def __init__(self, design: Design, weights: dict[str, Array], ops: Ops) -> None:
-        self.design, self.weights, self.ops = design, weights, ops
+    design: Design
+    weights: dict[str, Array]
+    ops: Ops
 
     @abstractmethod
     def initialise(self, rng: np.random.Generator) -> None:
@@ -36,63 +39,65 @@ class Network(ABC):
     def encode(self, steps: Steps) -> EncoderOutput: ...
 
     @abstractmethod
-    def unfold(self, table: str, code: Array, at: Timeline | None) -> Array:
+    def decoder_state(self, table: str, z: Array, at: Timeline | None) -> Array:
         """The decoder's state for one of the design's tables: a row for each time or, without times, each patient."""
-
-    def read(self, inputs: Cohort) -> EncoderOutput:
-        return self.encode(self.design.steps(inputs))
 
     def roughness(self) -> Array:
         """The penalty on the decoder's weights, for the whole cohort."""
         return 0
 
-    def decode(self, table: str, code: Array, at: Timeline | None, slots: Any = slice(None)) -> Array:
+    def decode(self, table: str, z: Array, at: Timeline | None, slots: Any = slice(None)) -> Array:
+        """outputs(t) = C s(t) + b: (rows, slots)."""
         matrix, bias = self.weights[f"{table}.output"][slots], self.weights[f"{table}.output.bias"][slots]
-        return self.ops.affine(self.unfold(table, code, at), matrix.T, bias)
+        return self.ops.affine(self.decoder_state(table, z, at), matrix.T, bias)
 
-    def predict_outcomes(self, reading: EncoderOutput) -> Array:
-        return self._head("outcomes", reading.summary)
+    def log_precision(self, name: str) -> Array:
+        return (_LOG_PRECISION_SCALE * self.weights[f"{name}.precision"]).clip(max=_MAX_LOG_PRECISION)
 
-    def predict_courses(self, reading: EncoderOutput, steps: Steps, at: Timeline) -> Array:
-        """Each time sees the record's step, the last step up to then, and how long ago that was."""
+    def predict(self, encoded: EncoderOutput, steps: Steps, at: Timeline | None) -> Array:
+        """Without times, each patient's own targets. A time sees the last step up to then, the record, and the gap."""
+        if at is None:
+            return self._head("outcomes", encoded.summary)
         latest, elapsed = latest_steps(steps.timeline, at)
         first = self.ops.array(steps.starts[owners(at.starts)])
-        waited = np.log1p(self.design.clock.in_gaps(elapsed)).astype(np.float32)[:, None]
-        seen = [states[rows] for states in reading.states for rows in (self.ops.array(latest), first)]
-        return self._head("courses", (*seen, self.ops.array(waited)))
+        log_gaps = np.log1p(self.design.time_scale.in_gaps(elapsed)).astype(np.float32)[:, None]
+        seen = [states[rows] for states in encoded.states for rows in (self.ops.array(latest), first)]
+        return self._head("courses", (*seen, self.ops.array(log_gaps)))
 
     def _head(self, table: str, parts: tuple[Array, ...]) -> Array:
-        xp = self.ops.xp
-        features = xp.concatenate([part.reshape(len(part), int(np.prod(part.shape[1:]))) for part in parts], axis=1)
+        """One ReLU layer, with a skip connection."""
+        flat = [part.reshape(len(part), int(np.prod(part.shape[1:]))) for part in parts]
+        features = self.ops.xp.concatenate(flat, axis=1)  # (rows, features)
         features = self.ops.dropout(features, _HEAD_DROPOUT) / features.shape[1] ** 0.5
-        units = self._affine(f"head.{table}.inner", features).clip(min=0)
-        return self._affine(f"head.{table}.outer", units) + self._affine(f"head.{table}.direct", features)
+        hidden = self._affine(f"head.{table}.inner", features).clip(min=0)
+        return self._affine(f"head.{table}.outer", hidden) + self._affine(f"head.{table}.direct", features)
+
+    def _run_encoder(self, steps: Steps) -> tuple[Array, Array]:
+        drive = self.ops.product(steps.inputs, self.weights["encoder.input"])  # (steps, 4 units): W x + b
+        return self._run_layers("encoder", drive, None, steps.gaps, steps.starts)
+
+    def _run_layers(
+        self, name: str, drive: Array, start: Array | None, gaps: Floats, starts: Ints
+    ) -> tuple[Array, Array]:
+        """The last layer's hidden states and memories, each (steps, units). `start` is the first layer's."""
+        ops, params, time_scale = self.ops, self.design.params, self.design.time_scale
+        discounts = time_scale.discounts(gaps, params.cell, params.decay)  # (steps, 2): g(Δ)
+        for index in range(len(params.hidden_sizes)):
+            layer = Layer(*(self.weights[f"{name}.{index}.{part}"] for part in Layer._fields))
+            units = len(layer.split)
+            if params.cell == "mf2":
+                cubic = self._affine(f"{name}.{index}.gap", ops.array(time_scale.cubic(gaps)))
+                forget = drive[:, units : 2 * units] + cubic
+                drive = ops.xp.concatenate([drive[:, :units], forget, drive[:, 2 * units :]], axis=1)
+            if start is None or index > 0:
+                start = ops.array(np.zeros((len(starts) - 1, 2 * units), np.float32))
+            hidden, memory = ops.recur(drive, layer, start, discounts, starts)
+            if index + 1 < len(params.hidden_sizes):
+                drive = self._affine(f"{name}.{index + 1}.input", hidden)
+        return hidden, memory
 
     def _affine(self, name: str, rows: Array) -> Array:
         return self.ops.affine(rows, self.weights[name], self.weights[f"{name}.bias"])
-
-    def _run(
-        self, name: str, depth: int, drive: Array, start: Array | None, gaps: Floats, starts: Ints
-    ) -> tuple[Array, Array]:
-        """A stack of layers over sequences: the last layer's hidden states and memories. `start` is the first's."""
-        ops, params, clock = self.ops, self.design.params, self.design.clock
-        discounts = clock.discounts(gaps, params.cell, params.decay)
-        for level in range(depth):
-            layer = Layer(*(self.weights[f"{name}.{level}.{part}"] for part in Layer._fields))
-            units = len(layer.split)
-            if params.cell == "mf2":
-                forget = drive[:, units : 2 * units] + self._affine(f"{name}.{level}.gap", ops.array(clock.cubic(gaps)))
-                drive = ops.xp.concatenate([drive[:, :units], forget, drive[:, 2 * units :]], axis=1)
-            if start is None or level > 0:
-                start = ops.array(np.zeros((len(starts) - 1, 2 * units), np.float32))
-            hidden, memory = ops.recur(drive, layer, start, discounts, starts)
-            if level + 1 < depth:
-                drive = self._affine(f"{name}.{level + 1}.input", hidden)
-        return hidden, memory
-
-    def _run_encoder(self, steps: Steps) -> tuple[Array, Array]:
-        drive = self.ops.product(steps.inputs, self.weights["encoder.input"])
-        return self._run("encoder", len(self.design.params.hidden_sizes), drive, None, steps.gaps, steps.starts)
 
     def _add_affine(self, name: str, rng: np.random.Generator, inputs: int, outputs: int, gain: float = 1) -> None:
         self.weights[name] = rng.normal(0, gain / inputs**0.5, (inputs, outputs))
@@ -102,24 +107,23 @@ class Network(ABC):
         self, name: str, rng: np.random.Generator, inputs: int, fan_in: float, sizes: tuple[int, ...]
     ) -> None:
         """The last of the first layer's inputs is a constant. Forget gates start mostly open."""
-        for level, units in enumerate(sizes):
+        for index, units in enumerate(sizes):
             bias = np.repeat([0.0, 1.0, 0.0, 0.0], units)
-            if level == 0:
-                self.weights[f"{name}.input"] = np.vstack(
-                    [rng.normal(0, 0.5 / fan_in**0.5, (inputs - 1, 4 * units)), bias]
-                )
+            if index == 0:
+                matrix = rng.normal(0, 0.5 / fan_in**0.5, (inputs - 1, 4 * units))
+                self.weights[f"{name}.input"] = np.vstack([matrix, bias])
             else:
-                self._add_affine(f"{name}.{level}.input", rng, sizes[level - 1], 4 * units)
-                self.weights[f"{name}.{level}.input.bias"] = bias
+                self._add_affine(f"{name}.{index}.input", rng, sizes[index - 1], 4 * units)
+                self.weights[f"{name}.{index}.input.bias"] = bias
             for part, shape in zip(Layer._fields, ((units, 4 * units), (units, units), (units,)), strict=True):
-                self.weights[f"{name}.{level}.{part}"] = rng.normal(0, 0.5 / units**0.5, shape)
+                self.weights[f"{name}.{index}.{part}"] = rng.normal(0, 0.5 / units**0.5, shape)
             if self.design.params.cell == "mf2":
-                self._add_affine(f"{name}.{level}.gap", rng, 3, units, gain=0)
+                self._add_affine(f"{name}.{index}.gap", rng, 3, units, gain=0)
 
     def _add_encoder(self, rng: np.random.Generator, summary_size: int, state_size: int) -> None:
-        design = self.design
-        cells = max(design.slots["visits"].shares.sum(), design.slots["records"].shares.sum(), 1)
-        self._add_layers("encoder", rng, design.input_width, cells, design.params.hidden_sizes)
+        design, visits, records = self.design, self.design.slots["visits"], self.design.slots["records"]
+        fan_in = max(visits.shares.sum(), records.shares.sum(), 1)
+        self._add_layers("encoder", rng, visits.width + records.width + 1, fan_in, design.params.hidden_sizes)
         for table, inputs in (("outcomes", summary_size), ("courses", 2 * state_size + 1)):
             if outputs := design.slots[table].size:
                 self._add_affine(f"head.{table}.inner", rng, inputs, _HEAD_UNITS, gain=0.5 * inputs**0.5)
@@ -135,18 +139,3 @@ class Network(ABC):
     def _decoded_tables(self) -> list[str]:
         names = ["records", "visits", *(["outcomes", "courses"] if self.design.guided else [])]
         return [name for name in names if self.design.slots[name].size]
-
-
-@kernel
-def latest_steps(visits: Timeline, at: Timeline) -> tuple[Ints, Floats]:
-    """For each time, the last step up to then, and the time since it. Before any visit that is the record, at once."""
-    steps, elapsed = np.empty(len(at.times), np.int64), np.zeros(len(at.times))
-    for patient in range(len(at.starts) - 1):
-        coming = visits.starts[patient]
-        for row in range(at.starts[patient], at.starts[patient + 1]):
-            while coming < visits.starts[patient + 1] and visits.times[coming] <= at.times[row]:
-                coming += 1
-            steps[row] = coming + patient
-            if coming > visits.starts[patient] and at.times[row] > visits.times[coming - 1]:
-                elapsed[row] = at.times[row] - visits.times[coming - 1]
-    return steps, elapsed

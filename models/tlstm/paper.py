@@ -11,7 +11,7 @@ from models.tlstm.time_basis import gaps_of
 
 
 class PaperAutoencoder(Network):
-    """The code is the last hidden state, then the last memory. The decoder's layers mirror the encoder's."""
+    """z is the last hidden state, then the last memory. The decoder's layers mirror the encoder's."""
 
     def initialise(self, rng: np.random.Generator) -> None:
         sizes = self.design.params.hidden_sizes
@@ -26,17 +26,16 @@ class PaperAutoencoder(Network):
     def encode(self, steps: Steps) -> EncoderOutput:
         hidden, memory = self._run_encoder(steps)
         last = self.ops.array(steps.starts[1:] - 1)
-        return EncoderOutput(
-            self.ops.xp.concatenate([hidden[last], memory[last]], axis=1), None, (hidden[last],), (hidden,)
-        )
+        z = self.ops.xp.concatenate([hidden[last], memory[last]], axis=1)
+        return EncoderOutput(z, None, (hidden[last],), (hidden,))
 
-    def unfold(self, table: str, code: Array, at: Timeline | None) -> Array:
+    def decoder_state(self, table: str, z: Array, at: Timeline | None) -> Array:
         if at is None:
-            return code
+            return z
         patients = owners(at.starts)
         reverse = at.starts[patients] + at.starts[patients + 1] - 1 - np.arange(len(patients))
         gaps = gaps_of(Timeline(at.starts, at.times[reverse]))
         # With zero input, only the bias drives the gates.
         drive = self.weights[f"{table}.decoder.input"][self.ops.array(np.zeros(len(gaps), np.int64))]
-        hidden, _ = self._run(f"{table}.decoder", len(self.design.params.hidden_sizes), drive, code, gaps, at.starts)
+        hidden, _ = self._run_layers(f"{table}.decoder", drive, z, gaps, at.starts)
         return hidden[self.ops.array(reverse)]

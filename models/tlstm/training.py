@@ -1,7 +1,7 @@
 """Adam on thinned histories. The weights kept are the running average that did best on held-out patients."""
 
-from collections.abc import Iterator
 from dataclasses import replace
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,10 +22,10 @@ _LEAST_EPOCHS = 2
 _WARM_UP_STEPS = 10
 _CHECKS = 30
 _MOST_HELD_OUT = 1000
-_AVERAGING = 0.95
+_EMA_DECAY = 0.95
 _WEIGHT_DECAY = 0.01
 _ADAMW: dict[str, Any] = {"beta1": 0.9, "beta2": 0.99, "eps": 1e-8, "fused": True, "amsgrad": False, "maximize": False}
-_LONGEST_GRADIENT = 10
+_MAX_GRADIENT_NORM = 10
 _THINNED, _CUT_SHORT = 0.5, 0.25  # shares of the patients in a batch
 _MOST_VISITS = 1000  # of one patient in one step, on average
 _DIVERGED = "the loss is not finite; try a lower `learning_rate`"
@@ -42,17 +42,20 @@ def train(
 ) -> Checkpoint:
     # Steps are too small to gain from more threads, and their number would change how sums are rounded.
     torch.set_num_threads(1)
-    params, learner = network.design.params, _Learner(network, inputs, outcomes, rng)
+    params = network.design.params
+    trainer = _Trainer(network, inputs, outcomes, rng)
     n_held_out = min(int(params.validation_share * len(inputs)), _MOST_HELD_OUT)
-    held_out, taught = np.split(rng.permutation(len(inputs)), [n_held_out])
-    per_epoch = -(-len(taught) // params.batch_size)
-    epochs = params.epochs or max(-(-_STEPS // per_epoch), _LEAST_EPOCHS)
+    held_out, training_set = np.split(rng.permutation(len(inputs)), [n_held_out])
+    per_epoch = ceil(len(training_set) / params.batch_size)
+    epochs = params.epochs or max(ceil(_STEPS / per_epoch), _LEAST_EPOCHS)
     n_steps = epochs * per_epoch
 
     curves: dict[str, list[float]] = {"epoch": [], "training": [], "validation": []}
-    best, kept, recent = 0, {}, []
-    for step, patients in enumerate(_batches(taught, per_epoch, epochs, rng), start=1):
-        recent.append(learner.learn(patients, step, n_steps))
+    best, kept = 0, {}
+    recent = []
+    batches = (batch for _ in range(epochs) for batch in np.array_split(rng.permutation(training_set), per_epoch))
+    for step, patients in enumerate(batches, start=1):
+        recent.append(trainer.step(patients, step, n_steps))
         progress(step / n_steps)
         if step * _CHECKS // n_steps == (step - 1) * _CHECKS // n_steps:
             continue
@@ -60,17 +63,17 @@ def train(
         curves["training"].append(float(np.mean(recent)))
         recent = []
         if n_held_out:
-            curves["validation"].append(learner.check(held_out, progress, step / n_steps))
+            curves["validation"].append(trainer.evaluate(held_out, progress, step / n_steps))
         latest = len(curves["epoch"]) - 1
         if not n_held_out or curves["validation"][latest] <= curves["validation"][best]:
-            best, kept = latest, {name: values.cpu().numpy().copy() for name, values in learner.averaged.items()}
+            best, kept = latest, {name: values.cpu().numpy().copy() for name, values in trainer.averaged.items()}
         elif latest - best >= params.patience:
             break
-    history = {"loss": curves, "kept_epoch": curves["epoch"][best], "held_out": n_held_out, "device": learner.device}
+    history = {"loss": curves, "kept_epoch": curves["epoch"][best], "held_out": n_held_out, "device": trainer.device}
     return Checkpoint(kept, epochs, history)
 
 
-class _Learner:
+class _Trainer:
     def __init__(self, network: Network, inputs: Cohort, outcomes: Cohort | None, rng: np.random.Generator) -> None:
         self.params, self.inputs, self.outcomes, self.rng = network.design.params, inputs, outcomes, rng
         self.device = "cuda" if self.params.device == "auto" and torch.cuda.is_available() else "cpu"
@@ -80,8 +83,8 @@ class _Learner:
         }
         self.weights = {name: values.clone().requires_grad_() for name, values in self.averaged.items()}
         kind = FusedOps if self.device == "cpu" else PlainOps
-        self.learning, self.checking = (
-            Objective(type(network)(network.design, weights, ops), ops, len(inputs))
+        self.objective, self.validation = (
+            Objective(replace(network, weights=weights, ops=ops), ops, len(inputs))
             for weights, ops in ((self.weights, kind(self.device, rng)), (self.averaged, kind(self.device)))
         )
         # Each weight's two moments and its number of steps.
@@ -90,36 +93,37 @@ class _Learner:
             for name, values in self.averaged.items()
         }
 
-    def learn(self, patients: Ints, step: int, n_steps: int) -> float:
+    def step(self, patients: Ints, step: int, n_steps: int) -> float:
         """One step. The rate warms up, holds, and falls to zero over the second half."""
-        losses = self._losses(self.learning, patients, self.params.autoencoder == "variational", self.rng)
+        losses = self._losses(self.objective, patients, self.params.autoencoder == "variational", self.rng)
         torch.autograd.backward(losses.total / len(patients))
-        if not torch.nn.utils.clip_grad_norm_(self.weights.values(), _LONGEST_GRADIENT, foreach=True).isfinite():
+        if not torch.nn.utils.clip_grad_norm_(self.weights.values(), _MAX_GRADIENT_NORM, foreach=True).isfinite():
             raise ModelError(_DIVERGED)
-        self._descend(self.params.learning_rate * min(step / _WARM_UP_STEPS, 1, 2 * (1 - (step - 1) / n_steps)))
+        self._adamw_step(self.params.learning_rate * min(step / _WARM_UP_STEPS, 1, 2 * (1 - (step - 1) / n_steps)))
         for name, values in self.weights.items():
-            self.averaged[name].lerp_(values.detach(), max(1 - _AVERAGING, 3 / (step + 2)))
-        return losses.watched.item() / len(patients)
+            self.averaged[name].lerp_(values.detach(), max(1 - _EMA_DECAY, 3 / (step + 2)))
+        return losses.monitored.item() / len(patients)
 
     @torch.no_grad()
-    def _descend(self, rate: float) -> None:
+    def _adamw_step(self, rate: float) -> None:
         """AdamW as a function. Its class would load PyTorch's compiler, which takes longer than a small fit."""
-        for is_free, decay in ((True, 0.0), (False, _WEIGHT_DECAY)):
+        for undecayed, decay in ((True, 0.0), (False, _WEIGHT_DECAY)):
             group = [
                 (values, values.grad, *self.moments[name])
                 for name, values in self.weights.items()
-                if values.grad is not None and name.endswith(("bias", "precision")) == is_free
+                if values.grad is not None and name.endswith(("bias", "precision")) == undecayed
             ]
-            weights, slopes, means, squares, steps = map(list, zip(*group, strict=True))
-            adamw(weights, slopes, means, squares, [], steps, lr=rate, weight_decay=decay, **_ADAMW)
+            weights, gradients, means, squares, steps = map(list, zip(*group, strict=True))
+            adamw(weights, gradients, means, squares, [], steps, lr=rate, weight_decay=decay, **_ADAMW)
         for values in self.weights.values():
             values.grad = None
 
-    def check(self, patients: Ints, progress: Progress, done: float) -> float:
+    def evaluate(self, patients: Ints, progress: Progress, done: float) -> float:
         """The same random draws each time, so that two checks differ only by the weights."""
-        rng, total = np.random.default_rng(0), 0.0
-        for some in np.array_split(patients, -(-len(patients) // 128)):
-            total += self._losses(self.checking, some, False, rng).watched.item()
+        rng = np.random.default_rng(0)
+        total = 0.0
+        for some in np.array_split(patients, ceil(len(patients) / 128)):
+            total += self._losses(self.validation, some, False, rng).monitored.item()
             progress(done)
         return total / len(patients)
 
@@ -134,19 +138,15 @@ class _Learner:
         return losses
 
 
-def _batches(patients: Ints, per_epoch: int, epochs: int, rng: np.random.Generator) -> Iterator[Ints]:
-    for _ in range(epochs):
-        yield from np.array_split(rng.permutation(patients), per_epoch)
-
-
 def _thin(cohort: Cohort, at_random: bool, rng: np.random.Generator) -> Cohort:
     """Sample a very long history's visits. `at_random` also gives some patients fewer visits or an earlier end, so
     that the encoder learns what less care looks like. The first visit always stays."""
     starts, times = cohort.timeline
     patients, lengths, n = owners(starts), np.diff(starts), len(cohort)
-    rates = np.where(rng.random(n) < _THINNED * at_random, rng.uniform(0.1, 1, n), 1)
+    thinned, cut_short = (_THINNED, _CUT_SHORT) if at_random else (0, 0)
+    rates = np.where(rng.random(n) < thinned, rng.uniform(0.1, 1, n), 1)
     rates *= _MOST_VISITS / np.maximum(lengths, _MOST_VISITS)
-    ends = np.where(rng.random(n) < _CUT_SHORT * at_random, rng.random(n), 1) * lengths
+    ends = np.where(rng.random(n) < cut_short, rng.random(n), 1) * lengths
     places = np.arange(len(times)) - starts[patients]
     kept = np.flatnonzero((places == 0) | ((places < ends[patients]) & (rng.random(len(times)) < rates[patients])))
     timeline = Timeline(np.searchsorted(kept, starts), times[kept])

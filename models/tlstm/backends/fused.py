@@ -24,8 +24,8 @@ class _Product(torch.autograd.Function):
         return torch.from_numpy(Ops().product(matrix, _numpy(dense)))
 
     @staticmethod
-    def backward(ctx: Any, slope: Tensor) -> tuple[None, Tensor]:
-        return None, torch.from_numpy(Ops().product(ctx.matrix.transposed(), _numpy(slope)))
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
+        return None, torch.from_numpy(Ops().product(ctx.matrix.transposed(), _numpy(gradient)))
 
 
 class _Affine(torch.autograd.Function):
@@ -35,10 +35,10 @@ class _Affine(torch.autograd.Function):
         return torch.from_numpy(Ops().affine(*map(_numpy, tensors)))
 
     @staticmethod
-    def backward(ctx: Any, slope: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         rows, matrix = ctx.saved_tensors
-        d_rows = torch.from_numpy(matmul(_numpy(slope), _numpy(matrix.T))) if ctx.needs_input_grad[0] else None
-        return d_rows, torch.from_numpy(matmul(_numpy(rows).T, _numpy(slope))), slope.sum(0)
+        d_rows = torch.from_numpy(matmul(_numpy(gradient), _numpy(matrix.T))) if ctx.needs_input_grad[0] else None
+        return d_rows, torch.from_numpy(matmul(_numpy(rows).T, _numpy(gradient))), gradient.sum(0)
 
 
 class _Recur(torch.autograd.Function):

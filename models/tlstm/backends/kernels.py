@@ -38,10 +38,11 @@ def forward(
     """One layer, as `plain.recur` defines it."""
     steps, units = len(drive), len(split)
     hidden, memory = aligned((steps, units), drive), aligned((steps, units), drive)
-    gates = aligned((steps * keep_gates, 5, units), drive)
+    gates = aligned((steps if keep_gates else 0, 5, units), drive)
     h, c = aligned((_GROUP, units), drive), aligned((_GROUP, units), drive)
     from_h, from_c = aligned((_GROUP, 4 * units), drive), aligned((_GROUP, units), drive)
-    drives, by_gate, order = drive.reshape(-1, 4, units), from_h.reshape(-1, 4, units), _longest_first(starts)
+    drives, by_gate = drive.reshape(-1, 4, units), from_h.reshape(-1, 4, units)
+    order = _longest_first(starts)
     recurrent, split = aligned_copy(recurrent), aligned_copy(split)
     for first in range(0, len(order), _GROUP):
         patients = order[first : first + _GROUP]
@@ -88,15 +89,18 @@ def backward(
     discounts: Floats,
     starts: Ints,
 ) -> tuple[Floats, Floats, Floats, Floats, Floats]:
-    """The slopes at the first five arguments of `forward`. An empty `d_memory` stands for zeros."""
-    units, (hidden, memory, gates) = len(split), trace
+    """The gradients at the first five arguments of `forward`. An empty `d_memory` stands for zeros."""
+    hidden, memory, gates = trace
+    units = len(split)
     d_drives, d_start = aligned((len(hidden), 4, units), start), np.empty_like(start)
     d_recurrent, d_split = aligned_copy(np.zeros_like(recurrent)), aligned_copy(np.zeros_like(split))
-    d_split_bias, recurrent_t, split_t = np.zeros_like(split[0]), aligned_copy(recurrent.T), aligned_copy(split.T)
+    d_split_bias = np.zeros_like(split[0])
+    recurrent_t, split_t = aligned_copy(recurrent.T), aligned_copy(split.T)
     h, dh = aligned((_GROUP, units), start), aligned((_GROUP, units), start)
     c, dc = aligned((_GROUP, units), start), aligned((_GROUP, units), start)
     d_gates, d_short = aligned((_GROUP, 4 * units), start), aligned((_GROUP, units), start)
-    begun, by_gate, order = start.reshape(-1, 2, units), d_gates.reshape(-1, 4, units), _longest_first(starts)
+    initial, by_gate = start.reshape(-1, 2, units), d_gates.reshape(-1, 4, units)
+    order = _longest_first(starts)
     for first in range(0, len(order), _GROUP):
         patients = order[first : first + _GROUP]
         dh[:], dc[:] = 0, 0
@@ -106,8 +110,8 @@ def backward(
                 step = starts[patients[p]] + t
                 faded, forget_scale = 1 - discounts[step, 0], discounts[step, 1]
                 for j in range(0, units, WIDTH):
-                    old_h = load(hidden, (step - 1, j)) if t else load(begun, (patients[p], 0, j))
-                    old_c = load(memory, (step - 1, j)) if t else load(begun, (patients[p], 1, j))
+                    old_h = load(hidden, (step - 1, j)) if t else load(initial, (patients[p], 0, j))
+                    old_c = load(memory, (step - 1, j)) if t else load(initial, (patients[p], 1, j))
                     i, f = load(gates, (step, _INPUT, j)), load(gates, (step, _FORGET, j))
                     g, o = load(gates, (step, _CANDIDATE, j)), load(gates, (step, _OUTPUT, j))
                     short, squashed = load(gates, (step, _SHORT, j)), _tanh(load(memory, (step, j)))

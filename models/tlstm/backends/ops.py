@@ -1,6 +1,5 @@
 """The few operations that the network is written in, so that one definition trains in PyTorch and serves in NumPy."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,15 +34,6 @@ class Ops:
     """Serving needs no PyTorch. A patient's numbers are the same in any batch."""
 
     xp: Any = np
-
-    def __init__(self) -> None:
-        self._remembered: dict[str, Any] = {}
-
-    def once(self, function: Callable[[], Any]) -> Any:
-        """Something that depends on the weights alone. When serving, they no longer change."""
-        if function.__name__ not in self._remembered:
-            self._remembered[function.__name__] = function()
-        return self._remembered[function.__name__]
 
     def array(self, data: Any) -> Array:
         return data

@@ -1,6 +1,5 @@
 """The operations in plain PyTorch: the readable definition, the GPU path and the tests' oracle."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -47,9 +46,6 @@ class PlainOps(Ops):
     def __init__(self, device: str = "cpu", rng: np.random.Generator | None = None) -> None:
         """Without `rng`, nothing is dropped out."""
         self.device, self.rng = device, rng
-
-    def once(self, function: Callable[[], Any]) -> Any:
-        return function()
 
     def array(self, data: Any) -> Tensor:
         return torch.as_tensor(data, device=self.device)

@@ -13,7 +13,7 @@ from models.numerics.arrays import Floats, Ints, owners, starts_of
 from models.numerics.jit import kernel
 from models.tlstm.backends.ops import Sparse
 from models.tlstm.feature_encoding import Slots
-from models.tlstm.network import latest_steps
+from models.tlstm.time_basis import latest_steps
 
 _PENALTIES = (10_000.0, 1000.0, 100.0, 10.0, 1.0, 0.1)
 _MOST_SLOTS = 500
@@ -42,10 +42,11 @@ class Summaries:
 
 
 def linear_predictions(known: Any, values: Floats, asked: Any, n_classes: int, rng: np.random.Generator) -> Floats:
-    """(asked, classes) chances by logistic regression or, with no classes, (asked, 1) numbers by ridge regression.
+    """(asked, classes) probabilities by logistic regression or, with no classes, (asked, 1) by ridge regression.
     The penalty is the one that does best on a quarter of the known rows."""
     rows = np.sort(rng.permutation(len(values))[:_MOST_ROWS])
-    values, (known, asked) = values[rows], _on_one_scale(known[rows], asked)
+    values = values[rows]
+    known, asked = _on_one_scale(known[rows], asked)
     truth = np.eye(n_classes)[values.astype(int)] if n_classes else values[:, None]
 
     def fitted(penalty: float, size: int, rows: Any) -> Floats:
@@ -81,7 +82,8 @@ def _matrix(entries: Sparse) -> Any:
 @kernel
 def _running(starts: Ints, slots: Ints, values: Floats, width: int, firsts: Ints, ends: Ints) -> Floats:
     """Each row summarises the visits from its first to its end, carrying on from the row before where it can."""
-    summaries, sums, latest, counts = np.zeros((len(ends), 3, width)), np.zeros(width), np.zeros(width), np.zeros(width)
+    summaries = np.zeros((len(ends), 3, width))
+    sums, latest, counts = np.zeros(width), np.zeros(width), np.zeros(width)
     first = done = -1
     for row in range(len(ends)):
         if firsts[row] != first or ends[row] < done:

@@ -51,7 +51,9 @@ class Comparison(BaseModel):
 
 def classes_of(column: Column) -> int:
     """0 for a number."""
-    return len(column.levels) if column.type == "categorical" else 2 * (column.type in FLAG_TYPES)
+    if column.type in FLAG_TYPES:
+        return 2
+    return len(column.levels) if column.type == "categorical" else 0
 
 
 def score(column: Column, values: Floats, predictions: Floats) -> float | None:

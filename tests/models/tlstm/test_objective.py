@@ -4,6 +4,7 @@ import torch
 from scipy import stats
 from scipy.special import expit, softmax
 
+from models.data.cohort import Timeline
 from models.data.table import Column
 from models.data.targets import Target
 from models.numerics.arrays import owners
@@ -12,8 +13,7 @@ from models.tlstm.backends.ops import Ops
 from models.tlstm.backends.plain import PlainOps
 from models.tlstm.design import Design, outcomes_of
 from models.tlstm.feature_encoding import Slots
-from models.tlstm.likelihood import Likelihood
-from models.tlstm.objective import Objective
+from models.tlstm.objective import Likelihood, Objective
 from models.tlstm.paper import PaperAutoencoder
 from models.tlstm.params import TlstmParams
 from models.tlstm.variational import VariationalAutoencoder
@@ -79,10 +79,10 @@ def test_serving_computes_what_training_did(supervised, settings):
     )
     steps, results = network.design.steps(supervised[0]), []
     for own in (network, trained):
-        reading = own.encode(steps)
-        decoded = own.decode("visits", reading.code, steps.timeline)
+        encoded = own.encode(steps)
+        decoded = own.decode("visits", encoded.z, steps.timeline)
         results.append(
-            [reading.code, decoded, own.predict_outcomes(reading), own.predict_courses(reading, steps, steps.timeline)]
+            [encoded.z, decoded, own.predict(encoded, steps, None), own.predict(encoded, steps, steps.timeline)]
         )
     for served, expected in zip(*results, strict=True):
         np.testing.assert_allclose(served, expected.numpy(), atol=2e-4)
@@ -100,22 +100,25 @@ def test_pooled_evidence_gives_the_posterior_of_bayesian_regression():
     loadings = network.weights["visits.shape"] = rng.normal(size=network.weights["visits.shape"].shape).astype(
         np.float32
     )
-    reading = network.encode(network.design.steps(inputs))
+    encoded = network.encode(network.design.steps(inputs))
 
-    knots = network.design.clock.knots
+    knots = network.design.time_scale.knots
     hats = np.column_stack([np.interp(times, knots, own) for own in np.eye(len(knots))])
     rows = np.einsum("tk,kcd->tcd", hats, loadings + network.weights["visits.level"])[:, :2][~np.isnan(values)]
     standard = ((values - np.nanmean(values, 0)) / np.nanstd(values, 0))[~np.isnan(values)]
     covariance = np.linalg.inv(np.eye(3) + rows[:, :3].T @ rows[:, :3])
-    np.testing.assert_allclose(reading.covariance[0], covariance, atol=1e-5)
-    np.testing.assert_allclose(reading.code[0], covariance @ rows[:, :3].T @ (standard - rows[:, 3]), atol=1e-4)
+    np.testing.assert_allclose(encoded.covariance[0], covariance, atol=1e-5)
+    np.testing.assert_allclose(encoded.z[0], covariance @ rows[:, :3].T @ (standard - rows[:, 3]), atol=1e-4)
 
 
 def likelihood_of(table, outputs, log_precisions=None, seed=0, most_repeats=np.inf):
     slots = Slots.fit(table)
     likelihood = Likelihood(slots, PlainOps())
     observed = likelihood.observe(
-        slots.read(table), np.array([0, len(table)]), most_repeats, np.random.default_rng(seed)
+        slots.read(table),
+        Timeline(np.array([0, len(table)]), np.zeros(len(table))),
+        most_repeats,
+        np.random.default_rng(seed),
     )
     return likelihood.loss(
         torch.tensor(outputs[:, observed.slots], dtype=torch.float32), observed, log_precisions

@@ -54,7 +54,7 @@ def describe_methods(model: Model, plan: Plan, cohort: Cohort, floor: int, null_
 
 
 def data_checksum(cohort: Cohort) -> str:
-    digest = hashlib.sha256(orjson.dumps([cohort.ids, cohort.records.columns, cohort.visits.columns]))
+    digest = hashlib.sha256(orjson.dumps([cohort.ids, list(cohort.records.columns), list(cohort.visits.columns)]))
     for array in (*cohort.records.cells, *cohort.visits.cells, *cohort.timeline):
         digest.update(np.ascontiguousarray(array, "<f8").data)
     return digest.hexdigest()

@@ -123,7 +123,9 @@ def apply_frame(cohort: Cohort, frame: Frame) -> Framed:
 
 def count_values(inputs: Cohort) -> Floats:
     """The cells that each patient has. A code counts once at a visit."""
-    in_record = _count_known(inputs.records.cells, inputs.records.columns.are_sparse_flags)
+    records = inputs.records.columns
+    as_values = np.zeros(len(records), bool)
+    in_record, _ = _count_inputs(inputs.records.cells, records.are_inputs, as_values, records.are_sparse_flags)
     return np.asarray(in_record + np.diff(inputs.visits.cells.starts[inputs.timeline.starts]))
 
 
@@ -244,16 +246,6 @@ def _count_inputs(cells: Csr, inputs: Bools, codes: Bools, sparse_flags: Bools) 
             elif np.isnan(value):
                 n_values[row] -= 1
     return n_values, n_codes
-
-
-@kernel
-def _count_known(cells: Csr, sparse_flags: Bools) -> Floats:
-    """Each sparse flag counts as known, stored or not, until a NaN says otherwise."""
-    counts = np.full(len(cells.starts) - 1, float(sparse_flags.sum()))
-    for row in range(len(counts)):
-        for cell in range(cells.starts[row], cells.starts[row + 1]):
-            counts[row] += -1.0 * np.isnan(cells.values[cell]) if sparse_flags[cells.columns[cell]] else 1.0
-    return counts
 
 
 @kernel

@@ -9,11 +9,10 @@ from dataclasses import replace
 import numpy as np
 
 from app.errors import InputError
-from app.ingest.assembly.builder import Piece, checked_name, rows_of
-from app.ingest.assembly.distinct_values import DistinctValues
-from app.ingest.assembly.outcomes import as_event, event_doubts, follow_up_doubts, role_doubts, sounds_like_follow_up
-from app.ingest.assembly.source import Notes
+from app.ingest.assembly.outcomes import as_event, event_warnings, follow_up_warnings, names_follow_up, role_warnings
+from app.ingest.assembly.source import ColumnPart, Notes, checked_name, rows_of
 from app.ingest.options import ReadOptions
+from app.ingest.values.parsed import ParsedCells
 from app.ingest.values.spelling import name_key, words
 from app.ingest.values.times import milliseconds_in, read_dates
 from app.ingest.values.types import infer_type, read_column, reason_to_ignore
@@ -31,7 +30,7 @@ class ColumnReader:
     def __init__(self, options: ReadOptions, notes: Notes, names: list[str], last_visits: Floats) -> None:
         """`names` are those of all fields. `last_visits` has a date for each patient, or NaN."""
         self.last_visits = last_visits
-        self.has_follow_up = any(map(sounds_like_follow_up, names))
+        self.has_follow_up = any(map(names_follow_up, names))
         self.follow_up, self.event = map(name_key, options.named_columns()["survival"] or ("", ""))
         self.options, self.notes = options, notes
         self.roles = options.roles()
@@ -44,20 +43,20 @@ class ColumnReader:
         }
         self.more_missing = frozenset(map(name_key, options.missing_values))
 
-    def read(self, pieces: list[Piece]) -> Iterator[tuple[Column, list[Piece], Floats]]:
-        """A column for each kind of unit, with its pieces and the value of each of their cells."""
+    def read(self, parts: list[ColumnPart]) -> Iterator[tuple[Column, list[ColumnPart], Floats]]:
+        """A column for each kind of unit, with its parts and the value of each of their cells."""
         spellings, units = Counter[str](), Counter[str | None]()
-        for _, _, field in pieces:
+        for _, _, field in parts:
             spellings[field.name] += len(field.rows)
             units[field.unit] += len(field.rows)
         code = min(spellings, key=lambda name: (-spellings[name], name))
         columns = unit_columns(code, units)
-        parts = defaultdict[tuple[str, str | None], list[Piece]](list)
-        for piece in pieces:
-            parts[columns[piece.field.unit]].append(piece)
-        if len(parts) > 1:
+        by_unit = defaultdict[tuple[str, str | None], list[ColumnPart]](list)
+        for part in parts:
+            by_unit[columns[part.field.unit]].append(part)
+        if len(by_unit) > 1:
             self.notes.warnings.append(f"'{code}' comes in units that cannot be converted; each has its own column")
-        for (name, unit), own in sorted(parts.items(), key=lambda part: name_key(part[0][0])):
+        for (name, unit), own in sorted(by_unit.items(), key=lambda part: name_key(part[0][0])):
             # What is said of a code holds in each of its units.
             role = self.roles.get(name_key(name)) or self.roles.get(name_key(code), "input")
             key = name_key(name) if name_key(name) in self.types else name_key(code)
@@ -65,59 +64,56 @@ class ColumnReader:
             column, values = self._read(column, key, own)
             yield column, own, values
 
-    def _read(self, column: Column, key: str, pieces: list[Piece]) -> tuple[Column, Floats]:
+    def _read(self, column: Column, key: str, parts: list[ColumnPart]) -> tuple[Column, Floats]:
         kind = self.types.get(key)
         as_numbers = column.role != "ignored" and kind != "categorical" and key not in self.levels
-        entries = DistinctValues.concat(
-            [
-                DistinctValues.read(source, field, self.more_missing, as_numbers, column.unit)
-                for source, _, field in pieces
-            ]
+        cells = ParsedCells.stack(
+            [ParsedCells.read(source, field, self.more_missing, as_numbers, column.unit) for source, _, field in parts]
         )
-        if key == self.event and kind in (None, "boolean") and (flags := as_event(entries)):
-            entries, kind = flags, "boolean"
-        column = replace(column, type=kind or ("categorical" if column.role == "site" else infer_type(entries)))
-        unvouched = column.role == "input" and (kind is None or bool(entries.missing.all()))
-        if unvouched and (reason := reason_to_ignore(column.name, column.type, entries)):
+        if key == self.event and kind in (None, "boolean") and (flags := as_event(cells)):
+            cells, kind = flags, "boolean"
+        column = replace(column, type=kind or ("categorical" if column.role == "site" else infer_type(cells)))
+        undeclared = column.role == "input" and (kind is None or bool(cells.missing.all()))
+        if undeclared and (reason := reason_to_ignore(column.name, column.type, cells)):
             self.notes.warnings.append(f"Column '{column.name}' {reason}")
             column = replace(column, role="ignored")
         if column.role == "ignored":
             return column, _NO_VALUES
         if column.type == "date":
-            return self._read_dates(column, entries, pieces, unvouched)
-        if unvouched:
-            self.notes.warnings += role_doubts(column.name, self.has_follow_up)
+            return self._read_dates(column, cells, parts, undeclared)
+        if undeclared:
+            self.notes.warnings += role_warnings(column.name, self.has_follow_up)
         levels = self.levels.get(key, ()) if column.type == "ordinal" else ()
         period = self.periods.get(key) if column.type == "periodic" else None
         column = replace(column, levels=levels, period=period)
-        column, by_label = read_column(column, entries, self.notes, key in self.options.model_typed)
-        values = by_label[entries.index]
+        column, by_label = read_column(column, cells, self.notes, key in self.options.model_typed)
+        values = by_label[cells.index]
         if key == self.event:
-            self.notes.warnings += event_doubts(column, values)
+            self.notes.warnings += event_warnings(column, values)
         elif key == self.follow_up:
-            self.notes.warnings += follow_up_doubts(column, values, self.options.unit)
+            self.notes.warnings += follow_up_warnings(column, values, self.options.unit)
         return column, values
 
     def _read_dates(
-        self, column: Column, entries: DistinctValues, pieces: list[Piece], unvouched: bool
+        self, column: Column, cells: ParsedCells, parts: list[ColumnPart], undeclared: bool
     ) -> tuple[Column, Floats]:
         try:
-            dates = read_dates(entries.cells, ~entries.missing, self.options, self.notes, f"Column '{column.name}'")
-            entries.refuse(np.isnan(dates) & ~entries.missing, "is not a date")
+            dates = read_dates(cells, ~cells.missing, self.options, self.notes, f"Column '{column.name}'")
+            cells.refuse(np.isnan(dates) & ~cells.missing, "is not a date")
         except InputError as error:
-            if not unvouched:
+            if not undeclared:
                 raise
             self.notes.warnings.append(f"{error}. Until then, the column is ignored")
             return replace(column, role="ignored"), _NO_VALUES
-        dates = dates[entries.index]
+        dates = dates[cells.index]
         step = milliseconds_in(self.options.unit)
-        if _BIRTH.search(words(column.name)) and not entries.strict:
-            dates = self._possible_births(entries, dates, (self.last_visits[rows_of(pieces).patients] * step).round())
+        if _BIRTH.search(words(column.name)) and not cells.strict:
+            dates = self._possible_births(cells, dates, (self.last_visits[rows_of(parts).patients] * step).round())
         return replace(column, role="anchor" if column.role == "input" else column.role), dates / step
 
-    def _possible_births(self, entries: DistinctValues, births: Floats, last_visits: Floats) -> Floats:
+    def _possible_births(self, cells: ParsedCells, births: Floats, last_visits: Floats) -> Floats:
         """By cell, in milliseconds. A year of four digits may lie in the future, since exports shift dates."""
-        two_digits = ~entries.cells.where(entries.labels.str.contains(r"\d{4}"))
+        two_digits = ~cells.where(cells.labels.str.contains(r"\d{4}"))
         late = two_digits & (births > np.nan_to_num(last_visits, nan=time.time() * 1000))
         moments = births[late].astype(np.int64).astype("datetime64[ms]")
         months = moments.astype("datetime64[M]")
@@ -126,7 +122,7 @@ class ColumnReader:
         if (impossible := births > last_visits + milliseconds_in("days")).any():
             self.notes.drop("birth date after the patient's last visit", int(impossible.sum()))
             self.notes.warnings.append(
-                f"{entries.place(int(np.argmax(impossible)))} is the first birth date after its patient's last visit; "
+                f"{cells.place(int(np.argmax(impossible)))} is the first birth date after its patient's last visit; "
                 "these count as missing"
             )
         return np.where(impossible, np.nan, births)

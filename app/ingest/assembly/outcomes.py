@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from app.ingest.assembly.distinct_values import DistinctValues
 from app.ingest.tables.time_columns import unit_in_name
-from app.ingest.values.cells import Cells
+from app.ingest.values.parsed import ParsedCells
 from app.ingest.values.spelling import FLAGS, words
 from models.data.cohort import TimeUnit
 from models.data.table import FLAG_TYPES, Column
@@ -20,37 +19,37 @@ _FOLLOW_UP = re.compile(
 )
 _BESIDE_FOLLOW_UP = ("status", "event")
 _SITE = re.compile(r"(study_)?(site|center|centre|hospital|clinic|institution|facility)(_?(id|name|code|no))?")
-_ENDINGS = dict.fromkeys(("dead", "died", "death", "deceased"), "yes")
-_ENDINGS |= dict.fromkeys(("alive", "living", "censored"), "no")
+_VITAL_STATUSES = dict.fromkeys(("dead", "died", "death", "deceased"), "yes")
+_VITAL_STATUSES |= dict.fromkeys(("alive", "living", "censored"), "no")
 
 
-def sounds_like_death(name: str) -> bool:
+def names_death(name: str) -> bool:
     return bool(_DEATH.search(words(name)))
 
 
-def sounds_like_follow_up(name: str) -> bool:
+def names_follow_up(name: str) -> bool:
     return bool(_FOLLOW_UP.search(words(name)))
 
 
-def role_doubts(name: str, beside_follow_up: bool) -> list[str]:
+def role_warnings(name: str, beside_follow_up: bool) -> list[str]:
     """Of an input that the user said nothing about."""
     spelled = words(name)
     if _SITE.fullmatch(spelled):
         return [f"Column '{name}' is an input; if it says where a patient was seen, name it as `site`"]
-    named = sounds_like_death(name) or sounds_like_follow_up(name) or _OUTCOME.search(spelled)
+    named = names_death(name) or names_follow_up(name) or _OUTCOME.search(spelled)
     if named or (beside_follow_up and spelled in _BESIDE_FOLLOW_UP):
         return [f"Column '{name}' is an input; if it is an outcome, list it under `outcomes` or `survival`"]
     return []
 
 
-def as_event(entries: DistinctValues) -> DistinctValues | None:
+def as_event(cells: ParsedCells) -> ParsedCells | None:
     """With dead and alive as yes and no, if all of a survival event's cells then are one of these."""
-    labels = entries.labels.str.to_lowercase().replace(_ENDINGS)
-    known = labels.is_in(list(FLAGS)).to_numpy() | np.isin(entries.numbers, (0, 1)) | entries.missing
-    return replace(entries, cells=Cells(labels.to_frame(), entries.index)) if known.all() else None
+    labels = cells.labels.str.to_lowercase().replace(_VITAL_STATUSES)
+    known = labels.is_in(list(FLAGS)).to_numpy() | np.isin(cells.numbers, (0, 1)) | cells.missing
+    return replace(cells, distinct=labels.to_frame()) if known.all() else None
 
 
-def event_doubts(column: Column, values: Floats) -> list[str]:
+def event_warnings(column: Column, values: Floats) -> list[str]:
     if column.type in FLAG_TYPES or (not column.levels and np.isin(values[~np.isnan(values)], (0, 1)).all()):
         return []
     graded = not column.levels and (values == 0).any()
@@ -58,7 +57,7 @@ def event_doubts(column: Column, values: Floats) -> list[str]:
     return [f"Column '{column.name}', the `survival` event, is not yes or no, so {effect}; write 1 for it, or else 0"]
 
 
-def follow_up_doubts(column: Column, values: Floats, unit: TimeUnit) -> list[str]:
+def follow_up_warnings(column: Column, values: Floats, unit: TimeUnit) -> list[str]:
     place = f"Column '{column.name}', the `survival` time,"
     if column.levels:
         return [f"{place} holds neither numbers nor dates, so survival cannot be compared"]

@@ -5,6 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+import numpy as np
+
+from app import limits
+from app.errors import InputError
 from app.ingest.options import DateOrder, DecimalMark
 from app.ingest.values.cells import Cells
 from models.numerics.arrays import Floats, Ints
@@ -12,7 +16,7 @@ from models.numerics.arrays import Floats, Ints
 Layout = Literal["table", "visits", "events"]
 
 
-class Field(NamedTuple):
+class SourceField(NamedTuple):
     name: str
     rows: Ints
     cells: Cells  # for each of `rows`
@@ -27,8 +31,8 @@ class SourceTable:
     ids: Cells  # for each row
     times: Floats  # for each row; NaN if static
     dated: bool
-    fields: list[Field]
-    codes: Field
+    fields: list[SourceField]
+    codes: SourceField
     place: Callable[[int], str]  # names a row in an error
     # The decimal mark of a file that people wrote. A strict format has no such thing, and no spellings of "missing".
     mark: Callable[[], DecimalMark | None] | None = None
@@ -36,6 +40,30 @@ class SourceTable:
     unread: list[str] = field(default_factory=list)  # columns that the layout has no use for
     has_ids: bool = True
     cell_place: str = "{row}, column '{name}'"
+
+
+class RowPositions(NamedTuple):
+    """Where each row of a source belongs."""
+
+    patients: Ints
+    visits: Ints  # -1 if static
+
+
+class ColumnPart(NamedTuple):
+    source: SourceTable
+    rows: RowPositions
+    field: SourceField
+
+
+def rows_of(parts: list[ColumnPart]) -> RowPositions:
+    patients = np.concatenate([rows.patients[field.rows] for _, rows, field in parts])
+    return RowPositions(patients, np.concatenate([rows.visits[field.rows] for _, rows, field in parts]))
+
+
+def checked_name(name: str, place: str) -> str:
+    if not name or len(name) > limits.NAME_LENGTH or "\0" in name:
+        raise InputError(f"{place}: a name is empty, over {limits.NAME_LENGTH} characters, or holds a NUL character")
+    return name
 
 
 @dataclass

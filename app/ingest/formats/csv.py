@@ -106,7 +106,10 @@ def _batch_end(text: str, start: int, quoted: bool) -> int:
     """A line end outside quotation marks."""
     end = text.find("\n", start + _BATCH_CHARACTERS)
     quotes = 0
-    while end >= 0 and quoted and (quotes := quotes + text.count('"', start, end)) % 2:
+    while end >= 0 and quoted:
+        quotes += text.count('"', start, end)
+        if quotes % 2 == 0:
+            break
         start, end = end, text.find("\n", end + 1)
     return end + 1 or len(text)
 

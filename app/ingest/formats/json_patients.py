@@ -10,7 +10,7 @@ import polars as pl
 
 from app import limits
 from app.errors import InputError, TooLargeError
-from app.ingest.assembly.source import Field, SourceTable
+from app.ingest.assembly.source import SourceField, SourceTable
 from app.ingest.formats.sheet import Sheet, check_header, check_size
 from app.ingest.schema.patients import PATIENT, as_text, read_id, read_time
 from app.ingest.values.cells import Cells, as_labels
@@ -34,15 +34,19 @@ class _Column:
         self.numbers.append(value if type(value) in (int, float) and abs(value) < 1e308 else None)
         self.rows.append(row)
 
-    def field(self, name: str) -> Field:
+    def field(self, name: str) -> SourceField:
         numbers = pl.Series(self.numbers, dtype=pl.Float64)
-        return Field(name.strip(), np.array(self.rows), Cells.of(self.labels, number=numbers), numbers.count() > 0)
+        return SourceField(
+            name.strip(), np.array(self.rows), Cells.of(self.labels, number=numbers), numbers.count() > 0
+        )
 
     def cells(self, n_rows: int) -> Cells:
         """With an empty cell in each other row. Only an integer keeps its own digits."""
-        labels = pl.Series(dtype=pl.String).clear(n_rows).scatter(self.rows, self.labels)
+        rows = pl.Series(self.rows, dtype=pl.Int64)
+        labels = pl.Series(self.labels, dtype=pl.String)
+        labels = labels.clear(n_rows).scatter(rows, labels)
         numbers = pl.Series(self.numbers, dtype=pl.Float64)
-        numbers = numbers.clear(n_rows).scatter(self.rows, numbers)
+        numbers = numbers.clear(n_rows).scatter(rows, numbers)
         floats = numbers.set(labels.str.contains(r"^-?\d+$").fill_null(False), None)
         return Cells.of(as_labels(floats).fill_null(labels), number=numbers)
 
@@ -106,7 +110,7 @@ def read_json_patients(patients: Iterable[Any], unit: TimeUnit, place: str) -> S
         times=np.array(rows.times),
         dated=bool(dated),
         fields=[column.field(name) for name, column in rows.columns.items()],
-        codes=Field("codes", np.array(rows.code_rows, np.int64), Cells.of(rows.codes)),
+        codes=SourceField("codes", np.array(rows.code_rows, np.int64), Cells.of(rows.codes)),
         place=rows.place,
         has_ids=has_ids,
         cell_place="{row}.{name}",
@@ -132,7 +136,8 @@ def read_json_rows(rows: Iterable[tuple[int, Any]], file: str) -> Sheet:
                 raise TooLargeError(f"{file} has more than {limits.COLUMNS:,} columns")
             column = columns[name]
             try:
-                column.add(len(numbers), "" if value is None or value != value else value)
+                if value is not None and value == value:
+                    column.add(len(numbers), value)
             except ValueError as error:
                 raise InputError(f"{file}, row {number}, column '{name}': {error}") from None
         numbers.append(number)

@@ -40,8 +40,10 @@ class Sheet:
     def place(self, row: int) -> str:
         return f"{self.name}, row {self.row_numbers[row]}"
 
-    def first_place(self, rows: Bools, column: str) -> str:
-        return f"{self.place(int(np.argmax(rows)))}, column '{column}'"
+    def refuse(self, rows: Bools, column: str, cause: str) -> None:
+        """Names the first of these rows, if there is one."""
+        if rows.any():
+            raise InputError(f"{self.place(int(np.argmax(rows)))}, column '{column}': {cause}")
 
     def keep(self, rows: Bools) -> Self:
         if rows.all():

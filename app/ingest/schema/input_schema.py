@@ -15,7 +15,7 @@ from app.ingest.codes.rules import CodeRules
 from app.ingest.options import DatasetOptions
 from app.ingest.schema.patients import PATIENT, Patient, as_text, path, read_id, read_time
 from app.ingest.schema.vocabulary import Vocabulary
-from app.ingest.tables.code_columns import is_code
+from app.ingest.tables.codes import is_code
 from app.ingest.values.spelling import name_key
 from app.ingest.values.units import UnitColumns
 from app.validation import validate

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from app.ingest.assembly.source import Field, Notes, SourceTable
+from app.ingest.assembly.source import Notes, SourceField, SourceTable
 from app.ingest.options import ReadOptions
 from app.ingest.standards.facts import (
     AFTER_DEATH,
@@ -17,7 +17,7 @@ from app.ingest.standards.facts import (
     SEX,
     text_value,
 )
-from app.ingest.tables.events import split_by_code
+from app.ingest.tables.codes import split_by_code
 from app.ingest.values.cells import Cells
 from app.ingest.values.spelling import name_key
 from app.ingest.values.times import milliseconds_in
@@ -94,7 +94,7 @@ class Histories:
             times=np.append(times, np.full(people.height, np.nan)),
             dated=True,
             fields=fields,
-            codes=Field("codes", plain, names.take(plain)),
+            codes=SourceField("codes", plain, names.take(plain)),
             place=lambda _: self.format,
         )
 
@@ -123,6 +123,6 @@ def _one_row_each(people: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _field(name: str, cells: pl.Series, first_row: int) -> list[Field]:
+def _field(name: str, cells: pl.Series, first_row: int) -> list[SourceField]:
     rows = np.flatnonzero(cells.is_not_null().to_numpy()) + first_row
-    return [Field(name, rows, Cells.of_typed(cells.drop_nulls()))] if len(rows) else []
+    return [SourceField(name, rows, Cells.of_typed(cells.drop_nulls()))] if len(rows) else []

@@ -60,7 +60,8 @@ class MedsReader:
 
     def _without_people(self, events: pl.DataFrame) -> pl.DataFrame:
         """Takes out birth, sex and death."""
-        codes, histories = events["code"].unique(), self._histories
+        codes = events["code"].unique()
+        histories = self._histories
 
         def matching(pattern: str) -> pl.Expr:
             return _CODE.is_in(codes.filter(codes.str.contains(pattern)).implode())

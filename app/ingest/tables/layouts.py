@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 
 from app.errors import InputError
-from app.ingest.assembly.source import Field, Layout, Notes, SourceTable
+from app.ingest.assembly.source import Layout, Notes, SourceField, SourceTable
 from app.ingest.formats.sheet import Sheet
 from app.ingest.options import ReadOptions
-from app.ingest.tables.events import read_events
+from app.ingest.tables.codes import read_events
 from app.ingest.tables.keys import PERHAPS_TIME, KeyColumns, find_keys
 from app.ingest.tables.time_columns import holds_clock_times, read_times
 from app.ingest.values.cells import ROUNDED_ID, Cells
@@ -63,7 +63,8 @@ def read_sheet(table: KeyedSheet, options: ReadOptions, notes: Notes) -> SourceT
     if shown := decimal_mark(sheet.marked(_MARK_SAMPLE)):
         notes.decimal_marks.add(shown)
     _check_time(sheet, keys, options, notes)
-    times, dated = np.full(len(sheet), np.nan), False
+    times = np.full(len(sheet), np.nan)
+    dated = False
     if keys.time:
         times, dated = read_times(sheet, keys.time, keys.clock, options, notes)
     # Such a row has a time, but an unknown one, so it is no static fact.
@@ -96,7 +97,7 @@ def read_sheet(table: KeyedSheet, options: ReadOptions, notes: Notes) -> SourceT
         ids=columns[keys.patient] if keys.patient else Cells(pl.DataFrame({"label": rows + 1}).cast(pl.String), rows),
         times=times,
         dated=dated,
-        fields=[Field(name, rows, columns[name]) for name in others if name not in unread] + measures,
+        fields=[SourceField(name, rows, columns[name]) for name in others if name not in unread] + measures,
         codes=codes,
         place=sheet.place,
         mark=lambda: sheet.mark_under(options),
@@ -156,23 +157,18 @@ def _with_ids(sheet: Sheet, column: str, layout: Layout, notes: Notes) -> Sheet:
     first_of_its_kind = rows.to_struct().is_first_distinct().to_numpy()
     notes.drop("duplicate row", int((~first_of_its_kind).sum()))
     sheet = sheet.keep(first_of_its_kind)
-    if not (new := pl.Series(sheet.columns[column].index).is_first_distinct().to_numpy()).all():
-        raise InputError(
-            f"{sheet.first_place(~new, column)}: this patient already has a row; if rows are visits, name their time "
-            "with the option `time_column`, or else name another `patient_column`"
-        )
+    repeated = ~pl.Series(sheet.columns[column].index).is_first_distinct().to_numpy()
+    fix = "if rows are visits, name their time with the option `time_column`, or else name another `patient_column`"
+    sheet.refuse(repeated, column, f"this patient already has a row; {fix}")
     return sheet
 
 
 def checked_ids(sheet: Sheet, column: str) -> Cells:
     ids = sheet.columns[column]
-    if not ids.filled.all():
-        raise InputError(f"{sheet.first_place(~ids.filled, column)}: the patient id is empty")
+    sheet.refuse(~ids.filled, column, "the patient id is empty")
     if (rounded := ids.labels.str.contains(ROUNDED_ID)).any():
-        raise InputError(
-            f"{sheet.first_place(ids.where(rounded), column)}: the patient id was rounded to scientific notation, "
-            "which can merge patients; export the ids as text"
-        )
+        cause = "the patient id was rounded to scientific notation, which can merge patients; export the ids as text"
+        sheet.refuse(ids.where(rounded), column, cause)
     # pandas writes whole numbers as 12.0 once one is missing, and ids must still join.
     if ids.labels.str.contains(r"^-?\d+\.0$").all():
         return ids.relabel(ids.labels.str.strip_suffix(".0"))

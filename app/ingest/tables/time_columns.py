@@ -7,7 +7,6 @@ from typing import get_args
 import numpy as np
 import polars as pl
 
-from app.errors import InputError
 from app.ingest.assembly.source import Notes
 from app.ingest.formats.sheet import Sheet
 from app.ingest.options import DateOrder, ReadOptions
@@ -66,7 +65,7 @@ def read_times(sheet: Sheet, column: str, clock: str | None, options: ReadOption
         times = _in_dataset_unit(numbers, column, place, options, notes)
     if (unreadable := given & ~(np.abs(times) <= LARGEST_TIME)).any():
         like = "a time" if np.isnan(times).all() else f"a {kind} like the others"
-        raise InputError(f"{sheet.first_place(cells.where(unreadable), column)}: this is not {like}")
+        sheet.refuse(cells.where(unreadable), column, f"this is not {like}")
     milliseconds = (times * step).round()
     if clock is None:
         times = times[cells.index]
@@ -88,8 +87,7 @@ def _clock_times(sheet: Sheet, column: str) -> Floats:
     times = np.where(_given(cells), read_durations(cells), 0)
     others = np.isnan(times)
     times[others] = written_dates("1970-01-01 " + cells.labels.filter(others).str.replace(_SPREADSHEET_DAY, ""), None)
-    if np.isnan(times).any():
-        raise InputError(f"{sheet.first_place(cells.where(np.isnan(times)), column)}: this is not a clock time")
+    sheet.refuse(cells.where(np.isnan(times)), column, "this is not a clock time")
     return times[cells.index]
 
 

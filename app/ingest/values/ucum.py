@@ -81,11 +81,13 @@ def _scale(unit: str) -> _Scale:
     terms = _TERM.findall(text.lower() if text.isupper() else text)
     if len(terms) > 6:
         return _Scale(((text,), ()), Fraction(1))
-    size, above, below = Fraction(1), list[str](), list[str]()
+    size = Fraction(1)
+    above, below = list[str](), list[str]()
     for stroke, term in terms:
         dimension, factor = _term(_WORDS_ONLY.sub("", term) or "1")
         size = size / factor if stroke else size * factor
-        (below if stroke else above).extend([dimension] if dimension else [])
+        if dimension:
+            (below if stroke else above).append(dimension)
     return _Scale((tuple(sorted(above)), tuple(sorted(below))), size)
 
 

@@ -12,7 +12,7 @@ import orjson
 from app.errors import InputError
 from app.ingest.standards.facts import AFTER_DEATH, Fact, History
 from app.ingest.standards.fhir.elements import BOUND, MALFORMED, Json, instant
-from app.ingest.standards.fhir.resources import READ_TYPES, Extract, Locate, extract
+from app.ingest.standards.fhir.resources import READ_TYPES, Locate, ParsedResource, extract
 
 _ADDRESS = re.compile(r"(https?://.*/)?([A-Z][A-Za-z]+/[^/?]+)(?:/_history/[^/]+)?")
 _TYPE_NAME = re.compile(r"[A-Z][A-Za-z]{1,40}")
@@ -27,7 +27,7 @@ class Index:
     def __init__(self) -> None:
         self.read, self.dropped = Counter[str](), Counter[str]()
         self.bounds = self.errors = self.incomplete = 0
-        self._extracts: dict[str, Extract] = {}
+        self._extracts: dict[str, ParsedResource] = {}
         self._servers: dict[str, str] = {}  # the first that was seen with each `Type/id`
         self._aliases: dict[str, str] = {}  # URNs and patients' identifiers
         self._deleted: set[str] = set()
@@ -49,8 +49,11 @@ class Index:
         entries = bundle.get("entry") or ()
         if depth > _DEEPEST_BUNDLE:
             raise ValueError
-        self.incomplete += _is_incomplete(bundle)
-        own, located, kept = dict[str, str](), dict[str, dict[str, str]](), []
+        if _is_incomplete(bundle):
+            self.incomplete += 1
+        own: dict[str, str] = {}
+        located: dict[str, dict[str, str]] = {}
+        kept = []
         for entry in entries:
             resource, url, request = entry.get("resource"), entry.get("fullUrl", ""), entry.get("request", {})
             if request.get("method") == "DELETE":
@@ -67,9 +70,8 @@ class Index:
                     own[url] = self._aliases[url] = key
                 kept.append((resource, key, server))
         for resource, key, server in kept:
-            self._add(
-                resource, key, partial(self._locate, server, own, located.setdefault(server, {})), may_be_modified
-            )
+            locate = partial(self._locate, server, own, located.setdefault(server, {}))
+            self._add(resource, key, locate, may_be_modified)
 
     def _key_of(self, resource: Json, server: str, stand_in: str = "") -> str:
         id_ = resource.get("id") or stand_in.removeprefix("urn:uuid:") or f"(unnamed {next(self._unnamed)})"
@@ -100,14 +102,14 @@ class Index:
         try:
             updated = resource["meta"].get("lastUpdated", "") if "meta" in resource else ""
             if may_be_modified and b'"modifierExtension":[{' in orjson.dumps(resource):
-                found = Extract(kind, void="resource with a modifier extension")
+                found = ParsedResource(kind, void="resource with a modifier extension")
             else:
                 found = extract(resource, kind, locate)
             for identifier in resource.get("identifier", ()) if kind == "Patient" else ():
                 alias = _identifier_key(identifier)
                 self._aliases[alias] = key if self._aliases.get(alias, key) == key else _UNKNOWN
         except MALFORMED:
-            found = Extract(kind, void=f"{kind} that is malformed")
+            found = ParsedResource(kind, void=f"{kind} that is malformed")
         found.updated = updated
         earlier = self._extracts.setdefault(key, found)
         if earlier is not found:
@@ -120,15 +122,16 @@ class Index:
             raise ValueError
         self.read[kind] += 1
         self.dropped[f"{kind}, a type that is not read"] += 1
-        if kind == "OperationOutcome":
-            self.errors += any(issue.get("severity") in ("error", "fatal") for issue in resource.get("issue", ()))
+        issues = resource.get("issue", ()) if kind == "OperationOutcome" else ()
+        if any(issue.get("severity") in ("error", "fatal") for issue in issues):
+            self.errors += 1
 
     def histories(self) -> list[History]:
         """Call it once, when all resources are in. A fact without a time is kept, with None."""
         for key in self._deleted & self._extracts.keys():
             self._extracts[key].void = "resource that was deleted"
         patients: dict[str, History] = {}
-        linked: list[tuple[History, Extract]] = []
+        linked: list[tuple[History, ParsedResource]] = []
         for key, found in self._extracts.items():
             if found.void or found.kind == "Medication":
                 self.dropped[found.void] += 1
@@ -150,7 +153,7 @@ class Index:
         self._extracts.clear()
         return list(patients.values())
 
-    def _not_about(self, subject: str, found: Extract, is_known: bool) -> str:
+    def _not_about(self, subject: str, found: ParsedResource, is_known: bool) -> str:
         if not is_known and _type_of(subject) != "Patient":
             return "resource whose subject is missing, or is no patient that can be identified"
         if self._deleted and subject in self._deleted:
@@ -161,12 +164,12 @@ class Index:
                 return "Observation about another person"
         return ""
 
-    def _note_death(self, history: History, found: Extract, patient: Extract | None) -> None:
+    def _note_death(self, history: History, found: ParsedResource, patient: ParsedResource | None) -> None:
         """The Patient's own date counts, or else the earliest sign."""
         times = [patient.death_time] if patient and patient.death_time else [history.death_time, found.death_time]
         history.dead, history.death_time = True, min(filter(None, times), default=None)
 
-    def _add_facts(self, history: History, found: Extract) -> None:
+    def _add_facts(self, history: History, found: ParsedResource) -> None:
         time, events, death = found.time, found.events, history.death_time
         for remark in found.remarks:
             self.dropped[remark] += 1
@@ -181,12 +184,12 @@ class Index:
         if time and (seen := found.end or time) > history.last_seen:
             history.last_seen = seen
         if death and time and (recorded or time) >= death:
-            self.dropped.update([AFTER_DEATH] * len(events))
+            self.dropped.update(AFTER_DEATH for _ in events)
             return
         for (system, code), value, unit in events:
             history.facts.append(Fact(time, system, code, value, unit, recorded))
 
-    def _follow(self, key: str, kind: str) -> Extract | None:
+    def _follow(self, key: str, kind: str) -> ParsedResource | None:
         found = self._extracts.get(self._aliases.get(key, key))
         return found if found and found.kind == kind and not found.void else None
 
@@ -210,7 +213,7 @@ def _type_of(key: str) -> str:
     return address[2].partition("/")[0] if address else ""
 
 
-def _version(found: Extract) -> tuple[str, bool]:
+def _version(found: ParsedResource) -> tuple[str, bool]:
     """Of two that are equally new, one that withdraws the resource wins."""
     try:
         return instant(found.updated), bool(found.void)

@@ -12,6 +12,7 @@ from app.ingest.standards.facts import NO_TIME, History
 from app.ingest.standards.fhir.index import Index
 from app.ingest.standards.histories import TIME, Histories
 
+_PEOPLE: dict[str, Any] = {"id": str, "birth": str, "sex": str, "dead": bool, "death": str, "seen": str}
 _FLAGS: dict[Any, str] = {True: "true", False: "false"}
 
 
@@ -25,20 +26,18 @@ def is_manifest(parsed: Any) -> bool:
 
 class FhirReader:
     def __init__(self, notes: Notes) -> None:
-        self.index, self.notes, self.announced = Index(), notes, Counter[str]()
+        self.notes = notes
+        self.index = Index()
+        self.announced = Counter[str]()
 
     def add_resource(self, resource: Any, place: str) -> None:
         self.index.add(resource, lambda: place)
 
     def add_lines(self, file: JsonLines) -> None:
         # A name may also be spelled with escapes.
-        may_be_modified, number = b"modifierExtension" in file.content or b"\\u00" in file.content, 0
-
-        def place() -> str:
-            return f"{file.name}, line {number}"
-
-        for number, resource in file.lines():  # noqa: B007
-            self.index.add(resource, place, may_be_modified)
+        may_be_modified = b"modifierExtension" in file.content or b"\\u00" in file.content
+        for number, resource in file.lines():
+            self.index.add(resource, lambda: f"{file.name}, line {number}", may_be_modified)  # noqa: B023
 
     def add_manifest(self, manifest: Any, file: str) -> None:
         """Its addresses are never fetched. Its counts tell whether the files that came with it are whole."""
@@ -52,7 +51,8 @@ class FhirReader:
 
     def histories(self) -> Histories:
         self._check_counts()
-        index, histories = self.index, Histories("FHIR", self.notes)
+        index = self.index
+        histories = Histories("FHIR", self.notes)
         patients = index.histories()
         self.notes.read += index.read
         self.notes.dropped += index.dropped
@@ -61,7 +61,8 @@ class FhirReader:
             self.notes.warnings.append(f"{index.incomplete} Bundles are pages of a search; check that all were sent")
         if index.errors:
             self.notes.warnings.append(f"{index.errors} OperationOutcomes tell of errors; the export may be incomplete")
-        people = _people(patients)
+        rows = [(one.id, one.birth_date, one.sex, one.dead, one.death_time, one.last_seen or None) for one in patients]
+        people = pl.DataFrame(rows, _PEOPLE, orient="row").with_columns(_times("birth", "death", "seen"))
         histories.add_people(people, **{name: name for name in people.columns[1:]})
         for first in range(0, len(patients), 1000):
             facts = _facts(patients[first : first + 1000])
@@ -80,35 +81,18 @@ class FhirReader:
                 self.notes.warnings.append(f"The manifest lists {kind} resources, but none was sent")
 
 
-def _people(patients: list[History]) -> pl.DataFrame:
-    return pl.DataFrame(
-        {
-            "id": pl.Series([one.id for one in patients], dtype=pl.String),
-            "birth": _times([one.birth_date for one in patients]),
-            "sex": pl.Series([one.sex for one in patients], dtype=pl.String),
-            "dead": pl.Series([one.dead for one in patients], dtype=pl.Boolean),
-            "death": _times([one.death_time for one in patients]),
-            "seen": _times([one.last_seen or None for one in patients]),
-        }
-    )
-
-
 def _facts(patients: list[History]) -> pl.DataFrame:
     facts = [fact for one in patients for fact in one.facts]
     times, systems, codes, values, units, recorded = map(list, zip(*facts, strict=True) if facts else [()] * 6)
     texts = [None if value is None or type(value) is float else _FLAGS.get(value, value) for value in values]
-    return pl.DataFrame(
-        {
-            "id": pl.Series([one.id for one in patients for _ in one.facts], dtype=pl.String),
-            "time": _times(times),
-            "name": pl.Series(systems, dtype=pl.String) + ":" + pl.Series(codes, dtype=pl.String),
-            "number": pl.Series([value if type(value) is float else None for value in values], dtype=pl.Float64),
-            "text": pl.Series(texts, dtype=pl.String),
-            "unit": pl.Series(units, dtype=pl.String),
-            "recorded": _times(recorded),
-        }
+    ids = [one.id for one in patients for _ in one.facts]
+    columns = {"id": ids, "time": times, "code": codes, "text": texts, "unit": units, "recorded": recorded}
+    return pl.DataFrame(columns, dict.fromkeys(columns, pl.String)).with_columns(
+        _times("time", "recorded"),
+        name=pl.Series(systems, dtype=pl.String) + ":" + pl.col("code"),
+        number=pl.Series([value if type(value) is float else None for value in values], dtype=pl.Float64),
     )
 
 
-def _times(instants: list[Any]) -> pl.Series:
-    return pl.Series(instants, dtype=pl.String).str.strptime(TIME, "%Y-%m-%dT%H:%M:%S%.3f+00:00")
+def _times(*columns: str) -> pl.Expr:
+    return pl.col(columns).str.strptime(TIME, "%Y-%m-%dT%H:%M:%S%.3f+00:00")

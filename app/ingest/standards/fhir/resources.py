@@ -23,7 +23,7 @@ Locate = Callable[[Json], str]  # gives the key of what a Reference points to
 
 
 @dataclass(slots=True)
-class Extract:
+class ParsedResource:
     kind: str
     updated: str = ""
     void: str = ""  # why none of it counts
@@ -49,7 +49,8 @@ class _Rule(NamedTuple):
     recorded: tuple[str, ...] = ()
 
 
-_EFFECTIVE, _DRUG = ("effectiveDateTime", "effectivePeriod", "effectiveInstant"), "medicationCodeableConcept"
+_EFFECTIVE = ("effectiveDateTime", "effectivePeriod", "effectiveInstant")
+_DRUG = "medicationCodeableConcept"
 _PROBLEM = _Rule(
     "code", ("onsetDateTime", "onsetPeriod", "recordedDate"), ("refuted", "differential"), ("recordedDate",)
 )
@@ -70,13 +71,13 @@ READ_TYPES = frozenset({*_RULES, "Patient"})
 _EXPIRED = ("exp", "20", "40", "41", "42")  # HL7's and the uniform bill's discharge codes
 
 
-def extract(resource: Json, kind: str, locate: Locate) -> Extract:
+def extract(resource: Json, kind: str, locate: Locate) -> ParsedResource:
     if kind == "Patient":
         return _patient(resource)
     rule = _RULES[kind]
     if void := _void(resource, kind, rule):
-        return Extract(kind, void=void)
-    found = Extract(kind)
+        return ParsedResource(kind, void=void)
+    found = ParsedResource(kind)
     if subject := resource.get("subject") or resource.get("patient"):
         found.subject = locate(subject)
     found.time = first_time(resource, rule.times)
@@ -109,9 +110,9 @@ def _void(resource: Json, kind: str, rule: _Rule) -> str:
     return ""
 
 
-def _patient(resource: Json) -> Extract:
+def _patient(resource: Json) -> ParsedResource:
     death_time = first_time(resource, ("deceasedDateTime",))
-    return Extract(
+    return ParsedResource(
         "Patient",
         dead=bool(death_time) or resource.get("deceasedBoolean") is True,
         death_time=death_time,
@@ -120,13 +121,13 @@ def _patient(resource: Json) -> Extract:
     )
 
 
-def _tell_of_death(found: Extract) -> None:
+def _tell_of_death(found: ParsedResource) -> None:
     found.events, found.remarks = (), (TELLS_OF_DEATH,)
     if found.kind != "Condition":  # a diagnosis may be a slip, and is often dated by the admission
         found.dead, found.death_time = True, found.time
 
 
-def _add_code(found: Extract, code: Code | None) -> None:
+def _add_code(found: ParsedResource, code: Code | None) -> None:
     if code in DEATH_CODES:
         _tell_of_death(found)
     elif code:
@@ -135,12 +136,13 @@ def _add_code(found: Extract, code: Code | None) -> None:
         found.remarks = (NO_CODE,)
 
 
-def _observation(resource: Json, found: Extract, locate: Locate) -> None:
+def _observation(resource: Json, found: ParsedResource, locate: Locate) -> None:
     if "focus" in resource:
         found.focus = tuple(map(locate, resource["focus"]))
     components = resource.get("component", ())
     for element in (resource, *components):
-        code, (value, unit, remark) = concept_code(element.get("code")), read_value(element)
+        code = concept_code(element.get("code"))
+        value, unit, remark = read_value(element)
         if code in DEATH_CODES or value in DEATH_CODES:
             _tell_of_death(found)
             return
@@ -152,7 +154,7 @@ def _observation(resource: Json, found: Extract, locate: Locate) -> None:
             found.events += ((code, ":".join(value) if isinstance(value, tuple) else value, unit),)
 
 
-def _encounter(resource: Json, found: Extract) -> None:
+def _encounter(resource: Json, found: ParsedResource) -> None:
     end = resource.get("period", {}).get("end")
     found.end = instant(end) if end else None
     status = resource.get("hospitalization", {}).get("dischargeDisposition", {})
@@ -173,7 +175,7 @@ def _encounter(resource: Json, found: Extract) -> None:
         _add_code(found, concept_code({"coding": [{"system": "encounter", "code": setting}]}))
 
 
-def _medication(resource: Json, reference: Json, found: Extract, locate: Locate) -> None:
+def _medication(resource: Json, reference: Json, found: ParsedResource, locate: Locate) -> None:
     target = reference.get("reference", "")
     contained = [one for one in resource.get("contained", ()) if f"#{one.get('id')}" == target]
     if contained:

@@ -44,7 +44,8 @@ class OmopReader:
                 notes.drop(f"{name}, a table that is not read", len(sheet))
 
     def histories(self) -> Histories:
-        histories, concepts = self._histories, _Concepts(self._tables["concept"])
+        histories = self._histories
+        concepts = _Concepts(self._tables["concept"])
         for table in self._tables["person"]:
             self._add_persons(table)
         for table in self._tables["observation_period"]:
@@ -63,14 +64,14 @@ class OmopReader:
         written = table.concept("year_of_birth") + "-" + parts["month"] + "-" + parts["day"]
         birth = table.time("birth").fill_null(written.str.strptime(TIME, "%Y-%m-%d", strict=False))
         sex = table.concept("gender_concept_id").replace_strict(_SEXES, default=None, return_dtype=pl.String)
-        said = table.text("gender_source_value").str.to_lowercase()
-        sex = sex.fill_null(said.replace_strict(SEXES, default=None, return_dtype=pl.String))
+        source_value = table.text("gender_source_value").str.to_lowercase()
+        sex = sex.fill_null(source_value.replace_strict(SEXES, default=None, return_dtype=pl.String))
         self._histories.add_people(table.frame(birth=birth, sex=sex), birth="birth", sex="sex")
 
     def _add_discharges(self, table: OmopTable, concepts: "_Concepts") -> None:
         status = table.concept("discharged_to_concept_id", "discharge_to_concept_id")
-        said = table.text("discharged_to_source_value", "discharge_to_source_value")
-        dead = concepts.tell_of_death(status) | said.str.contains(DEATH_WORDS).fill_null(False)
+        source_value = table.text("discharged_to_source_value", "discharge_to_source_value")
+        dead = concepts.tell_of_death(status) | source_value.str.contains(DEATH_WORDS).fill_null(False)
         visits = table.frame(dead=dead, end=table.time("visit_end"))
         self._histories.add_people(visits, dead="dead", death_sign=pl.when("dead").then("end"), seen="end")
 
@@ -78,13 +79,14 @@ class OmopReader:
         stem, start = EVENT_TABLES[name]
         histories = self._histories
         concept = table.concept(f"{stem}_concept_id").fill_null(table.concept(f"{stem}_source_concept_id"))
-        said, answer = table.text(f"{stem}_source_value"), table.concept("value_as_concept_id")
+        source_value = table.text(f"{stem}_source_value")
+        answer = table.concept("value_as_concept_id")
         names = concepts.names(concept)
         if stem == "visit":  # its source value is often the visit's own id
             names = concept.replace_strict(_SETTINGS, default=names)
         else:
-            names = names.fill_null(f"{stem}:" + said)
-        dead = concepts.tell_of_death(concept) | concepts.tell_of_death(answer) | _is_death_code(said, stem)
+            names = names.fill_null(f"{stem}:" + source_value)
+        dead = concepts.tell_of_death(concept) | concepts.tell_of_death(answer) | _is_death_code(source_value, stem)
         facts = table.frame(time=table.time(start), name=names, dead=dead, concept=concept)
         if stem != "condition":  # a diagnosis may be a slip, and is often dated by the admission
             histories.add_people(facts.filter("dead"), dead=True, death_sign="time")

@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from app.errors import InputError
 from app.ingest.assembly.source import Notes
 from app.ingest.formats.sheet import Sheet
 from app.ingest.options import ReadOptions
 from app.ingest.standards.histories import TIME
 from app.ingest.tables.layouts import checked_ids
-from app.ingest.values.cells import is_missing
+from app.ingest.values.cells import Cells, is_missing
 from app.ingest.values.numbers import read_numbers
 from app.ingest.values.times import read_dates
 
@@ -32,13 +31,13 @@ EVENT_TABLES = {
     "measurement": EventTable("measurement", "measurement"),
     "observation": EventTable("observation", "observation"),
 }
-# Every column that a table has to have for it to be known.
-_MARKS = {
+_REQUIRED_COLUMNS = {
     **{name: {"person_id", f"{one.stem}_concept_id", f"{one.start}_date"} for name, one in EVENT_TABLES.items()},
     "person": {"person_id", "gender_concept_id", "year_of_birth"},
     "observation_period": {"person_id", "observation_period_end_date"},
     "concept": {"concept_id", "vocabulary_id", "concept_code"},
 }
+_EMPTY = pl.DataFrame({"label": [""]})
 _UNREAD = ("visit_detail", "note", "specimen", "payer_plan_period", "drug_era", "dose_era", "condition_era", "episode")
 
 
@@ -48,7 +47,7 @@ def table_name(sheet: Sheet) -> str | None:
     stem = PurePosixPath(sheet.name).name.lower().partition(".")[0]
     if {"person_id", "death_date"} <= names and (stem == "death" or "death_type_concept_id" in names):
         return "death"
-    known = next((name for name, marks in _MARKS.items() if marks <= names), None)
+    known = next((name for name, required in _REQUIRED_COLUMNS.items() if required <= names), None)
     first = next(iter(sheet.columns)).lower().removesuffix("_id")
     if known is None and first in _UNREAD and "person_id" in names and any("_concept_id" in name for name in names):
         return first
@@ -65,11 +64,13 @@ class OmopTable:
     def frame(self, **columns: pl.Series) -> pl.DataFrame:
         return pl.DataFrame({"id": checked_ids(self.sheet, "person_id").to_series(), **columns})
 
+    def _cells(self, *names: str) -> Cells:
+        """The first of these columns that the table has."""
+        found = (self.sheet.columns[name] for name in names if name in self.sheet.columns)
+        return next(found, Cells(_EMPTY, np.zeros(len(self.sheet), np.int8)))
+
     def text(self, *names: str) -> pl.Series:
-        """From the first of these columns that the table has."""
-        cells = next((self.sheet.columns[name] for name in names if name in self.sheet.columns), None)
-        if cells is None:
-            return pl.repeat(None, len(self.sheet), dtype=pl.String, eager=True)
+        cells = self._cells(*names)
         return cells.labels.set(pl.Series(is_missing(cells.labels)), None).gather(cells.index)
 
     def concept(self, *names: str) -> pl.Series:
@@ -80,9 +81,7 @@ class OmopTable:
         return self._dates(f"{stem}_datetime").fill_null(self._dates(f"{stem}_date"))
 
     def number(self, name: str) -> pl.Series:
-        cells = self.sheet.columns.get(name)
-        if cells is None:
-            return pl.repeat(None, len(self.sheet), dtype=pl.Float64, eager=True)
+        cells = self._cells(name)
         if cells.labels.str.contains(",", literal=True).any():
             place = f"{self.sheet.name}, column '{name}'"
             given = ~is_missing(cells.labels)
@@ -92,11 +91,8 @@ class OmopTable:
         return pl.Series(numbers, nan_to_null=True).gather(cells.index)
 
     def _dates(self, name: str) -> pl.Series:
-        cells = self.sheet.columns.get(name)
-        if cells is None:
-            return pl.repeat(None, len(self.sheet), dtype=TIME, eager=True)
+        cells = self._cells(name)
         given = ~is_missing(cells.labels)
         dates = read_dates(cells, given, self.options, self.notes, f"{self.sheet.name}, column '{name}'")
-        if (unreadable := np.isnan(dates) & given).any():
-            raise InputError(f"{self.sheet.first_place(cells.where(unreadable), name)}: this is not a date")
+        self.sheet.refuse(cells.where(np.isnan(dates) & given), name, "this is not a date")
         return pl.Series(dates, nan_to_null=True).cast(pl.Int64).cast(TIME).gather(cells.index)

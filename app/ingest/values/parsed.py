@@ -1,4 +1,4 @@
-"""One column's cells from every source, reduced to their distinct values."""
+"""One column's cells from every source, with what each distinct value means."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from app.errors import InputError
-from app.ingest.assembly.source import Field, SourceTable
+from app.ingest.assembly.source import SourceField, SourceTable
 from app.ingest.values.cells import Cells, is_missing
 from app.ingest.values.numbers import are_plain, plain_numbers, read_numbers
 from app.ingest.values.spelling import level_key
@@ -18,18 +18,19 @@ from models.numerics.arrays import Bools, Floats, Ints, starts_of
 
 
 @dataclass(frozen=True)
-class DistinctValues:
-    cells: Cells  # in which a label may stand once for each source
+class ParsedCells(Cells):
+    """A label may stand once for each source, since each has its own spellings."""
+
     numbers: Floats  # for each label; NaN if it is no number
     bounds: Bools  # for each label
     missing: Bools  # for each label
     place: Callable[[int], str]  # of a cell
-    strict: bool
-    numeric: bool
+    strict: bool  # from a format that has no spellings
+    numeric: bool  # as its format says
 
     @classmethod
     def read(
-        cls, source: SourceTable, field: Field, more_missing: frozenset[str], as_numbers: bool, unit: str | None
+        cls, source: SourceTable, field: SourceField, more_missing: frozenset[str], as_numbers: bool, unit: str | None
     ) -> Self:
         cells = field.cells
         numbers = cells.values("number", plain_numbers)
@@ -45,10 +46,10 @@ class DistinctValues:
         numbers = np.where(missing, np.nan, numbers)
         if field.unit != unit:
             numbers = np.array([convert(number, field.unit, unit) for number in numbers.tolist()], float)
-        return cls(cells, numbers, bounds, missing, place, source.mark is None, field.numeric)
+        return cls(cells.distinct, cells.index, numbers, bounds, missing, place, source.mark is None, field.numeric)
 
     @classmethod
-    def concat(cls, parts: list[Self]) -> Self:
+    def stack(cls, parts: list[Self]) -> Self:
         if len(parts) == 1:
             return parts[0]
         label_starts = starts_of(np.array([len(part.labels) for part in parts]))
@@ -58,10 +59,10 @@ class DistinctValues:
             part = int(np.searchsorted(cell_starts, cell, "right")) - 1
             return parts[part].place(cell - int(cell_starts[part]))
 
-        distinct = pl.concat([part.cells.distinct for part in parts], how="diagonal")
         indexes = [part.index.astype(np.int64) + start for part, start in zip(parts, label_starts, strict=False)]
         return cls(
-            cells=Cells(distinct, np.concatenate(indexes)),
+            distinct=pl.concat([part.distinct for part in parts], how="diagonal"),
+            index=np.concatenate(indexes),
             numbers=np.concatenate([part.numbers for part in parts]),
             bounds=np.concatenate([part.bounds for part in parts]),
             missing=np.concatenate([part.missing for part in parts]),
@@ -69,14 +70,6 @@ class DistinctValues:
             strict=any(part.strict for part in parts),
             numeric=any(part.numeric for part in parts),
         )
-
-    @property
-    def labels(self) -> pl.Series:
-        return self.cells.labels
-
-    @property
-    def index(self) -> Ints:
-        return self.cells.index
 
     @cached_property
     def counts(self) -> Ints:

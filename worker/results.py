@@ -17,13 +17,13 @@ from models.data.features import Features
 from models.encoder import Progress
 from models.glrm import cross_validation
 from models.model import check_number
-from models.tlstm.comparison.scores import Trial
+from models.tlstm.comparison.scores import SplitScores
 from models.tlstm.comparison.splits import compare_on_split, gather
 from worker.context import JobContext
 from worker.fan_out import Split, fan_out, publish
 
 _ASSIGNED_IN_A_PART = 10_000
-_TRIALS = TypeAdapter(dict[str, Trial])
+_TRIALS = TypeAdapter(dict[str, SplitScores])
 
 
 def split_comparison(db: Database, job: JobRow) -> Split:

@@ -19,7 +19,7 @@ from app.validation import parse_json
 from models.model import Model
 from models.saved import Saved
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _ABOUT, _CONFIG, _CHECKSUM, _VERSION = "about", "config", "checksum", "format_version"
 

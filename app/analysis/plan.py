@@ -17,12 +17,12 @@ from models.methods import METHODS, Method, encoder_class
 from models.params import Params
 from models.tlstm.params import CompareParams
 
-Kind = Literal["train", "compare", "cross_validate", "validate", "assign"]
+JobKind = Literal["train", "compare", "cross_validate", "validate", "assign"]
 KnownMethod = Annotated[Method, GetPydanticSchema(lambda *_: literal_schema(list(METHODS)))]
 
-_FIXED_METHODS: dict[Kind, Method] = {"compare": "tlstm", "cross_validate": "glrm"}
-_OWN_PARAMS: dict[Kind, type[Params]] = {"compare": CompareParams, "cross_validate": CrossValidationParams}
-_FIELDS: dict[Kind, set[str]] = {
+_FIXED_METHODS: dict[JobKind, Method] = {"compare": "tlstm", "cross_validate": "glrm"}
+_OWN_PARAMS: dict[JobKind, type[Params]] = {"compare": CompareParams, "cross_validate": CrossValidationParams}
+_FIELDS: dict[JobKind, set[str]] = {
     "train": {"method", "n_subtypes", "targets", "params", "frame", "code_map_id", "code_kind", "earlier_model"},
     "compare": {"method", "n_subtypes", "targets", "labels", "params", "frame", "code_map_id", "code_kind"},
     "cross_validate": {"method", "params", "frame", "code_map_id", "code_kind"},
@@ -32,7 +32,7 @@ _FIELDS: dict[Kind, set[str]] = {
 
 
 class Plan(Strict):
-    kind: Kind = "train"
+    kind: JobKind = "train"
     method: KnownMethod | None = Field(None, description="By default tlstm for visits or targets, and else glrm.")
     n_subtypes: Annotated[StrictInt, Field(ge=1, le=2**31)] | None = Field(
         None, description="Chosen by the job if absent; 1 then means that it found no subtypes."

@@ -70,7 +70,7 @@ MODEL: Example = {
     "dataset_id": _DATASET_ID,
     "job_id": _JOB_ID,
     "version": 1,
-    "format_version": 1,
+    "format_version": 2,
     "checksum": "5f" * 32,
 }
 INPUTS: Example = {

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
 from app.analysis.assignment import Assignment
 from app.analysis.description import Description, Inputs, Subtype
-from app.analysis.plan import Kind, Plan
+from app.analysis.plan import JobKind, Plan
 from app.analysis.prediction import Prediction
 from app.ehr.sources import Coverage
 from app.ingest.assembly.source import Layout
@@ -65,7 +65,7 @@ class JobRequest(Plan):
 
 
 class Job(Stored):
-    kind: Kind
+    kind: JobKind
     dataset_id: str
     request: dict[str, Any]
     status: Literal["queued", "running", "succeeded", "failed", "cancelled"]

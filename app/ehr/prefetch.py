@@ -11,6 +11,7 @@ import httpx
 
 from app.ehr.hooks import HookRequest
 from app.errors import InputError, MissingDataError
+from app.ingest.standards.fhir.elements import Json
 from app.limits import MEGABYTE
 from app.validation import parse_json
 
@@ -19,8 +20,6 @@ PATIENT_TOKEN = "{{context.patientId}}"
 _MOST_PAGES = 200
 _MOST_BYTES = 128 * MEGABYTE
 _SECONDS = 10
-
-Json = dict[str, Any]
 
 
 def templates(resource_types: Iterable[str]) -> dict[str, str]:

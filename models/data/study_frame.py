@@ -15,7 +15,7 @@ from models.params import Params
 
 Text = Annotated[str, StringConstraints(min_length=1, max_length=256, pattern=r"^[^\x00]*$")]
 Patterns = Annotated[tuple[Text, ...], Field(max_length=10_000)]
-Time = Annotated[float, Field(ge=-1e15, le=1e15)]
+Duration = Annotated[float, Field(ge=-1e15, le=1e15)]
 
 
 class Frame(Params):
@@ -23,9 +23,11 @@ class Frame(Params):
 
     zero_column: Text | None = Field(None, description="The record's column that holds time zero.")
     zero_codes: Patterns = Field((), description="Time zero is the first of these. By default it is the first record.")
-    start: Time = Field(0, description="Where the window opens. It is negative for records before time zero.")
-    end: Time | None = Field(None, description="Where the window closes. A record at that very time is inside.")
-    merge_within: Time = Field(0, ge=0, description="Records this soon after a visit's first one belong to that visit.")
+    start: Duration = Field(0, description="Where the window opens. It is negative for records before time zero.")
+    end: Duration | None = Field(None, description="Where the window closes. A record at that very time is inside.")
+    merge_within: Duration = Field(
+        0, ge=0, description="Records this soon after a visit's first one belong to that visit."
+    )
     include_codes: Patterns = Field((), description="Of the codes and of the values at visits, use only these.")
     exclude_codes: Patterns = Field((), description="Codes and columns to leave out.")
     min_code_patients: int = Field(1, ge=1, le=10**9, description="Leave out codes that fewer patients have.")

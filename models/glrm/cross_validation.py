@@ -24,15 +24,15 @@ from models.numerics.threads import in_blocks, one_library_thread
 
 _PENALTIES = (1.0, 8.0, 64.0)
 
-Method = Literal["glrm", "pca"]
-Setting = tuple[Method, int, float | None]
+Contender = Literal["glrm", "pca"]
+Setting = tuple[Contender, int, float | None]
 
 
 class Score(BaseModel):
     """A cell's error is squared for numbers, 1 - cos for periodic values, and 0 or 1 for flags and categories. It is
     divided by its feature's mean error under a constant guess, and averaged over cells: 1 is no better than that."""
 
-    method: Method
+    method: Contender
     rank: int
     penalty: float | None
     train_error: float = Field(description="The mean over the folds, on the cells that the model saw.")

@@ -22,7 +22,7 @@ _MAX_CELLS, _MAX_PATIENTS = 3_000_000, 5000
 _TOLERANCE, _MAX_SWEEPS = 2e-4, 20
 _MIN_GAIN = 0.001  # what a higher rank must add to the explained loss: little, as a spare factor does little harm
 
-Setting = TypeVar("Setting", int, float)
+Hyperparameter = TypeVar("Hyperparameter", int, float)
 
 
 class RankTrial(NamedTuple):
@@ -96,7 +96,9 @@ def _make_folds(problem: Factorization) -> list[_Fold]:
     return folds
 
 
-def _local_minimum(grid: Sequence[Setting], first: Setting, loss: Callable[[Setting], float]) -> Setting:
+def _local_minimum(
+    grid: Sequence[Hyperparameter], first: Hyperparameter, loss: Callable[[Hyperparameter], float]
+) -> Hyperparameter:
     """Walk along the grid for as long as the loss falls."""
     index = grid.index(first) if first in grid else 0
     for direction in (1, -1):

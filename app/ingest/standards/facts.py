@@ -34,7 +34,7 @@ SEXES = {"f": "female", "female": "female", "m": "male", "male": "male", "o": "o
 _SCORE = re.compile(r"([<>]=?)?\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)")
 _LONGEST_LEVEL = 40
 
-Value = float | bool | str
+FactValue = float | bool | str
 
 
 class Fact(NamedTuple):
@@ -43,7 +43,7 @@ class Fact(NamedTuple):
     time: str | None
     system: str
     code: str
-    value: Value | None  # None for a plain code, such as a diagnosis
+    value: FactValue | None  # None for a plain code, such as a diagnosis
     unit: str | None
     recorded: str | None  # only if that was later than `time`
 

@@ -10,7 +10,7 @@ import polars as pl
 from app.ingest.assembly.source import Notes
 from app.ingest.formats.sheet import Sheet
 from app.ingest.options import DateOrder, ReadOptions
-from app.ingest.values.cells import Cells, Kind, is_missing
+from app.ingest.values.cells import CellKind, Cells, is_missing
 from app.ingest.values.numbers import plain_numbers, read_numbers
 from app.ingest.values.spelling import words
 from app.ingest.values.times import LARGEST_TIME, milliseconds_in, read_dates, read_durations, written_dates
@@ -113,7 +113,7 @@ def _in_dataset_unit(numbers: Floats, column: str, place: str, options: ReadOpti
     return numbers * milliseconds_in(unit) / milliseconds_in(options.unit)
 
 
-def _kind_of(cells: Cells) -> Kind:
+def _kind_of(cells: Cells) -> CellKind:
     """Whichever suits most of the first values, under any options."""
     given = _given(cells)
     if given.any() and cells.labels.filter(given).str.contains(_COMPACT_DATE).all():

@@ -12,7 +12,7 @@ from app.ingest.values.spelling import MISSING
 from models.numerics.arrays import Bools, Floats, Ints
 
 # Dates count in milliseconds since 1970, and durations and clock times in milliseconds.
-Kind = Literal["number", "date", "duration"]
+CellKind = Literal["number", "date", "duration"]
 
 ROUNDED_ID = r"^-?\d[.,]\d+[eE]\+\d+$"
 
@@ -81,13 +81,13 @@ class Cells:
     def filled(self) -> Bools:
         return self.where(self.labels.str.len_bytes().to_numpy() > 0)
 
-    def typed(self, kind: Kind) -> Floats:
+    def typed(self, kind: CellKind) -> Floats:
         """For each label, its value if it came as this kind, or else NaN."""
         if kind not in self.distinct.columns:
             return np.full(self.distinct.height, np.nan)
         return self.distinct[kind].to_numpy().copy()
 
-    def values(self, kind: Kind, parse: Callable[[pl.Series], Floats]) -> Floats:
+    def values(self, kind: CellKind, parse: Callable[[pl.Series], Floats]) -> Floats:
         """For each label, its value as it came, or else as it is parsed."""
         values = self.typed(kind)
         if (untyped := np.isnan(values)).any():

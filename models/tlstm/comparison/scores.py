@@ -13,7 +13,7 @@ from models.numerics.arrays import Floats
 Metric = Literal["auc", "mse"]
 
 
-class Trial(BaseModel):
+class SplitScores(BaseModel):
     """One method on one split. A score is None where the test patients leave it undefined."""
 
     errors: dict[str, float | None] = {}
@@ -73,7 +73,7 @@ def score(column: Column, values: Floats, predictions: Floats) -> float | None:
     return float(np.mean([roc_auc_score(values == level, predictions[:, int(level)]) for level in present]))
 
 
-def summarise(method: str, trials: Sequence[Trial], columns: Sequence[Column]) -> MethodScores:
+def summarise(method: str, trials: Sequence[SplitScores], columns: Sequence[Column]) -> MethodScores:
     metrics: dict[str, Metric] = {column.name: "auc" if classes_of(column) else "mse" for column in columns}
 
     def averaged(metric: Metric) -> Spread | None:

@@ -15,7 +15,7 @@ from models.errors import ModelError
 from models.numerics.arrays import Floats, Ints
 from models.subtypes.subtypes import Subtypes
 from models.tlstm.comparison.baseline import Summaries, kmeans_predictions, linear_predictions
-from models.tlstm.comparison.scores import Comparison, Trial, classes_of, score, summarise
+from models.tlstm.comparison.scores import Comparison, SplitScores, classes_of, score, summarise
 from models.tlstm.design import outcomes_of
 from models.tlstm.encoder import Tlstm
 from models.tlstm.params import CompareParams, TlstmParams
@@ -32,7 +32,7 @@ class _Side(NamedTuple):
 
 
 def gather(
-    cohort: Cohort, target_names: Sequence[str], params: CompareParams, splits: Sequence[dict[str, Trial]]
+    cohort: Cohort, target_names: Sequence[str], params: CompareParams, splits: Sequence[dict[str, SplitScores]]
 ) -> Comparison:
     columns = [find_target(cohort, name, np.zeros(len(cohort))).column for name in target_names]
     methods = [summarise(method, [split[method] for split in splits], columns) for method in splits[0]]
@@ -50,7 +50,7 @@ def compare_on_split(
     seed: int,
     repeat: int,
     progress: Progress,
-) -> dict[str, Trial]:
+) -> dict[str, SplitScores]:
     """Every method on one split, which depends only on `seed` and `repeat`. Nothing is fitted on its test patients."""
     if not target_names and labels_name is None:
         raise ModelError("a comparison needs `targets` to predict, or a column of true labels")
@@ -99,10 +99,10 @@ def _one_for_each_patient(labels: Target) -> Floats:
 
 def _try_cell(
     training: _Side, test: _Side, n_subtypes: int | None, params: TlstmParams, seed: int, progress: Progress
-) -> Trial:
+) -> SplitScores:
     model = Tlstm.fit(training.inputs, training.targets, params, seed, progress)
     at = outcomes_of(test.inputs, test.targets)
-    trial = Trial(loss=model.history["loss"])
+    trial = SplitScores(loss=model.history["loss"])
     for position, (target, predictions) in enumerate(
         zip(test.targets, model.predict(test.inputs, at.timeline), strict=True)
     ):
@@ -119,8 +119,8 @@ def _try_cell(
     return trial
 
 
-def _try_baseline(training: _Side, test: _Side, n_subtypes: int | None, seed: int, progress: Progress) -> Trial:
-    summaries, rng, trial = Summaries(training.inputs), np.random.default_rng(seed), Trial()
+def _try_baseline(training: _Side, test: _Side, n_subtypes: int | None, seed: int, progress: Progress) -> SplitScores:
+    summaries, rng, trial = Summaries(training.inputs), np.random.default_rng(seed), SplitScores()
     for position, (taught, asked) in enumerate(zip(training.targets, test.targets, strict=True)):
         known, rows = ~np.isnan(taught.values), summaries(test.inputs, asked.timeline)
         predictions = linear_predictions(

@@ -6,7 +6,7 @@ from typing import Any
 
 from app import limits
 from app.ingest.codes.systems import Code, preference, standard_code
-from app.ingest.standards.facts import DEATH_CODES, LARGEST_VALUE, NO_VALUE, NOT_FINITE, Value, text_value
+from app.ingest.standards.facts import DEATH_CODES, LARGEST_VALUE, NO_VALUE, NOT_FINITE, FactValue, text_value
 
 Json = dict[str, Any]
 
@@ -54,7 +54,7 @@ def concept_code(concept: Json | None, procedure: bool = False) -> Code | None:
     return code
 
 
-def read_value(element: Json) -> tuple[Value | Code | None, str | None, str]:
+def read_value(element: Json) -> tuple[FactValue | Code | None, str | None, str]:
     """Of an Observation or a component: the value, its unit, and either why there is none or whether it is a bound."""
     if "dataAbsentReason" in element:
         return None, None, NO_VALUE

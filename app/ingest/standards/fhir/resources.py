@@ -14,11 +14,11 @@ from app.ingest.standards.facts import (
     PLAIN_VISIT,
     SEXES,
     TELLS_OF_DEATH,
-    Value,
+    FactValue,
 )
 from app.ingest.standards.fhir.elements import Json, concept_code, first_time, instant, read_value
 
-Event = tuple[Code, Value | None, str | None]  # with its unit
+Event = tuple[Code, FactValue | None, str | None]  # with its unit
 Locate = Callable[[Json], str]  # gives the key of what a Reference points to
 
 

@@ -14,16 +14,14 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 
 
 def get(db: Database, name: str) -> AliasRow:
-    with db.transaction() as session:
-        row = session.get(AliasRow, (db.project, name)) if _NAME.fullmatch(name) else None
+    row = db.first(select(AliasRow).filter_by(project=db.project, name=name)) if _NAME.fullmatch(name) else None
     if row is None:
         raise NotFoundError("model or alias")
     return row
 
 
 def every(db: Database) -> list[AliasRow]:
-    with db.transaction() as session:
-        return list(session.scalars(select(AliasRow).order_by(AliasRow.name)))
+    return db.all(select(AliasRow).order_by(AliasRow.name))
 
 
 def point(db: Database, name: str, model_id: str, code_map_id: str | None, cds_hooks: bool) -> AliasRow:

@@ -97,16 +97,14 @@ class AuditTrail:
 
     @cached_property
     def _keyed(self) -> hmac.HMAC:
-        return hmac.new(self._key(), digestmod="sha256")
+        return hmac.new((self._given_key or self._stored_key()).encode(), digestmod="sha256")
 
-    def _key(self) -> bytes:
-        if self._given_key:
-            return self._given_key.encode()
+    def _stored_key(self) -> str:
         with suppress(IntegrityError), self._db.transaction() as session:
             if session.get(Secret, "audit") is None:
                 session.add(Secret(name="audit", value=secrets.token_hex(32)))
         with self._db.transaction() as session:
-            return session.get_one(Secret, "audit").value.encode()
+            return session.get_one(Secret, "audit").value
 
 
 def recent_answers(db: Database, model_id: str, most: int) -> list[tuple[int | None, str]]:

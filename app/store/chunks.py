@@ -85,10 +85,8 @@ def remove_abandoned(db: Database) -> None:
     """What killed processes left. A folder's name tells its age."""
     newest = f"{int((time.time() - _ABANDONED_SECONDS) * 1e6):014x}"
     owned = [select(kind.folder).where(kind.folder.is_not(None)) for kind in FILED]
-    with db.transaction() as session:
-        query = select(Chunk.folder).distinct().where(Chunk.folder < newest, *map(Chunk.folder.not_in, owned))
-        abandoned = session.scalars(query).all()
-    for folder in abandoned:
+    query = select(Chunk.folder).distinct().where(Chunk.folder < newest, *map(Chunk.folder.not_in, owned))
+    for folder in db.all(query):
         _remove_unowned(db, folder)
 
 

@@ -43,7 +43,7 @@ def to_parquet(cohort: Cohort) -> bytes:
 
 def from_parquet(content: bytes, header: Header) -> Cohort:
     """It relies on the order that `to_parquet` writes: the roster, then the static cells, then the timed ones."""
-    frame = pl.read_parquet(io.BytesIO(content))
+    frame = pl.read_parquet(content)
     n_patients, n_untimed = frame["column"].null_count(), frame["time"].null_count()
     ids = frame["patient"][:n_patients]
 

@@ -10,12 +10,14 @@ from typing import Any, TypeVar
 from filelock import FileLock
 from sqlalchemy import ColumnElement, Connection, Double, cast, create_engine, event, extract, func, make_url, select
 from sqlalchemy.orm import ORMExecuteState, Session, sessionmaker, with_loader_criteria
+from sqlalchemy.sql import Select
 
 import migrations
 from app.errors import NotFoundError
 from app.store.rows import Owned, Resource
 
 AnyResource = TypeVar("AnyResource", bound=Resource)
+Selected = TypeVar("Selected")
 
 ID = re.compile(r"[0-9a-f]{32}")
 
@@ -111,6 +113,18 @@ class Database:
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
 
+    def add(self, row: AnyResource) -> AnyResource:
+        with self.transaction() as session:
+            session.add(row)
+        return row
+
+    def all(self, query: Select[Selected]) -> list[Selected]:
+        with self.transaction() as session:
+            return list(session.scalars(query))
+
+    def first(self, query: Select[Selected]) -> Selected | None:
+        return next(iter(self.all(query.limit(1))), None)
+
     def get(self, kind: type[AnyResource], id_: str) -> AnyResource:
         with self.transaction() as session:
             return find(session, kind, id_)
@@ -120,8 +134,7 @@ class Database:
     ) -> tuple[list[AnyResource], str | None]:
         """Newest first, with the cursor of the next page."""
         query = select(kind).where(*where).order_by(kind.id.desc()).limit(limit + 1)
-        with self.transaction() as session:
-            rows = list(session.scalars(query.where(kind.id < cursor) if cursor else query))
+        rows = self.all(query.where(kind.id < cursor) if cursor else query)
         return rows[:limit], rows[limit - 1].id if len(rows) > limit else None
 
 

@@ -26,10 +26,7 @@ _REPORT_SECONDS = 60
 
 def create(db: Database, dataset: Dataset, **fields: str) -> DatasetRow:
     with chunks.new_folder(db) as folder:
-        row = DatasetRow(**write(db, folder, dataset), **fields)
-        with db.transaction() as session:
-            session.add(row)
-    return row
+        return db.add(DatasetRow(**write(db, folder, dataset), **fields))
 
 
 def write(db: Database, folder: str, dataset: Dataset) -> dict[str, Any]:
@@ -119,8 +116,7 @@ def _wait_for_reports(db: Database, dataset_id: str) -> None:
     )
     deadline = time.monotonic() + _REPORT_SECONDS
     while time.monotonic() < deadline:
-        with db.transaction() as session:
-            if session.scalar(pending.limit(1)) is None:
-                return
+        if db.first(pending) is None:
+            return
         time.sleep(0.2)
     raise ConflictError("A model's report is still being made from this dataset; try again, or delete the model")

@@ -16,8 +16,7 @@ from app.store.rows import DatasetRow, JobRow, ModelRow
 
 def erase(db: Database, ids: set[str]) -> Counter[str]:
     """Says how many datasets, models and results held them. After a failure, a second call finishes the work."""
-    with db.transaction() as session:
-        stored = session.scalars(select(DatasetRow)).all()
+    stored = db.all(select(DatasetRow))
     if any(row.status == "reading" for row in stored):
         raise ConflictError("An upload is still being read, and may hold these patients; try again when it is ready")
     # Row numbers are not ids.
@@ -26,10 +25,9 @@ def erase(db: Database, ids: set[str]) -> Counter[str]:
     for row in holding:
         _from_dataset(db, row, ids)
     # Only now: whatever is published after this was made without them.
-    with db.transaction() as session:
-        own = JobRow.dataset_id.in_([row.id for row in named])
-        results = session.scalars(select(JobRow).where(own, JobRow.kind == "assign", JobRow.folder.is_not(None))).all()
-        trained = session.scalars(select(ModelRow)).all()
+    own = JobRow.dataset_id.in_([row.id for row in named])
+    results = db.all(select(JobRow).where(own, JobRow.kind == "assign", JobRow.folder.is_not(None)))
+    trained = db.all(select(ModelRow))
     erased = Counter(
         datasets=len(holding),
         models=sum(_from_members(db, row, ids) for row in trained if row.description["has_ids"]),

@@ -28,8 +28,7 @@ def once(
     fields = {"idempotency_key": stored, "fingerprint": fingerprint()}
 
     def earlier() -> RepeatableRow | None:
-        with db.transaction() as session:
-            row = session.scalar(select(kind).where(kind.idempotency_key == stored))
+        row = db.first(select(kind).where(kind.idempotency_key == stored))
         if row and row.fingerprint != fields["fingerprint"]:
             raise InputError("Idempotency-Key: it was already used for a different request")
         return row

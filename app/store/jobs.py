@@ -74,9 +74,8 @@ def delete(db: Database, job_id: str) -> None:
 
 
 def parts_of(db: Database, parent: JobRow) -> list[JobRow]:
-    with db.transaction() as session:
-        parts = session.scalars(select(JobRow).where(JobRow.parent_id == parent.id))
-        return sorted(parts, key=lambda part: int(part.request["number"]))
+    parts = db.all(select(JobRow).where(JobRow.parent_id == parent.id))
+    return sorted(parts, key=lambda part: int(part.request["number"]))
 
 
 def add_parts(db: Database, session: Session, parent: JobRow, count: int) -> None:

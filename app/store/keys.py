@@ -21,15 +21,11 @@ def digest(text: str) -> str:
 def create(db: Database, name: str, scope: Scope) -> tuple[KeyRow, str]:
     """Also returns the key itself, which cannot be had again."""
     secret = f"phs_{secrets.token_urlsafe(32)}"
-    row = KeyRow(name=name, scope=scope, digest=digest(secret), revoked=False)
-    with db.transaction() as session:
-        session.add(row)
-    return row, secret
+    return db.add(KeyRow(name=name, scope=scope, digest=digest(secret), revoked=False)), secret
 
 
 def with_digest(db: Database, key_digest: str) -> KeyRow | None:
-    with db.transaction() as session:
-        return session.scalar(select(KeyRow).where(KeyRow.digest == key_digest, ~KeyRow.revoked))
+    return db.first(select(KeyRow).where(KeyRow.digest == key_digest, ~KeyRow.revoked))
 
 
 def revoke(db: Database, key_id: str) -> None:

@@ -77,8 +77,7 @@ def restart_all(db: Database, session: Session, dataset_id: str) -> None:
 def recover_lapsed(db: Database) -> list[JobRow]:
     """Queue again the jobs whose workers fell silent, unless that keeps happening. Returns them."""
     overdue = JobRow.due_at < db.now()
-    with db.transaction() as session:
-        lapsed = session.scalars(select(JobRow).where(JobRow.status == "running", overdue)).all()
+    lapsed = db.all(select(JobRow).where(JobRow.status == "running", overdue))
     for job in lapsed:
         with suppress(LeaseLostError):
             if job.lapses + 1 < MOST_LAPSES:
@@ -86,14 +85,12 @@ def recover_lapsed(db: Database) -> list[JobRow]:
             else:
                 reason = f"Its worker died or lost the database {MOST_LAPSES} times; memory may have run out"
                 fail(db, job, reason, overdue)
-    return list(lapsed)
+    return lapsed
 
 
 def overdue_jobs(db: Database) -> list[JobRow]:
     """Those that wait although their message should have arrived, oldest first."""
-    with db.transaction() as session:
-        query = select(JobRow).where(JobRow.status == "queued", JobRow.due_at <= db.now()).order_by(JobRow.id)
-        return list(session.scalars(query))
+    return db.all(select(JobRow).where(JobRow.status == "queued", JobRow.due_at <= db.now()).order_by(JobRow.id))
 
 
 def mark_sent(db: Database, job: JobRow) -> None:

@@ -5,7 +5,6 @@ import io
 from contextlib import suppress
 
 import polars as pl
-from pydantic import TypeAdapter
 from sqlalchemy import select, update
 from sqlalchemy.exc import IntegrityError
 
@@ -52,7 +51,7 @@ def load(db: Database, row: ModelRow) -> Pipeline:
 
 def members(db: Database, row: ModelRow) -> pl.DataFrame:
     try:
-        return pl.read_parquet(io.BytesIO(chunks.read(db, row, "members")))
+        return pl.read_parquet(chunks.read(db, row, "members"))
     except NotFoundError:
         raise NotFoundError("list of members: it was erased, or the model was imported or has no subtypes") from None
 
@@ -65,8 +64,7 @@ def erase_members(db: Database, row: ModelRow) -> None:
 
 def with_encoder(db: Database, encoder_key: str, subtypes_key: str) -> ModelRow | None:
     """A model whose encoder a job can reuse. A job that repeats another in full is fitted anew, as a real check."""
-    with db.transaction() as session:
-        rows = session.scalars(select(ModelRow).where(ModelRow.encoder_key == encoder_key).order_by(ModelRow.id)).all()
+    rows = db.all(select(ModelRow).where(ModelRow.encoder_key == encoder_key).order_by(ModelRow.id))
     return rows[0] if rows and all(row.subtypes_key != subtypes_key for row in rows) else None
 
 
@@ -102,9 +100,6 @@ def export_file(db: Database, row: ModelRow) -> bytes:
 
 def import_file(db: Database, file: bytes) -> ModelRow:
     pipeline = Pipeline.from_bytes(file, "The body")
-    about = validate(TypeAdapter(About), read_about(file), "about")
+    about = validate(About, read_about(file), "about")
     with chunks.new_folder(db) as folder:
-        row = write(db, folder, pipeline.to_bytes(), about)
-        with db.transaction() as session:
-            session.add(row)
-    return row
+        return db.add(write(db, folder, pipeline.to_bytes(), about))

@@ -18,19 +18,18 @@ def queue(db: Database, session: Session, model: ModelRow, plan: dict[str, Any])
 
 
 def job_of(db: Database, model_id: str) -> JobRow:
-    with db.transaction() as session:
-        job = session.scalar(select(JobRow).where(JobRow.kind == "report", JobRow.model_id == model_id))
+    job = db.first(select(JobRow).where(JobRow.kind == "report", JobRow.model_id == model_id))
     if job is None:
         raise ConflictError("This model has no report, since it was imported or has no subtypes")
     return job
 
 
-def read(db: Database, model_id: str, name: str = "result") -> bytes | None:
+def read(db: Database, model_id: str) -> bytes | None:
     """None until it is ready."""
     job = job_of(db, model_id)
     if job.status == "failed":
         raise ConflictError(f"The report failed: {job.error}")
-    return chunks.read(db, job, name) if job.status == "succeeded" else None
+    return chunks.read(db, job, "result") if job.status == "succeeded" else None
 
 
 def verdict(db: Database, model: ModelRow) -> str | None:

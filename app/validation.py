@@ -1,6 +1,7 @@
 """Parsing JSON into typed shapes, with errors that never repeat what was sent."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -11,6 +12,7 @@ from app.errors import InputError
 Shape = TypeVar("Shape")
 
 _SHOWN = 5
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def parse_json(text: bytes | str, place: str) -> Any:
@@ -21,9 +23,9 @@ def parse_json(text: bytes | str, place: str) -> Any:
         raise InputError(f"{place} is not valid JSON: {error}") from None
 
 
-def validate(shape: TypeAdapter[Shape], parsed: Any, place: str = "") -> Shape:
+def validate(shape: type[Shape] | TypeAdapter[Shape], parsed: Any, place: str = "") -> Shape:
     try:
-        return shape.validate_python(parsed)
+        return (shape if isinstance(shape, TypeAdapter) else _adapter(shape)).validate_python(parsed)
     except ValidationError as error:
         raise InputError(describe(error.errors(), place)) from None
 

@@ -1,9 +1,8 @@
 """What routes are given."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Mapping
 from threading import Event
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from fastapi import Depends, Header, Query, Request
 
@@ -16,31 +15,24 @@ from app.store.database import ID, Database
 from app.store.rows import ModelRow
 
 
-@dataclass(frozen=True)
-class Services:
+class Services(NamedTuple):
     settings: Settings
-    db: Database
+    all_projects: Database
+    of_project: Callable[[str], Database]
     broker: Broker
     trail: AuditTrail
     cache: ModelCache
     warmed_up: Event
-    _projects: dict[str, "Services"] = field(default_factory=dict)
-
-    def for_project(self, project: str) -> "Services":
-        if project not in self._projects:
-            db = self.db.for_project(project)
-            self._projects[project] = replace(self, db=db, cache=self.cache.for_project(db))
-        return self._projects[project]
 
 
-def all_projects(request: Request) -> Services:
+def services(request: Request) -> Services:
     found: Services = request.app.state.services
     return found
 
 
-def services(request: Request) -> Services:
-    """Those of the caller's project, which see no other."""
-    return all_projects(request).for_project(request.scope["state"]["caller"].project)
+def database(request: Request) -> Database:
+    """That of the caller's project, which sees no other."""
+    return services(request).of_project(request.scope["state"]["caller"].project)
 
 
 def note_answers(request: Request, answers: Iterable[Mapping[str, Any]]) -> None:
@@ -54,11 +46,11 @@ def note_patients(request: Request, ids: Iterable[Any]) -> None:
 
 
 async def _database(request: Request) -> Database:
-    return services(request).db
+    return database(request)
 
 
 async def serve_model(model: str, request: Request) -> Served:
-    served = await services(request).cache.get(model)
+    served = await services(request).cache.get(database(request), model)
     request.scope["state"]["model_id"] = served.id
     return served
 

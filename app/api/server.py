@@ -4,15 +4,14 @@ import gc
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import cached_property
+from functools import cache
 from importlib.metadata import version
 from threading import Event, Thread
-from typing import Any
 
 from fastapi import FastAPI
 
 from app.api.dependencies import Services
-from app.api.middleware.auth import Authenticator, AuthMiddleware
+from app.api.middleware.auth import AuthMiddleware
 from app.api.middleware.telemetry import TelemetryMiddleware
 from app.api.openapi import document
 from app.api.problems import handle_errors
@@ -40,31 +39,24 @@ from app.web.pages import add_pages
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 
-class Api(FastAPI):
-    @cached_property
-    def _document(self) -> dict[str, Any]:
-        return document(self)
-
-    def openapi(self) -> dict[str, Any]:
-        return self._document
-
-
 def create_api() -> FastAPI:
     set_up_logs()
     settings = Settings()
     db = Database(settings.database)
     trail = AuditTrail(db, settings.audit_key.get_secret_value() if settings.audit_key else None)
-    services = Services(settings, db, Broker(settings), trail, ModelCache(db), Event())
+    services = Services(settings, db, cache(db.for_project), Broker(settings), trail, ModelCache(), Event())
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         Thread(target=trail.keep_flushing, daemon=True).start()
         Thread(target=_warm_up, args=(services.warmed_up,), daemon=True).start()
-        _tune_garbage_collector()
+        # Looking for cycles among the libraries' objects, again and again, would stall lookups.
+        gc.freeze()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         yield
         trail.close()
 
-    api = Api(
+    api = FastAPI(
         lifespan=lifespan,
         title="phenoserve",
         summary="Finds patient subtypes, and tells an EHR which one a new patient belongs to.",
@@ -75,12 +67,13 @@ def create_api() -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     api.state.services = services
+    api.openapi = cache(lambda: document(api))  # type: ignore[method-assign]
     # Routes are tried in this order.
     for module in (lookups, cds_hooks, datasets, jobs, models, reports, aliases, code_maps, administration, health):
         api.include_router(module.router)
     add_pages(api)
     handle_errors(api)
-    api.add_middleware(AuthMiddleware, Authenticator(db, settings))
+    api.add_middleware(AuthMiddleware, db, settings.admin_key(), settings.rate_limit)
     api.add_middleware(TelemetryMiddleware, trail)
     if settings.cds_origins:
         api.add_middleware(cds_hooks.Cors, settings.cds_origins)
@@ -93,9 +86,3 @@ def _warm_up(done: Event) -> None:
     except Exception:  # lookups then compile what they need
         logging.getLogger(__name__).exception("The kernels could not be loaded in advance")
     done.set()
-
-
-def _tune_garbage_collector() -> None:
-    """Looking for cycles among the libraries' objects, again and again, would stall lookups."""
-    gc.freeze()
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)

@@ -21,15 +21,10 @@ def to_card(assignment: Assignment, alias: str, name: str, reasons: list[str], s
     cautions = [_CAUTIONS[flag] for flag in assignment["flags"] if flag in _CAUTIONS]
     if not supported:
         cautions.append("The evidence that these subtypes are real is weak.")
-    paragraphs = [
-        *(f"**{caution}**" for caution in cautions),
-        *(
-            ["What most favours this subtype:", "\n".join(f"- {_as_text(reason)}" for reason in reasons)]
-            if reasons
-            else []
-        ),
-        f"A research result from model {assignment['model_id']}, not a diagnosis.",
-    ]
+    paragraphs = [f"**{caution}**" for caution in cautions]
+    if reasons:
+        paragraphs += ["What most favours this subtype:", "\n".join(f"- {_as_text(reason)}" for reason in reasons)]
+    paragraphs.append(f"A research result from model {assignment['model_id']}, not a diagnosis.")
     return Card(
         summary=f"Nearest subtype: {shown} (confidence {'over 99%' if confidence > 0.99 else f'{confidence:.0%}'})",
         detail="\n\n".join(paragraphs),

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import BaseModel, Field
 
 from app import limits
 from app.errors import InputError, TooLargeError
@@ -49,9 +49,6 @@ class InputMap(BaseModel):
     rules: list[MappingRule] = []
 
 
-_RULE = TypeAdapter(MappingRule)
-
-
 def read_map(files: list[File]) -> InputMap | CodeMap:
     """An input map is known by a column `column` in its first file."""
     maps = open_maps(files)
@@ -66,7 +63,7 @@ def read_map(files: list[File]) -> InputMap | CodeMap:
     for sheet in sheets:
         for row, given in enumerate(sheet.rows()):
             given.pop("note", None)
-            rules.append(validate(_RULE, given, sheet.place(row)))
+            rules.append(validate(MappingRule, given, sheet.place(row)))
     if not rules:
         raise InputError("The map has no rows")
     return InputMap(rules=rules)

@@ -87,7 +87,7 @@ class Translator:
     def _visits(self, history: History, timed: list[MappedValue], clock: TimeOrigin) -> list[Visit]:
         """One for each value: visits at one time merge as they do in training."""
         # A column that training saw constant, such as the age at entry, stands in the record instead.
-        routes = [route for route in self._personal_routes() if not self._is_static(route)]
+        routes = self._personal_routes(static=False)
         times = {value.time for value in timed} if routes else set()
         personal = {time: _personal(routes, history, clock.age(history.birth_date, time)) for time in times}
         visits = []
@@ -101,15 +101,12 @@ class Translator:
             static, key=lambda cell: (-abs(cell.time - np.nan_to_num(zero)), cell.time, str(cell.value))
         )
         record = {cell.route.column.name: cell.value for cell in nearest_last if cell.route.column.type != "code"}
-        routes = [route for route in self._personal_routes() if self._is_static(route)]
-        record |= _personal(routes, history, clock.age(history.birth_date, zero))
+        record |= _personal(self._personal_routes(static=True), history, clock.age(history.birth_date, zero))
         return record | ({self.sources.birth_date: history.birth_date} if self.sources.birth_date else {})
 
-    def _personal_routes(self) -> list[Route]:
-        return self.sources.routes.get(GENDER, []) + self.sources.routes.get(AGE_IN_YEARS, [])
-
-    def _is_static(self, route: Route) -> bool:
-        return route.static or name_key(route.column.name) in self._schema.constant
+    def _personal_routes(self, static: bool) -> list[Route]:
+        routes = self.sources.routes.get(GENDER, []) + self.sources.routes.get(AGE_IN_YEARS, [])
+        return [one for one in routes if (one.static or name_key(one.column.name) in self._schema.constant) == static]
 
     def _unlisted(self, history: History) -> dict[str, Any]:
         """A record's flag for a diagnosis, procedure or drug is a no, unless that is listed without a date."""

@@ -17,7 +17,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from app import limits
 from app.api.problems import database_problem, problem
 from app.api.serving.caches import TtlCache
-from app.settings import DEFAULT_PROJECT, Settings
+from app.settings import DEFAULT_PROJECT
 from app.store import keys
 from app.store.database import Database
 
@@ -49,32 +49,13 @@ def scope_needed(method: str, path: str) -> keys.Scope:
     return "admin" if _FOR_ADMIN.fullmatch(call) else "train"
 
 
-class Authenticator:
-    def __init__(self, db: Database, settings: Settings) -> None:
-        self._db = db
-        self._operator = keys.digest(settings.admin_key())
+class AuthMiddleware:
+    def __init__(self, app: ASGIApp, db: Database, admin_key: str, rate_limit: int) -> None:
+        self.app, self._db = app, db
+        self._operator = keys.digest(admin_key)
         self._known = TtlCache(self._with_digest)
         self._limiter = FixedWindowRateLimiter(MemoryStorage())
-        self._rate = RateLimitItemPerSecond(settings.rate_limit)
-
-    async def find(self, authorization: str) -> Caller | None:
-        scheme, _, secret = authorization.partition(" ")
-        if scheme.lower() != "bearer":
-            return None
-        digest = keys.digest(secret.strip())
-        return OPERATOR if secrets.compare_digest(digest, self._operator) else await self._known.get(digest)
-
-    async def _with_digest(self, digest: str) -> Caller | None:
-        row = await run_in_threadpool(keys.with_digest, self._db, digest)
-        return None if row is None else Caller(row.id, row.project, cast(keys.Scope, row.scope))
-
-    def is_within_rate(self, caller: Caller) -> bool:
-        return caller is OPERATOR or self._limiter.hit(self._rate, caller.actor)
-
-
-class AuthMiddleware:
-    def __init__(self, app: ASGIApp, authenticator: Authenticator) -> None:
-        self.app, self._authenticator = app, authenticator
+        self._rate = RateLimitItemPerSecond(rate_limit)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -100,12 +81,12 @@ class AuthMiddleware:
 
     async def _refusal(self, scope: Scope, headers: Headers) -> Response | None:
         try:
-            caller = await self._authenticator.find(headers.get("authorization", ""))
+            caller = await self._caller(headers.get("authorization", ""))
         except SQLAlchemyError as error:
             return database_problem(error)
         if caller is None:
             return problem(401, "Send a valid key as `Authorization: Bearer KEY`", {"WWW-Authenticate": "Bearer"})
-        if not self._authenticator.is_within_rate(caller):
+        if caller is not OPERATOR and not self._limiter.hit(self._rate, caller.actor):
             return problem(429, "This key has passed its limit of requests a second", {"Retry-After": "1"})
         scope["state"]["caller"] = caller
         if not caller.may(needed := scope_needed(scope["method"], scope["path"])):
@@ -113,6 +94,17 @@ class AuthMiddleware:
         if scope["path"].startswith("/metrics") and caller.project != OPERATOR.project:
             return problem(403, "Metrics cover all projects, and need a key of the default one")
         return None
+
+    async def _caller(self, authorization: str) -> Caller | None:
+        scheme, _, secret = authorization.partition(" ")
+        if scheme.lower() != "bearer":
+            return None
+        digest = keys.digest(secret.strip())
+        return OPERATOR if secrets.compare_digest(digest, self._operator) else await self._known.get(digest)
+
+    async def _with_digest(self, digest: str) -> Caller | None:
+        row = await run_in_threadpool(keys.with_digest, self._db, digest)
+        return None if row is None else Caller(row.id, row.project, cast(keys.Scope, row.scope))
 
 
 def _body_limit(path: str) -> int:

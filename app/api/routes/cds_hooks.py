@@ -4,14 +4,13 @@ from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Request
-from pydantic import TypeAdapter
 from starlette.concurrency import run_in_threadpool
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.analysis.assignment import assign_parsed
 from app.api import examples
-from app.api.dependencies import Db, all_projects, note_answers, serve_model, services
+from app.api.dependencies import Db, database, note_answers, serve_model, services
 from app.api.middleware.auth import Caller
 from app.api.openapi import example, json_body
 from app.api.serving.caches import Served
@@ -28,8 +27,6 @@ from app.validation import parse_json, validate
 
 router = APIRouter(prefix="/cds-services", tags=["CDS Hooks"])
 
-_REQUEST = TypeAdapter(HookRequest)
-
 
 class Cors:
     """Browser clients may call these routes, and no others."""
@@ -43,7 +40,7 @@ class Cors:
 
 
 def _client(request: Request) -> CdsClient:
-    settings, db = all_projects(request).settings, all_projects(request).db
+    settings, db = services(request).settings, services(request).all_projects
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     audience = str(settings.public_url).rstrip("/") + request.scope["path"]
     caller = verify(token, audience, settings.cds_clients) if scheme.lower() == "bearer" else None
@@ -62,7 +59,7 @@ async def discover_services(request: Request, _: Client, db: Db) -> Discovery:
     found = []
     for alias in (one for one in await run_in_threadpool(aliases.every, db) if one.cds_hooks):
         with suppress(DamagedError):  # which must not hide the others
-            served = await services(request).cache.get(alias.name)
+            served = await services(request).cache.get(db, alias.name)
             description = f"Which of {len(served.names)} subtypes this patient is nearest to."
             prefetch = templates(served.translator.sources.resource_types())
             found.append(
@@ -78,7 +75,7 @@ async def call_service(alias: str, request: Request, client: Client) -> Cards:
     served = await serve_model(alias, request)
     if not served.published:
         raise NotFoundError("service")
-    call = validate(_REQUEST, await run_in_threadpool(parse_json, await request.body(), "The body"))
+    call = validate(HookRequest, await run_in_threadpool(parse_json, await request.body(), "The body"))
     if call.prefetch.get("patient", {}) is None:
         return Cards(cards=[])
     queries = templates(served.translator.sources.resource_types())
@@ -95,6 +92,6 @@ def _cards(request: Request, served: Served, alias: str, patient_id: str, entrie
     note_answers(request, [assignment])
     if assignment["subtype"] is None or not served.translator.has_enough_data(translated):
         return []
-    db = services(request).db
+    db = database(request)
     reasons, verdict = top_reasons(served.pipeline, translated.patient), reports.verdict(db, models.get(db, served.id))
     return [to_card(assignment, alias, served.names[assignment["subtype"]], reasons, verdict == "supported")]

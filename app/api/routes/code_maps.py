@@ -1,7 +1,6 @@
 """Uploading maps that take codes to groups, or to columns."""
 
 from fastapi import APIRouter, Request, Response
-from pydantic import TypeAdapter
 from starlette.concurrency import run_in_threadpool
 
 from app.api import examples
@@ -16,15 +15,13 @@ from app.validation import validate
 
 router = APIRouter(prefix="/v1/code-maps", tags=["Code maps"])
 
-_OPTIONS = TypeAdapter(CodeMapOptions)
-
 
 @router.post("", status_code=201, responses=example(examples.CODE_MAP, 201), openapi_extra=upload_body({"name": "CCS"}))
 async def upload_code_map(request: Request, response: Response, db: Db) -> CodeMapResponse:
     """For a job: a table with the columns `code`, `group` and perhaps `kind`, or AHRQ's CCS files as shipped.
     For an alias: a table with the columns `system`, `code`, `column` and perhaps `unit`."""
     async with receive_upload(request) as upload:
-        name = validate(_OPTIONS, upload.options, "options").name
+        name = validate(CodeMapOptions, upload.options, "options").name
         row = await run_in_threadpool(lambda: code_maps.create(db, name, read_map(upload.files())))
     response.headers["Location"] = f"/v1/code-maps/{row.id}"
     return _show(row)

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, HTTPException, Request, Response
 from sqlalchemy import select
 
-from app.api.dependencies import all_projects
+from app.api.dependencies import services
 from app.api.middleware.metrics import exposition
 from app.api.openapi import example
 from app.api.schemas import Health
@@ -24,15 +24,14 @@ async def check_alive() -> Health:
 def check_ready(request: Request) -> Health:
     """503 unless the database answers and, if it holds a model, the kernels are compiled. Without the broker it is
     `degraded`: lookups go on, and new jobs wait."""
-    with all_projects(request).db.transaction() as session:
-        has_models = session.scalar(select(ModelRow.id).limit(1)) is not None
-    if has_models and not all_projects(request).warmed_up.is_set():
+    has_models = services(request).all_projects.first(select(ModelRow.id)) is not None
+    if has_models and not services(request).warmed_up.is_set():
         raise HTTPException(503, "The kernels are being loaded or compiled; try again", {"Retry-After": "1"})
-    has_broker = all_projects(request).broker.answers()
+    has_broker = services(request).broker.answers()
     return Health(status="ok" if has_broker else "degraded", broker=has_broker)
 
 
 @router.get("/metrics", response_class=Response, responses=example(_METRIC, media_type="text/plain"))
 def read_metrics(request: Request) -> Response:
     """For Prometheus. It needs a key of the default project, of the scope train or admin."""
-    return Response(exposition(all_projects(request).db), media_type="text/plain; version=0.0.4")
+    return Response(exposition(services(request).all_projects), media_type="text/plain; version=0.0.4")

@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import Callable, Coroutine
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.routing import APIRoute
-from pydantic import TypeAdapter
 from pydantic_core import to_json
 from starlette.concurrency import run_in_threadpool
 
@@ -16,7 +16,7 @@ from app.analysis.assignment import Assignment, assign_cohort, assign_each, assi
 from app.analysis.imputation import impute
 from app.analysis.prediction import predict
 from app.api import examples
-from app.api.dependencies import note_answers, note_patients, serve_model, services
+from app.api.dependencies import database, note_answers, note_patients, serve_model
 from app.api.openapi import example, json_body
 from app.api.schemas import Assignments, Batch, Patients, Predictions
 from app.api.serving.caches import Served
@@ -43,7 +43,6 @@ class _DirectRoute(APIRoute):
 
 router = APIRouter(prefix="/v1/models/{model}", tags=["Lookups"], route_class=_DirectRoute)
 
-_BATCH, _PATIENTS = TypeAdapter(Batch), TypeAdapter(Patients)
 _JSON, _FHIR = "application/json", "application/fhir+json"
 _SOME_PATIENTS = {"patients": [examples.PATIENT]}
 # A lookup this small takes less time than handing it to a thread.
@@ -87,7 +86,7 @@ async def assign_batch(model: str, request: Request) -> Response:
     """The same answers as for each patient alone. One who cannot be read is flagged `invalid`."""
 
     def work(served: Served, sent: Any) -> Any:
-        batch = validate(_BATCH, sent)
+        batch = validate(Batch, sent)
         if batch.patients is not None and batch.dataset_id is None:
             assignments = list(assign_each(served.pipeline, served.id, batch.patients))
             note_answers(request, (one for one in assignments if one["patient_id"] or "error" not in one))
@@ -106,11 +105,7 @@ async def assign_batch(model: str, request: Request) -> Response:
 )
 async def impute_patients(model: str, request: Request) -> Response:
     """The same patients, with each missing value filled in its column's own type."""
-
-    def work(served: Served, sent: Any) -> Any:
-        return {"patients": impute(served.pipeline, _patients(request, sent))}
-
-    return await _answer(request, model, work)
+    return await _answer(request, model, partial(_for_patients, request, "patients", impute))
 
 
 @router.post(
@@ -120,15 +115,11 @@ async def impute_patients(model: str, request: Request) -> Response:
 )
 async def predict_targets(model: str, request: Request) -> Response:
     """The targets of a supervised model. At a visit, only the visits up to then are used."""
-
-    def work(served: Served, sent: Any) -> Any:
-        return {"predictions": predict(served.pipeline, _patients(request, sent))}
-
-    return await _answer(request, model, work)
+    return await _answer(request, model, partial(_for_patients, request, "predictions", predict))
 
 
 def _assign_stored(request: Request, served: Served, dataset_id: str) -> list[Assignment]:
-    db = services(request).db
+    db = database(request)
     if not request.state.caller.may("train"):
         raise HTTPException(403, "dataset_id: reading a stored dataset needs a key of the scope train")
     if datasets.ready(db, dataset_id)[1].n_patients > limits.BATCH_PATIENTS:
@@ -136,10 +127,10 @@ def _assign_stored(request: Request, served: Served, dataset_id: str) -> list[As
     return list(assign_cohort(served.pipeline, served.id, datasets.parts(db, dataset_id)))
 
 
-def _patients(request: Request, sent: Any) -> list[Patient]:
-    patients = validate(_PATIENTS, sent).patients
+def _for_patients(request: Request, key: str, ask: Callable[..., Any], served: Served, sent: Any) -> dict[str, Any]:
+    patients = validate(Patients, sent).patients
     note_patients(request, (patient.get("id") for patient in patients))
-    return patients
+    return {key: ask(served.pipeline, patients)}
 
 
 async def _answer(request: Request, model: str, work: Callable[[Served, Any], Any]) -> Response:

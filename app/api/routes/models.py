@@ -11,7 +11,7 @@ from app.analysis.description import describe_inputs
 from app.analysis.drift import Drift, measure_drift
 from app.analysis.members import to_csv
 from app.api import examples
-from app.api.dependencies import CodeMapId, Cursor, Db, Limit, ServedModel, StoredModel, services
+from app.api.dependencies import CodeMapId, Cursor, Db, Limit, ServedModel, StoredModel, database, services
 from app.api.openapi import example
 from app.api.schemas import ModelInputs, ModelResponse, Models, SubtypeName
 from app.api.serving.caches import FRESH_SECONDS
@@ -42,7 +42,7 @@ def read_model(row: StoredModel) -> ModelResponse:
 @router.get("/{model}/inputs", responses=example(examples.INPUTS))
 async def read_inputs(model: str, request: Request, code_map_id: CodeMapId = None) -> ModelInputs:
     """What to send in a lookup, and which inputs a FHIR Bundle cannot fill yet."""
-    served = await services(request).cache.get(model, code_map_id)
+    served = await services(request).cache.get(database(request), model, code_map_id)
     return ModelInputs(**dict(describe_inputs(served.pipeline)), **dict(served.translator.sources.coverage()))
 
 

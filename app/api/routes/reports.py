@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 
 from app.api import examples
-from app.api.dependencies import Db, ServedModel, StoredModel, note_answers, services
+from app.api.dependencies import Db, ServedModel, StoredModel, database, note_answers, services
 from app.api.openapi import example, json_body
 from app.errors import ConflictError, InputError, NotFoundError, TooLargeError
 from app.ingest.schema.patients import Patient
@@ -106,7 +106,7 @@ def _report(db: Database, row: ModelRow) -> Report | Waiting:
 
 
 def _table(request: Request, row: ModelRow, at: float | None) -> TableOne | Waiting:
-    db, floor = services(request).db, services(request).settings.count_floor
+    db, floor = database(request), services(request).settings.count_floor
     if at is None:
         stored = reports.read(db, row.id)
         return _waiting(db, row) if stored is None else TableOne.model_validate_json(stored)

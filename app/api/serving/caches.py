@@ -57,33 +57,28 @@ class Served(NamedTuple):
 
 
 class ModelCache:
-    def __init__(self, db: Database) -> None:
-        self._db = db
+    """Names are a project's own, so they go by its database. The bound on loaded models is the process's."""
+
+    def __init__(self) -> None:
         self._names = TtlCache(self._find)
         self._loads: OrderedDict[str, asyncio.Future[Pipeline]] = OrderedDict()
         self._translator = lru_cache(_MOST_MODELS)(_new_translator)
 
-    def for_project(self, db: Database) -> "ModelCache":
-        """Names are a project's own. The bound on loaded models is the process's."""
-        cache = ModelCache(db)
-        cache._loads, cache._translator = self._loads, self._translator
-        return cache
+    async def get(self, db: Database, model: str, code_map_id: str | None = None) -> Served:
+        return await self._names.get(db, model, code_map_id)
 
-    async def get(self, model: str, code_map_id: str | None = None) -> Served:
-        return await self._names.get(model, code_map_id)
-
-    async def _find(self, model: str, code_map_id: str | None) -> Served:
-        row, alias = await run_in_threadpool(models.resolve, self._db, model)
-        pipeline = await self._loaded(row)
+    async def _find(self, db: Database, model: str, code_map_id: str | None) -> Served:
+        row, alias = await run_in_threadpool(models.resolve, db, model)
+        pipeline = await self._loaded(db, row)
         map_id = code_map_id or (alias.code_map_id if alias else None)
-        translator = await run_in_threadpool(self._translator, self._db, pipeline, map_id)
+        translator = await run_in_threadpool(self._translator, db, pipeline, map_id)
         names = {subtype["subtype"]: subtype["name"] for subtype in row.subtypes}
         published = bool(alias and alias.cds_hooks)
         return Served(row.id, pipeline, names, translator, published, MicroBatcher(pipeline, row.id))
 
-    async def _loaded(self, row: ModelRow) -> Pipeline:
+    async def _loaded(self, db: Database, row: ModelRow) -> Pipeline:
         """Requests that arrive during a load share it."""
-        load = self._loads.pop(row.id, None) or asyncio.ensure_future(run_in_threadpool(self._load, row))
+        load = self._loads.pop(row.id, None) or asyncio.ensure_future(run_in_threadpool(self._load, db, row))
         self._loads[row.id] = load
         if len(self._loads) > _MOST_MODELS:
             self._loads.popitem(last=False)
@@ -93,8 +88,8 @@ class ModelCache:
             self._loads.pop(row.id, None)
             raise
 
-    def _load(self, row: ModelRow) -> Pipeline:
-        pipeline = models.load(self._db, row)
+    def _load(self, db: Database, row: ModelRow) -> Pipeline:
+        pipeline = models.load(db, row)
         if pipeline.model.subtypes:
             assign_one(pipeline, row.id, {})  # what a first lookup sets up happens here, and not on the event loop
         return pipeline

@@ -131,26 +131,19 @@ def _train_and_test_errors(
             seen = observed.weights[:, first] > 0
             truth, is_test = truths[seen, time_bin], hidden[seen, plain.features[first]]
             if len(truth) and np.ptp(truth) > 0:
-                null_error = _error(source, truth, _constant(source, truth)).mean()
-                totals += np.bincount(is_test, _error(source, truth, guesses[seen, time_bin]) / null_error, 2)
+                totals += np.bincount(is_test, _relative_errors(source, truth, guesses[seen, time_bin]), 2)
                 counts += np.bincount(is_test, minlength=2)
     if not counts.all():
         raise ModelError("there are too few varying values to hide some in each fold")
     return float(totals[0] / counts[0]), float(totals[1] / counts[1])
 
 
-def _error(source: InputColumn, truth: Floats, guess: Floats | float) -> Floats:
+def _relative_errors(source: InputColumn, truth: Floats, guess: Floats) -> Floats:
+    """Each cell's error, over the mean error of the best constant guess."""
     if source.column.type in (*FLAG_TYPES, "categorical"):
-        return np.asarray(truth != guess, float)
+        mode = np.bincount(truth.astype(int)).argmax()
+        return np.asarray((truth != guess) / np.mean(truth != mode))
     if source.column.type == "periodic":
-        return np.asarray(2 * np.sin(np.pi * (truth - guess)) ** 2)
-    return (truth - guess) ** 2
-
-
-def _constant(source: InputColumn, truth: Floats) -> float:
-    """The one guess with the least error."""
-    if source.column.type in (*FLAG_TYPES, "categorical"):
-        return float(np.bincount(truth.astype(int)).argmax())
-    if source.column.type == "periodic":
-        return float(np.angle(np.exp(2j * np.pi * truth).sum()) / (2 * np.pi))
-    return float(truth.mean())
+        mean = np.angle(np.exp(2j * np.pi * truth).sum()) / (2 * np.pi)
+        return np.asarray(np.sin(np.pi * (truth - guess)) ** 2 / np.mean(np.sin(np.pi * (truth - mean)) ** 2))
+    return np.asarray((truth - guess) ** 2 / truth.var())

@@ -7,7 +7,6 @@ from itertools import groupby
 from typing import NamedTuple, Self
 
 import numpy as np
-from pydantic import TypeAdapter
 
 from models.data.cohort import Cohort, Timeline
 from models.data.csr import Csr
@@ -18,7 +17,6 @@ from models.glrm.losses import FORMULAS, AnyLoss, Coding, Options, Runs
 from models.glrm.params import GlrmParams
 from models.numerics.arrays import Bools, Floats, Ints, starts_of
 from models.numerics.jit import vector_kernel
-from models.saved import Saved
 
 # What an absent cell of a matrix column was observed in. From EACH_BIN on, one for each time bin.
 NOTHING, RECORD, ALL_VISITS, EACH_BIN = range(4)
@@ -209,16 +207,6 @@ class MatrixLayout:
     def hide(self, matrix: Matrix, hidden: Bools) -> Matrix:
         """`hidden` is (patients, features), so that a category's columns go together."""
         return Matrix(matrix.values, matrix.weights * ~np.take(hidden, self.features, axis=1))
-
-    def save(self) -> Saved:
-        return Saved(_AS_JSON.dump_python(self, mode="json"), {})
-
-    @staticmethod
-    def load(saved: Saved) -> "MatrixLayout":
-        return _AS_JSON.validate_python(saved.config)
-
-
-_AS_JSON = TypeAdapter(MatrixLayout)
 
 
 def _order_levels(column: Column, values: Floats, loss: AnyLoss) -> tuple[int, ...]:

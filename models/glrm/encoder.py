@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from models.data.cohort import Cohort, Timeline
 from models.data.features import Features
@@ -25,6 +26,8 @@ from models.saved import Saved
 _RANKS = (1, 2, 4, 8, 16)
 _RANK_CELLS = 600_000
 _RANK_SWEEPS = 30
+
+_LAYOUT = TypeAdapter(MatrixLayout)
 
 
 class Glrm(Encoder):
@@ -135,10 +138,11 @@ class Glrm(Encoder):
 
     def save(self) -> Saved:
         config = {"params": self.params.model_dump(mode="json"), "history": self.history}
-        return Saved.join(model=Saved(config, self.loadings._asdict()), layout=self.layout.save())
+        layout = Saved(_LAYOUT.dump_python(self.layout, mode="json"), {})
+        return Saved.join(model=Saved(config, self.loadings._asdict()), layout=layout)
 
     @classmethod
     def load(cls, saved: Saved) -> Self:
         config, arrays = saved.part("model")
         params = GlrmParams.model_validate(config["params"])
-        return cls(params, MatrixLayout.load(saved.part("layout")), Loadings(**arrays), config["history"])
+        return cls(params, _LAYOUT.validate_python(saved.config["layout"]), Loadings(**arrays), config["history"])

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from typing import NamedTuple
 
 from app.analysis.training import Announce
 from app.errors import UserError
@@ -14,43 +13,39 @@ from worker.context import Heartbeat, JobContext
 
 _WAIT_SECONDS = 0.1
 
-
-class Split(NamedTuple):
-    """A part's result depends on its number alone, so it does not matter who computes it."""
-
-    size: int
-    compute: Callable[[int, Progress], bytes]
+# A part's result depends on its number alone, so it does not matter who computes it.
+Compute = Callable[[int, Progress], bytes]
 
 
-def fan_out(context: JobContext, job: JobRow, split: Split, progress: Progress) -> list[bytes]:
-    if split.size == 1:
-        return [split.compute(0, progress)]
+def fan_out(context: JobContext, job: JobRow, size: int, compute: Compute, progress: Progress) -> list[bytes]:
+    if size == 1:
+        return [compute(0, progress)]
     db = context.db
     with leases.holding(db, job) as session:
-        jobs.add_parts(db, session, job, split.size)
+        jobs.add_parts(db, session, job, size)
     # The others start from the end, and this worker from the beginning.
     for part in reversed(jobs.parts_of(db, job)[1:]):
         if part.status == "queued" and not context.broker.send(part):
             break
     while True:
         every = jobs.parts_of(db, job)
-        if len(every) < split.size:
+        if len(every) < size:
             raise leases.LeaseLostError
         if failed := next((part for part in every if part.status == "failed"), None):
             raise UserError(failed.error)
         done = sum(part.status == "succeeded" for part in every)
-        if done == split.size:
+        if done == size:
             return [chunks.read(db, part, "result") for part in every]
-        progress(done / split.size)
+        progress(done / size)
         waiting = next((part for part in every if part.status == "queued"), None)
         if waiting and (claimed := leases.claim(db, waiting.id, context.settings.lease_seconds)):
-            _compute_here(context, claimed, split, part_of(progress, done, split.size))
+            _compute_here(context, claimed, compute, part_of(progress, done, size))
         elif not waiting:
             time.sleep(_WAIT_SECONDS)
 
 
-def compute_part(context: JobContext, part: JobRow, split: Split, announce: Announce) -> None:
-    publish(context.db, part, split.compute(part.request["number"], lambda share: announce("computing", share)))
+def compute_part(context: JobContext, part: JobRow, compute: Compute, announce: Announce) -> None:
+    publish(context.db, part, compute(part.request["number"], lambda share: announce("computing", share)))
 
 
 def publish(db: Database, job: JobRow, result: bytes) -> None:
@@ -60,10 +55,10 @@ def publish(db: Database, job: JobRow, result: bytes) -> None:
             pass
 
 
-def _compute_here(context: JobContext, part: JobRow, split: Split, progress: Progress) -> None:
+def _compute_here(context: JobContext, part: JobRow, compute: Compute, progress: Progress) -> None:
     try:
         with Heartbeat(context, part):
-            compute_part(context, part, split, lambda _, share: progress(share))
+            compute_part(context, part, compute, lambda _, share: progress(share))
     except leases.LeaseLostError:
         pass  # if the whole job is lost too, its next progress report says so
     except (SystemExit, KeyboardInterrupt):

@@ -1,7 +1,7 @@
 """Reporting on a model, and validating it on a second dataset."""
 
-from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from app.analysis.pipeline import Pipeline
 from app.analysis.plan import Plan
@@ -15,10 +15,9 @@ from app.report.verdict import PARTS, EvaluationSample
 from app.store import datasets, models, reports
 from app.store.database import Database
 from app.store.rows import JobRow, ModelRow
-from models.encoder import Progress
 from models.numerics.threads import one_library_thread
 from worker.context import JobContext
-from worker.fan_out import Split, fan_out, publish
+from worker.fan_out import Compute, fan_out, publish
 
 
 def _load(db: Database, job: JobRow) -> tuple[ModelRow, Pipeline, Dataset]:
@@ -26,10 +25,10 @@ def _load(db: Database, job: JobRow) -> tuple[ModelRow, Pipeline, Dataset]:
     return row, models.load(db, row), datasets.load(db, job.dataset_id)
 
 
-def split_report(db: Database, job: JobRow) -> Split:
+def split_report(db: Database, job: JobRow) -> tuple[int, Compute]:
     _, pipeline, dataset = _load(db, job)
     everyone = read_subjects(pipeline, dataset, floor=1, progress=lambda _: None)
-    return Split(PARTS, EvaluationSample.of(everyone, Plan.model_validate(job.request)).part)
+    return PARTS, EvaluationSample.of(everyone, Plan.model_validate(job.request)).part
 
 
 def make_report(context: JobContext, job: JobRow, announce: Announce) -> None:
@@ -38,12 +37,8 @@ def make_report(context: JobContext, job: JobRow, announce: Announce) -> None:
     db, floor = context.db, context.settings.count_floor
     plan = Plan.model_validate(job.request)
     row, pipeline, dataset = _load(db, job)
-
-    def run_parts(compute: Callable[[int, Progress], bytes], progress: Progress) -> list[bytes]:
-        return fan_out(context, job, Split(PARTS, compute), progress)
-
     with one_library_thread():  # the other cores are for training
-        built = build_report(pipeline, row.id, dataset, plan, floor, announce, run_parts)
+        built = build_report(pipeline, row.id, dataset, plan, floor, announce, partial(fan_out, context, job, PARTS))
     publish(db, job, built.model_dump_json().encode())
 
 

@@ -20,32 +20,32 @@ from models.model import check_number
 from models.tlstm.comparison.scores import SplitScores
 from models.tlstm.comparison.splits import compare_on_split, gather
 from worker.context import JobContext
-from worker.fan_out import Split, fan_out, publish
+from worker.fan_out import Compute, fan_out, publish
 
 _ASSIGNED_IN_A_PART = 10_000
 _TRIALS = TypeAdapter(dict[str, SplitScores])
 
 
-def split_comparison(db: Database, job: JobRow) -> Split:
+def split_comparison(db: Database, job: JobRow) -> tuple[int, Compute]:
     return _split_comparison(*_load(db, job))
 
 
-def _split_comparison(plan: Plan, study: Study) -> Split:
+def _split_comparison(plan: Plan, study: Study) -> tuple[int, Compute]:
     check_number(plan.n_subtypes, len(study.outcomes))
     params = plan.typed_params()
     task = study.framed, study.outcomes, plan.targets, plan.labels, plan.n_subtypes, params, plan.seed
-    return Split(params.repeats, lambda repeat, progress: _TRIALS.dump_json(compare_on_split(*task, repeat, progress)))
+    return params.repeats, lambda repeat, progress: _TRIALS.dump_json(compare_on_split(*task, repeat, progress))
 
 
 def compare_cells(context: JobContext, job: JobRow, announce: Announce) -> None:
     plan, study = _load(context.db, job)
-    splits = fan_out(context, job, _split_comparison(plan, study), stage(announce, "comparing", 0.02, 1))
+    splits = fan_out(context, job, *_split_comparison(plan, study), stage(announce, "comparing", 0.02, 1))
     trials = [_TRIALS.validate_json(split) for split in splits]
     result = gather(study.outcomes, plan.targets, plan.typed_params(), trials)
     publish(context.db, job, result.model_dump_json().encode())
 
 
-def split_cross_validation(db: Database, job: JobRow) -> Split:
+def split_cross_validation(db: Database, job: JobRow) -> tuple[int, Compute]:
     plan, study = _load(db, job)
     params, framed = plan.typed_params(), study.framed
     scaled = Features.fit(framed.inputs, params.scaling).transform(framed.inputs, framed.origins).inputs
@@ -53,16 +53,17 @@ def split_cross_validation(db: Database, job: JobRow) -> Split:
     def compute(fold: int, progress: Progress) -> bytes:
         return cross_validation.run_fold(scaled, params, plan.seed, fold, progress).model_dump_json().encode()
 
-    return Split(params.folds, compute)
+    return params.folds, compute
 
 
 def cross_validate_ranks(context: JobContext, job: JobRow, announce: Announce) -> None:
-    folds = fan_out(context, job, split_cross_validation(context.db, job), stage(announce, "cross-validating", 0.02, 1))
+    size, compute = split_cross_validation(context.db, job)
+    folds = fan_out(context, job, size, compute, stage(announce, "cross-validating", 0.02, 1))
     result = cross_validation.gather([cross_validation.Fold.model_validate_json(fold) for fold in folds])
     publish(context.db, job, result.model_dump_json().encode())
 
 
-def split_assignment(db: Database, job: JobRow) -> Split:
+def split_assignment(db: Database, job: JobRow) -> tuple[int, Compute]:
     row, total = models.get(db, job.request["model_id"]), datasets.ready(db, job.dataset_id)[1].n_patients
     pipeline = models.load(db, row)
 
@@ -74,11 +75,11 @@ def split_assignment(db: Database, job: JobRow) -> Split:
             progress(len(answers) / min(total, _ASSIGNED_IN_A_PART))
         return b",".join(answers)
 
-    return Split(math.ceil(total / _ASSIGNED_IN_A_PART), compute)
+    return math.ceil(total / _ASSIGNED_IN_A_PART), compute
 
 
 def assign_dataset(context: JobContext, job: JobRow, announce: Announce) -> None:
-    answers = fan_out(context, job, split_assignment(context.db, job), stage(announce, "assigning", 0, 1))
+    answers = fan_out(context, job, *split_assignment(context.db, job), stage(announce, "assigning", 0, 1))
     publish(context.db, job, b'{"assignments":[' + b",".join(answers) + b"]}")
 
 

@@ -15,11 +15,11 @@ from app.store.rows import JobRow
 from models.errors import ModelError
 from worker import datasets, models, reports, results
 from worker.context import Heartbeat, JobContext
-from worker.fan_out import Split, compute_part
+from worker.fan_out import Compute, compute_part
 
 _logger = logging.getLogger(__name__)
 
-_SPLITS: dict[str, Callable[[Database, JobRow], Split]] = {
+_SPLITS: dict[str, Callable[[Database, JobRow], tuple[int, Compute]]] = {
     "compare": results.split_comparison,
     "cross_validate": results.split_cross_validation,
     "assign": results.split_assignment,
@@ -29,7 +29,8 @@ _SPLITS: dict[str, Callable[[Database, JobRow], Split]] = {
 
 def _compute_part(context: JobContext, part: JobRow, announce: Announce) -> None:
     parent = context.db.get(JobRow, part.parent_id or "")
-    compute_part(context, part, _SPLITS[parent.kind](context.db, parent), announce)
+    _, compute = _SPLITS[parent.kind](context.db, parent)
+    compute_part(context, part, compute, announce)
 
 
 _WORK: dict[str, Callable[[JobContext, JobRow, Announce], None]] = {

@@ -119,7 +119,7 @@ def fit(
     from app.validation import parse_json
 
     plan = {"method": method, "n_subtypes": n_subtypes, "seed": seed, "frame": parse_json(frame, "--frame")}
-    fit_files(files, out, plan, options, params, code_map or [], code_kind)
+    fit_files(files, out, plan | {"params": parse_json(params, "--params")}, options, code_map or [], code_kind)
 
 
 @cli.command()

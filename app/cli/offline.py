@@ -26,19 +26,13 @@ from app.validation import parse_json, validate
 
 
 def fit_files(
-    paths: list[Path],
-    out: Path,
-    choices: dict[str, Any],
-    options: str,
-    params: str,
-    map_paths: list[Path],
-    code_kind: CodeKind | None,
+    paths: list[Path], out: Path, job: dict[str, Any], options: str, map_paths: list[Path], code_kind: CodeKind | None
 ) -> None:
     if any(out.resolve().is_relative_to(path.resolve()) for path in paths + map_paths):
         raise InputError("--out: the model would overwrite one of the input files, or lie among them")
     if not os.access(out.parent, os.W_OK):
         raise InputError("--out: its folder is missing or cannot be written to")
-    plan = validate(TypeAdapter(Plan), choices | {"params": parse_json(params, "--params")})
+    plan = validate(TypeAdapter(Plan), job)
     with progress_bar("Fitting") as announce:
         announce("reading", 0)
         dataset = read_dataset(_files(paths), validate(OPTIONS, parse_json(options, "--options"), "options"))

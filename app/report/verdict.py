@@ -50,14 +50,10 @@ class EvaluationSample(NamedTuple):
         labels, n_subtypes = self.subjects.subtypes, len(self.subjects.sizes)
         clustering = self.plan.typed_params().clustering
         resamples = range(number, RESAMPLES, PARTS)
-        indices: list[list[float]] = []
-
-        def tick(_: float) -> None:
-            progress(len(indices) / len(resamples))
-
-        for one in resamples:
-            seed = [self.plan.seed, one]
-            indices.append(resample(self.encoding, labels, n_subtypes, clustering, seed, tick).tolist())
+        indices = []
+        for done, one in enumerate(resamples):
+            seed, own_progress = [self.plan.seed, one], part_of(progress, done, len(resamples))
+            indices.append(resample(self.encoding, labels, n_subtypes, clustering, seed, own_progress).tolist())
         return orjson.dumps(indices)
 
 

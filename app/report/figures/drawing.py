@@ -15,9 +15,9 @@ from app.report.formatting import colour
 from app.report.schemas import ReportFigure
 from models.numerics.arrays import Floats
 
-WIDTH = 8.0  # inches
 INK, FAINT = "#222222", "#888888"
 
+_WIDTH = 8.0  # inches
 _MARKERS, _DASHES = "osD^vPX", ("-", "--", "-.", ":")
 _LONGEST_LABEL = 38
 _STYLE: Any = {
@@ -34,10 +34,10 @@ _STYLE: Any = {
 
 
 @contextmanager
-def canvas(height: float, width: float = WIDTH) -> Iterator[Figure]:
+def canvas(height: float) -> Iterator[Figure]:
     with rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        yield Figure((width, height), layout="constrained")
+        yield Figure((_WIDTH, height), layout="constrained")
 
 
 def finish(figure: Figure, name: str, title: str, caption: str) -> ReportFigure:

@@ -96,8 +96,10 @@ def test_the_command_line_reads_a_folder(tmp_path, capsys):
     for name, content in [*WRITERS["MEDS"](generate(30)), File("README.txt", b"Words"), File(".git/index", b"\0")]:
         (tmp_path / "export" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "export" / name).write_bytes(content)
-    model, params = tmp_path / "model", str(QUICK["glrm"]).replace("'", '"')
-    fit_files([tmp_path / "export"], model, {"method": "glrm", "n_subtypes": 3}, "{}", params, [], None)
+    model = tmp_path / "model"
+    fit_files(
+        [tmp_path / "export"], model, {"method": "glrm", "n_subtypes": 3, "params": QUICK["glrm"]}, "{}", [], None
+    )
     assign_files(model, [tmp_path / "export"], "{}")
     assert pl.read_csv(capsys.readouterr().out.encode())["subtype"].count() == 30
 

@@ -11,10 +11,10 @@ from models.data.study_frame import Frame, Framed, apply_frame
 from models.encoder import Encoder, Encoding, Progress
 from models.errors import ModelError
 from models.methods import Method, encoder_class
-from models.numerics.arrays import Bools, Floats, Ints
+from models.numerics.arrays import Bools, Ints
 from models.params import Clustering
 from models.saved import Saved
-from models.subtypes.subtypes import Subtypes
+from models.subtypes.subtypes import Assigned, Subtypes
 
 # Patients are encoded this many at a time, since each brings a covariance matrix.
 BATCH = 5_000
@@ -23,15 +23,6 @@ NO_DATA, NOT_ELIGIBLE = -1, -2
 
 _MOST_CLUSTERED = 100_000
 _MOST_COVARIANCE_CELLS = 50_000_000
-
-
-class AssignmentArrays(NamedTuple):
-    subtype: Ints  # or NO_DATA, or NOT_ELIGIBLE
-    confidence: Floats
-    distances: Floats
-    embedding: Floats
-    ambiguous: Bools
-    out_of_distribution: Bools
 
 
 class Prepared(NamedTuple):
@@ -86,22 +77,17 @@ class Model:
         kept = None if earlier is None else earlier[chosen]
         return replace(self, subtypes=Subtypes.fit(encoding, n_subtypes, clustering, seed, progress, kept))
 
-    def assign(self, cohort: Cohort) -> AssignmentArrays:
+    def assign(self, cohort: Cohort) -> Assigned:
         return self.assign_prepared(self.prepare(cohort))
 
-    def assign_prepared(self, prepared: Prepared) -> AssignmentArrays:
+    def assign_prepared(self, prepared: Prepared) -> Assigned:
         """Training members and new patients both come this way."""
         if self.subtypes is None:
             raise ModelError("This model predicts targets and has no subtypes; train one with `n_subtypes`")
         framed, scaled = prepared
-        encoding = self.encoder.encode(scaled.inputs)
-        nearest = self.subtypes.assign(encoding)
-        return AssignmentArrays(
+        nearest = self.subtypes.assign(self.encoder.encode(scaled.inputs))
+        return nearest._replace(
             subtype=np.where(framed.eligible, np.where(scaled.has_data, nearest.subtype, NO_DATA), NOT_ELIGIBLE),
-            confidence=nearest.confidence,
-            distances=nearest.distances,
-            embedding=encoding.embedding,
-            ambiguous=nearest.ambiguous,
             out_of_distribution=nearest.out_of_distribution | scaled.extreme,
         )
 

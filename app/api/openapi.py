@@ -18,24 +18,6 @@ _SCHEMES = {"v1": "key", "metrics": "key", "cds-services": "cds_client"}
 _PROBLEM = Problem(title="Not Found", status=404, detail="There is no such model")
 _EXAMPLE_ID = "0655e7a1c2b3d4f09a8b7c6d5e4f3a2b"
 _PATH_EXAMPLES = {"name": "production", "alias": "production", "subtype": 0}
-# Generated clients name their classes after the components, so these keep their published names.
-_COMPONENT_NAMES = {
-    "ArtefactCheck": "Check",
-    "CodeMapResponse": "CodeMap",
-    "CohortProfile": "Portrait",
-    "DatasetResponse": "Dataset",
-    "Drift": "app__analysis__drift__Drift",
-    "FeatureDrift": "app__report__shapes__Drift",
-    "ModelResponse": "Model",
-    "NullTest": "Null",
-    "ReportFigure": "Picture",
-    "SubtypeSurvival": "Fate",
-    "Survival": "app__ingest__options__Survival",
-    "SurvivalComparison": "models__evidence__findings__Survival",
-    "TableCell": "Cell",
-    "TableOne": "Table",
-    "Trajectory": "Course",
-}
 
 
 def example(
@@ -63,7 +45,7 @@ def upload_body(options: Any, json_shape: type | None = None, json_value: Any = 
 
 
 def document(api: FastAPI) -> dict[str, Any]:
-    found = _with_published_names(FastAPI.openapi(api))
+    found = FastAPI.openapi(api)
     schemas = found["components"]["schemas"]
     bodies: Any = reduce(or_, [*params_types(), Batch, HookRequest, JsonUpload, Patients, Problem])
     others = TypeAdapter[Any](bodies).json_schema(ref_template=_REFERENCE)
@@ -80,17 +62,6 @@ def document(api: FastAPI) -> dict[str, Any]:
         for operation in operations.values():
             _complete(operation, _SCHEMES.get(path.split("/")[1]))
     return found
-
-
-def _with_published_names(generated: dict[str, Any]) -> dict[str, Any]:
-    text = json.dumps(generated)
-    for name, published in _COMPONENT_NAMES.items():
-        text = text.replace(f'"{_REFERENCE.format(model=name)}"', f'"{_REFERENCE.format(model=published)}"')
-    renamed: dict[str, Any] = json.loads(text)
-    schemas = renamed["components"]["schemas"]
-    for name, published in _COMPONENT_NAMES.items():
-        schemas[published] = schemas.pop(name) | {"title": published.rpartition("__")[2]}
-    return renamed
 
 
 def _complete(operation: dict[str, Any], scheme: str | None) -> None:

@@ -30,9 +30,10 @@ _REFIT_ITERATIONS = 10
 
 
 class Assigned(NamedTuple):
-    distances: Floats  # (patients, subtypes): exp(-distance² / 2) is in proportion to the subtype's probability
-    subtype: Ints
+    subtype: Ints  # a model gives a negative one where it has no answer
     confidence: Floats
+    distances: Floats  # (patients, subtypes): exp(-distance² / 2) is in proportion to the subtype's probability
+    embedding: Floats
     ambiguous: Bools
     out_of_distribution: Bools
 
@@ -85,7 +86,7 @@ class Subtypes:
         confidence = scores.confidence
         ambiguous = confidence < self.thresholds.confidence
         remote = scores.remoteness > self.thresholds.remoteness
-        return Assigned(scores.distances, scores.labels, confidence, ambiguous, remote)
+        return Assigned(scores.labels, confidence, scores.distances, encoding.embedding, ambiguous, remote)
 
     def save(self) -> Saved:
         config = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
@@ -23,9 +23,9 @@ def parse_json(text: bytes | str, place: str) -> Any:
         raise InputError(f"{place} is not valid JSON: {error}") from None
 
 
-def validate(shape: type[Shape] | TypeAdapter[Shape], parsed: Any, place: str = "") -> Shape:
+def validate(shape: type[Shape], parsed: Any, place: str = "") -> Shape:
     try:
-        return (shape if isinstance(shape, TypeAdapter) else _adapter(shape)).validate_python(parsed)
+        return cast(Shape, _adapter(shape).validate_python(parsed))
     except ValidationError as error:
         raise InputError(describe(error.errors(), place)) from None
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, GetPydanticSchema, StrictInt, TypeAdapter
+from pydantic import Field, GetPydanticSchema, StrictInt
 from pydantic_core.core_schema import literal_schema
 
 from app.errors import InputError
@@ -49,7 +49,7 @@ class Plan(Strict):
 
     def typed_params(self) -> Any:
         shape = _OWN_PARAMS.get(self.kind) or encoder_class(self.method or "tlstm").params_type
-        return validate(TypeAdapter(shape), self.params, "params")
+        return validate(shape, self.params, "params")
 
 
 def params_types() -> list[type[Params]]:

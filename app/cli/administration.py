@@ -5,7 +5,7 @@ from typing import get_args
 
 import typer
 from filelock import FileLock
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 from pydantic_settings import SettingsError
 from sqlalchemy.exc import ArgumentError, OperationalError
 
@@ -44,7 +44,7 @@ def prepare() -> Settings:
 
 
 def make_key(project: str, name: str, scope: Scope) -> None:
-    db = Database(prepare().database).for_project(validate(TypeAdapter(Project), project, "--project"))
+    db = Database(prepare().database).for_project(validate(Project, project, "--project"))
     typer.echo(keys.create(db, name, scope)[1])
 
 

@@ -8,7 +8,6 @@ from tempfile import NamedTemporaryFile
 from typing import Any
 
 import typer
-from pydantic import TypeAdapter
 
 from app.analysis.assignment import Assignment, assign_cohort
 from app.analysis.description import describe
@@ -20,8 +19,9 @@ from app.cli.progress import progress_bar
 from app.errors import InputError
 from app.ingest.codes.map_files import read_code_map
 from app.ingest.codes.maps import CodeKind
-from app.ingest.dataset import OPTIONS, Summary, read_dataset
+from app.ingest.dataset import Summary, read_dataset
 from app.ingest.formats.archives import File, is_hidden
+from app.ingest.options import DatasetOptions
 from app.validation import parse_json, validate
 
 
@@ -32,10 +32,10 @@ def fit_files(
         raise InputError("--out: the model would overwrite one of the input files, or lie among them")
     if not os.access(out.parent, os.W_OK):
         raise InputError("--out: its folder is missing or cannot be written to")
-    plan = validate(TypeAdapter(Plan), job)
+    plan = validate(Plan, job)
     with progress_bar("Fitting") as announce:
         announce("reading", 0)
-        dataset = read_dataset(_files(paths), validate(OPTIONS, parse_json(options, "--options"), "options"))
+        dataset = read_dataset(_files(paths), validate(DatasetOptions, parse_json(options, "--options"), "options"))
         _show_notes(dataset.summary)
         code_map = read_code_map(_files(map_paths)).model_copy(update={"bare_kind": code_kind}) if map_paths else None
         plan = settle(plan, dataset.summary)
@@ -52,7 +52,7 @@ def fit_files(
 
 def assign_files(model: Path, paths: list[Path], options: str) -> None:
     pipeline = Pipeline.from_bytes(model.read_bytes(), str(model))
-    given = validate(OPTIONS, parse_json(options, "--options"), "options")
+    given = validate(DatasetOptions, parse_json(options, "--options"), "options")
     flags: Counter[str] = Counter()
     with progress_bar("Assigning") as announce:
         announce("reading", 0)

@@ -9,7 +9,7 @@ from app.ehr.sources import Route
 from app.ingest.schema.vocabulary import fits
 from app.ingest.values.spelling import level_key
 from app.ingest.values.times import iso_time
-from app.ingest.values.units import convert
+from app.ingest.values.ucum import convert
 from models.data.cohort import DAYS_IN, Conventions
 from models.data.study_frame import years_between
 from models.data.table import FLAG_TYPES

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import BaseModel, Field
 
 from app.errors import InputError
 from app.ingest.assembly.join import assemble
@@ -20,8 +20,6 @@ from app.ingest.values.spelling import name_key
 from app.validation import validate
 from models.data.cohort import Cohort, Conventions
 from models.data.table import Column, ColumnType, Role, Table
-
-OPTIONS = TypeAdapter(DatasetOptions)
 
 _MOST_WARNINGS = 100
 
@@ -72,7 +70,7 @@ def read_dataset(files: list[File], options: DatasetOptions, defaults: ReadOptio
     columns that these files lack."""
     notes = Notes()
     intake = Intake(files, notes)
-    given = validate(OPTIONS, intake.inline_options | options.model_dump(exclude_unset=True))
+    given = validate(DatasetOptions, intake.inline_options | options.model_dump(exclude_unset=True))
     options = (defaults or ReadOptions()).model_copy(
         update={name: getattr(given, name) for name in given.model_fields_set}
     )

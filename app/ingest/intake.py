@@ -96,7 +96,7 @@ class Intake:
         if items and is_resource(items[0]):
             self._has_fhir = True
             for item in items:
-                self._fhir.add_resource(item, name)
+                self._fhir.index.add(item, lambda: name)
         elif is_manifest(parsed):
             self._fhir.add_manifest(parsed, name)
         elif isinstance(parsed, list) and items and is_flat_row(items[0]):

@@ -36,7 +36,7 @@ def sequences():
 
 
 def translate(translator, *resources):
-    return translator.translate(read_bundle(bundle([person("p"), *resources])).history)
+    return translator.translate(read_bundle(bundle([person("p"), *resources])))
 
 
 def as_read(translator, *resources):
@@ -115,7 +115,7 @@ def test_each_synthea_bundle_alone_gets_its_members_subtype(shared):
     files = [File(path.name, path.read_bytes()) for path in paths]
     trained = fit(read_dataset(files, DatasetOptions()), method="tlstm", n_subtypes=3)
     native = Translator(trained.pipeline, InputMap())
-    translated = [native.translate(read_bundle(json.loads(text_of(file))).history) for file in files]
+    translated = [native.translate(read_bundle(json.loads(text_of(file)))) for file in files]
     answers = assign_parsed(trained.pipeline, "m", [one.patient for one in translated])
     assert len(answers) == 30
     assert sorted((one["patient_id"], one["subtype"], one["confidence"]) for one in answers) == trained.members.rows()

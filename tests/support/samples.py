@@ -79,4 +79,4 @@ def fit(dataset, code_map=None, **plan):
 
 
 def bundle_to_patient(bundle, columns):
-    return to_patient(read_bundle(bundle).history, UnitColumns(columns))
+    return to_patient(read_bundle(bundle), UnitColumns(columns))

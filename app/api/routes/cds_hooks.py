@@ -84,7 +84,7 @@ async def call_service(alias: str, request: Request, client: Client) -> Cards:
 
 
 def _cards(request: Request, served: Served, alias: str, patient_id: str, entries: list[Any]) -> list[Card]:
-    history = read_bundle({"resourceType": "Bundle", "type": "collection", "entry": entries}).history
+    history = read_bundle({"resourceType": "Bundle", "type": "collection", "entry": entries})
     if history.id != patient_id:
         raise InputError("prefetch: the data is not that of context.patientId")
     translated = served.translator.translate(history)

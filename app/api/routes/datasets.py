@@ -13,7 +13,8 @@ from app.api.openapi import example, upload_body
 from app.api.schemas import DatasetResponse, Datasets, JsonUpload, PatientPage
 from app.api.uploads import Upload, receive_upload
 from app.broker import Broker
-from app.ingest.dataset import OPTIONS, read_dataset
+from app.ingest.dataset import read_dataset
+from app.ingest.options import DatasetOptions
 from app.ingest.schema.export import to_patients
 from app.limits import MEGABYTE
 from app.store import datasets, idempotency
@@ -86,7 +87,7 @@ def delete_dataset(dataset_id: str, db: Db) -> None:
 
 
 def _store(db: Database, broker: Broker, upload: Upload, idempotency_key: str | None) -> DatasetRow:
-    options = validate(OPTIONS, upload.options, "options")
+    options = validate(DatasetOptions, upload.options, "options")
 
     def fingerprint() -> str:
         digest = hashlib.sha256(options.model_dump_json().encode())

@@ -65,7 +65,7 @@ async def assign_patient(model: str, request: Request) -> Response:
     def read() -> ParsedPatient:
         sent = parse_json(body, "The body")
         if gets_fhir or (isinstance(sent, dict) and "resourceType" in sent):
-            return served.translator.translate(read_bundle(sent).history).patient
+            return served.translator.translate(read_bundle(sent)).patient
         return served.pipeline.reader.parse_sent(sent)
 
     if len(body) <= _QUICK_BYTES:

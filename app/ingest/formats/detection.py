@@ -13,7 +13,7 @@ from app.ingest.formats.archives import GZIP, ZIP, File, is_zip
 from app.ingest.formats.csv import decode, read_delimited
 from app.ingest.formats.excel import read_workbook
 from app.ingest.formats.parquet import PARQUET, ParquetFile
-from app.ingest.formats.readstat import is_statistics_file, read_statistics_file
+from app.ingest.formats.readstat import read_statistics_file, statistics_reader
 from app.ingest.formats.sheet import Sheet
 from app.validation import parse_json
 
@@ -53,8 +53,8 @@ def open_file(file: File) -> list[Sheet] | JsonFile | JsonLines | ParquetFile:
         return ParquetFile(file)
     if is_zip(content):
         return read_workbook(file)
-    if is_statistics_file(content):
-        return [read_statistics_file(file)]
+    if reader := statistics_reader(content):
+        return [read_statistics_file(file, reader)]
     if content.startswith(_OLD_EXCEL):
         raise InputError(f"{name} is an old or a password-protected workbook; save it as xlsx or CSV")
     content = content.removeprefix(codecs.BOM_UTF8)

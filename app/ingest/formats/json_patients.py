@@ -12,7 +12,7 @@ from app import limits
 from app.errors import InputError, TooLargeError
 from app.ingest.assembly.source import SourceField, SourceTable
 from app.ingest.formats.sheet import Sheet, check_header, check_size
-from app.ingest.schema.patients import PATIENT, as_text, read_id, read_time
+from app.ingest.schema.patients import Patient, as_text, read_id, read_time
 from app.ingest.values.cells import Cells, as_labels
 from app.validation import validate
 from models.data.cohort import TimeUnit
@@ -88,7 +88,7 @@ def read_json_patients(patients: Iterable[Any], unit: TimeUnit, place: str) -> S
     dated = None
     has_ids = True
     for number, given in enumerate(patients):
-        patient = validate(PATIENT, given, f"{place}[{number}]")
+        patient = validate(Patient, given, f"{place}[{number}]")
         id_ = (read_id(patient, f"{place}[{number}]") or "").strip()
         if not id_:
             id_ = str(number + 1)

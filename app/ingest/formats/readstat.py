@@ -25,12 +25,11 @@ _READERS = {
 }
 
 
-def is_statistics_file(content: bytes) -> bool:
-    return any(start.match(content) for start in _READERS.values())
+def statistics_reader(content: bytes) -> str | None:
+    return next((name for name, start in _READERS.items() if start.match(content)), None)
 
 
-def read_statistics_file(file: File) -> Sheet:
-    reader = next(name for name, start in _READERS.items() if start.match(file.content))
+def read_statistics_file(file: File, reader: str) -> Sheet:
     damaged = InputError(f"{file.name} is a SAS, SPSS or Stata file that is cut short or corrupt")
     # A transport file does not state its number of rows, but is made of whole records.
     if reader == "read_xport" and len(file.content) % _XPORT_RECORD:

@@ -13,7 +13,7 @@ from app.errors import InputError
 from app.ingest.codes.maps import CodeMap
 from app.ingest.codes.rules import CodeRules
 from app.ingest.options import DatasetOptions
-from app.ingest.schema.patients import PATIENT, Patient, as_text, path, read_id, read_time
+from app.ingest.schema.patients import Patient, as_text, path, read_id, read_time
 from app.ingest.schema.vocabulary import Vocabulary
 from app.ingest.tables.codes import is_code
 from app.ingest.values.spelling import name_key
@@ -106,7 +106,7 @@ class PatientReader:
         return PatientBatch(self.cohort(patients)[0], [one.id for one in patients], [one.flags for one in patients], {})
 
     def parse_sent(self, patient: Any, place: str = "") -> ParsedPatient:
-        return self.parse(validate(PATIENT, patient, place), place)
+        return self.parse(validate(Patient, patient, place), place)
 
     def parse_all(self, patients: list[Patient]) -> list[ParsedPatient]:
         return [self.parse(patient, f"patients[{number}]") for number, patient in enumerate(patients)]

@@ -40,9 +40,6 @@ class Patient(TypedDict, total=False):
     visits: list[Visit] | None
 
 
-PATIENT = TypeAdapter(Patient)
-
-
 def path(place: str, step: str) -> str:
     return f"{place}.{step}" if place else step
 

@@ -13,7 +13,7 @@ from app.ingest.assembly.source import SourceField, SourceTable
 from app.ingest.values.cells import Cells, is_missing
 from app.ingest.values.numbers import are_plain, plain_numbers, read_numbers
 from app.ingest.values.spelling import level_key
-from app.ingest.values.units import convert
+from app.ingest.values.ucum import convert
 from models.numerics.arrays import Bools, Floats, Ints, starts_of
 
 

@@ -8,8 +8,6 @@ from app.ingest.values.spelling import name_key
 from app.ingest.values.ucum import convert, line
 from models.data.table import Column, Columns, Table
 
-__all__ = ["UnitColumns", "UnitConversion", "convert", "unit_columns"]
-
 _NO_UNIT = "no unit"
 
 

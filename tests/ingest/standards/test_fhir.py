@@ -44,7 +44,7 @@ def lines(*resources):
 
 
 def facts(*resources):
-    history, _ = read_bundle(bundle(*resources, PATIENT))
+    history = read_bundle(bundle(*resources, PATIENT))
     return [
         (fact.time and fact.time[:16].removesuffix("T00:00"), fact.name, fact.value, fact.unit)
         for fact in history.facts

@@ -5,7 +5,8 @@ import polars as pl
 import pytest
 
 from app.ingest.schema.export import to_patients
-from app.ingest.values.units import UnitColumns, UnitConversion, convert
+from app.ingest.values.ucum import convert
+from app.ingest.values.units import UnitColumns, UnitConversion
 from tests.support.samples import fit, patients_in, read
 
 

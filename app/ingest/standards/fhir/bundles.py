@@ -1,23 +1,18 @@
 """One patient's Bundle, for a lookup."""
 
-from collections import Counter
-from typing import Any, NamedTuple
+from typing import Any
 
 from app.errors import InputError
 from app.ingest.schema.patients import Patient, Visit
 from app.ingest.schema.vocabulary import fits
 from app.ingest.standards.facts import BIRTH_DATE, SEX, Fact, History
 from app.ingest.standards.fhir.index import Index
-from app.ingest.values.units import UnitColumns, convert
+from app.ingest.values.ucum import convert
+from app.ingest.values.units import UnitColumns
 from models.data.study_frame import RECORDED
 
 
-class OnePatient(NamedTuple):
-    history: History
-    dropped: Counter[str]
-
-
-def read_bundle(bundle: Any) -> OnePatient:
+def read_bundle(bundle: Any) -> History:
     """From a parsed Bundle, or a list of resources and Bundles."""
     index = Index()
     for resource in bundle if isinstance(bundle, list) else [bundle]:
@@ -27,7 +22,7 @@ def read_bundle(bundle: Any) -> OnePatient:
     histories = index.histories()
     if len(histories) != 1:
         raise InputError(f"The Bundle must be about one patient, but is about {len(histories)}")
-    return OnePatient(histories[0], index.dropped)
+    return histories[0]
 
 
 def to_patient(history: History, columns: UnitColumns) -> Patient:

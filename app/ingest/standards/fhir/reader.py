@@ -30,9 +30,6 @@ class FhirReader:
         self.index = Index()
         self.announced = Counter[str]()
 
-    def add_resource(self, resource: Any, place: str) -> None:
-        self.index.add(resource, lambda: place)
-
     def add_lines(self, file: JsonLines) -> None:
         # A name may also be spelled with escapes.
         may_be_modified = b"modifierExtension" in file.content or b"\\u00" in file.content

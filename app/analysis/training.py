@@ -11,6 +11,7 @@ from app.analysis.members import members_of, training_members
 from app.analysis.pipeline import Pipeline
 from app.analysis.plan import Plan
 from app.analysis.study import Grouping, Study, prepare_study
+from app.ingest.codes.labels import labels_of
 from app.ingest.codes.maps import CodeMap
 from app.ingest.codes.rules import CodeRules
 from app.ingest.dataset import Dataset
@@ -104,6 +105,7 @@ def input_schema(dataset: Dataset, study: Study, prepared: Prepared, code_map: C
         withheld=sorted({name_key(column.name) for column in summary.columns if column.role != "input"} - read),
         constant=_constant_columns(inputs),
         code_map=code_map,
+        labels=labels_of(records + visits, summary.labels()),
     )
 
 

@@ -11,12 +11,14 @@ from pydantic import BaseModel, Field
 from app.errors import InputError
 from app.ingest.assembly.join import assemble
 from app.ingest.assembly.source import Layout, Notes, SourceTable
+from app.ingest.codes.labels import LabelCollector
 from app.ingest.formats.archives import File
 from app.ingest.intake import Intake
 from app.ingest.options import DatasetOptions, ReadOptions, Survival
 from app.ingest.standards.facts import DEATH, FOLLOW_UP_END
 from app.ingest.tables.layouts import share_time_names
 from app.ingest.values.spelling import name_key
+from app.ingest.values.units import code_of
 from app.validation import validate
 from models.data.cohort import Cohort, Conventions
 from models.data.table import Column, ColumnType, Role, Table
@@ -33,6 +35,8 @@ class ColumnSummary(BaseModel):
     levels: tuple[str, ...] = ()
     period: float | None = None
     unit: str | None = None
+    label: str | None = Field(default=None, description="What the upload calls it, such as the name of a code.")
+    level_labels: dict[str, str] = Field(default={}, description="Likewise for levels that are codes.")
 
 
 class Summary(BaseModel):
@@ -47,6 +51,11 @@ class Summary(BaseModel):
     read: dict[str, int] = Field({}, description="The records that were read, by resource type, table or file.")
     dropped: dict[str, int]
     warnings: list[str]
+
+    def labels(self) -> dict[str, str]:
+        """By the name of a column or level."""
+        of_levels = {level: label for column in self.columns for level, label in column.level_labels.items()}
+        return of_levels | {column.name: column.label for column in self.columns if column.label}
 
 
 class Dataset(NamedTuple):
@@ -88,7 +97,7 @@ def read_dataset(files: list[File], options: DatasetOptions, defaults: ReadOptio
         notes.warnings += [
             f"{source.name}: column '{name}' is ignored; events have no use for it" for name in source.unread
         ]
-    columns = [*_summarise(cohort.records, "record"), *_summarise(cohort.visits, "visits")]
+    columns = [*_summarise(cohort.records, "record", notes.labels), *_summarise(cohort.visits, "visits", notes.labels)]
     if not any(column.role == "input" for column in columns):
         raise _nothing_left(notes)
     columns += [ColumnSummary(name=one.name, type=one.type, role=one.role, missing=None, part=None) for one in ignored]
@@ -146,10 +155,12 @@ def _check_names(options: DatasetOptions, sources: list[SourceTable], known: set
                 raise InputError(f"{option}: there is no feature column '{name}'")
 
 
-def _summarise(table: Table, part: Literal["record", "visits"]) -> Iterator[ColumnSummary]:
+def _summarise(table: Table, part: Literal["record", "visits"], labels: LabelCollector) -> Iterator[ColumnSummary]:
     stored = np.bincount(table.cells.columns, minlength=len(table.columns))
     unknown = np.bincount(table.cells.columns[np.isnan(table.cells.values)], minlength=len(table.columns))
     for j, column in enumerate(table.columns):
         missing = unknown[j] if column.sparse else len(table) - stored[j]
         fields = {name: getattr(column, name) for name in ("name", "type", "role", "levels", "period", "unit")}
+        fields["label"] = labels.find(code_of(column))
+        fields["level_labels"] = labels.among(level for level in column.levels if ":" in level)
         yield ColumnSummary(**fields, missing=missing / len(table), part=part)

@@ -9,6 +9,7 @@ import numpy as np
 
 from app import limits
 from app.errors import InputError
+from app.ingest.codes.labels import LabelCollector
 from app.ingest.options import DateOrder, DecimalMark
 from app.ingest.values.cells import Cells
 from models.numerics.arrays import Floats, Ints
@@ -73,6 +74,7 @@ class Notes:
     read: Counter[str] = field(default_factory=Counter)
     dropped: Counter[str] = field(default_factory=Counter)
     warnings: list[str] = field(default_factory=list)
+    labels: LabelCollector = field(default_factory=LabelCollector)
     # Those that the files showed.
     date_orders: set[DateOrder] = field(default_factory=set)
     decimal_marks: set[DecimalMark] = field(default_factory=set)

@@ -40,6 +40,7 @@ class InputSchema(BaseModel):
     withheld: list[str] = []  # those of them that were outcomes, sites or ignored, and so are no records of a patient
     constant: list[str]  # name keys of visit columns that never changed for a patient, and so may stand in a record
     code_map: CodeMap | None = None
+    labels: dict[str, str] = {}  # by name, of these columns and their levels alone
 
 
 class CellLists:

@@ -44,6 +44,7 @@ class Summary(BaseModel):
     n_patients: int
     n_visits: int
     has_ids: bool = Field(description="Without ids, patients are numbered by row, from 1.")
+    numbered_ids: list[str] | None = Field(None, description="Where only some have ids, the row numbers of the rest.")
     columns: list[ColumnSummary]
     conventions: Conventions
     options: DatasetOptions = Field(description="As given, with the key columns, date order and decimal mark found.")
@@ -109,6 +110,7 @@ def read_dataset(files: list[File], options: DatasetOptions, defaults: ReadOptio
         n_patients=len(cohort),
         n_visits=len(cohort.visits),
         has_ids=all(source.has_ids for source in sources),
+        numbered_ids=sources[0].numbered_ids,  # such a source is joined with no other
         columns=columns,
         conventions=cohort.conventions,
         options=_with_findings(options, sources, notes),
@@ -155,12 +157,17 @@ def _check_names(options: DatasetOptions, sources: list[SourceTable], known: set
                 raise InputError(f"{option}: there is no feature column '{name}'")
 
 
-def _summarise(table: Table, part: Literal["record", "visits"], labels: LabelCollector) -> Iterator[ColumnSummary]:
+def missing_shares(table: Table) -> list[float]:
+    """Of each column."""
     stored = np.bincount(table.cells.columns, minlength=len(table.columns))
     unknown = np.bincount(table.cells.columns[np.isnan(table.cells.values)], minlength=len(table.columns))
-    for j, column in enumerate(table.columns):
-        missing = unknown[j] if column.sparse else len(table) - stored[j]
+    missing = np.where([column.sparse for column in table.columns], unknown, len(table) - stored)
+    return list((missing / max(len(table), 1)).tolist())
+
+
+def _summarise(table: Table, part: Literal["record", "visits"], labels: LabelCollector) -> Iterator[ColumnSummary]:
+    for column, missing in zip(table.columns, missing_shares(table), strict=True):
         fields = {name: getattr(column, name) for name in ("name", "type", "role", "levels", "period", "unit")}
         fields["label"] = labels.find(code_of(column))
         fields["level_labels"] = labels.among(level for level in column.levels if ":" in level)
-        yield ColumnSummary(**fields, missing=missing / len(table), part=part)
+        yield ColumnSummary(**fields, missing=missing, part=part)

@@ -40,6 +40,7 @@ class SourceTable:
     key_columns: dict[str, str] = field(default_factory=dict)  # by the option that would name each
     unread: list[str] = field(default_factory=list)  # columns that the layout has no use for
     has_ids: bool = True
+    numbered_ids: list[str] | None = None  # where only some patients have ids, the row numbers that the rest got
     cell_place: str = "{row}, column '{name}'"
 
 

@@ -86,13 +86,13 @@ def read_json_patients(patients: Iterable[Any], unit: TimeUnit, place: str) -> S
     rows = _Rows(place)
     first_with: dict[str, int] = {}
     dated = None
-    has_ids = True
+    numbered = []
     for number, given in enumerate(patients):
         patient = validate(Patient, given, f"{place}[{number}]")
         id_ = (read_id(patient, f"{place}[{number}]") or "").strip()
         if not id_:
             id_ = str(number + 1)
-            has_ids = False
+            numbered.append(id_)
         if first_with.setdefault(id_, number) != number:
             raise InputError(f"{place}[{number}].id: is the same as that of {place}[{first_with[id_]}]")
         rows.add(id_, (number, _RECORD), math.nan, patient.get("record"), patient.get("codes"))
@@ -112,7 +112,8 @@ def read_json_patients(patients: Iterable[Any], unit: TimeUnit, place: str) -> S
         fields=[column.field(name) for name, column in rows.columns.items()],
         codes=SourceField("codes", np.array(rows.code_rows, np.int64), Cells.of(rows.codes)),
         place=rows.place,
-        has_ids=has_ids,
+        has_ids=not numbered,
+        numbered_ids=numbered if 0 < len(numbered) < len(first_with) else None,
         cell_place="{row}.{name}",
     )
 

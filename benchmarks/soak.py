@@ -43,6 +43,7 @@ class Soak:
         self.dataset = steady.upload(simulate(Simulation(patients=300, features=10)).frame)
         self.model, self.patients = steady.train(self.dataset, **JOB), steady.patients(self.dataset, 50)
         self.checksum = steady.call("GET", self.model)["checksum"]
+        steady.await_verdict(self.model)
         self.answers = [steady.call("POST", f"{self.model}/assign", patient) for patient in self.patients]
         self.started, self.jobs, self.models_of = time.monotonic(), list[str](), Counter[str]()
 

@@ -2,16 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from typing import Any, Literal, NotRequired
 
+import numpy as np
 from typing_extensions import TypedDict
 
 from app.analysis.pipeline import Pipeline
 from app.ingest.schema.alignment import align
 from app.ingest.schema.input_schema import ParsedPatient, PatientBatch
 from models.data.cohort import Cohort
+from models.data.study_frame import CRITERIA, Criterion
 from models.model import NO_DATA
+from models.numerics.arrays import Floats
 from models.numerics.threads import in_order
 
 _READ_AT_ONCE = 500
@@ -29,15 +32,21 @@ Flag = Literal[
 
 
 class Assignment(TypedDict):
-    """`subtype` is the index of the smallest of `distances`. In a batch, an `invalid` patient has an `error`."""
+    """`subtype` is the index of the smallest of `distances`, and `confidence` the largest of `probabilities`.
+    `verdict` is that of the model's report, or null until that is ready. In a batch, an `invalid` patient has an
+    `error`."""
 
     patient_id: str | None
     model_id: str
+    verdict: str | None
     subtype: int | None
     confidence: float | None
+    probabilities: list[float] | None
     distances: list[float] | None
     embedding: list[float] | None
     flags: list[Flag]
+    failed_criteria: list[Criterion]
+    visits_outside_window: int
     error: NotRequired[str]
 
 
@@ -61,33 +70,47 @@ def assign_cohort(pipeline: Pipeline, model_id: str, parts: Iterable[Cohort]) ->
     return chain.from_iterable(align(pipeline.reader, parts, partial(_assign, pipeline, model_id)))
 
 
-def _assign(pipeline: Pipeline, model_id: str, read: PatientBatch) -> list[Assignment]:
-    results, answers = pipeline.model.assign(read.cohort), []
-    for id_, said, subtype, confidence, distances, embedding, ambiguous, far in zip(
-        read.ids, read.flags, *(result.tolist() for result in results), strict=True
-    ):
-        flags: list[Any] = sorted(said)
-        if subtype < 0:
-            answers.append(_unassigned(id_, model_id, ["no_data" if subtype == NO_DATA else "not_eligible", *flags]))
-            continue
-        answers.append(
-            Assignment(
-                patient_id=id_,
-                model_id=model_id,
-                subtype=subtype,
-                confidence=confidence,
-                distances=distances,
-                embedding=embedding,
-                flags=flags + ["out_of_distribution"] * far + ["ambiguous"] * ambiguous,
-            )
+def _assign(pipeline: Pipeline, model_id: str, batch: PatientBatch) -> list[Assignment]:
+    prepared = pipeline.model.prepare(batch.cohort)
+    assigned = pipeline.model.assign_prepared(prepared)
+    # Lists, since Python reads them faster than arrays.
+    subtypes, confidences = assigned.subtype.tolist(), assigned.confidence.tolist()
+    probabilities = _probabilities(assigned.distances, assigned.confidence).tolist()
+    distances, embeddings = assigned.distances.tolist(), assigned.embedding.tolist()
+    n_outside = prepared.framed.n_outside.tolist()
+    answers = []
+    for i, subtype in enumerate(subtypes):
+        flags: list[Any] = sorted(batch.flags[i])
+        found = subtype >= 0 and i not in batch.errors
+        answer = Assignment(
+            patient_id=batch.ids[i],
+            model_id=model_id,
+            verdict=pipeline.verdict,
+            subtype=subtype if found else None,
+            confidence=confidences[i] if found else None,
+            probabilities=probabilities[i] if found else None,
+            distances=distances[i] if found else None,
+            embedding=embeddings[i] if found else None,
+            flags=flags,
+            failed_criteria=[],
+            visits_outside_window=n_outside[i],
         )
-    for place, error in read.errors.items():
-        answers[place] = _unassigned(read.ids[place], model_id, ["invalid"])
-        answers[place]["error"] = error
+        if found:
+            if assigned.out_of_distribution[i]:
+                flags.append("out_of_distribution")
+            if assigned.ambiguous[i]:
+                flags.append("ambiguous")
+        elif i in batch.errors:
+            answer["flags"] = ["invalid"]
+            answer["error"] = batch.errors[i]
+        else:
+            flags.insert(0, "no_data" if subtype == NO_DATA else "not_eligible")
+            answer["failed_criteria"] = list(compress(CRITERIA, prepared.framed.failed[i]))
+        answers.append(answer)
     return answers
 
 
-def _unassigned(id_: str | None, model_id: str, flags: list[Flag]) -> Assignment:
-    return Assignment(
-        patient_id=id_, model_id=model_id, subtype=None, confidence=None, distances=None, embedding=None, flags=flags
-    )
+def _probabilities(distances: Floats, confidence: Floats) -> Floats:
+    """From the odds against the nearest subtype, so that the largest is the confidence to the last bit."""
+    squares = distances**2
+    return np.asarray(confidence[:, None] * np.exp((squares.min(axis=1, keepdims=True) - squares) / 2))

@@ -45,7 +45,7 @@ class Description(BaseModel):
     code_map: Grouping | None
     refit: Refit | None = None
     encoder_from: str | None = Field(None, description="The model whose encoder this one reuses.")
-    verdict: str | None = Field(None, description="Of an imported model: that of its report where it was trained.")
+    verdict: str | None = Field(None, description="That of its report, or null until it is ready.")
 
 
 class Subtype(BaseModel):

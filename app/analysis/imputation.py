@@ -23,7 +23,7 @@ def impute(pipeline: Pipeline, patients: list[Patient]) -> list[Patient]:
     tables = (cohort.records, cohort.visits)
     if sum(len(table) * (~table.columns.are_codes).sum() for table in tables) > limits.FILLED_CELLS:
         raise TooLargeError(f"The answer would hold more than {limits.FILLED_CELLS:,} values; send fewer patients")
-    (framed, zeros, origins, _), (inputs, *_) = pipeline.model.prepare(cohort)
+    (framed, zeros, origins, *_), (inputs, *_) = pipeline.model.prepare(cohort)
     starts, times = cohort.timeline
     # Where nothing fixes time zero, time counts from the first visit that was sent.
     origins = np.where(np.isnan(zeros), first_times(cohort.timeline, np.ones(len(times), bool)), origins)

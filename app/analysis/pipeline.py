@@ -28,6 +28,7 @@ _ABOUT, _CONFIG, _CHECKSUM, _VERSION = "about", "config", "checksum", "format_ve
 class Pipeline:
     model: Model
     schema: InputSchema
+    verdict: str | None = None  # of its report, which comes later and lies beside it
 
     @cached_property
     def reader(self) -> PatientReader:

@@ -25,7 +25,8 @@ def predict(pipeline: Pipeline, patients: list[Patient]) -> list[Prediction]:
     if not encoder.targets:
         raise ConflictError("This model predicts nothing; train one with `targets`")
     parsed = pipeline.reader.parse_all(patients)
-    (cohort, _, _, eligible), scaled = pipeline.model.prepare(pipeline.reader.cohort(parsed)[0])
+    framed, scaled = pipeline.model.prepare(pipeline.reader.cohort(parsed)[0])
+    cohort, eligible = framed.inputs, framed.eligible
     starts = cohort.timeline.starts.tolist()
     times = [show_time(time, cohort.conventions) for time in cohort.timeline.times.tolist()]
     marks = {"not_eligible": ~eligible, "no_data": eligible & ~scaled.has_data, "out_of_distribution": scaled.extreme}

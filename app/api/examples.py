@@ -90,11 +90,15 @@ MEMBERS = "patient_id,subtype,confidence\np17,1,0.91\np18,0,0.99\n"
 ASSIGNMENT: Example = {
     "patient_id": "p17",
     "model_id": _MODEL_ID,
+    "verdict": "supported",
     "subtype": 1,
     "confidence": 0.91,
+    "probabilities": [0.09, 0.91],
     "distances": [2.3, 0.8],
     "embedding": [0.3, -1.2],
     "flags": [],
+    "failed_criteria": [],
+    "visits_outside_window": 0,
 }
 PREDICTIONS: Example = {"predictions": [{"patient_id": "p17", "values": {"died": 0.12}, "flags": []}]}
 ALIAS: Example = {

@@ -29,6 +29,10 @@ def to_observation(assignment: Assignment, names: dict[int, str]) -> dict[str, A
         {"code": _concept(SYSTEM, "flag"), "valueCodeableConcept": _concept("urn:phenoserve:flag", flag)}
         for flag in assignment["flags"]
     ]
+    if verdict := assignment["verdict"]:
+        components.append(
+            {"code": _concept(SYSTEM, "verdict"), "valueCodeableConcept": _concept("urn:phenoserve:verdict", verdict)}
+        )
     if subtype is None:
         reason = "not-applicable" if "not_eligible" in assignment["flags"] else "unknown"
         observation["dataAbsentReason"] = _concept(_ABSENT, reason)

@@ -56,7 +56,7 @@ class Subjects(NamedTuple):
 
     def histories(self) -> tuple[CohortVariables, CohortVariables]:
         """The inputs within the window, and the outcomes and sites."""
-        inputs, zeros, _, _ = apply_frame(self.cohort, self.model.frame)
+        inputs, zeros, *_ = apply_frame(self.cohort, self.model.frame)
         return CohortVariables(inputs, zeros, self.floor), CohortVariables(self.others, zeros, self.floor)
 
 

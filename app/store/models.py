@@ -2,7 +2,7 @@
 
 import hashlib
 import io
-from contextlib import suppress
+from dataclasses import replace
 
 import polars as pl
 from sqlalchemy import select, update
@@ -44,9 +44,10 @@ def members_file(members: pl.DataFrame) -> bytes:
 
 def load(db: Database, row: ModelRow) -> Pipeline:
     try:
-        return Pipeline.from_bytes(chunks.read(db, row, "model"), f"Stored model {row.id}")
+        pipeline = Pipeline.from_bytes(chunks.read(db, row, "model"), f"Stored model {row.id}")
     except InputError as error:
         raise DamagedError(str(error)) from None
+    return replace(pipeline, verdict=reports.verdict(db, row))
 
 
 def members(db: Database, row: ModelRow) -> pl.DataFrame:
@@ -93,8 +94,7 @@ def export_file(db: Database, row: ModelRow) -> bytes:
     about = About.model_validate({"description": row.description, "subtypes": row.subtypes, "version": row.version})
     # Other models, and how patients moved between them, mean nothing elsewhere.
     about.description.refit = about.description.encoder_from = None
-    with suppress(ConflictError):
-        about.description.verdict = reports.verdict(db, row)
+    about.description.verdict = reports.verdict(db, row)
     return load(db, row).to_bytes(about.model_dump_json())
 
 

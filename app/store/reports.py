@@ -1,5 +1,6 @@
 """Each model's report, which is the result of a job that is queued with the model."""
 
+from functools import lru_cache
 from typing import Any
 
 import orjson
@@ -33,11 +34,17 @@ def read(db: Database, model_id: str) -> bytes | None:
 
 
 def verdict(db: Database, model: ModelRow) -> str | None:
-    """An imported model brings its verdict with it."""
+    """None without a finished report. An imported model brings its verdict with it."""
     if imported := model.description["verdict"]:
         return str(imported)
-    content = read(db, model.id)
-    return None if content is None else str(orjson.loads(content)["verdict"])
+    finished = JobRow.kind == "report", JobRow.model_id == model.id, JobRow.status == "succeeded"
+    return _reported_verdict(db, model.id) if db.first(select(JobRow.id).where(*finished)) else None
+
+
+@lru_cache(10_000)
+def _reported_verdict(db: Database, model_id: str) -> str:
+    """A report is large and never changes, and lookups ask several times a second."""
+    return str(orjson.loads(chunks.read(db, job_of(db, model_id), "result"))["verdict"])
 
 
 def remove(session: Session, model_id: str) -> None:

@@ -1,7 +1,7 @@
 """The frame of a study (its time zero, window, codes and eligibility), and a cohort cut to it."""
 
 from dataclasses import replace
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self, get_args
 
 import numpy as np
 from pydantic import Field, StringConstraints, model_validator
@@ -67,14 +67,24 @@ AGE = "age"  # an input, or an anchor where a model leaves it out but its frame 
 _WHOLE_RECORD = Frame()
 
 
+Criterion = Literal["time_zero", "min_age", "max_age", "required_codes", "min_visits", "min_values"]
+CRITERIA: tuple[Criterion, ...] = get_args(Criterion)
+
+
 class Framed(NamedTuple):
     inputs: Cohort  # in their own units and times; one who is not eligible keeps a place
     zeros: Floats  # (patients): time zero, or NaN
     origins: Floats  # (patients): where the window opens, or 0
-    eligible: Bools
+    failed: Bools  # (patients, CRITERIA)
+    n_outside: Ints  # (patients): the visits that lie outside the window
+
+    @property
+    def eligible(self) -> Bools:
+        return np.asarray(~self.failed.any(axis=1))
 
     def take(self, patients: Ints) -> "Framed":
-        return Framed(self.inputs.take(patients), self.zeros[patients], self.origins[patients], self.eligible[patients])
+        times = self.zeros[patients], self.origins[patients]
+        return Framed(self.inputs.take(patients), *times, self.failed[patients], self.n_outside[patients])
 
 
 class _Counts(NamedTuple):
@@ -93,34 +103,40 @@ def apply_frame(cohort: Cohort, frame: Frame) -> Framed:
     zeros = _time_zeros(cohort, frame, at_visits)
     origins = np.where(np.isnan(zeros), 0, zeros + frame.start)
     aged = _with_ages(cohort, zeros)
+    failed = np.zeros((len(cohort), len(CRITERIA)), bool)
     if frame == _WHOLE_RECORD:
-        return Framed(aged.inputs().without_empty_visits(), zeros, origins, np.ones(len(cohort), bool))
+        return Framed(aged.inputs().without_empty_visits(), zeros, origins, failed, np.zeros(len(cohort), np.int64))
 
     patients, times = owners(cohort.timeline.starts), cohort.timeline.times
     ends = zeros + (np.inf if frame.end is None else frame.end)
     # A diagnosis that is dated inside the window, but was only made after it, would leak the future.
     late = _recorded_after(cohort, ends[patients])
     n_records = at_visits.total(late)
-    inside = (times >= zeros[patients] + frame.start) & (times <= ends[patients]) & (n_records > 0)
+    in_window = (times >= zeros[patients] + frame.start) & (times <= ends[patients])
+    inside = in_window & (n_records > 0)
+    n_outside = np.bincount(patients[~in_window & (at_visits.total() > 0)], minlength=len(cohort))
     known = _without_codes(aged, late)
     window = _merge_visits(known.with_visits(inside), frame.merge_within)
     inputs = window.inputs().without_empty_visits()
 
-    eligible = np.diff(window.timeline.starts) >= frame.min_visits
-    if frame.zero_column or frame.zero_codes:
-        eligible &= ~np.isnan(zeros)
+    met: dict[Criterion, Bools] = {"min_visits": np.diff(window.timeline.starts) >= frame.min_visits}
     if frame.required_codes:
-        eligible &= _count_required(known, ends) >= frame.min_required_codes
-    if frame.min_age:
-        eligible &= _ages(window) >= frame.min_age
-    if frame.has_age_range:
-        eligible &= _ages(window) <= (np.inf if frame.max_age is None else frame.max_age)
+        met["required_codes"] = _count_required(known, ends) >= frame.min_required_codes
+    if frame.min_age is not None:
+        met["min_age"] = _ages(window) >= (frame.min_age or -np.inf)
+    if frame.max_age is not None:
+        met["max_age"] = _ages(window) <= frame.max_age
     if frame.min_values:
         n_values = _count_records(cohort.records).total() + np.bincount(patients, n_records * inside, len(cohort))
         # A stored model without these anchors was trained on patients who had enough of its own inputs.
         counts_unused = cohort.records.find("anchor", UNUSED_VALUES) is not None
-        eligible &= (n_values if counts_unused else count_values(inputs)) >= frame.min_values
-    return Framed(inputs, zeros, origins, eligible)
+        met["min_values"] = (n_values if counts_unused else count_values(inputs)) >= frame.min_values
+    for criterion, passed in met.items():
+        failed[:, CRITERIA.index(criterion)] = ~passed
+    if frame.zero_column or frame.zero_codes:  # without a time zero, nothing else can be judged
+        failed[np.isnan(zeros)] = [criterion == "time_zero" for criterion in CRITERIA]
+        n_outside[np.isnan(zeros)] = 0
+    return Framed(inputs, zeros, origins, failed, n_outside)
 
 
 def count_values(inputs: Cohort) -> Floats:

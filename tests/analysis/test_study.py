@@ -4,7 +4,9 @@ import copy
 from dataclasses import replace
 from datetime import date, timedelta
 
+import numpy as np
 import pytest
+from scipy.special import softmax
 
 from app.analysis.assignment import assign_one
 from app.analysis.study import prepare_study
@@ -33,13 +35,13 @@ b,7,I10,
 def framed(upload=EVENTS, **fields):
     """For each eligible patient, what is left at each time since the window opened."""
     frame = Frame(**fields)
-    inputs, _, origins, eligible = prepare_study(read(upload).cohort, CodeRules(None, frame)).framed
-    inputs = replace(inputs, conventions=Conventions())  # dates as numbers of days
+    found = prepare_study(read(upload).cohort, CodeRules(None, frame)).framed
+    inputs = replace(found.inputs, conventions=Conventions())  # dates as numbers of days
     return {
         patient["id"]: {
             visit["time"] - origin: [*visit["values"].values(), *visit["codes"]] for visit in patient["visits"]
         }
-        for patient, origin, kept in zip(to_patients(inputs), origins, eligible, strict=True)
+        for patient, origin, kept in zip(to_patients(inputs), found.origins, found.eligible, strict=True)
         if kept
     }
 
@@ -135,3 +137,33 @@ def test_a_code_that_training_never_saw_can_set_time_zero():
     for visit in patient["visits"]:
         visit["codes"] = [code.replace("K74.3", "K74.60") for code in visit["codes"]]
     assert assign_one(trained.pipeline, "m", patient)["subtype"] is not None
+
+
+@pytest.fixture(scope="module")
+def framed_model():
+    return fit(read(dated_patients(), **CLINIC_OPTIONS), method="glrm", n_subtypes=3, frame=FRAME).pipeline
+
+
+@pytest.mark.parametrize(
+    ("born", "visits", "failed", "outside"),
+    [
+        ("1950", {"2019-01-01": [], "2020-01-01": ["K74.3"], "2020-06-01": [], "2022-01-01": []}, [], 2),
+        ("1990", {"2020-01-01": ["K74.3"], "2020-06-01": []}, ["min_age"], 0),
+        ("1990", {"2020-01-01": ["K74.3"], "2020-01-09": [], "2021-06-01": []}, ["min_age", "min_visits"], 1),
+        ("1950", {"2020-01-01": [], "2020-06-01": []}, ["time_zero"], 0),
+    ],
+)
+def test_an_assignment_names_failed_criteria_and_counts_visits_left_out(framed_model, born, visits, failed, outside):
+    sent = [{"time": time, "values": {"bili": 2.5}, "codes": codes} for time, codes in visits.items()]
+    answer = assign_one(framed_model, "m", {"record": {"birth_date": f"{born}-01-01"}, "visits": sent})
+    assert (answer["failed_criteria"], answer["visits_outside_window"]) == (failed, outside)
+    assert (answer["subtype"] is None) == bool(failed)
+
+
+def test_probabilities_follow_from_the_distances(framed_model):
+    answers = [assign_one(framed_model, "m", patient) for patient in dated_patients()]
+    assigned = [answer for answer in answers if answer["subtype"] is not None]
+    assert len(assigned) > 20
+    for answer in assigned:
+        assert answer["probabilities"] == pytest.approx(softmax(-np.square(answer["distances"]) / 2))
+        assert answer["probabilities"][answer["subtype"]] == answer["confidence"]

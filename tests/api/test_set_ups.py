@@ -11,6 +11,7 @@ ENDLESS = {"method": "tlstm", "n_subtypes": 3, "params": {"epochs": 10_000, "val
 
 
 def check_lookups(service, dataset, model):
+    service.await_verdict(model)
     patients, members = service.patients(dataset), service.members(model).rows()
     batch = service.call("POST", f"{model}/assign-batch", {"patients": patients})["assignments"]
     assert [(one["patient_id"], one["subtype"], one["confidence"]) for one in batch] == members

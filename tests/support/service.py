@@ -111,6 +111,10 @@ class Service(httpx.Client):
         answer = wait_for(lambda: None if (own := self.get(f"{model}/report")).status_code == 202 else own)
         return dict(answer.raise_for_status().json())
 
+    def await_verdict(self, model: str) -> None:
+        """From then on, nothing in the model's assignments changes."""
+        wait_for(lambda: self.call("POST", f"{model}/assign", {})["verdict"])
+
     def patients(self, dataset: Json, most: int = sys.maxsize) -> list[Json]:
         patients: list[Json] = []
         cursor = "0"

@@ -39,6 +39,7 @@ def test_parts_spread_over_two_workers_and_give_the_same_result(machines, tmp_pa
     table = service.upload(simulate(Simulation(patients=21_000, features=4)).frame)
     clinic = service.call("POST", "/v1/datasets", {"patients": clinic_patients(), **CLINIC_OPTIONS})
     model = service.train(service.upload(simulate(Simulation(patients=200, features=4)).frame), n_subtypes=2, **GLRM)
+    service.await_verdict(model)
     jobs = [
         (clinic, {"kind": "cross_validate", "params": {"ranks": [2], "penalties": [4], "folds": 8}}),
         (

@@ -60,6 +60,7 @@ def delete_alias(name: str, db: Db) -> None:
 def _check_fit_to_publish(db: Database, model: ModelRow, sources: Sources) -> None:
     verdict = reports.verdict(db, model)
     if verdict is None:
+        reports.read(db, model.id)  # raises if there will never be one
         raise ConflictError("The model cannot be published until its report is ready")
     if verdict == "none":
         raise ConflictError("The model cannot be published, since its report finds no subtypes")

@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.analysis.assignment import assign_parsed
 from app.api import examples
-from app.api.dependencies import Db, database, note_answers, serve_model, services
+from app.api.dependencies import Db, note_answers, serve_model, services
 from app.api.middleware.auth import Caller
 from app.api.openapi import example, json_body
 from app.api.serving.caches import Served
@@ -22,7 +22,7 @@ from app.errors import DamagedError, InputError, NotFoundError
 from app.ingest.standards.fhir.bundles import read_bundle
 from app.report.explanation import top_reasons
 from app.settings import CdsClient
-from app.store import aliases, keys, models, reports
+from app.store import aliases, keys
 from app.validation import parse_json, validate
 
 router = APIRouter(prefix="/cds-services", tags=["CDS Hooks"])
@@ -92,6 +92,7 @@ def _cards(request: Request, served: Served, alias: str, patient_id: str, entrie
     note_answers(request, [assignment])
     if assignment["subtype"] is None or not served.translator.has_enough_data(translated):
         return []
-    db = database(request)
-    reasons, verdict = top_reasons(served.pipeline, translated.patient), reports.verdict(db, models.get(db, served.id))
-    return [to_card(assignment, alias, served.names[assignment["subtype"]], reasons, verdict == "supported")]
+    reasons = top_reasons(served.pipeline, translated.patient)
+    return [
+        to_card(assignment, alias, served.names[assignment["subtype"]], reasons, assignment["verdict"] == "supported")
+    ]

@@ -16,7 +16,8 @@ from app.api.openapi import example
 from app.api.schemas import ModelInputs, ModelResponse, Models, SubtypeName
 from app.api.serving.caches import FRESH_SECONDS
 from app.errors import ConflictError
-from app.store import audit, models
+from app.store import audit, models, reports
+from app.store.database import Database
 from app.store.rows import ModelRow
 from models.glrm.factors import Factors
 
@@ -30,13 +31,13 @@ _FILE = {"schema": {"type": "string", "format": "binary"}, "example": "(a safete
 def list_models(db: Db, limit: Limit = 100, cursor: Cursor = None) -> Models:
     """Newest first."""
     rows, next_cursor = db.page(ModelRow, limit, cursor)
-    return Models(models=[_show(row) for row in rows], next=next_cursor)
+    return Models(models=[_show(db, row) for row in rows], next=next_cursor)
 
 
 @router.get("/{model}", responses=example(examples.MODEL))
-def read_model(row: StoredModel) -> ModelResponse:
+def read_model(row: StoredModel, db: Db) -> ModelResponse:
     """`model` is an id or an alias, here and below."""
-    return _show(row)
+    return _show(db, row)
 
 
 @router.get("/{model}/inputs", responses=example(examples.INPUTS))
@@ -89,7 +90,7 @@ def rename_subtype(
     """Give a subtype a name of your own."""
     renamed = models.rename_subtype(db, row.id, subtype, given.name)
     time.sleep(FRESH_SECONDS)
-    return _show(renamed)
+    return _show(db, renamed)
 
 
 @router.delete("/{model}", status_code=204)
@@ -118,8 +119,8 @@ async def import_model(request: Request, response: Response, db: Db) -> ModelRes
         await asyncio.sleep(0.05)
     row = await run_in_threadpool(models.import_file, db, await request.body())
     response.headers["Location"] = f"/v1/models/{row.id}"
-    return _show(row)
+    return _show(db, row)
 
 
-def _show(row: ModelRow) -> ModelResponse:
-    return ModelResponse.model_validate(vars(row) | row.description)
+def _show(db: Database, row: ModelRow) -> ModelResponse:
+    return ModelResponse.model_validate(vars(row) | row.description | {"verdict": reports.verdict(db, row)})

@@ -13,7 +13,7 @@ from app.analysis.assignment import assign_one
 from app.analysis.pipeline import Pipeline
 from app.api.serving.batching import MicroBatcher
 from app.ehr.translation import Translator
-from app.store import code_maps, models
+from app.store import code_maps, models, reports
 from app.store.database import Database
 from app.store.rows import ModelRow
 
@@ -61,7 +61,7 @@ class ModelCache:
 
     def __init__(self) -> None:
         self._names = TtlCache(self._find)
-        self._loads: OrderedDict[str, asyncio.Future[Pipeline]] = OrderedDict()
+        self._loads: OrderedDict[tuple[str, str | None], asyncio.Future[Pipeline]] = OrderedDict()
         self._translator = lru_cache(_MOST_MODELS)(_new_translator)
 
     async def get(self, db: Database, model: str, code_map_id: str | None = None) -> Served:
@@ -77,15 +77,18 @@ class ModelCache:
         return Served(row.id, pipeline, names, translator, published, MicroBatcher(pipeline, row.id))
 
     async def _loaded(self, db: Database, row: ModelRow) -> Pipeline:
-        """Requests that arrive during a load share it."""
-        load = self._loads.pop(row.id, None) or asyncio.ensure_future(run_in_threadpool(self._load, db, row))
-        self._loads[row.id] = load
+        """Requests that arrive during a load share it. A model is loaded once more when its verdict comes."""
+        key = row.id, await run_in_threadpool(reports.verdict, db, row)
+        if key[1]:
+            self._loads.pop((row.id, None), None)
+        load = self._loads.pop(key, None) or asyncio.ensure_future(run_in_threadpool(self._load, db, row))
+        self._loads[key] = load
         if len(self._loads) > _MOST_MODELS:
             self._loads.popitem(last=False)
         try:
             return await asyncio.shield(load)
         except Exception:
-            self._loads.pop(row.id, None)
+            self._loads.pop(key, None)
             raise
 
     def _load(self, db: Database, row: ModelRow) -> Pipeline:

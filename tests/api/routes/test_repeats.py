@@ -25,6 +25,7 @@ def test_an_idempotency_key_makes_one_upload_and_one_job(service):
 
 
 def test_an_exported_model_holds_no_patient_and_answers_alike_when_imported(service, model):
+    service.await_verdict(model)
     service.call("PUT", f"{model}/subtypes/1", {"name": "Named"})
     file, patient = service.get(f"{model}/export").content, clinic_patients(1)[0]
     assert not any(one["id"].encode() in file for one in clinic_patients())
@@ -32,5 +33,5 @@ def test_an_exported_model_holds_no_patient_and_answers_alike_when_imported(serv
     assert (imported["checksum"], imported["subtypes"]) == (original["checksum"], original["subtypes"])
     expected = service.call("POST", f"{model}/assign", patient) | {"model_id": imported["id"]}
     assert service.call("POST", f"/v1/models/{imported['id']}/assign", patient) == expected
-    assert assign_one(Pipeline.from_bytes(file), imported["id"], patient) == expected
+    assert assign_one(Pipeline.from_bytes(file), imported["id"], patient) == expected | {"verdict": None}
     assert service.post("/v1/models", content=file[:-1]).status_code == 422

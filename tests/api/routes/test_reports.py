@@ -44,3 +44,13 @@ def test_validation_outlives_the_training_dataset_and_joins_the_report(service, 
     assert service.call("GET", f"{model}/report")["validations"] == [result]
     assert "Other clinic" in service.call("GET", f"{model}/report.html")
     assert service.get(f"{model}/report/table?at=365").status_code == 409
+
+
+def test_the_model_and_its_assignments_carry_the_verdict(service, reported):
+    _, model = reported
+    patient = followed_patients(3, seed=2)[0][2]
+    assert service.call("GET", model)["verdict"] == "supported"
+    service.await_verdict(model)
+    assert service.call("POST", f"{model}/assign", patient)["verdict"] == "supported"
+    (in_batch,) = service.call("POST", f"{model}/assign-batch", {"patients": [patient]})["assignments"]
+    assert in_batch["verdict"] == "supported"

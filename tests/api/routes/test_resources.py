@@ -63,6 +63,7 @@ def test_an_alias_moves_and_protects_its_model(service, clinic, model):
 def test_a_model_outlives_its_dataset_job_and_members(service):
     dataset = service.call("POST", "/v1/datasets", {"patients": clinic_patients(30), **CLINIC_OPTIONS})
     model = service.train(dataset, n_subtypes=3, **GLRM)
+    service.await_verdict(model)
     before = service.call("POST", f"{model}/assign", clinic_patients(1)[0])
     for path in (
         f"/v1/datasets/{dataset['id']}",

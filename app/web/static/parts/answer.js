@@ -2,7 +2,7 @@
 import { later } from "../actions.js";
 import { mayOnlyLookUp, send } from "../api.js";
 import { bullets, card, el, facts, hint, link, note, waiting } from "../dom.js";
-import { percent, rounded } from "../words.js";
+import { counted, percent, rounded } from "../words.js";
 import { readReport, verdictBadge } from "./evidence.js";
 import { explanation } from "./explanation.js";
 import { subtypeLabel } from "./table.js";
@@ -15,6 +15,15 @@ const FLAGS = {
   out_of_distribution: "The patient is unlike those that the model was trained on. Check the values and their units.",
   ambiguous: "The patient lies between subtypes: another fits almost as well.",
 };
+const CRITERIA = {
+  time_zero: "Nothing was given that sets time zero.",
+  min_age: "The age at time zero is unknown or below the study's range.",
+  max_age: "The age at time zero is unknown or above the study's range.",
+  required_codes: "The codes that the study requires are lacking.",
+  min_visits: "Too few visits lie in the study's window.",
+  min_values: "Too few values lie in the study's window.",
+};
+const NOT_READY = "The report is not ready";
 
 /** The patient goes as the text that was typed, so that the server judges it as it would an EHR's. */
 export async function answer(model, inputs, patient, signal) {
@@ -32,11 +41,18 @@ export async function answer(model, inputs, patient, signal) {
   ];
 }
 
-function assignment({ subtype, confidence, flags }, model, signal) {
-  const cautions = flags.length > 0 && note("caution", bullets(flags.map((flag) => FLAGS[flag] ?? flag)));
+function assignment(assigned, model, signal) {
+  const { subtype, confidence, visits_outside_window: outside } = assigned;
+  const remarks = [
+    ...assigned.flags.map((flag) => FLAGS[flag] ?? flag),
+    ...assigned.failed_criteria.map((criterion) => CRITERIA[criterion]),
+    ...(outside > 0 ? [`Left out, as outside the study's window: ${counted(outside, "visit")}.`] : []),
+  ];
+  const cautions = remarks.length > 0 && note("caution", bullets(remarks));
   if (subtype === null) return [el("p", { class: "lead" }, "No subtype can be given"), cautions];
   if (model.n_subtypes === 1) return [el("p", { class: "lead" }, "This model has no subtypes to tell apart"), cautions];
-  const verdict = !mayOnlyLookUp() && later("The report is not ready", readReport(model, signal).then(verdictBadge));
+  const awaited = () => later(NOT_READY, readReport(model, signal).then(verdictBadge));
+  const verdict = assigned.verdict ? verdictBadge(assigned) : mayOnlyLookUp() ? NOT_READY : awaited();
   return [
     el("p", { class: "lead" }, subtypeLabel(model.subtypes[subtype])),
     facts([
@@ -46,7 +62,7 @@ function assignment({ subtype, confidence, flags }, model, signal) {
     cautions,
     hint(
       "Confidence is the model's own probability of this subtype, and holds only as far as ",
-      verdict ? link(`models/${model.id}`, "the report") : "the report",
+      mayOnlyLookUp() ? "the report" : link(`models/${model.id}`, "the report"),
       " supports the subtypes.",
     ),
   ];

@@ -26,6 +26,7 @@ Flag = Literal[
     "unknown_features",
     "unknown_levels",
     "unknown_units",
+    "unread_records",
     "out_of_distribution",
     "ambiguous",
 ]

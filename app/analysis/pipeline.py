@@ -46,6 +46,7 @@ class Pipeline:
             "periods": {column.name: column.period for column in columns if column.period},
             "ignore": options.ignore + options.outcomes,
             "model_typed": frozenset(map(name_key, types)),
+            "model_names": frozenset(self.schema.skipped) | {name_key(column.name) for column in columns},
             "unit": self.schema.conventions.time_unit,
             "time_names": frozenset(PERHAPS_TIME if self.schema.visits else ()) - features,
             # A file that shows its own date order or decimal mark keeps it.

@@ -11,6 +11,7 @@ _CAUTIONS = {
     "ambiguous": "This patient lies between subtypes.",
     "out_of_distribution": "This patient is unlike those that the model was trained on.",
     "unknown_units": "Some results were left out, since their units could not be converted.",
+    "unread_records": "Some of the record could not be read, such as a drug without its code.",
 }
 
 

@@ -8,7 +8,7 @@ from app import limits
 from app.errors import InputError, TooLargeError
 from app.ingest.codes.map_files import open_maps, to_code_map
 from app.ingest.codes.maps import CodeMap
-from app.ingest.codes.systems import column_name
+from app.ingest.codes.systems import ALLERGY, column_name, qualified
 from app.ingest.formats.archives import File
 from app.ingest.formats.sheet import Sheet
 from app.ingest.options import Name, Strict
@@ -38,11 +38,12 @@ class MappingRule(Strict):
     factor: float = Field(1, gt=0, lt=1e30, description="Then it is multiplied by this.")
     answer: Name | None = Field(None, description="The rule holds only for this coded answer.")
     value: Name | None = Field(None, description="What the column gets, in place of the result.")
-    resource: ResourceType | None = Field(None, description="Where the code is found, to keep prefetch small.")
+    resource: ResourceType | None = Field(None, description="Where the code is found. An allergy needs it.")
 
     @property
     def source(self) -> str:
-        return name_key(column_name(self.system, self.code))
+        name = column_name(self.system, self.code)
+        return name_key(qualified(ALLERGY, name) if self.resource == "AllergyIntolerance" else name)
 
 
 class InputMap(BaseModel):

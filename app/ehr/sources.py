@@ -7,7 +7,9 @@ from pydantic import BaseModel, Field
 
 from app.analysis.pipeline import Pipeline
 from app.ehr.input_map import AGE_IN_YEARS, GENDER, InputMap, MappingRule, ResourceType
+from app.ingest.standards.facts import Concept
 from app.ingest.values.spelling import name_key
+from app.ingest.values.units import code_of
 from models.data.study_frame import AGE, BIRTH_DATES
 from models.data.table import Column
 
@@ -19,6 +21,7 @@ class Route(NamedTuple):
     rule: MappingRule
     column: Column
     static: bool
+    row: int  # of the map
 
 
 class Coverage(BaseModel):
@@ -41,9 +44,9 @@ class Sources:
         self.routes = defaultdict[str, list[Route]](list)
         mapped = {rule.source for rule in input_map.rules}
         usual = [rule for rule in self._usual_rules() if rule.source not in mapped]
-        for rule in input_map.rules + usual:
+        for row, rule in enumerate(input_map.rules + usual):
             if place := places.get(name_key(rule.column)):
-                self.routes[rule.source].append(Route(rule, *place))
+                self.routes[rule.source].append(Route(rule, *place, row))
 
     def _usual_rules(self) -> list[MappingRule]:
         rules = [] if self.birth_date else [MappingRule(system="patient", code="age", column=AGE)]
@@ -55,6 +58,19 @@ class Sources:
                 if name_key(level) in spellings
             ]
         return rules
+
+    def routes_of(self, concept: Concept) -> list[Route]:
+        """Of all its codings, in the map's order."""
+        found = [route for name in concept.names for route in self.routes.get(name_key(name), ())]
+        return sorted(found, key=lambda route: route.row)
+
+    def observation_codes(self) -> list[str]:
+        """Of the results that the model uses, as a search takes them."""
+        rules = [route.rule for source in self.routes.keys() - {GENDER, AGE_IN_YEARS} for route in self.routes[source]]
+        codes = {rule.code for rule in rules if rule.resource in (None, "Observation")}
+        results = (one for one in self._columns if self.native and one.type != "code" and _is_native(one))
+        codes |= {code_of(one).partition(":")[2] for one in results}
+        return sorted(codes)
 
     def coverage(self) -> Coverage:
         mapped = defaultdict[str, set[str]](set)
@@ -74,7 +90,7 @@ class Sources:
         every: tuple[str, ...] = get_args(ResourceType)
         needed = set(every if self.native else ())
         for source in self.routes.keys() - {GENDER, AGE_IN_YEARS}:
-            for rule, _, _ in self.routes[source]:
+            for rule, *_ in self.routes[source]:
                 is_result = rule.unit or rule.answer or source.startswith("loinc:")
                 needed.update([rule.resource] if rule.resource else ["Observation"] if is_result else every)
         if needed - {"Observation"}:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from app.ehr.sources import Route
-from app.ingest.schema.vocabulary import fits
+from app.ingest.schema.vocabulary import among_levels, fits
 from app.ingest.values.spelling import level_key
 from app.ingest.values.times import iso_time
 from app.ingest.values.ucum import convert
@@ -40,17 +40,19 @@ class TimeOrigin(NamedTuple):
         return float(years_between(np.array([born]), np.array([time - self.time(_EPOCH)]), unit)[0])
 
 
-def route_values(routes: list[Route], result: Any, unit: str | None) -> list[tuple[Route, Any]]:
-    """For each column, by the first rule that fits."""
-    found = ((route, _value(route, result, unit)) for route in reversed(routes))
+def route_values(routes: list[Route], results: tuple[Any, ...], unit: str | None) -> list[tuple[Route, Any]]:
+    """For each column, by the first rule that fits. `results` has each coding of a coded answer."""
+    found = ((route, _value(route, results, unit)) for route in reversed(routes))
     return list({route.column: (route, value) for route, value in found if value is not None}.values())
 
 
-def _value(route: Route, result: Any, unit: str | None) -> Any:
-    rule, column, _ = route
+def _value(route: Route, results: tuple[Any, ...], unit: str | None) -> Any:
+    rule, column = route.rule, route.column
     if rule.answer:
-        key = level_key(str(result))
-        return (rule.value or True) if level_key(rule.answer) in (key, key.partition(":")[2]) else None
+        keys = [level_key(str(result)) for result in results]
+        answers = keys + [key.partition(":")[2] for key in keys]
+        return (rule.value or True) if level_key(rule.answer) in answers else None
+    result = among_levels(results, column)
     if rule.value:
         return rule.value
     if result is None or column.type == "code":

@@ -34,6 +34,7 @@ class Intake:
         self._omop: list[tuple[str, Sheet]] = []
         self._workbooks: list[list[Sheet]] = []  # a table's file has one sheet
         self._patients: list[tuple[str, Iterable[Any]]] = []
+        self._logs: list[tuple[str, Iterable[Any]]] = []  # such as a bulk export's; alone, they are faulty patients
         self._meds_metadata: list[ParquetFile] = []
         self._other_json: list[str] = []
         self._empty: list[str] = []  # an export writes one for a type or table without rows
@@ -70,7 +71,7 @@ class Intake:
         elif meds.is_shard(opened):
             self._has_meds = True
             self._meds.add_shard(opened)
-        elif meds.is_metadata(opened) or "parent_codes" in opened.schema:
+        elif meds.is_metadata(opened):
             self._meds_metadata.append(opened)
         else:
             self._add_sheets([opened.sheet()])
@@ -89,7 +90,8 @@ class Intake:
         elif is_flat_row(first):
             self._add_sheets([read_json_rows(file.lines(), file.name)])
         else:
-            self._patients.append((file.name, (patient for _, patient in file.lines())))
+            is_log = isinstance(first, dict) and first.keys().isdisjoint(("id", "record", "visits", "codes"))
+            (self._logs if is_log else self._patients).append((file.name, (patient for _, patient in file.lines())))
 
     def _add_json(self, name: str, parsed: Any) -> None:
         items = parsed if isinstance(parsed, list) else [parsed]
@@ -115,10 +117,10 @@ class Intake:
     def tables(self, options: ReadOptions) -> list[KeyedSheet]:
         """Beside a standard format, and among a workbook's sheets, a table without patient ids is passed over."""
         for file in self._meds_metadata:
-            if "subject_id" not in file.schema:
-                self._unread.append(file.name)
-            elif self._has_meds:
+            if self._has_meds:
                 self._meds.add_metadata(file)
+            elif meds.describes_codes(file):
+                self._unread.append(file.name)
             else:
                 self._workbooks.append([file.sheet()])
         tables = []
@@ -142,11 +144,11 @@ class Intake:
         if self._other_json and not self.standards:
             raise InputError(f"{self._other_json[0]}: the field `patients` is required")
         sources = [histories.source(options) for histories in self._histories(options)]
-        for name, patients in self._patients:
+        for name, patients in self._patients + ([] if self.standards else self._logs):
             place = f"{name}: patients" if self._n_files > 1 else "patients"
             sources.append(read_json_patients(patients, options.unit, place))
         sources += [read_sheet(table, options, self.notes) for table in tables]
-        if unread := self._unread + self._other_json + self._empty:
+        if unread := self._unread + self._other_json + [name for name, _ in self._logs] + self._empty:
             self.notes.warnings.append(f"These hold no patients and are not read: {', '.join(unread[:20])}")
         if not sources:
             raise InputError("No file of the upload holds patients")
@@ -154,7 +156,7 @@ class Intake:
 
     def _histories(self, options: ReadOptions) -> Iterator[Histories]:
         if self._has_fhir:
-            yield self._fhir.histories()
+            yield self._fhir.histories(options)
         if "OMOP" in self.standards:
             yield OmopReader(self._omop, options, self.notes).histories()
         if self._has_meds:

@@ -31,6 +31,8 @@ class Conventions:
     dated: bool = False
     # Columns whose cells are codes, each with the prefix that its codes get.
     code_columns: dict[str, str] = field(default_factory=dict)
+    # An allergy has a code of its own. In a dataset that 0.2.0 read, it has the plain code of its substance.
+    allergies_apart: bool = False
 
 
 class Timeline(NamedTuple):

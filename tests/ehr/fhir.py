@@ -8,11 +8,16 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
 LOINC, SNOMED, LOCAL = "http://loinc.org", "http://snomed.info/sct", "http://example.org/lab"
+ICD10CM, RXNORM = "http://hl7.org/fhir/sid/icd-10-cm", "http://www.nlm.nih.gov/research/umls/rxnorm"
 START = date(2020, 1, 1)
 
 
 def concept(system, code):
-    return {"coding": [{"system": system, "code": code}]}
+    return codings((system, code))
+
+
+def codings(*pairs):
+    return {"coding": [{"system": system, "code": code} for system, code in pairs]}
 
 
 def person(id_, gender="female", born="1960-01-01"):
@@ -39,6 +44,12 @@ def diagnosis(patient, day, code, recorded=None):
         "code": concept(SNOMED, code),
         "subject": {"reference": f"Patient/{patient}"},
     } | times
+
+
+def drug(patient, code, **more):
+    coded = {"medicationCodeableConcept": concept(RXNORM, code)} if code else {}
+    about = {"subject": {"reference": f"Patient/{patient}"}, "authoredOn": str(START)}
+    return {"resourceType": "MedicationRequest", "intent": "order"} | about | coded | more
 
 
 def bundle(resources, kind="collection", **more):

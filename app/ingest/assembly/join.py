@@ -52,7 +52,7 @@ def assemble(sources: list[SourceTable], options: ReadOptions, notes: Notes) -> 
             builder.add_column(column, own_parts, values)
             known.add(name_key(column.name))
     known |= builder.add_codes(codes, reader.roles)
-    conventions = Conventions(options.unit, dated, code_columns)
+    conventions = Conventions(options.unit, dated, code_columns, allergies_apart=True)
     records, visits = builder.records.build(len(ids)), builder.visits.build(len(timeline.times))
     cohort = Cohort(ids, records, visits, timeline, conventions).without_empty_visits()
     notes.drop("visit without a value or code", len(visits) - len(cohort.visits))

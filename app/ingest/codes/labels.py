@@ -39,6 +39,12 @@ class LabelCollector:
         return {name: label for name in names if (label := self.find(name))}
 
 
+def qualified_label(qualifier: str, label: str | None) -> str | None:
+    """Such as "Aspirin (allergy)"."""
+    words = qualifier.replace("_", " ")
+    return label if not label or words in label.lower() else f"{label} ({words})"
+
+
 def labels_of(columns: Iterable[Column], labels: Mapping[str, str]) -> dict[str, str]:
     """Only those of these columns and their levels."""
     return {name: labels[name] for column in columns for name in (column.name, *column.levels) if name in labels}

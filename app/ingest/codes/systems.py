@@ -7,8 +7,11 @@ from app.ingest.codes.maps import plain_code
 
 Code = tuple[str, str]  # a short system name and a code
 
+# Qualifiers: a code under one of these does not say that the patient has or takes the thing.
+ALLERGY, HISTORY, FAMILY_HISTORY = "allergy", "history", "family_history"
+
 _MIMIC = "http://mimic.mit.edu/fhir/mimic/CodeSystem/mimic-"
-# FHIR's addresses and OMOP's vocabulary ids. Of a concept's several codings, the first in this order counts.
+# FHIR's addresses and OMOP's vocabulary ids. Of a concept's several codings, the first in this order names it.
 _SPELLINGS = {
     "loinc": ("http://loinc.org", "urn:oid:2.16.840.1.113883.6.1"),
     "snomed": ("http://snomed.info/sct", "urn:oid:2.16.840.1.113883.6.96"),
@@ -54,3 +57,20 @@ def column_name(system: str, code: str) -> str:
 
 def preference(code: Code) -> tuple[int, Code]:
     return _RANKS.get(code[0], len(_RANKS)), code
+
+
+def system_of(name: str) -> str:
+    return name.partition(":")[0]
+
+
+def is_standard(name: str) -> bool:
+    return system_of(name) in _RANKS
+
+
+def qualified(qualifier: str, name: str) -> str:
+    """Such as `allergy:rxnorm|1191`. Nothing that matches the code, with or without its system, matches this."""
+    return f"{qualifier}:{name.replace(':', '|', 1)}"
+
+
+def unqualified(qualifier: str, name: str) -> str:
+    return name.partition(":")[2].replace("|", ":", 1) if system_of(name) == qualifier else name

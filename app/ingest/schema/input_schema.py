@@ -87,9 +87,9 @@ class PatientReader:
         self.constant = set(schema.constant)
         self._skipped, self._withheld = set(schema.skipped), set(schema.withheld)
         self.units = UnitColumns(schema.records + schema.visits)
-        rules, unit = CodeRules(schema.code_map, frame), schema.conventions.time_unit
-        self.records = Vocabulary(schema.records, rules, unit, self._skipped, self._withheld)
-        self.visits = Vocabulary(schema.visits, rules, unit, self._skipped, self._withheld)
+        rules = CodeRules(schema.code_map, frame)
+        self.records = Vocabulary(schema.records, rules, schema.conventions, self._skipped, self._withheld)
+        self.visits = Vocabulary(schema.visits, rules, schema.conventions, self._skipped, self._withheld)
 
     def read_each(self, numbered: Iterable[tuple[int, Any]]) -> PatientBatch:
         """A patient who cannot be read gets the reason, and does not fail the rest."""

@@ -10,10 +10,11 @@ import numpy as np
 
 from app import limits
 from app.ingest.codes.rules import CodeRules
+from app.ingest.codes.systems import ALLERGY, unqualified
 from app.ingest.schema.patients import as_text
 from app.ingest.values.spelling import FLAG_LETTERS, FLAGS, level_key, name_key
 from app.ingest.values.times import iso_time
-from models.data.cohort import TimeUnit
+from models.data.cohort import Conventions, TimeUnit
 from models.data.csr import swap_absent
 from models.data.study_frame import UNUSED_CODES, UNUSED_VALUES
 from models.data.table import FLAG_TYPES, Column, Columns, Table
@@ -35,10 +36,16 @@ class CodeColumns(NamedTuple):
 
 class Vocabulary:
     def __init__(
-        self, columns: tuple[Column, ...], code_rules: CodeRules, unit: TimeUnit, skipped: set[str], withheld: set[str]
+        self,
+        columns: tuple[Column, ...],
+        code_rules: CodeRules,
+        conventions: Conventions,
+        skipped: set[str],
+        withheld: set[str],
     ) -> None:
         self.columns, self._code_rules = Columns(columns), code_rules
         self._skipped, self._withheld = skipped, withheld
+        unit, self._allergies_apart = conventions.time_unit, conventions.allergies_apart
         self._sparse_flags = np.flatnonzero(self.columns.are_sparse_flags)
         # Exact names stand beside their keys, so that most lookups need no key.
         self.features: dict[str, FieldParser] = {}
@@ -76,6 +83,7 @@ class Vocabulary:
     def find_code(self, code: str) -> CodeColumns:
         if (found := self._found.get(code)) is not None:
             return found
+        code = code if self._allergies_apart else unqualified(ALLERGY, code)
         key = name_key(code)
         feature, anchors = self._code_rules.apply(code if key in self.codes else self._with_prefix.get(key, code))
         column = self.codes.get(name_key(feature)) if feature else None
@@ -88,8 +96,22 @@ class Vocabulary:
         unused = () if key in self._withheld else self.unused_codes
         return CodeColumns((*unused, *marks), unknown=bool(feature) and not marks and key not in self._skipped)
 
+    def has_met(self, code: str) -> bool:
+        """Whether the model reads it, or its training data held it."""
+        try:
+            columns = self.find_code(code).columns
+        except ValueError:
+            return False
+        return name_key(code) in self._skipped or not set(columns) <= set(self.unused_codes)
+
     def _anchor(self, name: str) -> tuple[int, ...]:
         return (self.codes[name],) if name in self.codes else ()
+
+
+def among_levels(codings: tuple[Any, ...], column: Column) -> Any:
+    """Of an answer's codings, the one that the column has as a level, or else the first."""
+    levels = set(map(level_key, column.levels)) if len(codings) > 1 else ()
+    return next((one for one in codings if levels and level_key(one) in levels), codings[0])
 
 
 def fits(value: Any, column: Column) -> bool:

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from app.ingest.codes.systems import ALLERGY, FAMILY_HISTORY, HISTORY
 from app.ingest.values.spelling import MISSING
 
 BIRTH_DATE, SEX, DEATH, FOLLOW_UP_END = "birth_date", "sex", "death", "follow_up_end"
@@ -27,7 +28,23 @@ DEATH_CODES = frozenset(
     }.items()
     for code in codes.split()
 )
+DEATH_NAMES = frozenset(f"{system}:{code}" for system, code in DEATH_CODES)
 DEATH_WORDS = r"(?i)\b(died|dead|death|deceased|expired)\b"  # in a discharge status
+
+# Questions whose answer is a code, of which one day can have several, and the qualifier that the answer gets.
+HISTORY_QUESTIONS = {
+    name: qualifier
+    for qualifier, names in {
+        FAMILY_HISTORY: "omop:4167217 omop:4210989 snomed:416471007 snomed:57177007 snomed:281666001 loinc:10157-6",
+        HISTORY: "omop:1340204 omop:4214956 omop:4215685 snomed:417662000 snomed:416940007 loinc:11348-0",
+        ALLERGY: "omop:439224 omop:43530807 snomed:416098002 snomed:609328004",
+    }.items()
+    for name in names.split()
+}
+# In the label of a question whose answer may tell of another's death.
+RELATIVE_WORDS = (
+    r"(?i)\b(family|relatives?|mother|father|parents?|siblings?|brother|sister|spouse|child|fetus|pregnancy)\b"
+)
 
 SEXES = {"f": "female", "female": "female", "m": "male", "male": "male", "o": "other", "other": "other"}
 
@@ -37,19 +54,39 @@ _LONGEST_LEVEL = 40
 FactValue = float | bool | str
 
 
+class Concept(NamedTuple):
+    """Every coding means the concept, so a rule or a column may match any of them."""
+
+    names: tuple[str, ...]  # the preferred first
+    label: str | None = None
+
+    @property
+    def tells_of_death(self) -> bool:
+        return not DEATH_NAMES.isdisjoint(self.names)
+
+
 class Fact(NamedTuple):
     """Times are ISO 8601 in UTC, all of one width, so they compare as text."""
 
     time: str | None
-    system: str
-    code: str
-    value: FactValue | None  # None for a plain code, such as a diagnosis
+    concept: Concept
+    result: FactValue | Concept | None  # None for a plain code, such as a diagnosis
     unit: str | None
     recorded: str | None  # only if that was later than `time`
+    kind: str  # the resource type
 
     @property
     def name(self) -> str:
-        return f"{self.system}:{self.code}"
+        return self.concept.names[0]
+
+    @property
+    def values(self) -> tuple[FactValue | None, ...]:
+        """A coded answer has one for each coding."""
+        return self.result.names if isinstance(self.result, Concept) else (self.result,)
+
+    @property
+    def value(self) -> FactValue | None:
+        return self.result.names[0] if isinstance(self.result, Concept) else self.result
 
 
 @dataclass(slots=True)
@@ -59,8 +96,10 @@ class History:
     sex: str | None = None
     dead: bool = False
     death_time: str | None = None
+    dead_by: str | None = None  # later than `death_time` if that is only a year or a month
     last_seen: str = ""
     facts: list[Fact] = field(default_factory=list)
+    unread: set[str] = field(default_factory=set)  # resource types of which there may be more than `facts` holds
 
 
 def text_value(text: str) -> tuple[float | str | None, str]:

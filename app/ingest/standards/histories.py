@@ -27,7 +27,7 @@ TIME = pl.Datetime("ms")
 
 # A person may have many rows, each with whatever one record tells. `death_sign` dates, say, a discharge as dead.
 _PEOPLE: dict[str, Any] = {"id": pl.String, "birth": TIME, "sex": pl.String, "dead": pl.Boolean, "death": TIME}
-_PEOPLE |= {"death_sign": TIME, "seen": TIME}
+_PEOPLE |= {"death_sign": TIME, "dead_by": TIME, "seen": TIME}  # `dead_by` ends the year or month that dates a death
 # A fact without a time is static, and one with neither a number nor a text is a plain code.
 _FACTS: dict[str, Any] = {"id": pl.String, "time": TIME, "name": pl.String, "number": pl.Float64, "text": pl.String}
 _FACTS |= {"unit": pl.String, "recorded": TIME}
@@ -72,7 +72,9 @@ class Histories:
     def source(self, options: ReadOptions) -> SourceTable:
         facts = pl.concat(self.facts)
         people = _one_row_each(pl.concat([*self.people, _shaped(facts.select("id", seen="time"), _PEOPLE)]))
-        facts = facts.join(people.select("id", "death"), "id", "left", maintain_order="left")
+        facts = facts.join(
+            people.select("id", death=pl.coalesce("dead_by", "death")), "id", "left", maintain_order="left"
+        )
         facts = self.without(facts, pl.col("time") >= pl.col("death"), AFTER_DEATH)
         facts, numeric = self._one_kind_each(facts, options)
         if self.bounds:
@@ -116,7 +118,7 @@ def _shaped(frame: pl.DataFrame, schema: dict[str, Any]) -> pl.DataFrame:
 
 def _one_row_each(people: pl.DataFrame) -> pl.DataFrame:
     return people.group_by("id", maintain_order=True).agg(
-        pl.col("birth", "sex").min(),
+        pl.col("birth", "sex", "dead_by").min(),
         pl.col("dead").any(),
         pl.col("seen").max(),
         death=pl.col("death").min().fill_null(pl.col("death_sign").min()),

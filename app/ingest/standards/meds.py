@@ -9,7 +9,7 @@ from app.ingest.standards.facts import DEATH_CODES, DEATH_WORDS, NO_CODE, NO_VAL
 from app.ingest.standards.histories import TIME, Histories
 from app.ingest.values.cells import ROUNDED_ID, as_floats, as_labels
 
-_TEXTS = ("subject_id", "code", "text_value", "unit")
+_TEXTS = ("code", "text_value", "unit")
 _CODE, _TIME = pl.col("code"), pl.col("time")
 _SEX = r"(?i)^(?:GENDER|SEX)/+(\w+)$"
 _PRESSURE = r"^(\d{2,3})/(\d{2,3})$"
@@ -18,13 +18,27 @@ _PRESSURE = r"^(\d{2,3})/(\d{2,3})$"
 def is_shard(file: ParquetFile) -> bool:
     """With a column `value`, it is a table in the events layout."""
     dated = isinstance(file.schema.get("time"), (pl.Datetime, pl.Date))
-    return dated and {"subject_id", "code"} <= set(file.schema) and "value" not in file.schema
+    subject = _subject_column(file)
+    if not (dated and subject and "code" in file.schema) or "value" in file.schema:
+        return False
+    if subject == "subject_id" or file.schema.get("numeric_value") == pl.Float32:
+        return True
+    return as_labels(file.read(["code"])["code"]).str.contains("^MEDS_").any()
+
+
+def _subject_column(file: ParquetFile) -> str | None:
+    """Before version 0.3.2 it was `patient_id`, as it is in many a plain table."""
+    return next((name for name in ("subject_id", "patient_id") if name in file.schema), None)
+
+
+def describes_codes(file: ParquetFile) -> bool:
+    return not _subject_column(file) and ("parent_codes" in file.schema or {"code", "description"} == set(file.schema))
 
 
 def is_metadata(file: ParquetFile) -> bool:
     """Descriptions of codes, splits, or a task's labels."""
-    names = set(file.schema)
-    return names == {"subject_id", "split"} or {"subject_id", "prediction_time"} <= names
+    others = set(file.schema) - {_subject_column(file)}
+    return (others == {"split"} or "prediction_time" in others) if _subject_column(file) else describes_codes(file)
 
 
 class MedsReader:
@@ -39,6 +53,10 @@ class MedsReader:
         self._events.append(events)
 
     def add_metadata(self, file: ParquetFile) -> None:
+        if describes_codes(file):
+            if {"code", "description"} <= set(file.schema):
+                self.notes.labels.add_all(*map(as_labels, file.read(["code", "description"])))
+            return
         if "split" not in file.schema:
             self.notes.warnings.append(f"{file.name} holds a task's labels, which are not read")
             return
@@ -81,15 +99,16 @@ class MedsReader:
 
 
 def _read(file: ParquetFile) -> pl.DataFrame:
-    frame = file.read([name for name in (*_TEXTS, "time", "numeric_value") if name in file.schema])
+    subject = _subject_column(file) or ""
+    frame = file.read([name for name in (subject, *_TEXTS, "time", "numeric_value") if name in file.schema])
     nothing = pl.repeat(None, frame.height, dtype=pl.String, eager=True)
-    ids, codes, texts, units = (as_labels(frame.get_column(name, default=nothing)) for name in _TEXTS)
+    ids, codes, texts, units = (as_labels(frame.get_column(name, default=nothing)) for name in (subject, *_TEXTS))
     numbers = as_floats(frame.get_column("numeric_value", default=nothing))
     times = frame["time"].cast(TIME)
     far_off = times.is_not_null() & ~times.dt.year().fill_null(0).is_between(1, 9999)
     for name, wrong, cause in (
-        ("subject_id", ids.is_null(), "is empty"),
-        ("subject_id", ids.str.contains(ROUNDED_ID), "was rounded, which can merge patients; export the ids as text"),
+        (subject, ids.is_null(), "is empty"),
+        (subject, ids.str.contains(ROUNDED_ID), "was rounded, which can merge patients; export the ids as text"),
         ("time", far_off, "is outside the years 1 to 9999"),
     ):
         if wrong.any():

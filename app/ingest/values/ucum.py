@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 _TERM = re.compile(r"(/?)((?:\{[^}]*\}|\[[^\]]*\]|\d\.\d|[^./])+)")
 _POWER_OF_TEN = re.compile(r"x?10[*^e](-?\d\d?)")
+_DIVISOR = re.compile(r"/\(([^()/]*)\)")
+_MULTIPLE = re.compile(r"([1-9]\d{0,5})([A-Za-z]*)")  # as in /24h and /100mL
 _WORDS_ONLY = re.compile(r"\{[^\d}]*\}")  # {beats} is a remark, but {1.73_m2} makes another quantity
 _PREFIXES = {"": 0, "k": 3, "d": -1, "c": -2, "m": -3, "u": -6, "mc": -6, "n": -9, "p": -12, "f": -15}
 _METRIC = {"g": "g", "l": "l", "m": "m", "mol": "mol", "eq": "eq", "osm": "osm", "s": "s", "pa": "pa", "u": "u"}
@@ -24,8 +26,8 @@ _OTHERS = {
         ("cm3 cc", "l", "1e-3"),
         ("sec", "s", 1),
         ("min", "s", 60),
-        ("h hr", "s", 3600),
-        ("d day days 24h", "s", 86400),
+        ("h hr hrs hour hours", "s", 3600),
+        ("d day days", "s", 86400),
         ("wk", "s", 604800),
         ("mo", "s", 2629800),
         ("a yr years", "s", 31557600),
@@ -55,6 +57,11 @@ _WHOLE_UNITS = {
     "k": _Scale(_DEGREES, Fraction(1), Fraction("-273.15")),
     "bpm": _Scale(((), ("s",)), Fraction(1, 60)),
 }
+# Here a capital is a prefix of its own. Elsewhere, capitals throughout only stand for small letters, as in MG/DL.
+_CAPITALS = dict.fromkeys(("MU", "M[U]"), "10*6.u") | dict.fromkeys(("MIU", "M[IU]", "M[iU]"), "10*6.iu")
+_COUNTS = {"G/L": "10*9/L", "G/l": "10*9/L", "T/L": "10*12/L", "T/l": "10*12/L", "M/uL": "10*6/uL", "M/UL": "10*6/uL"}
+# Mega by the standard, but milli where a laboratory writes in capitals. It matches only itself.
+_AMBIGUOUS = re.compile(r"M(U|\[I?U\])/[DM]?L")
 
 
 def convert(value: float, from_unit: str | None, to_unit: str | None) -> float | None:
@@ -78,8 +85,8 @@ def _scale(unit: str) -> _Scale:
     text = "".join(unit.split()).replace("\N{MICRO SIGN}", "u").replace("\N{GREEK SMALL LETTER MU}", "u")
     if whole := _WHOLE_UNITS.get(text.lower()):
         return whole
-    terms = _TERM.findall(text.lower() if text.isupper() else text)
-    if len(terms) > 6:
+    terms = _TERM.findall(_plainly(text))
+    if len(terms) > 6 or _AMBIGUOUS.fullmatch(text):
         return _Scale(((text,), ()), Fraction(1))
     size = Fraction(1)
     above, below = list[str](), list[str]()
@@ -91,12 +98,26 @@ def _scale(unit: str) -> _Scale:
     return _Scale((tuple(sorted(above)), tuple(sorted(below))), size)
 
 
+def _plainly(unit: str) -> str:
+    """Without brackets, and without capitals that only shout."""
+    head, stroke, rest = _COUNTS.get(unit, unit).partition("/")
+    # In capitals, MIU/L and MIU/ML are a hormone's milli-units.
+    if head in _CAPITALS and not (head == "MIU" and rest in ("L", "DL", "ML")):
+        head = _CAPITALS[head]
+    plain = head + stroke + rest
+    plain = plain.lower() if unit.isupper() else plain
+    return _DIVISOR.sub(lambda inside: "".join(f"/{term}" for _, term in _TERM.findall(inside[1])), plain)
+
+
 def _term(term: str) -> tuple[str, Fraction]:
     """An unknown one is a dimension of its own, so it matches only itself."""
     if power := _POWER_OF_TEN.fullmatch(term.lower()):
         return "", Fraction(10) ** max(-20, min(20, int(power[1])))
     if known := _OTHERS.get(term.lower()):
         return known
+    if multiple := _MULTIPLE.fullmatch(term):
+        quantity, size = _term(multiple[2] or "1")
+        return quantity, size * int(multiple[1])
     for prefix, exponent in _PREFIXES.items():
         if term.replace("K", "k").startswith(prefix) and (dimension := _METRIC.get(term[len(prefix) :].lower())):
             return dimension, Fraction(10) ** exponent

@@ -40,9 +40,12 @@ class UnitColumns:
             return found
         return next((one for one in columns if one.name == code_of(one) and not (unit and one.unit)), None)
 
+    def has(self, code: str) -> bool:
+        return name_key(code) in self._by_code
+
     def name_apart(self, code: str, unit: str | None) -> str:
         """For a value that no column takes: a name that none has."""
-        return f"{code} [{unit or _NO_UNIT}?]" if name_key(code) in self._by_code else code
+        return f"{code} [{unit or _NO_UNIT}?]" if self.has(code) else code
 
 
 class UnitConversion:

@@ -1,4 +1,5 @@
 import json
+from datetime import date
 
 import pytest
 
@@ -230,10 +231,12 @@ def test_a_bulk_export_has_a_manifest_errors_and_deletions():
         ),
         resource("Encounter", type=[concept("308646001")], period={"start": "2020-04-01"}),
         *(
-            resource(
-                "Encounter", period={"end": "2020-04-01"}, hospitalization={"dischargeDisposition": concept(status)}
+            resource("Encounter", period={"end": "2020-04-01"}, hospitalization={"dischargeDisposition": status})
+            for status in (
+                concept("DIED"),
+                concept("exp", "http://terminology.hl7.org/CodeSystem/discharge-disposition"),
+                concept("40", "https://www.nubc.org/CodeSystem/PatDischargeStatus"),
             )
-            for status in ("DIED", "exp")
         ),
     ],
 )
@@ -250,6 +253,60 @@ def test_death_is_an_outcome_and_never_an_input(telling):
     ]
     assert outcomes.dense().tolist() == [[1, 18353]]  # days from 1970
     assert summary.dropped["event at or after death"] == 2
+
+
+def discharge(status, **fields):
+    return resource("Encounter", period={"end": DAY}, hospitalization={"dischargeDisposition": status}, **fields)
+
+
+@pytest.mark.parametrize(
+    "resources",
+    [
+        [PATIENT, discharge(concept("40", "https://fhir.nhs.uk/CodeSystem/discharge-destination"))],
+        [PATIENT | {"deceasedBoolean": False}, discharge(concept("DIED"))],
+        [PATIENT, answer(code=concept("10157-6", LOINC), valueCodeableConcept=concept("26636000"))],
+        [
+            PATIENT,
+            answer(
+                code={"coding": [{"system": LOINC, "code": "3", "display": "Mother's status"}]},
+                valueCodeableConcept=concept("419099009"),
+            ),
+        ],
+    ],
+)
+def test_what_only_looks_like_the_patients_death(resources):
+    cohort, _ = read(bundle(*resources, lab(9.5, effectiveDateTime="2020-04-01")))
+    assert next(to_patients(cohort))["visits"][-1] == {"time": "2020-04-01", "values": {"loinc:2": 9.5}, "codes": []}
+    assert cohort.records.with_roles("outcome").dense().tolist() == [[0, 18353]]  # days from 1970
+
+
+@pytest.mark.parametrize(
+    ("death", "signs", "kept", "end"),
+    [
+        ("2020", [], ["2020-02-01", "2020-12-31"], "2020-12-31"),
+        ("2020-02", [], ["2020-02-01"], "2020-02-01"),
+        ("2020-12", [], ["2020-02-01", "2020-12-31"], "2020-12-31"),
+        ("2020-11", [], ["2020-02-01"], "2020-11-01"),
+        ("2020", [discharge(concept("DIED"))], ["2020-02-01"], DAY),
+    ],
+)
+def test_a_death_dated_by_its_year_or_month_rules_out_only_what_follows_that(death, signs, kept, end):
+    labs = [lab(effectiveDateTime=day) for day in ("2020-02-01", "2020-12-31", "2021-01-01")]
+    resources = [PATIENT | {"deceasedDateTime": death}, *signs, *labs]
+    for upload in (bundle(*resources), bundle(*resources[::-1])):
+        cohort, _ = read(upload)
+        assert [visit["time"] for visit in next(to_patients(cohort))["visits"]] == kept
+        assert sorted(fact.time[:10] for fact in read_bundle(upload).facts) == kept
+        days = (date.fromisoformat(end) - date(1970, 1, 1)).days
+        assert cohort.records.with_roles("outcome").dense().tolist() == [[1, days]]
+
+
+def test_a_bulk_exports_log_is_passed_over():
+    log = lines(*({"exportId": "e", "eventId": name, "eventDetail": {"files": 1}} for name in ("kickoff", "complete")))
+    summary = read(log, lines(PATIENT, PATIENT | {"id": "q", "gender": "male"})).summary
+    assert (summary.n_patients, summary.warnings) == (2, ["These hold no patients and are not read: 1.csv"])
+    with pytest.raises(InputError, match="exportId: unknown field"):
+        read(log)
 
 
 def test_death_stays_an_outcome_beside_another_survival():

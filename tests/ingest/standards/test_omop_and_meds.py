@@ -71,18 +71,40 @@ def test_omop_death_is_an_outcome_and_never_an_input(telling):
     assert summary.dropped["event at or after death"] == 1
 
 
+@pytest.mark.parametrize(
+    ("vocabulary", "codes", "label"),
+    [
+        ([], ["omop|1", "omop|2", "omop|4317150"], None),
+        (
+            ["concept_id,concept_name,vocabulary_id,concept_code\n4317150,Sudden death,SNOMED,26636000\n"],
+            ["omop|1", "omop|2", "snomed|26636000"],
+            "Sudden death (family history)",
+        ),
+    ],
+)
+def test_omop_family_histories_are_facts_of_their_own_and_no_death(vocabulary, codes, label):
+    rows = "".join(f"{ID},4167217,2020-02-01,{answer},26636000\n" for answer in (1, 2, 4317150))
+    header = "person_id,observation_concept_id,observation_date,value_as_concept_id,observation_source_value\n"
+    cohort, summary = read(PERSON, CONDITIONS, header + rows, *vocabulary)
+    first, *later = next(to_patients(cohort))["visits"]
+    assert (first["codes"], first["values"], len(later)) == ([f"family_history:{code}" for code in codes], {}, 2)
+    assert cohort.records.with_roles("outcome").dense()[0, 0] == 0
+    assert summary.labels().get(first["codes"][-1]) == label
+
+
 def test_the_living_are_followed_to_the_end_of_their_observation():
     cohort, _ = read(PERSON, f"person_id,observation_period_end_date\n{ID},2020-04-01\n{ID},2010-01-01\n")
     assert cohort.records.with_roles("outcome").dense().tolist() == [[0, 18353]]
 
 
-def shard(*rows):
+def shard(*rows, subject="subject_id"):
     schema = {"time": pl.Datetime, "code": str, "numeric_value": pl.Float32, "text_value": str}
     rows = [(day and datetime(2020, 3, day), *rest, None, None)[:4] for day, *rest in rows]
-    return as_parquet(pl.DataFrame(rows, schema, orient="row").with_columns(subject_id=int(ID), extra=pl.lit([1])))
+    return as_parquet(pl.DataFrame(rows, schema, orient="row").with_columns(**{subject: int(ID)}, extra=pl.lit([1])))
 
 
-def test_meds():
+@pytest.mark.parametrize("subject", ["subject_id", "patient_id"])
+def test_meds(subject):
     events = shard(
         (None, "GENDER//F"),
         (None, "RACE//X"),
@@ -95,8 +117,9 @@ def test_meds():
         (4, "HOSPITAL_DISCHARGE//DIED"),
         (5, "MEDS_DEATH//X"),
         (5, "TRANSFER"),
+        subject=subject,
     )
-    cohort, summary = read(events, as_parquet(pl.DataFrame({"subject_id": [int(ID)], "split": ["tuning"]})))
+    cohort, summary = read(events, as_parquet(pl.DataFrame({subject: [int(ID)], "split": ["tuning"]})))
     values = {"Blood Pressure//diastolic": 65, "Blood Pressure//systolic": 111, "LAB//1//mEq/L": 1.4, "Weight": 70.5}
     assert list(to_patients(cohort)) == [
         {

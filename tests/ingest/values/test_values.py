@@ -24,6 +24,17 @@ from tests.support.samples import fit, patients_in, read
         (1, "ukat/L", 60, "U/L"),
         (760, "mm[Hg]", 101.32472, "kPa"),
         (3, "drops", 3, "Drops"),
+        (2.4, "MU", 2400000, "U"),
+        (2.4, "mU", 0.0024, "U"),
+        (3, "M[iU]/d", 3000000, "IU/day"),
+        (2, "MIU/L", 2, "u[IU]/mL"),
+        (5, "G/L", 5, "10*3/uL"),
+        (4.5, "T/L", 4.5, "M/uL"),
+        (1, "G/DL", 10, "g/L"),
+        (150, "mg/(24.h)", 0.15, "g/d"),
+        (150, "mg/24h", 300, "mg/(48.h)"),
+        (1, "mL/(kg.h)", 24, "mL/kg/d"),
+        (5, "mg/100mL", 5, "mg/dL"),
     ],
 )
 def test_units_convert_both_ways(value, unit, expected, other):
@@ -32,7 +43,17 @@ def test_units_convert_both_ways(value, unit, expected, other):
 
 
 @pytest.mark.parametrize(
-    "units", [("mg/dL", "mmol/L"), ("mL/min", "mL/min/{1.73_m2}"), ("%", "mmol/mol"), ("Mg", "mg"), ("mEq/L", "mmol/L")]
+    "units",
+    [
+        ("mg/dL", "mmol/L"),
+        ("mL/min", "mL/min/{1.73_m2}"),
+        ("%", "mmol/mol"),
+        ("Mg", "mg"),
+        ("mEq/L", "mmol/L"),
+        ("G/L", "g/L"),
+        ("MU/L", "mU/L"),
+        ("MU/L", "U/L"),
+    ],
 )
 def test_other_quantities_do_not(units):
     assert convert(1, *units) is None

@@ -1,10 +1,11 @@
 """One patient's Bundle, for a lookup."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from app.errors import InputError
 from app.ingest.schema.patients import Patient, Visit
-from app.ingest.schema.vocabulary import fits
+from app.ingest.schema.vocabulary import among_levels, fits
 from app.ingest.standards.facts import BIRTH_DATE, SEX, Fact, History
 from app.ingest.standards.fhir.index import Index
 from app.ingest.values.ucum import convert
@@ -12,16 +13,19 @@ from app.ingest.values.units import UnitColumns
 from models.data.study_frame import RECORDED
 
 
-def read_bundle(bundle: Any) -> History:
-    """From a parsed Bundle, or a list of resources and Bundles."""
+def read_bundle(bundle: Any, lacking: Iterable[str] = ()) -> History:
+    """From a parsed Bundle, or a list of resources and Bundles. `lacking` are types that its server has not."""
     index = Index()
     for resource in bundle if isinstance(bundle, list) else [bundle]:
         index.add(resource, lambda: "The body")
     if index.incomplete:
         raise InputError("The Bundle is one page of a search; send all of the patient's resources in one Bundle")
+    if index.errors:
+        raise InputError("The Bundle tells of a request that failed, so some of the patient's resources may be missing")
     histories = index.histories()
     if len(histories) != 1:
         raise InputError(f"The Bundle must be about one patient, but is about {len(histories)}")
+    histories[0].unread.update(lacking)
     return histories[0]
 
 
@@ -52,8 +56,7 @@ def _cell(fact: Fact, columns: UnitColumns) -> dict[str, Any]:
     column, value = columns.find(fact.name, fact.unit), fact.value
     if column is None:
         return {columns.name_apart(fact.name, fact.unit): value}
-    if type(value) is float:
-        value = convert(value, fact.unit, column.unit)
+    value = convert(value, fact.unit, column.unit) if type(value) is float else among_levels(fact.values, column)
     if fits(value, column):
         return {column.name: value}
     # A word among numbers is left out of training too.

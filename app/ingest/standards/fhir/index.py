@@ -10,9 +10,11 @@ from typing import Any
 import orjson
 
 from app.errors import InputError
-from app.ingest.standards.facts import AFTER_DEATH, Fact, History
+from app.ingest.standards.facts import AFTER_DEATH, NO_CODE, Fact, History
 from app.ingest.standards.fhir.elements import BOUND, MALFORMED, Json, instant
-from app.ingest.standards.fhir.resources import READ_TYPES, Locate, ParsedResource, extract
+from app.ingest.standards.fhir.resources import DRUG_TYPES, READ_TYPES, Locate, ParsedResource, extract
+
+FAILURES = ("error", "fatal")  # an OperationOutcome may also hold only warnings
 
 _ADDRESS = re.compile(r"(https?://.*/)?([A-Z][A-Za-z]+/[^/?]+)(?:/_history/[^/]+)?")
 _TYPE_NAME = re.compile(r"[A-Z][A-Za-z]{1,40}")
@@ -58,6 +60,7 @@ class Index:
             resource, url, request = entry.get("resource"), entry.get("fullUrl", ""), entry.get("request", {})
             if request.get("method") == "DELETE":
                 self._deleted.add(self._locate_plainly({"reference": request.get("url", "")}))
+            self.errors += str(entry.get("response", {}).get("status", "")).startswith(("4", "5"))
             if not resource:
                 self.dropped["Bundle entry without a resource"] += 1
             elif resource["resourceType"] == "Bundle":
@@ -122,9 +125,7 @@ class Index:
             raise ValueError
         self.read[kind] += 1
         self.dropped[f"{kind}, a type that is not read"] += 1
-        issues = resource.get("issue", ()) if kind == "OperationOutcome" else ()
-        if any(issue.get("severity") in ("error", "fatal") for issue in issues):
-            self.errors += 1
+        self.errors += _tells_of_error(resource)
 
     def histories(self) -> list[History]:
         """Call it once, when all resources are in. A fact without a time is kept, with None."""
@@ -165,12 +166,19 @@ class Index:
         return ""
 
     def _note_death(self, history: History, found: ParsedResource, patient: ParsedResource | None) -> None:
-        """The Patient's own date counts, or else the earliest sign."""
-        times = [patient.death_time] if patient and patient.death_time else [history.death_time, found.death_time]
-        history.dead, history.death_time = True, min(filter(None, times), default=None)
+        """The Patient's own word counts, or else the earliest sign. A sign may date a death within its year."""
+        if patient and patient.alive:
+            self.dropped["sign of death where the Patient is said to be alive"] += 1
+            return
+        history.dead = True
+        stated, sign = patient.death if patient else None, found.death
+        if sign is None or (stated and not stated.start <= sign.start <= sign.end <= stated.end):
+            return
+        if history.dead_by is None or sign.end < history.dead_by:
+            history.death_time, history.dead_by = sign
 
     def _add_facts(self, history: History, found: ParsedResource) -> None:
-        time, events, death = found.time, found.events, history.death_time
+        time, events, death = found.time, found.events, history.dead_by
         for remark in found.remarks:
             self.dropped[remark] += 1
         if found.encounter and (encounter := self._follow(found.encounter, "Encounter")):
@@ -180,18 +188,27 @@ class Index:
             events = medication.events if medication else ()
             if not events:
                 self.dropped["reference to a Medication that is absent or has no code"] += 1
+        if (found.medication and not events) or NO_CODE in found.remarks:
+            history.unread |= DRUG_TYPES if found.kind in DRUG_TYPES else {found.kind}
         recorded = found.recorded if time and found.recorded and found.recorded > time else None
         if time and (seen := found.end or time) > history.last_seen:
             history.last_seen = seen
         if death and time and (recorded or time) >= death:
             self.dropped.update(AFTER_DEATH for _ in events)
             return
-        for (system, code), value, unit in events:
-            history.facts.append(Fact(time, system, code, value, unit, recorded))
+        if history.death_time and time and events:  # within the year of a death, the patient lived at least until now
+            history.death_time = max(history.death_time, time)
+        for concept, result, unit in events:
+            history.facts.append(Fact(time, concept, result, unit, recorded, found.kind))
 
     def _follow(self, key: str, kind: str) -> ParsedResource | None:
         found = self._extracts.get(self._aliases.get(key, key))
         return found if found and found.kind == kind and not found.void else None
+
+
+def _tells_of_error(resource: Json) -> bool:
+    issues = resource.get("issue", ()) if resource.get("resourceType") == "OperationOutcome" else ()
+    return any(issue.get("severity") in FAILURES for issue in issues)
 
 
 def _is_incomplete(bundle: Json) -> bool:

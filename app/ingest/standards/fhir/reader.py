@@ -1,6 +1,8 @@
 """Uploaded Bundles, single resources and Bulk Data files."""
 
 from collections import Counter
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import polars as pl
@@ -8,11 +10,14 @@ import polars as pl
 from app.errors import InputError
 from app.ingest.assembly.source import Notes
 from app.ingest.formats.detection import JsonLines
-from app.ingest.standards.facts import NO_TIME, History
+from app.ingest.options import ReadOptions
+from app.ingest.standards.facts import NO_TIME, Concept, History
+from app.ingest.standards.fhir.codings import CodingChooser, find_grouping_codes
 from app.ingest.standards.fhir.index import Index
 from app.ingest.standards.histories import TIME, Histories
+from app.ingest.values.spelling import name_key
 
-_PEOPLE: dict[str, Any] = {"id": str, "birth": str, "sex": str, "dead": bool, "death": str, "seen": str}
+_PEOPLE: dict[str, Any] = {"id": str, "birth": str, "sex": str, "dead": bool, "death": str, "dead_by": str, "seen": str}
 _FLAGS: dict[Any, str] = {True: "true", False: "false"}
 
 
@@ -46,7 +51,7 @@ class FhirReader:
         except (AttributeError, LookupError, TypeError):
             raise InputError(f"{file} is a Bulk Data manifest that is malformed") from None
 
-    def histories(self) -> Histories:
+    def histories(self, options: ReadOptions) -> Histories:
         self._check_counts()
         index = self.index
         histories = Histories("FHIR", self.notes)
@@ -58,13 +63,29 @@ class FhirReader:
             self.notes.warnings.append(f"{index.incomplete} Bundles are pages of a search; check that all were sent")
         if index.errors:
             self.notes.warnings.append(f"{index.errors} OperationOutcomes tell of errors; the export may be incomplete")
-        rows = [(one.id, one.birth_date, one.sex, one.dead, one.death_time, one.last_seen or None) for one in patients]
-        people = pl.DataFrame(rows, _PEOPLE, orient="row").with_columns(_times("birth", "death", "seen"))
+        rows = [
+            (one.id, one.birth_date, one.sex, one.dead, one.death_time, one.dead_by, one.last_seen or None)
+            for one in patients
+        ]
+        people = pl.DataFrame(rows, _PEOPLE, orient="row").with_columns(_times("birth", "death", "dead_by", "seen"))
         histories.add_people(people, **{name: name for name in people.columns[1:]})
+        chooser = CodingChooser(
+            options.code_systems, lambda name: name_key(name) in options.model_names, find_grouping_codes(patients)
+        )
+        choose = cache(chooser.choose)
+        self._add_labels(patients, choose)
         for first in range(0, len(patients), 1000):
-            facts = _facts(patients[first : first + 1000])
+            facts = _facts(patients[first : first + 1000], choose)
+            facts = histories.without(facts, pl.col("name").is_null(), "event with only the code of a group or panel")
             histories.add_facts(histories.without(facts, pl.col("time").is_null(), NO_TIME))
         return histories
+
+    def _add_labels(self, patients: list[History], choose: Callable[[Concept], str | None]) -> None:
+        for concept, count in Counter(fact.concept for one in patients for fact in one.facts).items():
+            self.notes.labels.add(choose(concept) or "", concept.label, count)
+        answers = Counter(fact.result for one in patients for fact in one.facts if isinstance(fact.result, Concept))
+        for answer, count in answers.items():
+            self.notes.labels.add(answer.names[0], answer.label, count)
 
     def _check_counts(self) -> None:
         for kind, announced in self.announced.items():
@@ -78,15 +99,15 @@ class FhirReader:
                 self.notes.warnings.append(f"The manifest lists {kind} resources, but none was sent")
 
 
-def _facts(patients: list[History]) -> pl.DataFrame:
+def _facts(patients: list[History], choose: Callable[[Concept], str | None]) -> pl.DataFrame:
     facts = [fact for one in patients for fact in one.facts]
-    times, systems, codes, values, units, recorded = map(list, zip(*facts, strict=True) if facts else [()] * 6)
+    times, concepts, _, units, recorded, _ = map(list, zip(*facts, strict=True) if facts else [()] * 6)
+    names, values = list(map(choose, concepts)), [fact.value for fact in facts]
     texts = [None if value is None or type(value) is float else _FLAGS.get(value, value) for value in values]
     ids = [one.id for one in patients for _ in one.facts]
-    columns = {"id": ids, "time": times, "code": codes, "text": texts, "unit": units, "recorded": recorded}
+    columns = {"id": ids, "time": times, "name": names, "text": texts, "unit": units, "recorded": recorded}
     return pl.DataFrame(columns, dict.fromkeys(columns, pl.String)).with_columns(
         _times("time", "recorded"),
-        name=pl.Series(systems, dtype=pl.String) + ":" + pl.col("code"),
         number=pl.Series([value if type(value) is float else None for value in values], dtype=pl.Float64),
     )
 

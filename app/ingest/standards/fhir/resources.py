@@ -3,22 +3,35 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
-from app.ingest.codes.systems import Code
+from app.ingest.codes.labels import qualified_label
+from app.ingest.codes.systems import ALLERGY, FAMILY_HISTORY, column_name, qualified
 from app.ingest.standards.facts import (
-    DEATH_CODES,
     DEATH_WORDS,
+    HISTORY_QUESTIONS,
     NO_CODE,
     NO_VALUE,
     PLAIN_VISIT,
+    RELATIVE_WORDS,
     SEXES,
     TELLS_OF_DEATH,
+    Concept,
     FactValue,
 )
-from app.ingest.standards.fhir.elements import Json, concept_code, first_time, instant, read_value
+from app.ingest.standards.fhir.elements import (
+    Json,
+    Span,
+    first_span,
+    first_time,
+    instant,
+    read_concept,
+    read_value,
+    span,
+)
 
-Event = tuple[Code, FactValue | None, str | None]  # with its unit
+Event = tuple[Concept, FactValue | Concept | None, str | None]  # with its unit
 Locate = Callable[[Json], str]  # gives the key of what a Reference points to
 
 
@@ -37,7 +50,8 @@ class ParsedResource:
     events: tuple[Event, ...] = ()
     remarks: tuple[str, ...] = ()  # why each other event is left out, and which values are bounds
     dead: bool = False
-    death_time: str | None = None
+    alive: bool = False  # in so many words
+    death: Span | None = None
     birth_date: str | None = None
     sex: str | None = None
 
@@ -68,7 +82,23 @@ _RULES = {
 }
 READ_TYPES = frozenset({*_RULES, "Patient"})
 
-_EXPIRED = ("exp", "20", "40", "41", "42")  # HL7's and the uniform bill's discharge codes
+DRUG_TYPES = frozenset(kind for kind, rule in _RULES.items() if rule.code == _DRUG)
+
+# HL7's and the uniform bill's discharge codes for death. In another system, 40 may be a prison.
+_EXPIRED = frozenset(
+    column_name(system, code)
+    for systems, codes in (
+        (
+            "http://terminology.hl7.org/CodeSystem/discharge-disposition http://hl7.org/fhir/discharge-disposition",
+            "exp",
+        ),
+        ("http://terminology.hl7.org/CodeSystem/v2-0112 urn:oid:2.16.840.1.113883.12.112", "20 40 41 42"),
+        ("https://www.nubc.org/CodeSystem/PatDischargeStatus urn:oid:2.16.840.1.113883.6.301.5", "20 40 41 42"),
+        ("http://www.nubc.org/patient-discharge", "20 40 41 42"),
+    )
+    for system in systems.split()
+    for code in codes.split()
+)
 
 
 def extract(resource: Json, kind: str, locate: Locate) -> ParsedResource:
@@ -91,8 +121,10 @@ def extract(resource: Json, kind: str, locate: Locate) -> ParsedResource:
         _encounter(resource, found)
     elif reference := resource.get("medicationReference"):
         _medication(resource, reference, found, locate)
+    elif kind == "Medication":
+        _add_code(resource, found, _drug(resource))
     else:
-        _add_code(found, concept_code(resource.get(rule.code), kind == "Procedure"))
+        _add_code(resource, found, read_concept(resource.get(rule.code), kind == "Procedure"))
     return found
 
 
@@ -103,82 +135,123 @@ def _void(resource: Json, kind: str, rule: _Rule) -> str:
     for status in statuses:
         if status == "entered-in-error" or status in rule.void_statuses:
             return f"{kind} that is {status}"
-    if kind == "MedicationRequest" and (
-        resource.get("doNotPerform") or resource.get("intent") in ("proposal", "plan", "option")
-    ):
-        return "MedicationRequest that is no order to give"
-    return ""
+    return (
+        "MedicationRequest that is no order to give" if kind == "MedicationRequest" and _is_no_order(resource) else ""
+    )
+
+
+def _is_no_order(request: Json) -> bool:
+    """A plan that somebody reported is a drug that the patient takes at home."""
+    reported = request.get("reportedBoolean") is True or "reportedReference" in request
+    intents = ("proposal", "option") if reported else ("proposal", "option", "plan")
+    return bool(request.get("doNotPerform")) or request.get("intent") in intents
 
 
 def _patient(resource: Json) -> ParsedResource:
-    death_time = first_time(resource, ("deceasedDateTime",))
+    death = first_span(resource, ("deceasedDateTime",))
     return ParsedResource(
         "Patient",
-        dead=bool(death_time) or resource.get("deceasedBoolean") is True,
-        death_time=death_time,
+        dead=bool(death) or resource.get("deceasedBoolean") is True,
+        alive=not death and resource.get("deceasedBoolean") is False,
+        death=death,
         birth_date=first_time(resource, ("birthDate",)),
         sex=SEXES.get(resource.get("gender", "").lower()),
     )
 
 
-def _tell_of_death(found: ParsedResource) -> None:
+def _tell_of_death(resource: Json, found: ParsedResource) -> None:
     found.events, found.remarks = (), (TELLS_OF_DEATH,)
     if found.kind != "Condition":  # a diagnosis may be a slip, and is often dated by the admission
-        found.dead, found.death_time = True, found.time
+        found.dead, found.death = True, first_span(resource, _RULES[found.kind].times)
 
 
-def _add_code(found: ParsedResource, code: Code | None) -> None:
-    if code in DEATH_CODES:
-        _tell_of_death(found)
-    elif code:
-        found.events = ((code, None, None),)
-    else:
+def _add_code(resource: Json, found: ParsedResource, concept: Concept | None) -> None:
+    if concept is None:
         found.remarks = (NO_CODE,)
+    elif found.kind == "AllergyIntolerance":
+        found.events = ((_qualified(ALLERGY, concept), None, None),)
+    elif concept.tells_of_death:
+        _tell_of_death(resource, found)
+    else:
+        found.events = ((concept, None, None),)
+
+
+def _qualified(qualifier: str, concept: Concept) -> Concept:
+    names = tuple(qualified(qualifier, name) for name in concept.names)
+    return Concept(names, qualified_label(qualifier, concept.label))
 
 
 def _observation(resource: Json, found: ParsedResource, locate: Locate) -> None:
     if "focus" in resource:
         found.focus = tuple(map(locate, resource["focus"]))
     components = resource.get("component", ())
+    of_others = False  # which holds for a panel's components too
     for element in (resource, *components):
-        code = concept_code(element.get("code"))
+        concept = read_concept(element.get("code"))
         value, unit, remark = read_value(element)
-        if code in DEATH_CODES or value in DEATH_CODES:
-            _tell_of_death(found)
+        asks_of_death = concept is not None and concept.tells_of_death
+        of_others = of_others or (concept is not None and not asks_of_death and _asks_of_others(concept))
+        if not of_others and (asks_of_death or (isinstance(value, Concept) and value.tells_of_death)):
+            _tell_of_death(resource, found)
             return
         if value is None and components and element is resource and remark == NO_VALUE:
             continue  # a panel, whose values are its components
-        if remark or not code:
-            found.remarks += (remark if code else NO_CODE,)
-        if code and value is not None:
-            found.events += ((code, ":".join(value) if isinstance(value, tuple) else value, unit),)
+        if remark or not concept:
+            found.remarks += (remark if concept else NO_CODE,)
+        if concept and value is not None:
+            found.events += ((concept, value, unit),)
+
+
+@lru_cache(maxsize=4096)
+def _asks_of_others(question: Concept) -> bool:
+    listed = any(HISTORY_QUESTIONS.get(name) == FAMILY_HISTORY for name in question.names)
+    return listed or bool(re.search(RELATIVE_WORDS, question.label or ""))
 
 
 def _encounter(resource: Json, found: ParsedResource) -> None:
     end = resource.get("period", {}).get("end")
     found.end = instant(end) if end else None
-    status = resource.get("hospitalization", {}).get("dischargeDisposition", {})
-    texts = [status.get("text"), *(one.get(part) for one in status.get("coding", ()) for part in ("code", "display"))]
-    if concept_code(status) in DEATH_CODES or any(
-        text in _EXPIRED or re.search(DEATH_WORDS, text or "") for text in texts
-    ):
-        found.dead, found.death_time = True, found.end
-    types = [code for concept in resource.get("type", ()) if (code := concept_code(concept))]
-    setting = resource.get("class", {}).get("code", "AMB")
+    if _left_dead(resource.get("hospitalization", {}).get("dischargeDisposition", {})):
+        found.dead, found.death = True, span(end) if end else None
+    types = sorted((one for one in map(read_concept, resource.get("type", ())) if one), key=_as_code)
+    setting = resource.get("class", {})
     if "partOf" in resource:
         found.remarks = ("Encounter within another",)
     elif types:
-        _add_code(found, min(DEATH_CODES.intersection(types) or types))
-    elif setting == "AMB":
+        _add_code(resource, found, types[0]._replace(names=tuple(name for one in types for name in one.names)))
+    elif setting.get("code", "AMB") == "AMB":
         found.remarks = (PLAIN_VISIT,)
     else:
-        _add_code(found, concept_code({"coding": [{"system": "encounter", "code": setting}]}))
+        _add_code(resource, found, read_concept({"coding": [setting | {"system": "encounter"}]}))
+
+
+def _as_code(concept: Concept) -> list[str]:
+    return concept.names[0].split(":", 1)
+
+
+def _left_dead(status: Json) -> bool:
+    codings = status.get("coding", ())
+    texts = [status.get("text"), *(one.get(part) for one in codings for part in ("code", "display"))]
+    concept = read_concept(status)
+    if concept and (concept.tells_of_death or not _EXPIRED.isdisjoint(concept.names)):
+        return True
+    return any(re.search(DEATH_WORDS, text or "") for text in texts)
 
 
 def _medication(resource: Json, reference: Json, found: ParsedResource, locate: Locate) -> None:
     target = reference.get("reference", "")
     contained = [one for one in resource.get("contained", ()) if f"#{one.get('id')}" == target]
     if contained:
-        _add_code(found, concept_code(contained[0].get("code")))
+        _add_code(resource, found, _drug(contained[0]))
     else:
         found.medication = locate(reference)
+
+
+def _drug(medication: Json) -> Concept | None:
+    """A Medication is about no patient, so its text, or an identifier that is a name, may be its label."""
+    concept = read_concept(medication.get("code"))
+    if concept is None or concept.label:
+        return concept
+    names = [one.get("value") for one in medication.get("identifier", ()) if one.get("system", "").endswith("name")]
+    label = next((text for text in (medication["code"].get("text"), *names) if type(text) is str), None)
+    return concept._replace(label=label)

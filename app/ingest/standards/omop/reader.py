@@ -1,20 +1,25 @@
 """OMOP CDM 5.3 and 5.4."""
 
+import re
 from collections import defaultdict
 
 import polars as pl
 
 from app.ingest.assembly.source import Notes
-from app.ingest.codes.systems import column_name
+from app.ingest.codes.labels import LabelCollector, qualified_label
+from app.ingest.codes.systems import column_name, qualified
 from app.ingest.formats.sheet import Sheet
 from app.ingest.options import ReadOptions
 from app.ingest.standards.facts import (
     DEATH_CODES,
+    DEATH_NAMES,
     DEATH_WORDS,
+    HISTORY_QUESTIONS,
     NO_CODE,
     NO_TIME,
     NO_VALUE,
     PLAIN_VISIT,
+    RELATIVE_WORDS,
     SEXES,
     TELLS_OF_DEATH,
 )
@@ -28,7 +33,6 @@ _SETTINGS = {"9201": "encounter:IMP", "9203": "encounter:EMER"}  # named as FHIR
 _UNITS = {"8840": "mg/dL", "8751": "mg/L", "8713": "g/dL", "8636": "g/L", "8753": "mmol/L", "8749": "umol/L"}
 _UNITS |= {"9529": "kg", "8504": "g", "8739": "[lb_us]", "8582": "cm", "9546": "m", "9330": "[in_us]"}
 _UNITS |= {"586323": "Cel", "9289": "[degF]", "8876": "mm[Hg]", "8554": "%", "9531": "kg/m2", "8645": "U/L"}
-_DEATH_NAMES = [f"{system}:{code}" for system, code in DEATH_CODES]
 
 
 class OmopReader:
@@ -45,7 +49,7 @@ class OmopReader:
 
     def histories(self) -> Histories:
         histories = self._histories
-        concepts = _Concepts(self._tables["concept"])
+        concepts = _Concepts(self._tables["concept"], histories.notes.labels)
         for table in self._tables["person"]:
             self._add_persons(table)
         for table in self._tables["observation_period"]:
@@ -84,21 +88,32 @@ class OmopReader:
         names = concepts.names(concept)
         if stem == "visit":  # its source value is often the visit's own id
             names = concept.replace_strict(_SETTINGS, default=names)
+            histories.notes.labels.add_all(_SETTINGS.values(), ("Inpatient visit", "Emergency room visit"))
         else:
             names = names.fill_null(f"{stem}:" + source_value)
-        dead = concepts.tell_of_death(concept) | concepts.tell_of_death(answer) | _is_death_code(source_value, stem)
+        qualifiers = concepts.qualifiers(concept)
+        of_patient = qualifiers.is_null() & ~concepts.ask_of_relatives(concept)
+        dead = concepts.tell_of_death(concept) | (
+            of_patient & (concepts.tell_of_death(answer) | _is_death_code(source_value, stem))
+        )
+        # Each history is a code of its own, since one day can have several.
+        histories_told = concepts.qualified_names(qualifiers, answer)
+        names = histories_told.fill_null(names)
         facts = table.frame(time=table.time(start), name=names, dead=dead, concept=concept)
         if stem != "condition":  # a diagnosis may be a slip, and is often dated by the admission
             histories.add_people(facts.filter("dead"), dead=True, death_sign="time")
         if has_values := stem in ("measurement", "observation"):
-            facts = facts.hstack(self._values(table, concepts.names(answer), concepts))
+            values = self._values(table, concepts.names(answer), concepts)
+            facts = facts.hstack(values.select(pl.when(histories_told.is_null()).then(pl.all())))
+            facts = facts.with_columns(is_history=histories_told.is_not_null())
         facts = histories.without(facts, pl.col("dead"), TELLS_OF_DEATH)
         if stem == "visit":
             facts = histories.without(facts, pl.col("concept").fill_null(_OUTPATIENT) == _OUTPATIENT, PLAIN_VISIT)
         facts = histories.without(facts, pl.col("name").is_null(), NO_CODE)
         facts = histories.without(facts, pl.col("time").is_null(), NO_TIME)
         if stem == "measurement":
-            facts = histories.without(facts, pl.all_horizontal(pl.col("number", "text", "answer").is_null()), NO_VALUE)
+            valueless = pl.all_horizontal(pl.col("number", "text", "answer").is_null(), ~pl.col("is_history"))
+            facts = histories.without(facts, valueless, NO_VALUE)
         if has_values:
             histories.bounds += facts.filter("bound", pl.col("number").is_not_null()).height
             facts = histories.with_texts_read(facts).with_columns(text=pl.coalesce("answer", "text"))
@@ -121,7 +136,8 @@ class OmopReader:
 class _Concepts:
     """The vocabulary that came with the data, if any did."""
 
-    def __init__(self, tables: list[OmopTable]) -> None:
+    def __init__(self, tables: list[OmopTable], labels: LabelCollector) -> None:
+        self._labels = labels
         columns = ("concept_id", "vocabulary_id", "concept_code", "concept_name")
         parts = [pl.DataFrame({name: table.text(name) for name in columns}) for table in tables]
         self._table = pl.concat([pl.DataFrame(schema=dict.fromkeys(columns, pl.String)), *parts])
@@ -131,8 +147,32 @@ class _Concepts:
         return used.drop_nulls(["vocabulary_id", "concept_code"]).rows()
 
     def names(self, ids: pl.Series) -> pl.Series:
-        names = {id_: column_name(vocabulary, code) for id_, vocabulary, code, _ in self._among(ids)}
+        """It also notes their labels."""
+        names = {}
+        for id_, vocabulary, code, label in self._among(ids):
+            names[id_] = column_name(vocabulary, code)
+            self._labels.add(names[id_], label)
         return ids.replace_strict(names, default="omop:" + ids, return_dtype=pl.String)
+
+    def qualifiers(self, ids: pl.Series) -> pl.Series:
+        """Null unless the concept asks for a history or an allergy."""
+        by_id, by_code = (
+            names.replace_strict(HISTORY_QUESTIONS, default=None, return_dtype=pl.String)
+            for names in ("omop:" + ids, self.names(ids))
+        )
+        return by_id.fill_null(by_code)
+
+    def qualified_names(self, qualifiers: pl.Series, answers: pl.Series) -> pl.Series:
+        pairs = pl.DataFrame({"qualifier": qualifiers, "answer": self.names(answers)})
+        names = {}
+        for qualifier, answer in pairs.drop_nulls().unique().rows():
+            name = names[f"{qualifier} {answer}"] = qualified(qualifier, answer)
+            self._labels.add(name, qualified_label(qualifier, self._labels.find(answer)))
+        return (pairs["qualifier"] + " " + pairs["answer"]).replace_strict(names, default=None, return_dtype=pl.String)
+
+    def ask_of_relatives(self, ids: pl.Series) -> pl.Series:
+        asking = [id_ for id_, _, _, label in self._among(ids) if re.search(RELATIVE_WORDS, label or "")]
+        return ids.is_in(pl.Series(asking, dtype=pl.String).implode()).fill_null(False)
 
     def units(self, ids: pl.Series) -> pl.Series:
         units = {id_: code for id_, _, code, _ in self._among(ids)} | _UNITS
@@ -142,7 +182,7 @@ class _Concepts:
         telling = [code for system, code in DEATH_CODES if system == "omop"] + [
             id_
             for id_, vocabulary, code, name in self._among(ids)
-            if column_name(vocabulary, code) in _DEATH_NAMES or (name or "").lower() in ("died", "death", "brain death")
+            if column_name(vocabulary, code) in DEATH_NAMES or (name or "").lower() in ("died", "death", "brain death")
         ]
         return ids.is_in(telling).fill_null(False)
 

@@ -9,6 +9,10 @@ class InputError(UserError):
     status = 422
 
 
+class ForbiddenError(UserError):
+    status = 403
+
+
 class NotFoundError(UserError):
     status = 404
 
@@ -30,6 +34,12 @@ class MediaTypeError(UserError):
 
 class DamagedError(UserError):
     """Something stored cannot be read back. Restoring a backup mends it."""
+
+    status = 503
+
+
+class CrashedError(UserError):
+    """The process that worked on a request died. Trying again, or sending less at once, may mend it."""
 
     status = 503
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, NamedTuple
 from fastapi import Depends, Header, Query, Request
 
 from app.api.serving.caches import ModelCache, Served
+from app.api.serving.offload import Offloader
 from app.broker import Broker
 from app.settings import Settings
 from app.store import models
@@ -22,6 +23,7 @@ class Services(NamedTuple):
     broker: Broker
     trail: AuditTrail
     cache: ModelCache
+    offloader: Offloader
     warmed_up: Event
 
 
@@ -35,14 +37,17 @@ def database(request: Request) -> Database:
     return services(request).of_project(request.scope["state"]["caller"].project)
 
 
-def note_answers(request: Request, answers: Iterable[Mapping[str, Any]]) -> None:
+def noted_answers(answers: Iterable[Mapping[str, Any]]) -> list[Answer]:
     """For the audit trail."""
-    noted = [Answer(answer["patient_id"], answer["subtype"], answer.get("flags")) for answer in answers]
-    request.scope["state"]["answers"] = noted
+    return [Answer(answer["patient_id"], answer["subtype"], answer.get("flags")) for answer in answers]
+
+
+def noted_patients(ids: Iterable[Any]) -> list[Answer]:
+    return [Answer(str(id_)) for id_ in ids if id_ is not None]
 
 
 def note_patients(request: Request, ids: Iterable[Any]) -> None:
-    request.scope["state"]["answers"] = [Answer(str(id_)) for id_ in ids if id_ is not None]
+    request.scope["state"]["answers"] = noted_patients(ids)
 
 
 async def _database(request: Request) -> Database:

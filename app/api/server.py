@@ -28,6 +28,7 @@ from app.api.routes import (
     reports,
 )
 from app.api.serving.caches import ModelCache
+from app.api.serving.offload import Offloader
 from app.api.serving.warmup import warm_up
 from app.broker import Broker
 from app.logs import set_up_logs
@@ -44,7 +45,9 @@ def create_api() -> FastAPI:
     settings = Settings()
     db = Database(settings.database)
     trail = AuditTrail(db, settings.audit_key.get_secret_value() if settings.audit_key else None)
-    services = Services(settings, db, cache(db.for_project), Broker(settings), trail, ModelCache(), Event())
+    services = Services(
+        settings, db, cache(db.for_project), Broker(settings), trail, ModelCache(), Offloader(), Event()
+    )
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -54,6 +57,7 @@ def create_api() -> FastAPI:
         gc.freeze()
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         yield
+        services.offloader.close()
         trail.close()
 
     api = FastAPI(

@@ -1,5 +1,6 @@
 """Files out of a request."""
 
+import io
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from tempfile import SpooledTemporaryFile
@@ -21,6 +22,10 @@ class Upload(NamedTuple):
 
     def files(self) -> list[File]:
         return [File(name, stream.read()) for name, stream in self.streams]
+
+    def in_memory(self) -> "Upload":
+        """So that it can be sent to a child process."""
+        return Upload([(name, io.BytesIO(content)) for name, content in self.files()], self.options)
 
     def likely_size(self) -> int:
         total = 0

@@ -16,10 +16,14 @@ from app.limits import MEGABYTE
 from app.validation import parse_json
 
 PATIENT_TOKEN = "{{context.patientId}}"
+FETCHED_BYTES = 128 * MEGABYTE
 
 _MOST_PAGES = 200
-_MOST_BYTES = 128 * MEGABYTE
 _SECONDS = 10
+
+
+class LargeRecordError(MissingDataError):
+    pass
 
 
 def templates(resource_types: Iterable[str]) -> dict[str, str]:
@@ -30,7 +34,9 @@ def templates(resource_types: Iterable[str]) -> dict[str, str]:
     return queries
 
 
-async def gather_entries(request: HookRequest, queries: dict[str, str], trusted: list[str]) -> list[Json]:
+async def gather_entries(
+    request: HookRequest, queries: dict[str, str], trusted: list[str], most_bytes: int = FETCHED_BYTES
+) -> list[Json]:
     """As the entries of one Bundle. A null prefetch means that there is no such data."""
     entries, lacking = [], {}
     for key, query in queries.items():
@@ -52,7 +58,7 @@ async def gather_entries(request: HookRequest, queries: dict[str, str], trusted:
     headers = {"Accept": "application/fhir+json"} | ({"Authorization": f"Bearer {token}"} if token else {})
     try:
         async with asyncio.timeout(_SECONDS), httpx.AsyncClient(headers=headers, verify=_tls(), trust_env=False) as web:
-            server = _Server(web, httpx.URL(f"{base}/"))
+            server = _Server(web, httpx.URL(f"{base}/"), most_bytes)
             for key, query in lacking.items():
                 entries += await server.search(key, query)
     except (TimeoutError, httpx.HTTPError, httpx.InvalidURL, InputError):
@@ -61,8 +67,9 @@ async def gather_entries(request: HookRequest, queries: dict[str, str], trusted:
 
 
 class _Server:
-    def __init__(self, web: httpx.AsyncClient, base: httpx.URL) -> None:
-        self._web, self._base, self._received = web, base, 0
+    def __init__(self, web: httpx.AsyncClient, base: httpx.URL, most_bytes: int) -> None:
+        self._web, self._base, self._most_bytes = web, base, most_bytes
+        self._received = 0
 
     async def search(self, key: str, query: str) -> list[Json]:
         pages: list[Json] = []
@@ -84,8 +91,8 @@ class _Server:
             async for piece in response.raise_for_status().aiter_bytes():
                 pieces.append(piece)
                 self._received += len(piece)
-                if self._received > _MOST_BYTES:
-                    raise MissingDataError(f"The patient's record is larger than {_MOST_BYTES // MEGABYTE} MB")
+                if self._received > self._most_bytes:
+                    raise LargeRecordError(f"The patient's record is larger than {self._most_bytes // MEGABYTE} MB")
         page = await asyncio.to_thread(parse_json, b"".join(pieces), "The page")
         return page if isinstance(page, dict) else {}
 

@@ -17,7 +17,9 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from fhir.resources.R4B.observation import Observation
 
+from app.api.serving.replies import LIGHT_BYTES
 from tests.ehr.fhir import LOCAL, bundle, fhir_server, person, result
+from tests.support.children import needs_a_child
 from tests.support.service import serving
 
 KEY = ec.generate_private_key(ec.SECP384R1())
@@ -145,6 +147,14 @@ def test_partial_prefetch_is_completed_only_from_the_allow_listed_server(service
     assert hook(service, partial).status_code == 412
     assert hook(service, partial, fhirServer=f"{ehr.base}-other", **access).status_code == 412
     assert ehr.requests == []
+
+
+def test_a_long_record_gets_the_same_card_from_a_child_process_whether_sent_or_fetched(service, ehr, monkeypatch):
+    expected, long = hook(service, whole()).json(), person("p") | {"text": {"div": "x" * LIGHT_BYTES}}
+    assert needs_a_child(service, lambda: hook(service, whole(long))).json() == expected
+    monkeypatch.setattr(ehr, "resources", [long, *RESULTS])
+    server = {"fhirServer": ehr.base, "fhirAuthorization": {"access_token": "access"}}
+    assert needs_a_child(service, lambda: hook(service, {}, **server)).json() == expected
 
 
 def test_a_next_page_elsewhere_is_not_followed(service, ehr, monkeypatch):

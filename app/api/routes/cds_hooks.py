@@ -1,28 +1,31 @@
 """A CDS Hooks 2.0 service for each published alias."""
 
+import asyncio
 from contextlib import suppress
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, HTTPException, Request
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.analysis.assignment import assign_parsed
 from app.api import examples
-from app.api.dependencies import Db, note_answers, serve_model, services
+from app.api.dependencies import Db, noted_answers, serve_model, services
 from app.api.middleware.auth import Caller
 from app.api.openapi import example, json_body
 from app.api.serving.caches import Served
+from app.api.serving.replies import LIGHT_BYTES, Reply, read_body, respond, work_on
 from app.ehr.card import to_card
 from app.ehr.hooks import Card, Cards, Discovery, HookRequest, Service
-from app.ehr.prefetch import gather_entries, templates
+from app.ehr.prefetch import FETCHED_BYTES, LargeRecordError, gather_entries, templates
 from app.ehr.tokens import verify
 from app.errors import DamagedError, InputError, NotFoundError
 from app.ingest.standards.fhir.bundles import read_bundle
 from app.report.explanation import top_reasons
 from app.settings import CdsClient
 from app.store import aliases, keys
+from app.store.audit import Answer
 from app.validation import parse_json, validate
 
 router = APIRouter(prefix="/cds-services", tags=["CDS Hooks"])
@@ -68,31 +71,59 @@ async def discover_services(request: Request, _: Client, db: Db) -> Discovery:
     return Discovery(services=found)
 
 
-@router.post("/{alias}", responses=example(examples.CARDS), openapi_extra=json_body(HookRequest, examples.HOOK_REQUEST))
-async def call_service(alias: str, request: Request, client: Client) -> Cards:
+@router.post(
+    "/{alias}",
+    responses=example(examples.CARDS, 200, Cards),
+    openapi_extra=json_body(HookRequest, examples.HOOK_REQUEST),
+)
+async def call_service(alias: str, request: Request, client: Client) -> Response:
     """A card with the patient's subtype, or none for one who is not eligible or has too little data. 412 if the
     record is neither prefetched in full nor at an allow-listed FHIR server."""
     served = await serve_model(alias, request)
     if not served.published:
         raise NotFoundError("service")
-    call = validate(HookRequest, await run_in_threadpool(parse_json, await request.body(), "The body"))
+    body, trusted = await read_body(request), [str(server) for server in client.fhir_servers]
+    if len(body) <= LIGHT_BYTES:
+        call = await run_in_threadpool(_read_call, body)
+        with suppress(LargeRecordError):  # a child process then fetches it anew
+            entries = await _gather(served, call, trusted, LIGHT_BYTES)
+            return respond(request, await run_in_threadpool(_cards, served, alias, call, entries))
+    return respond(request, await work_on(request, _answer_whole, served, body, alias, trusted, heavy=True))
+
+
+def _answer_whole(served: Served, body: bytes, alias: str, trusted: list[str]) -> Reply:
+    call = _read_call(body)
+    return _cards(served, alias, call, asyncio.run(_gather(served, call, trusted, FETCHED_BYTES)))
+
+
+def _read_call(body: bytes) -> HookRequest:
+    return validate(HookRequest, parse_json(body, "The body"))
+
+
+async def _gather(served: Served, call: HookRequest, trusted: list[str], most_bytes: int) -> list[Any] | None:
+    """None if the client says that there is no such patient."""
     if call.prefetch.get("patient", {}) is None:
-        return Cards(cards=[])
-    queries = templates(served.translator.sources.resource_types())
-    entries = await gather_entries(call, queries, [str(server) for server in client.fhir_servers])
-    return Cards(cards=await run_in_threadpool(_cards, request, served, alias, call.context.patient_id, entries))
+        return None
+    return await gather_entries(call, templates(served.translator.sources.resource_types()), trusted, most_bytes)
 
 
-def _cards(request: Request, served: Served, alias: str, patient_id: str, entries: list[Any]) -> list[Card]:
+def _reply(cards: list[Card], answers: list[Answer]) -> Reply:
+    return Reply(Cards(cards=cards).model_dump_json().encode(), answers)
+
+
+def _cards(served: Served, alias: str, call: HookRequest, entries: list[Any] | None) -> Reply:
+    if entries is None:
+        return _reply([], [])
     history = read_bundle({"resourceType": "Bundle", "type": "collection", "entry": entries})
-    if history.id != patient_id:
+    if history.id != call.context.patient_id:
         raise InputError("prefetch: the data is not that of context.patientId")
     translated = served.translator.translate(history)
     (assignment,) = assign_parsed(served.pipeline, served.id, [translated.patient])
-    note_answers(request, [assignment])
+    noted = noted_answers([assignment])
     if assignment["subtype"] is None or not served.translator.has_enough_data(translated):
-        return []
+        return _reply([], noted)
     reasons = top_reasons(served.pipeline, translated.patient)
-    return [
-        to_card(assignment, alias, served.names[assignment["subtype"]], reasons, assignment["verdict"] == "supported")
-    ]
+    card = to_card(
+        assignment, alias, served.names[assignment["subtype"]], reasons, assignment["verdict"] == "supported"
+    )
+    return _reply([card], noted)

@@ -1,16 +1,19 @@
 """Uploading and reading back cohorts."""
 
 import hashlib
-from typing import Annotated, Any, cast
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any, NamedTuple, cast
 
 import orjson
 from fastapi import APIRouter, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from app.api import examples
-from app.api.dependencies import Cursor, Db, IdempotencyKey, Limit, note_patients, services
+from app.api.dependencies import Cursor, Db, IdempotencyKey, Limit, noted_patients, services
 from app.api.openapi import example, upload_body
 from app.api.schemas import DatasetResponse, Datasets, JsonUpload, PatientPage
+from app.api.serving.replies import Reply, respond
 from app.api.uploads import Upload, receive_upload
 from app.broker import Broker
 from app.ingest.dataset import read_dataset
@@ -24,26 +27,34 @@ from app.validation import validate
 
 router = APIRouter(prefix="/v1/datasets", tags=["Datasets"])
 
-# Reading more would hold up this process's lookups, so a worker does it.
+# A caller should not have to wait while more is read, so a worker does it.
 _MOST_READ_AT_ONCE = 8 * MEGABYTE
+_LIGHT_PAGE = 100
+
+
+class _Uploaded(NamedTuple):
+    id: str
+    status: str
+    content: bytes  # the summary of a wide table is slow to build, so it leaves a child process as JSON
 
 
 @router.post(
     "",
     status_code=201,
-    responses=example(examples.DATASET, 201) | example(examples.UNREAD_DATASET, 202, DatasetResponse),
+    responses=example(examples.DATASET, 201, DatasetResponse) | example(examples.UNREAD_DATASET, 202, DatasetResponse),
     openapi_extra=upload_body(examples.OPTIONS, JsonUpload, examples.JSON_UPLOAD),
 )
-async def upload_dataset(
-    request: Request, response: Response, db: Db, idempotency_key: IdempotencyKey = None
-) -> DatasetResponse:
+async def upload_dataset(request: Request, db: Db, idempotency_key: IdempotencyKey = None) -> Response:
     """Upload JSON patients, tables that join on the patient id, or a FHIR, OMOP or MEDS export, perhaps zipped. A
     large upload is answered with 202 and read by a worker; ask for the dataset until it is no longer `reading`."""
     async with receive_upload(request) as upload:
-        row = await run_in_threadpool(_store, db, services(request).broker, upload, idempotency_key)
-    response.status_code = 202 if row.status == "reading" else 201
-    response.headers["Location"] = f"/v1/datasets/{row.id}"
-    return _show(row)
+        if upload.likely_size() > _MOST_READ_AT_ONCE:
+            stored = await run_in_threadpool(_store_unread, db, services(request).broker, upload, idempotency_key)
+        else:  # however small: its size does not tell what a file unpacks to, or how many columns it has
+            held = await run_in_threadpool(upload.in_memory)
+            stored = await services(request).offloader.run("datasets", _read_and_store, db, held, idempotency_key)
+    status = 202 if stored.status == "reading" else 201
+    return Response(stored.content, status, {"Location": f"/v1/datasets/{stored.id}"}, "application/json")
 
 
 @router.get("", responses=example({"datasets": [examples.DATASET], "next": None}))
@@ -62,7 +73,7 @@ def read_dataset_summary(dataset_id: str, db: Db) -> DatasetResponse:
 @router.get(
     "/{dataset_id}/patients", responses=example({"patients": [examples.PATIENT], "next": "1"}, 200, PatientPage)
 )
-def list_patients(
+async def list_patients(
     dataset_id: str,
     request: Request,
     db: Db,
@@ -70,14 +81,10 @@ def list_patients(
     cursor: Annotated[str, Query(pattern=r"^[0-9]{1,12}$")] = "0",
 ) -> Response:
     """The inputs as they were read, ordered by id."""
-    start = int(cursor)
-    total = datasets.ready(db, dataset_id)[1].n_patients
-    patients = [
-        patient for part in datasets.parts(db, dataset_id, start, start + limit) for patient in to_patients(part)
-    ]
-    note_patients(request, (patient["id"] for patient in patients))
-    page = {"patients": patients, "next": str(start + limit) if start + limit < total else None}
-    return Response(orjson.dumps(page), media_type="application/json")
+    page = db, dataset_id, int(cursor), limit
+    if limit <= _LIGHT_PAGE:
+        return respond(request, await run_in_threadpool(_page_of_patients, *page))
+    return respond(request, await services(request).offloader.run("datasets", _page_of_patients, *page))
 
 
 @router.delete("/{dataset_id}", status_code=204)
@@ -86,7 +93,34 @@ def delete_dataset(dataset_id: str, db: Db) -> None:
     datasets.delete(db, dataset_id)
 
 
-def _store(db: Database, broker: Broker, upload: Upload, idempotency_key: str | None) -> DatasetRow:
+def _page_of_patients(db: Database, dataset_id: str, start: int, limit: int) -> Reply:
+    total = datasets.ready(db, dataset_id)[1].n_patients
+    patients = [
+        patient for part in datasets.parts(db, dataset_id, start, start + limit) for patient in to_patients(part)
+    ]
+    page = {"patients": patients, "next": str(start + limit) if start + limit < total else None}
+    return Reply(orjson.dumps(page), noted_patients(patient["id"] for patient in patients))
+
+
+def _read_and_store(db: Database, upload: Upload, idempotency_key: str | None) -> _Uploaded:
+    def create(options: DatasetOptions, fields: dict[str, str]) -> DatasetRow:
+        return datasets.create(db, read_dataset(upload.files(), options), **fields)
+
+    return _store_once(db, upload, idempotency_key, create)
+
+
+def _store_unread(db: Database, broker: Broker, upload: Upload, idempotency_key: str | None) -> _Uploaded:
+    def create(options: DatasetOptions, fields: dict[str, str]) -> DatasetRow:
+        row, job = datasets.create_unread(db, upload.streams, options, **fields)
+        broker.send(job)
+        return row
+
+    return _store_once(db, upload, idempotency_key, create)
+
+
+def _store_once(
+    db: Database, upload: Upload, key: str | None, create: Callable[[DatasetOptions, dict[str, str]], DatasetRow]
+) -> _Uploaded:
     options = validate(DatasetOptions, upload.options, "options")
 
     def fingerprint() -> str:
@@ -96,14 +130,8 @@ def _store(db: Database, broker: Broker, upload: Upload, idempotency_key: str | 
             stream.seek(0)
         return digest.hexdigest()
 
-    def create(fields: dict[str, str]) -> DatasetRow:
-        if upload.likely_size() <= _MOST_READ_AT_ONCE:
-            return datasets.create(db, read_dataset(upload.files(), options), **fields)
-        row, job = datasets.create_unread(db, upload.streams, options, **fields)
-        broker.send(job)
-        return row
-
-    return idempotency.once(db, DatasetRow, idempotency_key, fingerprint, create)
+    row = idempotency.once(db, DatasetRow, key, fingerprint, partial(create, options))
+    return _Uploaded(row.id, row.status, _show(row).model_dump_json(by_alias=True).encode())
 
 
 def _show(row: DatasetRow) -> DatasetResponse:

@@ -6,11 +6,12 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import HTMLResponse
 from pydantic import BaseModel
-from starlette.concurrency import run_in_threadpool
 
 from app.api import examples
-from app.api.dependencies import Db, ServedModel, StoredModel, database, note_answers, services
+from app.api.dependencies import Db, ServedModel, StoredModel, database, noted_answers, services
 from app.api.openapi import example, json_body
+from app.api.serving.caches import Served
+from app.api.serving.replies import Reply, read_body, respond, work_on
 from app.errors import ConflictError, InputError, NotFoundError, TooLargeError
 from app.ingest.schema.patients import Patient
 from app.ingest.values.times import LARGEST_TIME
@@ -84,10 +85,12 @@ def read_table_csv(row: StoredModel, request: Request, at: At = None) -> Respons
 )
 async def explain_patient(served: ServedModel, request: Request) -> Response:
     """The features and visits that most favour the subtype over the runner-up, and the subtype after each visit."""
-    body = await request.body()
-    answer = await run_in_threadpool(lambda: explain(served.pipeline, served.id, parse_json(body, "The body")))
-    note_answers(request, [dict(answer)])
-    return _json(answer)
+    return respond(request, await work_on(request, _explain, served, await read_body(request)))
+
+
+def _explain(served: Served, body: bytes) -> Reply:
+    answer = explain(served.pipeline, served.id, parse_json(body, "The body"))
+    return Reply(answer.model_dump_json().encode(), noted_answers([dict(answer)]))
 
 
 def _report(db: Database, row: ModelRow) -> Report | Waiting:

@@ -48,7 +48,9 @@ def _is_miss(query: asyncio.Task[Any]) -> bool:
 
 
 class Served(NamedTuple):
+    db: Database
     id: str
+    code_map_id: str | None
     pipeline: Pipeline
     names: dict[int, str]
     translator: Translator
@@ -62,7 +64,7 @@ class ModelCache:
     def __init__(self) -> None:
         self._names = TtlCache(self._find)
         self._loads: OrderedDict[tuple[str, str | None], asyncio.Future[Pipeline]] = OrderedDict()
-        self._translator = lru_cache(_MOST_MODELS)(_new_translator)
+        self._translator = lru_cache(_MOST_MODELS)(new_translator)
 
     async def get(self, db: Database, model: str, code_map_id: str | None = None) -> Served:
         return await self._names.get(db, model, code_map_id)
@@ -74,7 +76,7 @@ class ModelCache:
         translator = await run_in_threadpool(self._translator, db, pipeline, map_id)
         names = {subtype["subtype"]: subtype["name"] for subtype in row.subtypes}
         published = bool(alias and alias.cds_hooks)
-        return Served(row.id, pipeline, names, translator, published, MicroBatcher(pipeline, row.id))
+        return Served(db, row.id, map_id, pipeline, names, translator, published, MicroBatcher(pipeline, row.id))
 
     async def _loaded(self, db: Database, row: ModelRow) -> Pipeline:
         """Requests that arrive during a load share it. A model is loaded once more when its verdict comes."""
@@ -98,5 +100,5 @@ class ModelCache:
         return pipeline
 
 
-def _new_translator(db: Database, pipeline: Pipeline, code_map_id: str | None) -> Translator:
+def new_translator(db: Database, pipeline: Pipeline, code_map_id: str | None) -> Translator:
     return Translator(pipeline, code_maps.load_inputs(db, code_map_id))

@@ -38,7 +38,7 @@ class DatasetResponse(Stored):
     layout: Layout | None = None
     n_patients: int | None = None
     n_visits: int | None = None
-    has_ids: bool | None = Field(None, description="Without ids, patients are numbered by row, from 1.")
+    has_ids: bool | None = Field(None, description="Without ids, patients are named by their row, from `row-1`.")
     columns: list[ColumnSummary] = []
     conventions: Conventions | None = None
     options: DatasetOptions | None = Field(None, description="As given, with the key columns that were found.")

@@ -16,6 +16,7 @@ from app.ingest.formats.archives import File
 from app.ingest.intake import Intake
 from app.ingest.options import DatasetOptions, ReadOptions, Survival
 from app.ingest.standards.facts import DEATH, FOLLOW_UP_END
+from app.ingest.tables.follow_up import without_follow_up_times
 from app.ingest.tables.layouts import share_time_names
 from app.ingest.values.spelling import name_key
 from app.ingest.values.units import code_of
@@ -43,7 +44,7 @@ class Summary(BaseModel):
     layout: Layout
     n_patients: int
     n_visits: int
-    has_ids: bool = Field(description="Without ids, patients are numbered by row, from 1.")
+    has_ids: bool = Field(description="Without ids, patients are named by their row, from `row-1`.")
     numbered_ids: list[str] | None = Field(None, description="Where only some have ids, the row numbers of the rest.")
     columns: list[ColumnSummary]
     conventions: Conventions
@@ -84,7 +85,7 @@ def read_dataset(files: list[File], options: DatasetOptions, defaults: ReadOptio
     options = (defaults or ReadOptions()).model_copy(
         update={name: getattr(given, name) for name in given.model_fields_set}
     )
-    tables = share_time_names(intake.tables(options), options)
+    tables = without_follow_up_times(share_time_names(intake.tables(options), options), options, notes)
     options.unit = options.time_unit or (defaults.unit if defaults else intake.time_unit(tables))
     sources = intake.sources(tables, options)
     standards = intake.standards
@@ -151,6 +152,11 @@ def _check_names(options: DatasetOptions, sources: list[SourceTable], known: set
         name = getattr(options, option)
         if name and name_key(name) not in keys:
             raise InputError(f"{option}: no file has a column '{name}' that can serve as one")
+    if options.event_values and not options.survival:
+        raise InputError("event_values: name the event's column under `survival`")
+    roles = options.roles()
+    if both := [name for name in options.inputs if name_key(name) in roles]:
+        raise InputError(f"inputs: another option gives column '{both[0]}' another role")
     for option, names in options.named_columns().items():
         for name in names:
             if name_key(name) not in known:

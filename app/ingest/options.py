@@ -10,6 +10,7 @@ from models.data.cohort import TimeUnit
 from models.data.table import ColumnType, Role
 
 Name = Annotated[str, StringConstraints(min_length=1, max_length=NAME_LENGTH, pattern=r"^[^\x00]*$")]
+EventValue = Annotated[Name, Field(coerce_numbers_to_str=True)]
 DateOrder = Literal["day_first", "month_first"]
 DecimalMark = Literal[".", ","]
 
@@ -36,6 +37,8 @@ class DatasetOptions(Strict):
     periods: dict[Name, Annotated[float, Field(gt=0)]] = Field({}, description="The periods of periodic columns.")
     outcomes: list[Name] = Field([], description="Columns that are kept, but that no model takes as input.")
     survival: Survival | None = Field(None, description="Two more outcome columns.")
+    event_values: list[EventValue] = Field([], description="The values of the `survival` event that mean it happened.")
+    inputs: list[Name] = Field([], description="Columns to learn from, though they seem to be outcomes or ids.")
     site: Name | None = Field(None, description="The column that says where a patient was seen. It is no input.")
     ignore: list[Name] = Field([], description="Columns whose values are not stored.")
     missing_values: list[Name] = Field([], description="More spellings of a missing value in files, such as `-9`.")
@@ -55,6 +58,7 @@ class DatasetOptions(Strict):
             "types": list(self.types),
             "levels": list(self.levels),
             "periods": list(self.periods),
+            "inputs": self.inputs,
             "outcomes": self.outcomes,
             "survival": [self.survival.time, self.survival.event] if self.survival else [],
             "site": [self.site] if self.site else [],

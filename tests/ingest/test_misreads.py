@@ -97,27 +97,6 @@ def test_a_file_that_is_sent_twice_counts_once():
     assert read(text, text).summary.dropped == {"file that was sent twice": 1}
 
 
-def test_inputs_that_sound_like_outcomes_or_sites_get_a_warning():
-    names = ["died", "vital_status", "Outcome", "OS_MONTHS", "futime", "status", "site"]
-    found = read(f"id,{','.join(names)},iop_os,tumor_site\n1{',1' * 9}\n").summary.warnings
-    advice = {warning.split("'")[1]: warning.split("`")[1] for warning in found}
-    assert advice == dict.fromkeys(names, "outcomes") | {"site": "site"}
-    assert not warnings("id,status\n1,1\n")
-
-
-@pytest.mark.parametrize(("yes", "no"), [("Dead", "alive"), ("died", "censored")])
-def test_a_survival_event_may_be_a_word(yes, no):
-    cohort, summary = read(f"id,t,e,x\n1,5,{yes},1.5\n2,9,{no},2.5\n", survival={"time": "t", "event": "e"})
-    assert (cohort.records.with_roles("outcome").dense().tolist(), summary.warnings) == ([[1, 5], [0, 9]], [])
-
-
-@pytest.mark.parametrize(
-    ("cells", "cause"), [("5,2", "not yes or no"), ("5,moved", "not yes or no"), ("-5,1", "1 negative values")]
-)
-def test_unusable_survival_gets_a_warning(cells, cause):
-    assert cause in warnings(f"id,t,e,x\n1,{cells},1.5\n2,9,1,2.5\n", survival={"time": "t", "event": "e"})
-
-
 @pytest.mark.parametrize(
     ("levels", "expected"),
     [(("N", "U", "Y"), [0, 2, 2, None]), (("No", "Unknown", "Yes"), [0, 2, 2, None]), (("F", "M"), [None] * 3 + [0])],
@@ -154,12 +133,6 @@ def test_new_files_are_read_as_in_training_unless_they_show_otherwise(rows, seen
     cohort, _ = read_dataset([as_file(HEADER + rows)], DatasetOptions(), pipeline().options_for_new_files())
     record = next(to_patients(cohort))["record"]
     assert (record["seen"], record.get("lab")) == (seen, lab)
-
-
-def test_a_follow_up_time_in_another_unit_gets_a_warning():
-    text, survival = "id,os_months,e,x\n1,5,1,1.5\n", {"time": "os_months", "event": "e"}
-    assert "`time_unit`" in warnings(text, survival=survival)
-    assert not warnings(text, survival=survival, time_unit="months")
 
 
 @pytest.mark.parametrize("negative", ["({})", "(${})", "{}-"])

@@ -123,7 +123,7 @@ def test_a_time_column_becomes_survival_and_a_dropped_column_an_input(page, serv
     table = {"id": range(30), "time": rng.integers(1, 900, 30), "dead": rng.integers(0, 2, 30), "age": rng.random(30)}
     choose_files(page, as_upload("trial.csv", pl.DataFrame(table | {"arm_id": rng.integers(2, 5, 30)})))
     press(page, "Upload")
-    expect(page.get_by_label("Role of time")).to_have_value("time_column")
+    expect(page.get_by_label("Role of time")).to_have_value("outcome")
     page.get_by_label("Role of time").select_option("survival_time")
     press(page, "Apply the changes")
     expect(page.get_by_role("alert")).to_contain_text("needs both")

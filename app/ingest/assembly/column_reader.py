@@ -9,7 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from app.errors import InputError
-from app.ingest.assembly.outcomes import as_event, event_warnings, follow_up_warnings, names_follow_up, role_warnings
+from app.ingest.assembly.identifiers import is_identifier
+from app.ingest.assembly.outcomes import as_event, follow_up_warnings, outcome_warning, role_warnings
 from app.ingest.assembly.source import ColumnPart, Notes, checked_name, rows_of
 from app.ingest.options import ReadOptions
 from app.ingest.values.parsed import ParsedCells
@@ -27,10 +28,11 @@ _BIRTH = re.compile(r"(^|_)(dob|birth_?(date|day|dt|datetime)|date_?of_?birth)($
 class ColumnReader:
     """Its dictionaries go by name key."""
 
-    def __init__(self, options: ReadOptions, notes: Notes, names: list[str], last_visits: Floats) -> None:
-        """`names` are those of all fields. `last_visits` has a date for each patient, or NaN."""
+    def __init__(self, options: ReadOptions, notes: Notes, outcomes: set[str], last_visits: Floats) -> None:
+        """`outcomes` are the evident ones. `last_visits` has a date for each patient, or NaN."""
         self.last_visits = last_visits
-        self.has_follow_up = any(map(names_follow_up, names))
+        self.inputs = set(map(name_key, options.inputs))
+        self.outcomes = outcomes - self.inputs
         self.follow_up, self.event = map(name_key, options.named_columns()["survival"] or ("", ""))
         self.options, self.notes = options, notes
         self.roles = options.roles()
@@ -70,29 +72,35 @@ class ColumnReader:
         cells = ParsedCells.stack(
             [ParsedCells.read(source, field, self.more_missing, as_numbers, column.unit) for source, _, field in parts]
         )
-        if key == self.event and kind in (None, "boolean") and (flags := as_event(cells)):
-            cells, kind = flags, "boolean"
+        if key == self.event and column.role != "ignored":
+            cells, kind = as_event(column.name, cells, self.options.event_values), "boolean"
         column = replace(column, type=kind or ("categorical" if column.role == "site" else infer_type(cells)))
-        undeclared = column.role == "input" and (kind is None or bool(cells.missing.all()))
-        if undeclared and (reason := reason_to_ignore(column.name, column.type, cells)):
+        undeclared = column.role == "input" and ((kind is None and key not in self.inputs) or bool(cells.missing.all()))
+        if undeclared and (reason := self._reason_to_ignore(column, cells, parts)):
             self.notes.warnings.append(f"Column '{column.name}' {reason}")
             column = replace(column, role="ignored")
         if column.role == "ignored":
             return column, _NO_VALUES
         if column.type == "date":
             return self._read_dates(column, cells, parts, undeclared)
-        if undeclared:
-            self.notes.warnings += role_warnings(column.name, self.has_follow_up)
+        if column.role == "input" and key in self.outcomes:
+            self.notes.warnings.append(outcome_warning(column.name))
+            column = replace(column, role="outcome")
+        elif undeclared:
+            self.notes.warnings += role_warnings(column.name)
         levels = self.levels.get(key, ()) if column.type == "ordinal" else ()
         period = self.periods.get(key) if column.type == "periodic" else None
         column = replace(column, levels=levels, period=period)
         column, by_label = read_column(column, cells, self.notes, key in self.options.model_typed)
         values = by_label[cells.index]
-        if key == self.event:
-            self.notes.warnings += event_warnings(column, values)
-        elif key == self.follow_up:
+        if key == self.follow_up:
             self.notes.warnings += follow_up_warnings(column, values, self.options.unit)
         return column, values
+
+    def _reason_to_ignore(self, column: Column, cells: ParsedCells, parts: list[ColumnPart]) -> str | None:
+        if not cells.missing.all() and is_identifier(column, cells, rows_of(parts).patients):
+            return "is ignored, since it looks like an id; to keep it, list it under `inputs`"
+        return reason_to_ignore(column.name, column.type, cells)
 
     def _read_dates(
         self, column: Column, cells: ParsedCells, parts: list[ColumnPart], undeclared: bool

@@ -8,6 +8,7 @@ import numpy as np
 from app import limits
 from app.errors import InputError, TooLargeError
 from app.ingest.assembly.column_reader import ColumnReader
+from app.ingest.assembly.outcomes import death_codes, evident_outcomes, outcome_warning
 from app.ingest.assembly.source import ColumnPart, Notes, RowPositions, SourceField, SourceTable, checked_name, rows_of
 from app.ingest.options import ReadOptions
 from app.ingest.tables.codes import find_code_columns, is_code
@@ -31,7 +32,7 @@ def assemble(sources: list[SourceTable], options: ReadOptions, notes: Notes) -> 
     if dated:
         seen = np.diff(timeline.starts) > 0
         last_visits[seen] = timeline.times[timeline.starts[1:][seen] - 1]
-    reader = ColumnReader(options, notes, [part.field.name for part in parts], last_visits)
+    reader = ColumnReader(options, notes, evident_outcomes(parts, timeline, dated), last_visits)
     builder = _CohortBuilder(len(ids), notes)
     inputs = [part.field for part in parts if name_key(part.field.name) not in reader.roles]
     code_columns = find_code_columns(inputs, reader.types)
@@ -51,7 +52,9 @@ def assemble(sources: list[SourceTable], options: ReadOptions, notes: Notes) -> 
         for column, own_parts, values in reader.read(by_name[key]):
             builder.add_column(column, own_parts, values)
             known.add(name_key(column.name))
-    known |= builder.add_codes(codes, reader.roles)
+    deaths = sorted(death_codes(codes) - reader.roles.keys() - reader.inputs)
+    notes.warnings += map(outcome_warning, deaths)
+    known |= builder.add_codes(codes, reader.roles | dict.fromkeys(deaths, "outcome"))
     conventions = Conventions(options.unit, dated, code_columns, allergies_apart=True)
     records, visits = builder.records.build(len(ids)), builder.visits.build(len(timeline.times))
     cohort = Cohort(ids, records, visits, timeline, conventions).without_empty_visits()

@@ -16,6 +16,8 @@ from models.numerics.arrays import Floats, Ints
 
 Layout = Literal["table", "visits", "events"]
 
+ROW_ID = "row-"  # before the number of a patient without an id, so that it never passes for one
+
 
 class SourceField(NamedTuple):
     name: str

@@ -10,7 +10,7 @@ import polars as pl
 
 from app import limits
 from app.errors import InputError, TooLargeError
-from app.ingest.assembly.source import SourceField, SourceTable
+from app.ingest.assembly.source import ROW_ID, SourceField, SourceTable
 from app.ingest.formats.sheet import Sheet, check_header, check_size
 from app.ingest.schema.patients import Patient, as_text, read_id, read_time
 from app.ingest.values.cells import Cells, as_labels
@@ -91,7 +91,7 @@ def read_json_patients(patients: Iterable[Any], unit: TimeUnit, place: str) -> S
         patient = validate(Patient, given, f"{place}[{number}]")
         id_ = (read_id(patient, f"{place}[{number}]") or "").strip()
         if not id_:
-            id_ = str(number + 1)
+            id_ = f"{ROW_ID}{number + 1}"
             numbered.append(id_)
         if first_with.setdefault(id_, number) != number:
             raise InputError(f"{place}[{number}].id: is the same as that of {place}[{first_with[id_]}]")

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from app.errors import InputError
-from app.ingest.assembly.source import Layout, Notes, SourceField, SourceTable
+from app.ingest.assembly.source import ROW_ID, Layout, Notes, SourceField, SourceTable
 from app.ingest.formats.sheet import Sheet
 from app.ingest.options import ReadOptions
 from app.ingest.tables.codes import read_events
@@ -94,7 +94,7 @@ def read_sheet(table: KeyedSheet, options: ReadOptions, notes: Notes) -> SourceT
     return SourceTable(
         name=sheet.name,
         layout=layout,
-        ids=columns[keys.patient] if keys.patient else Cells(pl.DataFrame({"label": rows + 1}).cast(pl.String), rows),
+        ids=columns[keys.patient] if keys.patient else Cells.of(ROW_ID + pl.Series(rows + 1).cast(pl.String)),
         times=times,
         dated=dated,
         fields=[SourceField(name, rows, columns[name]) for name in others if name not in unread] + measures,

@@ -20,7 +20,6 @@ from models.numerics.arrays import Bools, Floats, Ints
 _MOST_GRADES = 10
 _MOST_INFERRED_LEVELS = 200
 _IGNORED = "is ignored, since it {}; to keep it, give it a type under `types`"
-_ID_NAME = re.compile(r"(.*_)?(id|mrn|nbr|uuid|ssn|identifier)|unnamed_\d+|index|index_level_\d+|row_?names")
 _DATE_NAME = re.compile(r"(^|_)(date|dob|dod)($|_)")
 _CODE_LIKE = r"^([A-Za-z]\d[\w.]*|\d+[A-Za-z]\d?)$"
 # As accounts write them: (1.5) and 1.5-. A single digit such as 4- is a grade.
@@ -68,8 +67,6 @@ def reason_to_ignore(name: str, kind: ColumnType, cells: ParsedCells) -> str | N
         return "is ignored, since it is empty"
     n_distinct = int(given.sum())
     numbers = cells.numbers[~np.isnan(cells.numbers)]
-    if _ID_NAME.fullmatch(words(name)) and kind != "boolean" and (numbers % 1 == 0).all():
-        return _IGNORED.format("looks like an id")
     if kind == "real" and _DATE_NAME.search(words(name)) and (numbers >= 10_000).all():
         return _IGNORED.format("seems to hold dates as numbers, whose first day is not known")
     if kind == "date" and names_death(name):

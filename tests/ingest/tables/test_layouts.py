@@ -85,7 +85,7 @@ def test_whole_ids_that_were_saved_as_floats_still_join():
 
 
 def test_rows_without_ids_are_numbered():
-    assert [one["id"] for one in patients_in("x,y\n1,2\n3,4\n")] == ["1", "2"]
+    assert [one["id"] for one in patients_in("x,y\n1,2\n3,4\n")] == ["row-1", "row-2"]
 
 
 def test_options_name_other_key_columns():

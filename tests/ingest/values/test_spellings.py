@@ -99,7 +99,7 @@ def test_a_second_id_is_no_feature(name):
     ("text", "advice"),
     [
         ("id,x,birth date\n1,1.5,23456\n", "dates as numbers"),
-        ("id,x,hospital_death\n1,1.5,1\n", "`outcomes`"),
+        ("id,x,hospital_death\n1,1.5,1\n", "`survival`"),
         ("id,time,x\n" + "".join(f"{row},{row * 90},1.5\n" for row in range(10)), "follow-up time"),
         ("id,time,code,value\n1,0,x,1.5\n1,,x,2.5\n", "count as static"),
     ],

@@ -14,7 +14,7 @@ export const ROLES = {
 };
 export const SHARED_ROLES = ["input", "outcome", "ignored"];
 export const KEYS = Object.keys(ROLES).filter((role) => role.endsWith("_column"));
-export const COLUMN_OPTIONS = [...KEYS, "types", "levels", "periods", "outcomes", "survival", "site", "ignore"];
+export const COLUMN_OPTIONS = [...KEYS, "types", "levels", "periods", "inputs", "outcomes", "survival", "site", "ignore"];
 
 const keyOf = (name) => name.trim().toLowerCase();
 const byKey = (given) => new Map(Object.entries(given).map((entry) => [keyOf(entry[0]), entry]));
@@ -68,9 +68,11 @@ export function columnOptions(dataset, columns, edits, origin) {
   const only = (role) => named(role)[0] ?? null;
   const [time, event] = [only("survival_time"), only("survival_event")];
   if (Boolean(time) !== Boolean(event)) throw new Error("Survival needs both a follow-up time and an event column.");
+  const chosenInputs = new Set(dataset.options.inputs?.map(keyOf));
   return {
     ...Object.fromEntries(KEYS.map((role) => [role, only(role)])),
     ...typeOptions(dataset.options, columns, edits),
+    inputs: named("input").filter((name) => edits.get(name)?.role || chosenInputs.has(keyOf(name))),
     outcomes: named("outcome"),
     ignore: ignored(dataset.options, columns, edits),
     site: only("site"),

@@ -1,10 +1,13 @@
-# The three secrets have no defaults. docs/operations.md shows how to put them in .env.
+# The three secrets have no defaults. docs/operations.md shows how to put them in .env, which also holds any other setting.
 x-phenoserve: &phenoserve
   build: .
   init: true
+  env_file: .env
   environment: &environment
-    PHENOSERVE_DATABASE_URL: postgresql://phenoserve:${POSTGRES_PASSWORD:?set it in .env}@postgres:5432/phenoserve
-    PHENOSERVE_BROKER_URL: redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
+    PHENOSERVE_DATABASE_URL: ${PHENOSERVE_DATABASE_URL:-postgresql://phenoserve@postgres:5432/phenoserve}
+    PGPASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
+    PHENOSERVE_BROKER_URL: ${PHENOSERVE_BROKER_URL:-redis://redis:6379/0}
+    PHENOSERVE_BROKER_PASSWORD: ${REDIS_PASSWORD:?set it in .env}
   volumes:
     - kernels:/var/cache/phenoserve
   cap_drop: [ALL]

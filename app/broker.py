@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from celery import Celery
 from celery.loaders.app import AppLoader
+from sqlalchemy import delete
 
 from app.settings import Settings
 from app.store.rows import JobRow
@@ -40,6 +41,7 @@ class Broker:
         self.celery = Celery("phenoserve", broker=url, loader=Loader, set_as_current=False, fixups=[])
         self.celery.conf.update(
             broker_transport_options={} if self.embedded else timeouts,
+            broker_password=settings.broker_password and settings.broker_password.get_secret_value(),
             broker_connection_max_retries=None,
             task_publish_retry=False,
             task_ignore_result=True,
@@ -53,6 +55,8 @@ class Broker:
         """The job's row is the truth, so a message that cannot be sent now is sent later by the sweeper."""
         try:
             with self._connection() as connection:
+                if self.embedded:
+                    _remove_delivered(connection.default_channel)
                 self.celery.send_task(TASK, (job.id,), queue=queue_of(job), connection=connection)
         except Exception:
             _logger.warning("The broker did not take job %s; it will be sent again", job.id)
@@ -77,3 +81,9 @@ class Broker:
             # The SQLite transport never closes its session, and would run out of connections.
             with channel.session if self.embedded else nullcontext():
                 yield connection
+
+
+def _remove_delivered(channel: Any) -> None:
+    """The SQLite transport only hides a message that it has delivered, so its file would grow for ever."""
+    channel.session.execute(delete(channel.message_cls).where(~channel.message_cls.visible))
+    channel.session.commit()

@@ -41,6 +41,7 @@ class Settings(BaseSettings):
     api_key: SecretStr | None = None
     database_url: SecretStr | None = None
     broker_url: SecretStr | None = None
+    broker_password: SecretStr | None = None
     count_floor: int = Field(11, ge=1)
     lease_seconds: float = Field(30, ge=1)
     job_seconds: float = Field(6 * 3600, gt=0)

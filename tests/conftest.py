@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support.servers import Postgres, Redis, find_program
+from tests.support.servers import PgBouncer, Postgres, Redis, find_program
 from tests.support.service import serving
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
@@ -35,6 +35,13 @@ def shared():
 def postgres(need):
     need("postgres")
     with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def pgbouncer(need, postgres):
+    need("pgbouncer")
+    with PgBouncer(postgres) as server:
         yield server
 
 

@@ -16,6 +16,9 @@ from app.logs import set_up_logs
 from worker.sweeper import sweep_forever
 from worker.tasks import broker, celery, database, settings
 
+# Reports yield to training and to lookups, but keep a quarter of a core that they share. At 19 they would get 1%.
+_REPORT_NICENESS = 5
+
 
 def stop_with_parent() -> None:
     """The parent holds the other end of standard input, which closes however it ends."""
@@ -26,7 +29,7 @@ def stop_with_parent() -> None:
 def main(queue: Queue) -> None:
     set_up_logs()
     if queue == "reports":
-        os.nice(19)  # reports yield to training and to lookups
+        os.nice(_REPORT_NICENESS)
     warnings.simplefilter("ignore", SecurityWarning)  # it is about pickled messages, which are refused
     # As an option, this would be passed on to SQLAlchemy, which refuses it.
     Transport.polling_interval = 0.5 if queue == "reports" else 0.1

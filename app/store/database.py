@@ -8,7 +8,20 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from filelock import FileLock
-from sqlalchemy import ColumnElement, Connection, Double, cast, create_engine, event, extract, func, make_url, select
+from sqlalchemy import (
+    URL,
+    ColumnElement,
+    Connection,
+    Double,
+    Engine,
+    cast,
+    create_engine,
+    event,
+    extract,
+    func,
+    make_url,
+    select,
+)
 from sqlalchemy.orm import ORMExecuteState, Session, sessionmaker, with_loader_criteria
 from sqlalchemy.sql import Select
 
@@ -23,11 +36,9 @@ ID = re.compile(r"[0-9a-f]{32}")
 
 _MIGRATION_LOCK = 0x7068656E6F
 # A frozen or cut-off process must not keep its locks, nor anyone wait for them without end.
-_POSTGRES_TIMEOUTS = {
-    "connect_timeout": 3,
-    "tcp_user_timeout": 10_000,
-    "options": "-c lock_timeout=10s -c idle_in_transaction_session_timeout=30s",
-}
+_CONNECTION_TIMEOUTS = {"connect_timeout": "3", "tcp_user_timeout": "10000"}
+_TRANSACTION_TIMEOUTS = {"lock_timeout": "10s", "idle_in_transaction_session_timeout": "30s"}
+_ENGINE_OPTIONS = {"max_overflow": 20, "hide_parameters": True}
 _UNIX_EPOCH_DAY = 2440587.5
 
 
@@ -52,15 +63,7 @@ class Database:
     def __init__(self, url: str) -> None:
         parsed = make_url(url)
         self.embedded = parsed.get_backend_name() == "sqlite"
-        self.engine = create_engine(
-            parsed if self.embedded else parsed.set(drivername="postgresql+psycopg"),
-            connect_args={"timeout": 10} if self.embedded else _POSTGRES_TIMEOUTS,
-            pool_pre_ping=not self.embedded,
-            max_overflow=20,
-            hide_parameters=True,
-        )
-        if self.embedded:
-            event.listen(self.engine, "connect", _configure_sqlite)
+        self.engine = _sqlite_engine(parsed) if self.embedded else _postgres_engine(parsed)
         self.project: str | None = None
         self._sessions = sessionmaker(self.engine, expire_on_commit=False)
 
@@ -143,6 +146,27 @@ def find(session: Session, kind: type[AnyResource], id_: str) -> AnyResource:
     if row is None:
         raise NotFoundError(kind.noun)
     return row
+
+
+def _postgres_engine(url: URL) -> Engine:
+    """The URL's own options win. Nothing is left on a connection, since PgBouncer may give each transaction another."""
+    engine = create_engine(
+        url.set(drivername="postgresql+psycopg", query={**_CONNECTION_TIMEOUTS, **url.query}),
+        connect_args={"prepare_threshold": None},
+        pool_pre_ping=True,
+        **_ENGINE_OPTIONS,
+    )
+    options = str(url.query.get("options", ""))
+    unset = {name: value for name, value in _TRANSACTION_TIMEOUTS.items() if name not in options}
+    if statements := "; ".join(f"SET LOCAL {name} = '{value}'" for name, value in unset.items()):
+        event.listen(engine, "begin", lambda connection: connection.exec_driver_sql(statements))
+    return engine
+
+
+def _sqlite_engine(url: URL) -> Engine:
+    engine = create_engine(url, connect_args={"timeout": 10}, **_ENGINE_OPTIONS)
+    event.listen(engine, "connect", _configure_sqlite)
+    return engine
 
 
 def _configure_sqlite(connection: Any, _: Any) -> None:

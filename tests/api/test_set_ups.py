@@ -55,6 +55,8 @@ def test_jobs_wait_for_a_worker_and_can_be_cancelled_and_survive_a_stop(set_up, 
             assert (large.status_code, large.json()["status"]) == (202, "reading")
             assert service.ended(large.headers["Location"], "ready")["n_patients"] == 9000
             family = psutil.Process(worker.pid).children(recursive=True)
+            # Far lower, and a report would get next to nothing of a busy machine.
+            assert max(one.nice() for one in family) == min(psutil.Process().nice() + 5, 19)
             worker.terminate()
             assert worker.wait(60) == 0
             wait_for(lambda: all(not one.is_running() or one.status() == "zombie" for one in family), 30)

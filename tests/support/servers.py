@@ -1,4 +1,4 @@
-"""Throwaway PostgreSQL and Redis servers on loopback."""
+"""Throwaway PostgreSQL, PgBouncer and Redis servers on loopback."""
 
 import os
 import secrets
@@ -17,8 +17,12 @@ from tests.support.service import free_port, wait_for
 
 
 def find_program(name: str) -> str | None:
-    """Debian keeps PostgreSQL's programs off the path."""
-    folders = [os.environ["PATH"], *map(str, sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True))]
+    """Debian keeps PostgreSQL and PgBouncer off the path."""
+    folders = [
+        os.environ["PATH"],
+        "/usr/sbin",
+        *map(str, sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)),
+    ]
     return shutil.which(name, path=os.pathsep.join(folders))
 
 
@@ -59,7 +63,7 @@ class Postgres(_Server):
         if not (self.folder / "data").exists():
             self._run("initdb", "data", "--username=phenoserve", "--auth=trust", "--encoding=UTF8", "--no-sync").wait()
         self.process = self._run("postgres", "-D", "data", "-h", "127.0.0.1", "-p", self.port, "-k", "", "-N", 200)
-        wait_for(self._answers, 60)
+        wait_for(lambda: _takes_connections(self._url("postgres")), 60)
 
     def new_database(self) -> str:
         """Returns its URL."""
@@ -71,10 +75,42 @@ class Postgres(_Server):
     def _url(self, database: str) -> str:
         return f"postgresql://phenoserve@127.0.0.1:{self.port}/{database}"
 
-    def _answers(self) -> bool:
-        with suppress(psycopg.OperationalError), psycopg.connect(self._url("postgres")):
-            return True
-        return False
+
+class PgBouncer(_Server):
+    """In its strictest usual mode: each transaction may get another connection, and unknown options are refused."""
+
+    def __init__(self, postgres: Postgres) -> None:
+        super().__init__()
+        self._postgres = postgres
+
+    def new_database(self) -> str:
+        return self._postgres.new_database().replace(f":{self._postgres.port}/", f":{self.port}/")
+
+    def start(self) -> None:
+        lines = [
+            "[databases]",
+            f"* = host=127.0.0.1 port={self._postgres.port} user=phenoserve",
+            "[pgbouncer]",
+            "listen_addr = 127.0.0.1",
+            f"listen_port = {self.port}",
+            "unix_socket_dir =",
+            "auth_type = any",
+            "pool_mode = transaction",
+            "server_round_robin = 1",
+        ]
+        (self.folder / "pgbouncer.ini").write_text("\n".join(lines))
+        self.process = self._run("pgbouncer", "pgbouncer.ini")
+        wait_for(lambda: _takes_connections(f"postgresql://phenoserve@127.0.0.1:{self.port}/postgres"), 60)
+
+    def stop(self) -> None:
+        self.process.kill()  # asked kindly, it would wait for its clients
+        self.process.wait()
+
+
+def _takes_connections(url: str) -> bool:
+    with suppress(psycopg.OperationalError), psycopg.connect(url):
+        return True
+    return False
 
 
 class Redis(_Server):

@@ -1,126 +1,128 @@
 """A patient's whole record for a CDS Hooks call: what was prefetched, and the rest from a trusted FHIR server."""
 
-import asyncio
-import posixpath
+import re
 from collections.abc import Iterable
-from functools import cache
-from ssl import SSLContext
-from typing import Any
+from contextlib import suppress
+from typing import NamedTuple
+from urllib.parse import quote
 
-import httpx
-
+from app.ehr.fhir_server import FETCHED_BYTES, FhirServer, LargeRecordError, RefusedError, connect, entries_of, is_whole
 from app.ehr.hooks import HookRequest
-from app.errors import InputError, MissingDataError
+from app.ehr.sources import Sources
+from app.errors import MissingDataError
+from app.ingest.standards.fhir.codings import GROUPING_CODES
 from app.ingest.standards.fhir.elements import Json
-from app.limits import MEGABYTE
-from app.validation import parse_json
 
 PATIENT_TOKEN = "{{context.patientId}}"
-FETCHED_BYTES = 128 * MEGABYTE
 
-_MOST_PAGES = 200
-_SECONDS = 10
+_MAIN_CATEGORIES = ("laboratory", "vital-signs")
+_OTHER_CATEGORIES = ("social-history", "survey", "exam", "imaging", "procedure", "therapy", "activity")
+_CODES_AT_ONCE = 50
+_MOST_MEDICATIONS = 100
+_MEDICATION = re.compile(r"Medication/[A-Za-z0-9-][A-Za-z0-9.-]{0,63}")
 
 
-class LargeRecordError(MissingDataError):
-    pass
+class Record(NamedTuple):
+    entries: list[Json]  # as those of one Bundle
+    lacking: list[str]  # the resource types that the server does not have
 
 
 def templates(resource_types: Iterable[str]) -> dict[str, str]:
     queries = {"patient": f"Patient/{PATIENT_TOKEN}"}
     for kind in resource_types:
         medicines = f"&_include={kind}:medication" if kind.startswith("Medication") else ""
-        queries[kind[0].lower() + kind[1:]] = f"{kind}?patient={PATIENT_TOKEN}{medicines}"
+        queries[_key(kind)] = f"{kind}?patient={PATIENT_TOKEN}{medicines}"
     return queries
 
 
-async def gather_entries(
-    request: HookRequest, queries: dict[str, str], trusted: list[str], most_bytes: int = FETCHED_BYTES
-) -> list[Json]:
-    """As the entries of one Bundle. A null prefetch means that there is no such data."""
-    entries, lacking = [], {}
-    for key, query in queries.items():
-        given = request.prefetch.get(key)
-        if key in request.prefetch and given is None:
+async def gather_record(
+    request: HookRequest, sources: Sources, trusted: list[str], most_bytes: int = FETCHED_BYTES
+) -> Record:
+    record, wanted = Record([], []), []
+    for kind in ("Patient", *sources.resource_types()):
+        given = request.prefetch.get(_key(kind), {})
+        if given is None:  # there is no such data
             continue
-        if given is not None and _is_whole(key, [given]):
-            entries += _entries(given)
+        is_usable = given.get("resourceType") == "Patient" if kind == "Patient" else is_whole([given])
+        if is_usable:
+            record.entries.extend(entries_of(given))
         else:
-            lacking[key] = query.replace(PATIENT_TOKEN, request.context.patient_id)
-    if not lacking:
-        return entries
+            wanted.append(kind)
     base = str(request.fhir_server or "").rstrip("/")
-    if base not in (server.rstrip("/") for server in trusted):
-        raise MissingDataError(
-            f"prefetch lacks all or part of {', '.join(lacking)}, and fhirServer is not allow-listed"
-        )
-    token = request.fhir_authorization and request.fhir_authorization.access_token
-    headers = {"Accept": "application/fhir+json"} | ({"Authorization": f"Bearer {token}"} if token else {})
+    is_trusted = base in (server.rstrip("/") for server in trusted)
+    if wanted and not is_trusted:
+        keys = ", ".join(map(_key, wanted))
+        raise MissingDataError(f"prefetch lacks all or part of {keys}, and fhirServer is not allow-listed")
+    token = request.fhir_authorization.access_token if request.fhir_authorization else None
+    if wanted:
+        async with connect(base, token, most_bytes) as server:
+            for kind in wanted:
+                await _fetch(server, kind, request.context.patient_id, sources, record)
+        if set(record.lacking) >= set(sources.resource_types()) - {"Encounter"}:
+            raise MissingDataError("The FHIR server has none of the resource types that the model uses")
+    if is_trusted and (references := _absent_medications(record.entries, base)):
+        await _fetch_medications(base, token, most_bytes, references, record)
+    return record
+
+
+def _key(kind: str) -> str:
+    return kind[0].lower() + kind[1:]
+
+
+async def _fetch(server: FhirServer, kind: str, patient: str, sources: Sources, record: Record) -> None:
+    if kind == "Patient":
+        record.entries.append({"resource": await server.read(f"Patient/{patient}")})
+        return
+    query = templates([kind])[_key(kind)].replace(PATIENT_TOKEN, patient)
+    plain = query.partition("&")[0]  # not every server knows `_include`
+    for attempt in dict.fromkeys((query, plain)):
+        try:
+            record.entries.extend(await server.search(attempt))
+            return
+        except RefusedError as error:
+            refusal = error
+    if kind == "Observation":
+        record.entries.extend(await _observations_in_parts(server, plain, sources.observation_codes()))
+    elif refusal.unknown_type:
+        record.lacking.append(kind)
+    else:
+        raise refusal
+
+
+async def _observations_in_parts(server: FhirServer, query: str, codes: list[str]) -> list[Json]:
+    """For a server that needs a category or a code. Both are asked for: a result may have no category, and a search
+    by code misses components. What comes twice is read once."""
+    codes = codes + sorted(name.partition(":")[2] for name in GROUPING_CODES)
+    escaped = [quote(re.sub(r"[\\,|$]", r"\\\g<0>", code), safe="") for code in codes]
+    by_code = [f"code={','.join(escaped[i : i + _CODES_AT_ONCE])}" for i in range(0, len(codes), _CODES_AT_ONCE)]
+    main, others = ([f"category={one}" for one in names] for names in (_MAIN_CATEGORIES, _OTHER_CATEGORIES))
+    found = {}
+    for part in main + others + by_code:
+        with suppress(RefusedError):
+            found[part] = await server.search(f"{query}&{part}")
+    if not (found.keys() >= set(main) or found.keys() >= set(by_code)):
+        raise RefusedError(unknown_type=False)
+    return [entry for entries in found.values() for entry in entries]
+
+
+def _absent_medications(entries: list[Json], base: str) -> list[str]:
+    resources = [resource for entry in entries if isinstance(resource := entry.get("resource"), dict)]
+    references = (one.get("medicationReference") for one in resources)
+    named = {str(one.get("reference")).removeprefix(f"{base}/") for one in references if isinstance(one, dict)}
+    present = {f"Medication/{one.get('id')}" for one in resources if one.get("resourceType") == "Medication"}
+    return sorted(filter(_MEDICATION.fullmatch, named - present))[:_MOST_MEDICATIONS]
+
+
+async def _fetch_medications(
+    base: str, token: str | None, most_bytes: int, references: list[str], record: Record
+) -> None:
+    """One that does not come stays unknown, which the card says."""
     try:
-        async with asyncio.timeout(_SECONDS), httpx.AsyncClient(headers=headers, verify=_tls(), trust_env=False) as web:
-            server = _Server(web, httpx.URL(f"{base}/"), most_bytes)
-            for key, query in lacking.items():
-                entries += await server.search(key, query)
-    except (TimeoutError, httpx.HTTPError, httpx.InvalidURL, InputError):
-        raise MissingDataError("The FHIR server did not give the data that prefetch lacks") from None
-    return entries
-
-
-class _Server:
-    def __init__(self, web: httpx.AsyncClient, base: httpx.URL, most_bytes: int) -> None:
-        self._web, self._base, self._most_bytes = web, base, most_bytes
-        self._received = 0
-
-    async def search(self, key: str, query: str) -> list[Json]:
-        pages: list[Json] = []
-        link: str | None = query
-        while link and len(pages) < _MOST_PAGES:
-            pages.append(await self._get(self._base.join(link)))
-            link = _next_link(pages[-1])
-        if not _is_whole(key, pages):
-            raise MissingDataError(f"The FHIR server's answer for {key} is incomplete")
-        return [entry for page in pages for entry in _entries(page)]
-
-    async def _get(self, url: httpx.URL) -> Json:
-        """The access token goes only to the allow-listed server. Redirects are not followed."""
-        inside = f"{posixpath.normpath(url.path)}/".replace("//", "/").startswith(self._base.path)
-        if (url.scheme, url.netloc) != (self._base.scheme, self._base.netloc) or url.userinfo or not inside:
-            raise MissingDataError("The FHIR server's next page lies outside the allow-listed address")
-        pieces = []
-        async with self._web.stream("GET", url) as response:
-            async for piece in response.raise_for_status().aiter_bytes():
-                pieces.append(piece)
-                self._received += len(piece)
-                if self._received > self._most_bytes:
-                    raise LargeRecordError(f"The patient's record is larger than {self._most_bytes // MEGABYTE} MB")
-        page = await asyncio.to_thread(parse_json, b"".join(pieces), "The page")
-        return page if isinstance(page, dict) else {}
-
-
-@cache
-def _tls() -> SSLContext:
-    """Loading the trusted certificates takes longer than a whole call."""
-    return httpx.create_ssl_context()
-
-
-def _is_whole(key: str, pages: list[Json]) -> bool:
-    if key == "patient":
-        return pages[0].get("resourceType") == "Patient"
-    if any(page.get("resourceType") != "Bundle" for page in pages) or _next_link(pages[-1]):
-        return False
-    searches = [entry.get("search") for page in pages for entry in _objects(page.get("entry"))]
-    matches = sum(not isinstance(search, dict) or search.get("mode", "match") == "match" for search in searches)
-    total = pages[0].get("total")
-    return not isinstance(total, int) or total <= matches
-
-
-def _entries(resource: Json) -> list[Json]:
-    return _objects(resource.get("entry")) if resource.get("resourceType") == "Bundle" else [{"resource": resource}]
-
-
-def _next_link(page: Json) -> str | None:
-    return next((str(link.get("url")) for link in _objects(page.get("link")) if link.get("relation") == "next"), None)
-
-
-def _objects(given: Any) -> list[Json]:
-    return [one for one in given if isinstance(one, dict)] if isinstance(given, list) else []
+        async with connect(base, token, most_bytes) as server:
+            for reference in references:
+                with suppress(RefusedError):
+                    record.entries.append({"resource": await server.read(reference)})
+    except LargeRecordError:
+        raise
+    except MissingDataError:
+        return

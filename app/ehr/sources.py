@@ -88,11 +88,12 @@ class Sources:
     def resource_types(self) -> list[str]:
         """Empty if nothing but age and sex can be filled."""
         every: tuple[str, ...] = get_args(ResourceType)
+        usual = set(every) - {"AllergyIntolerance"}  # a rule takes an allergy only if it says so
         needed = set(every if self.native else ())
         for source in self.routes.keys() - {GENDER, AGE_IN_YEARS}:
             for rule, *_ in self.routes[source]:
                 is_result = rule.unit or rule.answer or source.startswith("loinc:")
-                needed.update([rule.resource] if rule.resource else ["Observation"] if is_result else every)
+                needed.update([rule.resource] if rule.resource else ["Observation"] if is_result else usual)
         if needed - {"Observation"}:
             needed.add("Encounter")  # which dates whatever has no date of its own
         return [kind for kind in every if kind in needed]

@@ -5,7 +5,7 @@ import threading
 from contextlib import contextmanager
 from datetime import date, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs, urlencode, urlsplit
 
 LOINC, SNOMED, LOCAL = "http://loinc.org", "http://snomed.info/sct", "http://example.org/lab"
 ICD10CM, RXNORM = "http://hl7.org/fhir/sid/icd-10-cm", "http://www.nlm.nih.gov/research/umls/rxnorm"
@@ -56,19 +56,33 @@ def bundle(resources, kind="collection", **more):
     return {"resourceType": "Bundle", "type": kind, "entry": [{"resource": one} for one in resources], **more}
 
 
+def matches(resource, query):
+    concepts = {"code": [resource.get("code", {})], "category": resource.get("category", [])}
+    return all(
+        any(coding["code"] in query[name].split(",") for one in own for coding in one.get("coding", ()))
+        for name, own in concepts.items()
+        if name in query
+    )
+
+
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server, url = self.server, urlsplit(self.path)
         server.requests.append((self.path, self.headers["Authorization"]))
         kind, _, id_ = url.path.removeprefix("/r4/").partition("/")
         query = {name: values[0] for name, values in parse_qs(url.query).items()}
+        if status := server.refusal(kind, query):
+            self.send_response(status)
+            self.end_headers()
+            return
         own = [one for one in server.resources if one["resourceType"] == kind]
         if id_:
             body = next((one for one in own if one["id"] == id_), None)
         else:
             own = [one for one in own if one["subject"]["reference"] == f"Patient/{query['patient']}"]
+            own = [one for one in own if matches(one, query)]
             first = int(query.get("from", 0))
-            following = f"{server.next_base or server.base}/{kind}?patient={query['patient']}&from={first + 5}"
+            following = f"{server.next_base or server.base}/{kind}?{urlencode(query | {'from': first + 5})}"
             links = [{"relation": "next", "url": following}] * (first + 5 < len(own))
             body = bundle(own[first : first + 5], "searchset", total=len(own), link=links)
         self.send_response(200 if body and self.headers["Authorization"] == "Bearer access" else 404)
@@ -85,6 +99,7 @@ def fhir_server():
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.base, server.next_base = f"http://127.0.0.1:{server.server_port}/r4", None
         server.resources, server.requests = [], []
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        server.refusal = lambda kind, query: None  # or the status to answer with
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         yield server
         server.shutdown()

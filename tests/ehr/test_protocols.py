@@ -134,6 +134,7 @@ def test_another_patients_data_is_refused(service):
     [
         {},
         whole() | {"observation": {"resourceType": "OperationOutcome"}},
+        whole() | {"observation": bundle([{"resourceType": "OperationOutcome", "issue": [{"severity": "error"}]}])},
         whole() | {"observation": bundle(RESULTS[:1], "searchset", total=8)},
         whole() | {"observation": bundle(RESULTS[:1], "searchset", link=[{"relation": "next", "url": "more"}])},
     ],
@@ -155,6 +156,12 @@ def test_a_long_record_gets_the_same_card_from_a_child_process_whether_sent_or_f
     monkeypatch.setattr(ehr, "resources", [long, *RESULTS])
     server = {"fhirServer": ehr.base, "fhirAuthorization": {"access_token": "access"}}
     assert needs_a_child(service, lambda: hook(service, {}, **server)).json() == expected
+
+
+def test_a_server_that_needs_a_code_gives_the_same_card(service, ehr, monkeypatch):
+    monkeypatch.setattr(ehr, "refusal", lambda kind, query: 400 * (kind == "Observation" and "code" not in query))
+    answer = hook(service, {}, fhirServer=ehr.base, fhirAuthorization={"access_token": "access"})
+    assert answer.json()["cards"] == hook(service, whole()).json()["cards"] != []
 
 
 def test_a_next_page_elsewhere_is_not_followed(service, ehr, monkeypatch):

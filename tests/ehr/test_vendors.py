@@ -12,6 +12,8 @@ from app.ingest.dataset import read_dataset
 from app.ingest.options import DatasetOptions
 from app.ingest.schema.export import to_patients
 from app.ingest.standards.fhir.bundles import read_bundle
+from app.ingest.values.units import UnitColumns
+from models.data.table import Column
 from tests.ehr.fhir import ICD10CM, LOINC, RXNORM, SNOMED, bundle, codings, diagnosis, drug, person, result
 from tests.ehr.test_translation import as_read
 from tests.support.samples import as_file, fit, patients_in, read
@@ -143,3 +145,10 @@ def test_an_allergy_is_no_prescription_unless_the_training_data_pooled_them(nati
 def test_a_model_of_codes_flags_a_drug_that_it_could_not_read(native):
     absent = drug("p", None, medicationReference={"reference": "Medication/absent"})
     assert as_read(Translator(native, InputMap()), DIABETES, absent)[1] == {"unread_records"}
+
+
+def test_a_stored_model_keeps_apart_the_units_that_it_was_trained_with_apart():
+    columns = UnitColumns(
+        [Column("loinc:1", "real", unit="mg/d"), Column("loinc:1 [mg/(24.h)]", "real", unit="mg/(24.h)")]
+    )
+    assert [columns.find("loinc:1", unit).name for unit in ("mg/(24.h)", "g/d")] == ["loinc:1 [mg/(24.h)]", "loinc:1"]

@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from starlette.concurrency import run_in_threadpool
@@ -17,8 +17,9 @@ from app.api.openapi import example, json_body
 from app.api.serving.caches import Served
 from app.api.serving.replies import LIGHT_BYTES, Reply, read_body, respond, work_on
 from app.ehr.card import to_card
+from app.ehr.fhir_server import FETCHED_BYTES, LargeRecordError
 from app.ehr.hooks import Card, Cards, Discovery, HookRequest, Service
-from app.ehr.prefetch import FETCHED_BYTES, LargeRecordError, gather_entries, templates
+from app.ehr.prefetch import Record, gather_record, templates
 from app.ehr.tokens import verify
 from app.errors import DamagedError, InputError, NotFoundError
 from app.ingest.standards.fhir.bundles import read_bundle
@@ -86,8 +87,8 @@ async def call_service(alias: str, request: Request, client: Client) -> Response
     if len(body) <= LIGHT_BYTES:
         call = await run_in_threadpool(_read_call, body)
         with suppress(LargeRecordError):  # a child process then fetches it anew
-            entries = await _gather(served, call, trusted, LIGHT_BYTES)
-            return respond(request, await run_in_threadpool(_cards, served, alias, call, entries))
+            record = await _gather(served, call, trusted, LIGHT_BYTES)
+            return respond(request, await run_in_threadpool(_cards, served, alias, call, record))
     return respond(request, await work_on(request, _answer_whole, served, body, alias, trusted, heavy=True))
 
 
@@ -100,21 +101,21 @@ def _read_call(body: bytes) -> HookRequest:
     return validate(HookRequest, parse_json(body, "The body"))
 
 
-async def _gather(served: Served, call: HookRequest, trusted: list[str], most_bytes: int) -> list[Any] | None:
+async def _gather(served: Served, call: HookRequest, trusted: list[str], most_bytes: int) -> Record | None:
     """None if the client says that there is no such patient."""
     if call.prefetch.get("patient", {}) is None:
         return None
-    return await gather_entries(call, templates(served.translator.sources.resource_types()), trusted, most_bytes)
+    return await gather_record(call, served.translator.sources, trusted, most_bytes)
 
 
 def _reply(cards: list[Card], answers: list[Answer]) -> Reply:
     return Reply(Cards(cards=cards).model_dump_json().encode(), answers)
 
 
-def _cards(served: Served, alias: str, call: HookRequest, entries: list[Any] | None) -> Reply:
-    if entries is None:
+def _cards(served: Served, alias: str, call: HookRequest, record: Record | None) -> Reply:
+    if record is None:
         return _reply([], [])
-    history = read_bundle({"resourceType": "Bundle", "type": "collection", "entry": entries})
+    history = read_bundle({"resourceType": "Bundle", "type": "collection", "entry": record.entries}, record.lacking)
     if history.id != call.context.patient_id:
         raise InputError("prefetch: the data is not that of context.patientId")
     translated = served.translator.translate(history)

@@ -34,9 +34,10 @@ class UnitColumns:
 
     def find(self, code: str, unit: str | None) -> Column | None:
         columns = self._by_code.get(name_key(code), ())
-        if unit and (found := next((one for one in columns if one.unit and line(unit, one.unit)), None)):
+        # Its very unit comes first: a stored model may keep apart two units that can now be converted.
+        if found := next((one for one in columns if one.unit == (unit or None)), None):
             return found
-        if not unit and (found := next((one for one in columns if one.unit is None), None)):
+        if unit and (found := next((one for one in columns if one.unit and line(unit, one.unit)), None)):
             return found
         return next((one for one in columns if one.name == code_of(one) and not (unit and one.unit)), None)
 

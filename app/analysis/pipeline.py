@@ -48,6 +48,8 @@ class Pipeline:
             "ignore": options.ignore + options.outcomes + options.named_columns()["survival"],
             "model_typed": frozenset(map(name_key, types)),
             "model_names": frozenset(self.schema.skipped) | {name_key(column.name) for column in columns},
+            "model_timed": frozenset(name_key(column.name) for column in self.schema.visits),
+            "relational": bool(options.relational),
             "unit": self.schema.conventions.time_unit,
             "time_names": frozenset(PERHAPS_TIME if self.schema.visits else ()) - features,
             # A file that shows its own date order or decimal mark keeps it.

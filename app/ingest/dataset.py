@@ -15,6 +15,7 @@ from app.ingest.codes.labels import LabelCollector
 from app.ingest.formats.archives import File
 from app.ingest.intake import Intake
 from app.ingest.options import DatasetOptions, ReadOptions, Survival
+from app.ingest.relational.encounters import with_encounter_times
 from app.ingest.standards.facts import DEATH, FOLLOW_UP_END
 from app.ingest.tables.follow_up import without_follow_up_times
 from app.ingest.tables.layouts import share_time_names
@@ -49,7 +50,7 @@ class Summary(BaseModel):
     columns: list[ColumnSummary]
     conventions: Conventions
     options: DatasetOptions = Field(description="As given, with the key columns, date order and decimal mark found.")
-    standards: list[str] = Field([], description="Which of FHIR, OMOP and MEDS were recognised.")
+    standards: list[str] = Field([], description="The standards and exports that were recognised.")
     read: dict[str, int] = Field({}, description="The records that were read, by resource type, table or file.")
     dropped: dict[str, int]
     warnings: list[str]
@@ -85,7 +86,8 @@ def read_dataset(files: list[File], options: DatasetOptions, defaults: ReadOptio
     options = (defaults or ReadOptions()).model_copy(
         update={name: getattr(given, name) for name in given.model_fields_set}
     )
-    tables = without_follow_up_times(share_time_names(intake.tables(options), options), options, notes)
+    tables = with_encounter_times(share_time_names(intake.tables(options), options), options, notes)
+    tables = without_follow_up_times(tables, options, notes)
     options.unit = options.time_unit or (defaults.unit if defaults else intake.time_unit(tables))
     sources = intake.sources(tables, options)
     standards = intake.standards

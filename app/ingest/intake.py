@@ -12,6 +12,10 @@ from app.ingest.formats.json_patients import is_flat_row, read_json_patients, re
 from app.ingest.formats.parquet import ParquetFile
 from app.ingest.formats.sheet import Sheet
 from app.ingest.options import ReadOptions
+from app.ingest.relational.reader import ExportReader
+from app.ingest.relational.recognition import EXPORTS, Match, find_export
+from app.ingest.relational.redcap import RedcapReader, is_redcap
+from app.ingest.relational.schema import Export
 from app.ingest.standards import meds
 from app.ingest.standards.fhir.reader import FhirReader, is_manifest, is_resource
 from app.ingest.standards.histories import Histories
@@ -32,6 +36,8 @@ class Intake:
         self._fhir, self._meds = FhirReader(notes), meds.MedsReader(notes)
         self._has_fhir = self._has_meds = False
         self._omop: list[tuple[str, Sheet]] = []
+        self._exports: list[tuple[Export, list[Match]]] = []
+        self._redcap: list[Sheet] = []
         self._workbooks: list[list[Sheet]] = []  # a table's file has one sheet
         self._patients: list[tuple[str, Iterable[Any]]] = []
         self._logs: list[tuple[str, Iterable[Any]]] = []  # such as a bulk export's; alone, they are faulty patients
@@ -50,6 +56,7 @@ class Intake:
     def standards(self) -> list[str]:
         has_omop = any(name != "concept" for name, _ in self._omop)
         present = {"FHIR": self._has_fhir, "OMOP": has_omop, "MEDS": self._has_meds}
+        present |= {export.name: True for export, _ in self._exports} | {"REDCap": bool(self._redcap)}
         return [name for name in present if present[name]]
 
     def _add(self, file: File) -> None:
@@ -123,6 +130,8 @@ class Intake:
                 self._unread.append(file.name)
             else:
                 self._workbooks.append([file.sheet()])
+        if options.relational is not False:
+            self._take_exports(options)
         tables = []
         for sheets in self._workbooks:
             found = [with_keys(sheet, options) for sheet in sheets]
@@ -132,6 +141,17 @@ class Intake:
             self._unread += [table.sheet.name for table in found if not any(table is one for one in kept)]
             tables += kept
         return tables
+
+    def _take_exports(self, options: ReadOptions) -> None:
+        """Notes in the options that there is one."""
+        sheets = [sheet for workbook in self._workbooks for sheet in workbook]
+        self._exports = [(export, found) for export in EXPORTS if (found := find_export(export, sheets, options))]
+        self._redcap = [sheet for sheet in sheets if is_redcap(sheet, options)]
+        taken = {id(sheet) for _, found in self._exports for _, sheet in found} | set(map(id, self._redcap))
+        left = ([sheet for sheet in workbook if id(sheet) not in taken] for workbook in self._workbooks)
+        self._workbooks = [workbook for workbook in left if workbook]
+        if taken:
+            options.relational = True
 
     def time_unit(self, tables: list[KeyedSheet]) -> TimeUnit:
         """The one that all time columns are named for, or else days."""
@@ -144,6 +164,10 @@ class Intake:
         if self._other_json and not self.standards:
             raise InputError(f"{self._other_json[0]}: the field `patients` is required")
         sources = [histories.source(options) for histories in self._histories(options)]
+        for export, found in self._exports:
+            sources += ExportReader(export, found, options, self.notes).sources()
+        for sheet in self._redcap:
+            sources += RedcapReader(sheet, options, self.notes).sources()
         for name, patients in self._patients + ([] if self.standards else self._logs):
             place = f"{name}: patients" if self._n_files > 1 else "patients"
             sources.append(read_json_patients(patients, options.unit, place))

@@ -42,6 +42,7 @@ class DatasetOptions(Strict):
     site: Name | None = Field(None, description="The column that says where a patient was seen. It is no input.")
     ignore: list[Name] = Field([], description="Columns whose values are not stored.")
     missing_values: list[Name] = Field([], description="More spellings of a missing value in files, such as `-9`.")
+    relational: bool | None = Field(None, description="False reads a known export, or linked files, as plain tables.")
     code_systems: list[Name] = Field([], max_length=20, description="FHIR: those whose codes name a concept first.")
     date_order: DateOrder | None = Field(None, description="Settles dates such as 01/02/2024.")
     decimal_mark: DecimalMark | None = Field(None, description="Settles numbers such as 1,234.")
@@ -74,4 +75,5 @@ class ReadOptions(DatasetOptions):
     usual_order: DateOrder | None = None  # for dates that do not show theirs
     usual_mark: DecimalMark | None = None  # for a file that does not show its own
     model_typed: frozenset[str] = frozenset()  # name keys of the columns whose type is a model's
+    model_timed: frozenset[str] = frozenset()  # name keys of the columns that a model has at visits
     model_names: frozenset[str] = frozenset()  # name keys of all that a model's training data held

@@ -7,12 +7,15 @@ from functools import cache
 import pytest
 
 from app.analysis.assignment import assign_one
+from app.analysis.study import prepare_study
+from app.ingest.codes.rules import CodeRules
 from app.ingest.dataset import read_dataset
 from app.ingest.formats.archives import File
 from app.ingest.options import DatasetOptions
 from app.ingest.schema.export import to_patients
 from app.ingest.standards.fhir.index import Index
 from benchmarks.writers import zipped
+from models.data.study_frame import Frame
 from tests.support.samples import bundle_to_patient, fit
 
 # Patients, deaths, and records read.
@@ -24,6 +27,7 @@ PUBLISHED = {
         "Patient 100 Encounter 637 Condition 5051 Observation 20297 Procedure 3450 MedicationRequest 17552 "
         "Medication 1480",
     ),
+    "mimic_iv_demo": (100, 31, "patients 100 admissions 275 diagnoses_icd 4506 labevents 107727"),
     "mimic_iv_demo_meds": (100, 31, "events 916166"),
     "mimic_iv_demo_omop": (
         100,
@@ -61,6 +65,16 @@ def test_an_export_loads_with_its_counts_and_trains(shared, name):
     frame = {"min_code_patients": 20, "merge_within": 30}
     trained = fit(dataset, method="tlstm", n_subtypes=2, params={"epochs": 2}, frame=frame)
     assert trained.members["subtype"].count() == patients
+
+
+def test_a_window_holds_only_the_diagnoses_of_its_admissions(shared):
+    cohort = load(shared / "data/mimic_iv_demo").cohort
+    study = prepare_study(cohort, CodeRules(None, Frame(zero_codes=("encounter:IMP",), end=30)))
+    inputs = study.framed.inputs
+    assert (
+        sum(one.name.startswith(("icd9cm:", "icd10cm:")) for one in inputs.visits.columns + inputs.records.columns)
+        == 824
+    )
 
 
 def test_unresolved_medications_are_counted(shared):

@@ -34,8 +34,9 @@ _FACTS |= {"unit": pl.String, "recorded": TIME}
 
 
 class Histories:
-    def __init__(self, format_name: str, notes: Notes) -> None:
-        self.format, self.notes = format_name, notes
+    def __init__(self, format_name: str, notes: Notes, dated: bool = True) -> None:
+        """Times that are not dates are given as if they counted from 1970."""
+        self.format, self.notes, self.dated = format_name, notes, dated
         self.people, self.facts = [pl.DataFrame(schema=_PEOPLE)], [pl.DataFrame(schema=_FACTS)]
         self.bounds = 0
 
@@ -86,6 +87,8 @@ class Histories:
         fields = split_by_code(np.flatnonzero(values.filled), names, values, units, self.format, numeric)
         fields += _field(RECORDED, facts["recorded"], 0)
         follow_up_end = people["death"].fill_null(people["seen"])
+        if not self.dated:
+            follow_up_end = follow_up_end.cast(pl.Int64) / milliseconds_in(options.unit)
         static = {BIRTH_DATE: people["birth"], SEX: people["sex"], DEATH: people["dead"], FOLLOW_UP_END: follow_up_end}
         fields += [field for name, cells in static.items() for field in _field(name, cells, facts.height)]
         times = facts["time"].cast(pl.Int64).to_numpy() / milliseconds_in(options.unit)
@@ -94,7 +97,7 @@ class Histories:
             layout="events",
             ids=Cells.of(pl.concat([facts["id"], people["id"]])),
             times=np.append(times, np.full(people.height, np.nan)),
-            dated=True,
+            dated=self.dated,
             fields=fields,
             codes=SourceField("codes", plain, names.take(plain)),
             place=lambda _: self.format,

@@ -1,20 +1,13 @@
 """The tables of the OMOP Common Data Model, known by their columns."""
 
-from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
-from app.ingest.assembly.source import Notes
 from app.ingest.formats.sheet import Sheet
-from app.ingest.options import ReadOptions
-from app.ingest.standards.histories import TIME
+from app.ingest.standards.known_table import KnownTable
 from app.ingest.tables.layouts import checked_ids
-from app.ingest.values.cells import Cells, is_missing
-from app.ingest.values.numbers import read_numbers
-from app.ingest.values.times import read_dates
 
 
 class EventTable(NamedTuple):
@@ -37,7 +30,6 @@ _REQUIRED_COLUMNS = {
     "observation_period": {"person_id", "observation_period_end_date"},
     "concept": {"concept_id", "vocabulary_id", "concept_code"},
 }
-_EMPTY = pl.DataFrame({"label": [""]})
 _UNREAD = ("visit_detail", "note", "specimen", "payer_plan_period", "drug_era", "dose_era", "condition_era", "episode")
 
 
@@ -54,45 +46,13 @@ def table_name(sheet: Sheet) -> str | None:
     return known or ("cohort" if {"cohort_definition_id", "subject_id", "cohort_start_date"} <= names else None)
 
 
-class OmopTable:
-    """Its columns go by lower-case names, and one that it lacks is null."""
-
-    def __init__(self, sheet: Sheet, options: ReadOptions, notes: Notes) -> None:
-        self.sheet = replace(sheet, columns={name.lower(): cells for name, cells in sheet.columns.items()})
-        self.options, self.notes = options, notes
-
+class OmopTable(KnownTable):
     def frame(self, **columns: pl.Series) -> pl.DataFrame:
         return pl.DataFrame({"id": checked_ids(self.sheet, "person_id").to_series(), **columns})
-
-    def _cells(self, *names: str) -> Cells:
-        """The first of these columns that the table has."""
-        found = (self.sheet.columns[name] for name in names if name in self.sheet.columns)
-        return next(found, Cells(_EMPTY, np.zeros(len(self.sheet), np.int8)))
-
-    def text(self, *names: str) -> pl.Series:
-        cells = self._cells(*names)
-        return cells.labels.set(pl.Series(is_missing(cells.labels)), None).gather(cells.index)
 
     def concept(self, *names: str) -> pl.Series:
         """Null where it is 0, which means unmapped."""
         return self.text(*names).str.strip_suffix(".0").replace("0", None)
 
     def time(self, stem: str) -> pl.Series:
-        return self._dates(f"{stem}_datetime").fill_null(self._dates(f"{stem}_date"))
-
-    def number(self, name: str) -> pl.Series:
-        cells = self._cells(name)
-        if cells.labels.str.contains(",", literal=True).any():
-            place = f"{self.sheet.name}, column '{name}'"
-            given = ~is_missing(cells.labels)
-            numbers, _ = read_numbers(cells, given, lambda: self.sheet.mark_under(self.options), place)
-        else:
-            numbers = cells.values("number", lambda texts: texts.cast(pl.Float64, strict=False).to_numpy())
-        return pl.Series(numbers, nan_to_null=True).gather(cells.index)
-
-    def _dates(self, name: str) -> pl.Series:
-        cells = self._cells(name)
-        given = ~is_missing(cells.labels)
-        dates = read_dates(cells, given, self.options, self.notes, f"{self.sheet.name}, column '{name}'")
-        self.sheet.refuse(cells.where(np.isnan(dates) & given), name, "this is not a date")
-        return pl.Series(dates, nan_to_null=True).cast(pl.Int64).cast(TIME).gather(cells.index)
+        return self.dates(f"{stem}_datetime").fill_null(self.dates(f"{stem}_date"))

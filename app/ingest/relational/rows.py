@@ -1,0 +1,88 @@
+"""One file of a known export, read as its declaration says."""
+
+import re
+
+import polars as pl
+
+from app.ingest.assembly.source import Notes
+from app.ingest.codes.systems import column_name
+from app.ingest.options import ReadOptions
+from app.ingest.relational.recognition import Match
+from app.ingest.relational.schema import Export, Facts
+from app.ingest.standards.histories import TIME
+from app.ingest.standards.known_table import KnownTable
+from app.ingest.tables.layouts import checked_ids
+from app.ingest.values.spelling import name_key
+from app.ingest.values.times import milliseconds_in
+
+# A year or a month. To put it at its first day would let what came later into a study's window.
+_PARTIAL_DATE = r"^(19|2\d)\d\d(-\d\d)?$|^\d{4}--|^--"
+
+
+class Rows(KnownTable):
+    def __init__(self, export: Export, match: Match, options: ReadOptions, notes: Notes) -> None:
+        super().__init__(match.sheet, options, notes)
+        self.export, self.match, self.table = export, match, match.table
+
+    def ids(self) -> pl.Series:
+        return checked_ids(self.match.sheet, self.match.patient_in(self.export)).to_series().alias("id")
+
+    def key(self, name: str) -> pl.Series:
+        """pandas writes whole numbers as 12.0 once one is missing."""
+        return self.text(name).str.strip_suffix(".0").alias("key")
+
+    def evaluate(self, expression: pl.Expr | str | None) -> pl.Series:
+        """For each row. A text is a constant."""
+        if not isinstance(expression, pl.Expr):
+            return pl.repeat(expression, len(self.sheet), dtype=pl.String, eager=True)
+        texts = {name: self._text_of(name) for name in expression.meta.root_names()}
+        frame = pl.DataFrame({"": self.sheet.row_numbers, **texts})
+        return frame.with_columns(expression.alias("result"))["result"]
+
+    def _text_of(self, name: str) -> pl.Series:
+        return self.cells(name).to_series() if re.fullmatch(self.export.verbatim, name) else self.text(name)
+
+    def holds(self, condition: pl.Expr) -> pl.Series:
+        return self.evaluate(condition).fill_null(False)
+
+    def first_time(self, columns: tuple[str, ...]) -> pl.Series:
+        times = pl.repeat(None, len(self.sheet), dtype=TIME, eager=True)
+        for name in columns:
+            times = times.fill_null(self._offsets(name) if self.export.has_offsets else self.dates(name, _PARTIAL_DATE))
+        return times.alias("time")
+
+    def _offsets(self, name: str) -> pl.Series:
+        minutes = self.number(name)
+        unreadable = self.text(name).is_not_null() & ~(minutes.abs() < 1e9).fill_null(False)
+        self.sheet.refuse(unreadable.to_numpy(), name, "this is not a number of minutes")
+        return (minutes * milliseconds_in("minutes")).cast(pl.Int64).cast(TIME)
+
+    def own_times(self) -> pl.Series:
+        times = self.first_time(self.table.time)
+        return times.fill_null(pl.Series([0]).cast(TIME)) if self.table.starts_at_zero else times
+
+    def births(self, written: pl.Expr) -> pl.Series:
+        """A year or a month counts from its first day."""
+        texts = self.evaluate(written)
+        by_part = (texts + "-01-01").str.slice(0, 10).str.strptime(TIME, "%Y-%m-%d", strict=False)
+        column = written.meta.output_name()
+        return self.dates(column, _PARTIAL_DATE).fill_null(by_part) if written.meta.is_column() else by_part
+
+    def names(self, facts: Facts) -> pl.Series:
+        """Null for a row without a code. It also notes their labels."""
+        parts = {"system": facts.system, "code": facts.code, "label": facts.label}
+        frame = pl.DataFrame({part: self.evaluate(expression) for part, expression in parts.items()})
+        used = frame if facts.when is None else frame.filter(self.holds(facts.when))
+        names = {}
+        for system, code, label, count in used.drop_nulls(["system", "code"]).group_by(*parts).len().rows():
+            name = names[f"{system} {code}"] = column_name(system, code)
+            self.notes.labels.add(name, label, count)
+        return (frame["system"] + " " + frame["code"]).replace_strict(names, default=None, return_dtype=pl.String)
+
+    def results(self, facts: Facts) -> pl.DataFrame:
+        results = {"number": self.number(facts.number or ""), "text": self.evaluate(facts.text)}
+        frame = pl.DataFrame(results | {"unit": self.evaluate(facts.unit)})
+        missing = [name_key(spelling) for spelling in self.options.missing_values]
+        as_numbers = pl.Series(missing, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls().to_list()
+        is_missing = pl.col("number").is_in(as_numbers) | pl.col("text").str.to_lowercase().is_in(missing)
+        return frame.with_columns(pl.when(~is_missing.fill_null(False)).then(pl.col("number", "text")))

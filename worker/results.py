@@ -6,6 +6,7 @@ import orjson
 from pydantic import TypeAdapter
 
 from app.analysis.assignment import assign_cohort
+from app.analysis.grouping import map_for_job
 from app.analysis.plan import Plan
 from app.analysis.study import Study, prepare_study
 from app.analysis.training import Announce, stage
@@ -85,6 +86,7 @@ def assign_dataset(context: JobContext, job: JobRow, announce: Announce) -> None
 
 def _load(db: Database, job: JobRow) -> tuple[Plan, Study]:
     plan = Plan.model_validate(job.request)
-    code_map = code_maps.load_groups(db, plan)
-    study = prepare_study(datasets.load(db, job.dataset_id).cohort, CodeRules(code_map, plan.frame))
+    cohort = datasets.load(db, job.dataset_id).cohort
+    code_map = map_for_job(code_maps.load_groups(db, plan), plan, cohort)
+    study = prepare_study(cohort, CodeRules(code_map, plan.frame))
     return plan, study.only_eligible()

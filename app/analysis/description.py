@@ -65,8 +65,10 @@ class About(BaseModel):
 class Input(BaseModel):
     name: str
     type: ColumnType
+    label: str | None = Field(default=None, description="What people call it, if the training data said.")
     unit: str | None = None
     levels: tuple[str, ...]
+    level_labels: dict[str, str] = {}
     period: float | None
     flagged_outside: tuple[float, float] | None = Field(description="A value outside this is out_of_distribution.")
 
@@ -120,8 +122,8 @@ def moves(before: pl.DataFrame, after: pl.DataFrame) -> list[Move]:
 def describe_inputs(pipeline: Pipeline) -> Inputs:
     features, conventions = pipeline.model.features, pipeline.schema.conventions
     return Inputs(
-        record=_inputs(features.records),
-        visits=_inputs(features.visits),
+        record=_inputs(features.records, pipeline.schema.labels),
+        visits=_inputs(features.visits, pipeline.schema.labels),
         anchors=[one.name for one in pipeline.schema.records if one.role == "anchor" and one.type != "code"],
         frame=pipeline.model.frame,
         time_unit=conventions.time_unit,
@@ -131,8 +133,13 @@ def describe_inputs(pipeline: Pipeline) -> Inputs:
     )
 
 
-def _inputs(scales: Scales) -> list[Input]:
+def _inputs(scales: Scales, labels: dict[str, str]) -> list[Input]:
     return [
-        Input(**vars(column), flagged_outside=(low, high) if high - low < float("inf") and not column.levels else None)
+        Input(
+            **vars(column),
+            label=labels.get(column.name),
+            level_labels={level: labels[level] for level in column.levels if level in labels},
+            flagged_outside=(low, high) if high - low < float("inf") and not column.levels else None,
+        )
         for column, (low, high) in zip(scales.columns, scales.curves.usual.tolist(), strict=True)
     ]

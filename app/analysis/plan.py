@@ -6,7 +6,8 @@ from pydantic import Field, GetPydanticSchema, StrictInt
 from pydantic_core.core_schema import literal_schema
 
 from app.errors import InputError
-from app.ingest.codes.maps import CodeKind
+from app.ingest.codes.hierarchy import RollUp
+from app.ingest.codes.icd import CodeKind
 from app.ingest.dataset import Summary
 from app.ingest.options import Name, Strict
 from app.ingest.values.spelling import name_key
@@ -22,10 +23,11 @@ KnownMethod = Annotated[Method, GetPydanticSchema(lambda *_: literal_schema(list
 
 _FIXED_METHODS: dict[JobKind, Method] = {"compare": "tlstm", "cross_validate": "glrm"}
 _OWN_PARAMS: dict[JobKind, type[Params]] = {"compare": CompareParams, "cross_validate": CrossValidationParams}
+_GROUPING = ("code_map_id", "code_kind", "roll_up")
 _FIELDS: dict[JobKind, set[str]] = {
-    "train": {"method", "n_subtypes", "targets", "params", "frame", "code_map_id", "code_kind", "earlier_model"},
-    "compare": {"method", "n_subtypes", "targets", "labels", "params", "frame", "code_map_id", "code_kind"},
-    "cross_validate": {"method", "params", "frame", "code_map_id", "code_kind"},
+    "train": {"method", "n_subtypes", "targets", "params", "frame", *_GROUPING, "earlier_model"},
+    "compare": {"method", "n_subtypes", "targets", "labels", "params", "frame", *_GROUPING},
+    "cross_validate": {"method", "params", "frame", *_GROUPING},
     "validate": {"model_id"},
     "assign": {"model_id"},
 }
@@ -44,6 +46,7 @@ class Plan(Strict):
     labels: Name | None = Field(None, description="compare: the outcome column of true subtypes, for the Rand index.")
     code_map_id: Name | None = Field(None, description="Groups the codes. The model keeps it, and takes raw codes.")
     code_kind: CodeKind | None = Field(None, description="What codes without dx: or pr: before them are, for the map.")
+    roll_up: RollUp | None = Field(None, description="Gathers ICD and ATC codes by their own hierarchy, with no map.")
     earlier_model: Name | None = Field(None, description="train: a model whose subtype numbers and names to keep.")
     model_id: Name | None = Field(None, description="validate, assign: the model, or its alias.")
 
@@ -73,8 +76,8 @@ def settle(plan: Plan, dataset: Summary) -> Plan:
         raise InputError(f"targets: only the method {able} predicts targets")
     if plan.kind == "compare" and not (plan.targets or plan.labels):
         raise InputError("targets: a comparison needs `targets` to predict, or true `labels`")
-    if plan.code_kind and not plan.code_map_id:
-        raise InputError("code_kind: has no use without `code_map_id`")
+    if plan.code_kind and not (plan.code_map_id or plan.roll_up):
+        raise InputError("code_kind: has no use without `code_map_id` or `roll_up`")
     outcomes = {name_key(column.name): column.name for column in dataset.columns if column.role == "outcome"}
 
     def outcome(field: str, name: str) -> str:

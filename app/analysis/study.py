@@ -56,6 +56,8 @@ def prepare_study(dataset: Cohort, rules: CodeRules) -> Study:
         visits=_group_codes(cohort.visits, rules, grouping),
     )
     if rules.code_map and not grouping.mapped_codes:
+        if rules.code_map.roll_up:
+            raise ModelError("`roll_up` finds no ICD, ATC or NDC code; for bare ICD-9 codes, set `code_kind`")
         raise ModelError("The code map holds none of the dataset's codes")
     _check_anchors(cohort, frame)
     framed = apply_frame(cohort, frame)
@@ -116,7 +118,7 @@ def _check_listed_codes(cohort: Cohort, rules: CodeRules) -> None:
         return
     columns = cohort.records.columns + cohort.visits.columns
     names = [column.name for column in columns]
-    names += [_group_of(column.name, rules) or column.name for column in columns if _is_input_code(column)]
+    names += [group for column in columns if _is_input_code(column) for group in _groups_of(column.name, rules)]
     for field, entries in rules.unmatched(names).items():
         if entries:
             raise ModelError(f"`{field}`: no code or column of the dataset matches '{entries[0]}'")
@@ -138,28 +140,28 @@ def _is_input_code(column: Column) -> bool:
     return column.role == "input" and column.type == "code"
 
 
-def _group_of(code: str, rules: CodeRules) -> str | None:
+def _groups_of(code: str, rules: CodeRules) -> list[str]:
     try:
-        return rules.group_of(code)
+        return rules.groups_of(code)
     except ValueError:
         raise ModelError("Some codes could be diagnoses or procedures; set `code_kind` to dx or pr") from None
 
 
 def _group_codes(table: Table, rules: CodeRules, grouping: Grouping) -> Table:
-    """Each code's cells go to its group or to the count of unused codes, and to the anchors that stand beside it."""
+    """Each code's cells go to its groups or to the count of unused codes, and to the anchors that stand beside it."""
     events = np.bincount(table.cells.columns, table.cells.values, len(table.columns))
     places: dict[Column, int] = {}
     targets: list[list[int]] = []
     for column, n_events in zip(table.columns, events.tolist(), strict=True):
         becomes = [column]
         if _is_input_code(column):
-            if _group_of(column.name, rules):
+            if _groups_of(column.name, rules):
                 grouping.mapped_codes += 1
             else:
                 grouping.unmapped_codes += 1
                 grouping.unmapped_events += int(n_events)
-            feature, anchors = rules.apply(column.name)
-            becomes = [replace(column, name=feature) if feature else _count_column(UNUSED_CODES)]
+            features, anchors = rules.apply(column.name)
+            becomes = [replace(column, name=feature) for feature in features] or [_count_column(UNUSED_CODES)]
             becomes += map(_count_column, anchors)
         targets.append([places.setdefault(one, len(places)) for one in becomes])
     if tuple(places) == table.columns:

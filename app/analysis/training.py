@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from app.analysis.assignment import assign_cohort
+from app.analysis.grouping import labels_with_groups, map_for_job
 from app.analysis.members import members_of, training_members
 from app.analysis.pipeline import Pipeline
 from app.analysis.plan import Plan
@@ -23,6 +24,7 @@ from models.data.study_frame import count_values
 from models.data.targets import find_target
 from models.encoder import Encoder, Progress
 from models.errors import ModelError
+from models.floor import COUNT_FLOOR
 from models.methods import encoder_class
 from models.model import Model, Prepared, check_number
 from models.numerics.arrays import owners, steps_within
@@ -55,6 +57,7 @@ def train(
     """`encoded` is a model with the very encoder that this plan would fit."""
     params = plan.typed_params()
     check_number(plan.n_subtypes, len(dataset.cohort))
+    code_map = map_for_job(code_map, plan, dataset.cohort)
     study = prepare_study(dataset.cohort, CodeRules(code_map, plan.frame))
     fitting = stage(announce, "training", 0.05, 0.8)
     features = encoded.features if encoded else Features.fit(study.only_eligible().framed.inputs, params.scaling)
@@ -105,7 +108,7 @@ def input_schema(dataset: Dataset, study: Study, prepared: Prepared, code_map: C
         withheld=sorted({name_key(column.name) for column in summary.columns if column.role != "input"} - read),
         constant=_constant_columns(inputs),
         code_map=code_map,
-        labels=labels_of(records + visits, summary.labels()),
+        labels=labels_of(records + visits, labels_with_groups(dataset, code_map, COUNT_FLOOR)),
     )
 
 

@@ -153,7 +153,7 @@ class CodeMapSize(BaseModel):
 class CodeMapResponse(Stored):
     name: str | None = None
     maps_to: Literal["groups", "columns"]
-    kinds: dict[str, CodeMapSize] = Field({}, description="Of a map to groups: its size for dx, pr and any.")
+    kinds: dict[str, CodeMapSize] = Field({}, description="Of a map to groups: its size for each kind or system.")
     columns: list[str] = Field([], description="Of a map to columns: those that it fills.")
 
 

@@ -113,12 +113,16 @@ def fit(
         list[Path] | None, typer.Option(exists=True, dir_okay=False, help="A file of a code map. Repeatable.")
     ] = None,
     code_kind: Annotated[Literal["dx", "pr"] | None, typer.Option(help="What bare codes are, for the map.")] = None,
+    roll_up: Annotated[
+        Literal["subcategory", "category", "chapter"] | None, typer.Option(help="Gather ICD and ATC codes with no map.")
+    ] = None,
 ) -> None:
     """Train a model on files, with no server."""
     from app.cli.offline import fit_files
     from app.validation import parse_json
 
     plan = {"method": method, "n_subtypes": n_subtypes, "seed": seed, "frame": parse_json(frame, "--frame")}
+    plan |= {"roll_up": roll_up, "code_kind": code_kind} if roll_up else {}
     fit_files(files, out, plan | {"params": parse_json(params, "--params")}, options, code_map or [], code_kind)
 
 

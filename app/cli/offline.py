@@ -17,8 +17,8 @@ from app.analysis.plan import Plan, settle
 from app.analysis.training import train
 from app.cli.progress import progress_bar
 from app.errors import InputError
+from app.ingest.codes.icd import CodeKind
 from app.ingest.codes.map_files import read_code_map
-from app.ingest.codes.maps import CodeKind
 from app.ingest.dataset import Summary, read_dataset
 from app.ingest.formats.archives import File, is_hidden
 from app.ingest.options import DatasetOptions

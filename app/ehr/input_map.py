@@ -57,7 +57,7 @@ def read_map(files: list[File]) -> InputMap | CodeMap:
     if not sheets or "column" not in map(name_key, sheets[0].columns):
         return to_code_map(maps)
     if len(sheets) < len(maps):
-        raise InputError("Send an input map and AHRQ's code maps in separate requests")
+        raise InputError("Send an input map and published code maps in separate requests")
     if sum(map(len, sheets)) > limits.CODES:
         raise TooLargeError(f"The map has more than {limits.CODES:,} rows")
     rules = []

@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -11,7 +11,10 @@ from pydantic import BaseModel, Field
 from app.errors import InputError
 from app.ingest.assembly.join import assemble
 from app.ingest.assembly.source import Layout, Notes, SourceTable
+from app.ingest.codes.hierarchy import lineage
+from app.ingest.codes.icd import classify
 from app.ingest.codes.labels import LabelCollector
+from app.ingest.codes.name_tables import NameRow, match_names
 from app.ingest.formats.archives import File
 from app.ingest.intake import Intake
 from app.ingest.options import DatasetOptions, ReadOptions, Survival
@@ -39,6 +42,14 @@ class ColumnSummary(BaseModel):
     unit: str | None = None
     label: str | None = Field(default=None, description="What the upload calls it, such as the name of a code.")
     level_labels: dict[str, str] = Field(default={}, description="Likewise for levels that are codes.")
+    category_labels: dict[str, str] = Field(default={}, description="Likewise for the codes that it rolls up to.")
+    label_patients: dict[str, int] = Field(
+        default={}, description="Where a label comes from the records, and no dictionary: how many patients have it."
+    )
+
+    def labels(self, floor: int) -> dict[str, str]:
+        own = self.category_labels | self.level_labels | ({self.name: self.label} if self.label else {})
+        return {name: label for name, label in own.items() if self.label_patients.get(name, floor) >= floor}
 
 
 class Summary(BaseModel):
@@ -55,10 +66,9 @@ class Summary(BaseModel):
     dropped: dict[str, int]
     warnings: list[str]
 
-    def labels(self) -> dict[str, str]:
-        """By the name of a column or level."""
-        of_levels = {level: label for column in self.columns for level, label in column.level_labels.items()}
-        return of_levels | {column.name: column.label for column in self.columns if column.label}
+    def labels(self, floor: int = 1) -> dict[str, str]:
+        """By the name of a column, level or category. Without those that fewer patients have than `floor`."""
+        return {name: label for column in self.columns for name, label in column.labels(floor).items()}
 
 
 class Dataset(NamedTuple):
@@ -91,6 +101,7 @@ def read_dataset(files: list[File], options: DatasetOptions, defaults: ReadOptio
     options.unit = options.time_unit or (defaults.unit if defaults else intake.time_unit(tables))
     sources = intake.sources(tables, options)
     standards = intake.standards
+    name_rows = intake.name_rows
     del intake, tables  # they hold what the sources were made from
     if standards:
         options = _with_death_as_outcome(options, sources)
@@ -101,6 +112,8 @@ def read_dataset(files: list[File], options: DatasetOptions, defaults: ReadOptio
         notes.warnings += [
             f"{source.name}: column '{name}' is ignored; events have no use for it" for name in source.unread
         ]
+    if name_rows:
+        _apply_name_tables(name_rows, cohort, notes)
     columns = [*_summarise(cohort.records, "record", notes.labels), *_summarise(cohort.visits, "visits", notes.labels)]
     if not any(column.role == "input" for column in columns):
         raise _nothing_left(notes)
@@ -176,6 +189,30 @@ def missing_shares(table: Table) -> list[float]:
 def _summarise(table: Table, part: Literal["record", "visits"], labels: LabelCollector) -> Iterator[ColumnSummary]:
     for column, missing in zip(table.columns, missing_shares(table), strict=True):
         fields = {name: getattr(column, name) for name in ("name", "type", "role", "levels", "period", "unit")}
-        fields["label"] = labels.find(code_of(column))
-        fields["level_labels"] = labels.among(level for level in column.levels if ":" in level)
-        yield ColumnSummary(**fields, missing=missing, part=part)
+        yield ColumnSummary(**fields, **_label_fields(column, labels), missing=missing, part=part)
+
+
+def _label_fields(column: Column, labels: LabelCollector) -> dict[str, Any]:
+    own, of_levels = labels.find(code_of(column)), labels.among(_coded_levels(column))
+    found = of_levels | ({column.name: own} if own else {})
+    return {
+        "label": own.text if own else None,
+        "level_labels": {level: label.text for level, label in of_levels.items()},
+        "category_labels": {name: one.text for name, one in labels.among(_above(column)).items() if not one.patients},
+        "label_patients": {name: label.patients for name, label in found.items() if label.patients},
+    }
+
+
+def _coded_levels(column: Column) -> list[str]:
+    return [level for level in column.levels if ":" in level]
+
+
+def _above(column: Column) -> list[str]:
+    known = classify(column.name) if column.type == "code" else None
+    return lineage(known)[:-1] if known else []
+
+
+def _apply_name_tables(rows: list[NameRow], cohort: Cohort, notes: Notes) -> None:
+    columns = cohort.records.columns + cohort.visits.columns
+    names = {name for column in columns for name in (code_of(column), *_coded_levels(column), *_above(column))}
+    notes.labels.add_given(match_names(rows, names, notes.warnings))

@@ -1,11 +1,12 @@
 """Sorting an upload's files by format, and turning them into sources."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
 from app.errors import InputError
 from app.ingest.assembly.source import Notes, SourceTable
+from app.ingest.codes.name_tables import NameRow, is_name_table, read_name_table
 from app.ingest.formats.archives import File, Unpacker
 from app.ingest.formats.detection import JsonFile, JsonLines, open_file
 from app.ingest.formats.json_patients import is_flat_row, read_json_patients, read_json_rows
@@ -33,6 +34,7 @@ class Intake:
     def __init__(self, files: list[File], notes: Notes) -> None:
         self.notes = notes
         self.inline_options: dict[str, Any] = {}
+        self.name_rows: list[NameRow] = []
         self._fhir, self._meds = FhirReader(notes), meds.MedsReader(notes)
         self._has_fhir = self._has_meds = False
         self._omop: list[tuple[str, Sheet]] = []
@@ -84,6 +86,8 @@ class Intake:
             self._add_sheets([opened.sheet()])
 
     def _add_sheets(self, sheets: list[Sheet]) -> None:
+        for sheet in sheets:
+            self.notes.labels.add_all(sheet.variable_labels, sheet.variable_labels.values())
         named = [(table_name(sheet), sheet) for sheet in sheets]
         self._omop += [(name, sheet) for name, sheet in named if name]
         if others := [sheet for name, sheet in named if not name]:
@@ -132,6 +136,7 @@ class Intake:
                 self._workbooks.append([file.sheet()])
         if options.relational is not False:
             self._take_exports(options)
+        self._take_name_tables(options)
         tables = []
         for sheets in self._workbooks:
             found = [with_keys(sheet, options) for sheet in sheets]
@@ -148,15 +153,27 @@ class Intake:
         self._exports = [(export, found) for export in EXPORTS if (found := find_export(export, sheets, options))]
         self._redcap = [sheet for sheet in sheets if is_redcap(sheet, options)]
         taken = {id(sheet) for _, found in self._exports for _, sheet in found} | set(map(id, self._redcap))
-        left = ([sheet for sheet in workbook if id(sheet) not in taken] for workbook in self._workbooks)
-        self._workbooks = [workbook for workbook in left if workbook]
+        self._remove_sheets(taken)
         if taken:
             options.relational = True
+
+    def _remove_sheets(self, ids: Container[int]) -> None:
+        left = ([sheet for sheet in workbook if id(sheet) not in ids] for workbook in self._workbooks)
+        self._workbooks = [workbook for workbook in left if workbook]
 
     def time_unit(self, tables: list[KeyedSheet]) -> TimeUnit:
         """The one that all time columns are named for, or else days."""
         units = {named_unit(sheet, keys.time) for sheet, keys, _ in tables if keys.patient and keys.time}
         return (units.pop() if len(units) == 1 and not self._patients else None) or "days"
+
+    def _take_name_tables(self, options: ReadOptions) -> None:
+        """Only beside other data: alone, such a table may be one of patients."""
+        sheets = [sheet for workbook in self._workbooks for sheet in workbook]
+        unkeyed = (sheet for sheet in sheets if is_name_table(sheet) and not with_keys(sheet, options).keys.patient)
+        taken = {id(sheet): sheet for sheet in unkeyed}
+        if len(taken) < len(sheets) or self.standards or self._patients:
+            self.name_rows = [row for sheet in taken.values() for row in read_name_table(sheet)]
+            self._remove_sheets(taken)
 
     def sources(self, tables: list[KeyedSheet], options: ReadOptions) -> list[SourceTable]:
         if self._empty and not self.standards:

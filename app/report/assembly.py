@@ -6,6 +6,7 @@ from app.analysis.pipeline import Pipeline
 from app.analysis.plan import Plan
 from app.analysis.training import Announce, stage
 from app.ingest.dataset import Dataset
+from app.report.coding import unmapped_codes
 from app.report.figures import cohort as cohort_figures
 from app.report.figures import model as model_figures
 from app.report.methods import describe_methods
@@ -14,6 +15,7 @@ from app.report.profile import profile_cohort
 from app.report.schemas import Report
 from app.report.subjects import read_subjects
 from app.report.verdict import EvaluationSample, RunParts, assess, run_in_turn
+from app.report.wording import Wording
 from models.evidence.rule import bedside_rule
 from models.evidence.table_one import tabulate
 from models.evidence.trajectories import trajectories
@@ -52,6 +54,11 @@ def build_report(
         some = np.random.default_rng(seed).permutation(len(labels))[:_MOST_FOR_RULE]
         rule = bedside_rule(inputs.take(some).summaries(), labels[some], floor)
 
+    profile.labels |= everyone.labels_among(one.feature for one in courses)
+    profile.labels |= everyone.labels_among(
+        name for one in (rule.conditions if rule else ()) for name in (one.feature, one.value)
+    )
+
     drawing = stage(announce, "drawing", 0.8, 1)
     figures = [
         cohort_figures.heat_map(profile),
@@ -60,15 +67,16 @@ def build_report(
         model_figures.embedding(sample.encoding.embedding, sample.subjects.subtypes, profile.described),
         model_figures.number_of_subtypes(choice, len(profile.sizes)),
         model_figures.losses(model.encoder.history),
-        *model_figures.of_low_rank(model, sample.subjects.cohort, seed, drawing),
+        *model_figures.of_low_rank(model, sample.subjects.cohort, Wording(everyone.column_labels), seed, drawing),
     ]
     return Report(
         **dict(assessment),
         **dict(profile),
         model_id=model_id,
-        suggested_names=suggest_names(profile, periods),
+        suggested_names=suggest_names(profile, periods, everyone.column_labels),
         trajectories=courses,
         rule=rule,
+        unmapped=unmapped_codes(dataset.cohort, pipeline.schema.code_map, floor),
         choice=choice,
         methods=describe_methods(model, plan, dataset.cohort, floor, assessment.null is not None),
         pictures=[figure for figure in figures if figure],

@@ -1,15 +1,18 @@
 """Why a patient has their subtype."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field
 
 from app.analysis.pipeline import Pipeline
+from app.ingest.codes.labels import labels_of
 from app.ingest.schema.export import show_value
 from app.ingest.schema.input_schema import ParsedPatient
 from app.ingest.values.times import show_time
 from app.report.formatting import number
+from app.report.wording import Wording
 from models.data.cohort import Cohort
 from models.data.table import FLAG_TYPES, Column
 from models.evidence.occlusion import Occlusion, affordable, known_features, up_to
@@ -28,6 +31,7 @@ _LEAST_WEIGHT = 1e-3
 
 class Reason(BaseModel):
     feature: str
+    label: str | None = None
     part: Literal["record", "visits"]
     text: str
     weight: float = Field(description="The log odds of the subtype over the runner-up that are lost without it.")
@@ -86,7 +90,8 @@ def _explain(pipeline: Pipeline, model_id: str, patient: ParsedPatient, quick: b
     cells, most = (_QUICK_CELLS, _QUICK_FEATURES) if quick else (_CELLS, _MOST_FEATURES)
     known, copies = known_features(scaled.inputs), min(affordable(sent, cells), most)
     weights = occlusion.by_feature(known[:copies])
-    answer.features = [_reason(framed.inputs, scaled.inputs, known[i], weights[i]) for i in _strongest(weights)]
+    labels = pipeline.schema.labels
+    answer.features = [_reason(framed.inputs, scaled.inputs, known[i], weights[i], labels) for i in _strongest(weights)]
     times, steps = framed.inputs.timeline.times, min(copies, MOST_STEPS)
     answer.complete = len(known) <= copies and len(times) <= steps
     if len(times) and not quick:
@@ -109,14 +114,20 @@ def _strongest(weights: Floats) -> list[int]:
     return [i for i in np.argsort(-weights, kind="stable")[:MOST_LISTED].tolist() if weights[i] > _LEAST_WEIGHT]
 
 
-def _reason(own: Cohort, scaled: Cohort, feature: int, weight: float) -> Reason:
+def _reason(own: Cohort, scaled: Cohort, feature: int, weight: float, labels: dict[str, str]) -> Reason:
     timed = feature >= len(own.records.columns)
     j = feature - len(own.records.columns) if timed else feature
     table, scores = (own.visits, scaled.visits) if timed else (own.records, scaled.records)
     column, values = table.columns[j], table.stored(j)[1]
+    wording = Wording(labels_of([column], labels))
+    column = replace(column, levels=tuple(map(wording.of_level, column.levels)))
     text = _describe(column, values, scores.stored(j)[1]) if len(values) else "no"
     return Reason(
-        feature=column.name, part="visits" if timed else "record", text=f"{column.name}: {text}", weight=weight
+        feature=column.name,
+        label=labels.get(column.name),
+        part="visits" if timed else "record",
+        text=f"{wording.of(column.name)}: {text}",
+        weight=weight,
     )
 
 

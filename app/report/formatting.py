@@ -1,7 +1,6 @@
-"""How the page, the figures and the spreadsheet show a number, a row's label and a subtype's colour."""
+"""How the page, the figures and the spreadsheet show a number and a subtype's colour."""
 
-from app.report.schemas import FeatureDrift
-from models.evidence.findings import Count, Interval, Row
+from models.evidence.findings import Count, Interval
 
 # Okabe and Ito's, which stay distinct under each kind of colour blindness.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#000000")
@@ -9,10 +8,6 @@ _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#
 
 def colour(subtype: int) -> str:
     return _COLOURS[subtype % len(_COLOURS)]
-
-
-def label(row: Row | FeatureDrift) -> str:
-    return row.feature if row.level is None else f"{row.feature}: {row.level}"
 
 
 def number(value: float) -> str:

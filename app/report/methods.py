@@ -30,6 +30,7 @@ def describe_methods(model: Model, plan: Plan, cohort: Cohort, floor: int, null_
     null = "The null of one cloud with a single peak was tested by counting held-out patients"
     sentences = [
         f"{window} were used." if model.features.visits.columns else "Each patient had one record, and no visits.",
+        f"Codes were rolled up to their {plan.roll_up}." if plan.roll_up else "",
         f"Patients were encoded in {dimensions} dimensions by {model.encoder.description},",
         f"and divided into {subtypes} by {_CLUSTERINGS[params['clustering']]};",
         f"that number was {'set by the analyst' if plan.n_subtypes else 'chosen on held-out patients'}.",

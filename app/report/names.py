@@ -2,17 +2,18 @@
 
 from textwrap import shorten
 
-from app.report.formatting import label
 from app.report.schemas import TableOne
+from app.report.wording import Wording
 from models.evidence.findings import Row
 
 _MARKED = 0.3  # standard deviations from the other patients
 _PERIOD_WEIGHT = 0.75  # a name that needs a period must be the clearly better one
-_LONGEST = 100
+_LONGEST, _LONGEST_LABEL = 100, 44
 
 
-def suggest_names(table: TableOne, periods: list[Row]) -> list[str]:
+def suggest_names(table: TableOne, periods: list[Row], labels: dict[str, str]) -> list[str]:
     """From the two features that most set each subtype apart, over the whole window or in a part of it."""
+    wording = Wording(labels, _LONGEST_LABEL)
     names = [f"Subtype {subtype}" for subtype in range(len(table.sizes))]
     rows = [(row, "") for row in table.table if row.descriptive]
     rows += [(row, f" in {row.summary.partition(', ')[2]}") for row in periods]
@@ -24,7 +25,7 @@ def suggest_names(table: TableOne, periods: list[Row]) -> list[str]:
         for mark, row, when in sorted(marks, key=lambda one: -one[0]):
             if mark < _MARKED or (len(phrases) >= 2 and ", ".join(phrases.values()) not in names) or len(phrases) == 3:
                 break
-            phrases.setdefault(row.feature, _phrase(row, place) + when)
+            phrases.setdefault(row.feature, _phrase(row, place, wording) + when)
         name = ", ".join(phrases.values()) or "near the average"
         names[subtype] = name if name not in names else f"{name} ({subtype})"
     return [shorten(name, _LONGEST, placeholder="…") if " " in name[:_LONGEST] else name[:_LONGEST] for name in names]
@@ -38,8 +39,8 @@ def _salience(row: Row, place: int) -> float:
     return 0 if row.level else -difference / 2
 
 
-def _phrase(row: Row, place: int) -> str:
+def _phrase(row: Row, place: int, wording: Wording) -> str:
     higher = (row.subtypes[place].difference or 0) > 0
     if row.kind == "number":
-        return f"{'high' if higher else 'low'} {row.feature}"
-    return label(row) if higher else f"less {row.feature}"
+        return f"{'high' if higher else 'low'} {wording.of(row.feature)}"
+    return wording.of(row.feature, row.level) if higher else f"less {wording.of(row.feature)}"

@@ -7,6 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from app.report import formatting
 from app.report.schemas import Report, Waiting
+from app.report.wording import Wording
 from models.evidence.findings import Row
 
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
@@ -37,7 +38,7 @@ _templates.filters |= {
     "patients": formatting.count,
     "p_value": formatting.p_value,
     "p_is": formatting.p_is,
-    "label": formatting.label,
+    "wording": Wording,
     "colour": formatting.colour,
     "by_effect": _by_effect,
     "base64": lambda text: b64encode(text.encode()).decode(),

@@ -34,12 +34,15 @@ def profile_cohort(everyone: Subjects, progress: Progress, codes: Collection[str
     outcomes = [one for one in others.locations if one.column.role == "outcome"]
     outcomes = [one for one in outcomes if name_key(one.column.name) not in skipped and one.column.type != "date"]
     sites = [others.whole(one) for one in others.locations if one.column.role == "site"]
+    table = _table(everyone, subjects, inputs, inputs.whole, sites, progress, codes)
+    of_outcomes = _rows(subjects, ((others.whole(one), _was_target(subjects, one)) for one in outcomes))
+    table.labels |= _labels(subjects, of_outcomes)
     return CohortProfile(
-        **dict(_table(everyone, subjects, inputs, inputs.whole, sites, progress, codes)),
+        **dict(table),
         left_out=suppress_count(len(everyone.subtypes) - len(subjects.subtypes), subjects.floor),
         ambiguous=suppress_flags(subjects.ambiguous, subjects.floor),
         out_of_distribution=suppress_flags(subjects.out_of_distribution, subjects.floor),
-        outcomes=_rows(subjects, ((others.whole(one), _was_target(subjects, one)) for one in outcomes)),
+        outcomes=of_outcomes,
         survival=survival,
     )
 
@@ -90,7 +93,12 @@ def _table(
         n_patients=len(subjects.subtypes),
         table=rows,
         codes=[_codes(rows, k, subtype) for k, subtype in enumerate(subjects.described)] if notable else [],
+        labels=_labels(subjects, rows),
     )
+
+
+def _labels(subjects: Subjects, rows: list[Row]) -> dict[str, str]:
+    return subjects.labels_among(name for row in rows for name in (row.feature, row.level))
 
 
 def _rows(subjects: Subjects, variables: Iterator[tuple[Variable, bool]], untested: int = 0) -> list[Row]:

@@ -34,6 +34,7 @@ class TableOne(BaseModel):
     n_patients: int = Field(description="In those subtypes.")
     table: list[Row]
     codes: list[Codes]
+    labels: dict[str, str] = Field({}, description="What people call the features and levels that are shown.")
 
 
 class CohortProfile(TableOne):
@@ -101,12 +102,21 @@ class Assessment(BaseModel):
     checks: list[findings.ArtefactCheck]
 
 
+class Unmapped(BaseModel):
+    """Shares of what the code map or the roll-up could not place."""
+
+    system: str = Field(description="A code system, `other`, or `all`.")
+    codes: float = Field(description="Of the different codes.")
+    records: float = Field(description="Of the times that a code was recorded.")
+
+
 class Report(CohortProfile, Assessment):
     model_id: str
     names: list[str] = Field([], description="As they are now.")
     suggested_names: list[str]
     trajectories: list[findings.Trajectory]
     rule: findings.Rule | None
+    unmapped: list[Unmapped] = Field([], description="Empty unless the model groups codes.")
     choice: Choice
     methods: Methods
     pictures: list[ReportFigure]

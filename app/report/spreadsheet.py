@@ -14,6 +14,7 @@ _CELL = {"count": pl.String, "missing": pl.String} | dict.fromkeys(
     ("mean or share", "sd", "q1", "median", "q3", "difference"), pl.Float64
 )
 _TEST = {"effect": pl.Float64, "test": pl.String, "p": pl.Float64, "q": pl.Float64}
+_LABELS = {"label": pl.String, "level label": pl.String}
 _MARKS = {"p and q are upper bounds": pl.Boolean, "descriptive": pl.Boolean}
 
 
@@ -21,13 +22,15 @@ def table_csv(table: TableOne, names: list[str]) -> str:
     """A heading starts with the subtype's number, so no name can make it a formula."""
     groups = ["all", *(f"{subtype} {names[subtype]}" for subtype in table.described)]
     schema = _ABOUT | {f"{group}: {field}": kind for group in groups for field, kind in _CELL.items()} | _TEST | _MARKS
+    schema |= _LABELS
     sizes = [table.n_patients, *(table.sizes[subtype].exact for subtype in table.described)]
     first = {"feature": "patients"} | {f"{group}: count": str(size) for group, size in zip(groups, sizes, strict=True)}
     rows: list[list[Any]] = [[first.get(name) for name in schema]]
     for row in table.table:
         cells = [value for cell in (row.overall, *row.subtypes) for value in _values(cell)]
         tested = [row.effect, row.test, row.p, row.q, row.banded, row.descriptive]
-        rows.append([row.feature, row.level, row.summary or None, *cells, *tested])
+        labels = [table.labels.get(row.feature), table.labels.get(row.level or "")]
+        rows.append([row.feature, row.level, row.summary or None, *cells, *tested, *labels])
     return to_csv(pl.DataFrame(rows, schema, orient="row"))
 
 

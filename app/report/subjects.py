@@ -1,20 +1,23 @@
 """The patients that a report describes: a dataset as a model sees it, with each one's subtype."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from app.analysis.pipeline import Pipeline
 from app.errors import InputError
+from app.ingest.codes.labels import labels_of
 from app.ingest.dataset import Dataset
 from app.ingest.options import DatasetOptions
 from app.ingest.schema.alignment import align
+from app.report.coding import icd10_shares, icd_versions
 from models.data.cohort import Cohort
 from models.data.study_frame import apply_frame
 from models.encoder import Progress
 from models.evidence.variables import CohortVariables
 from models.model import BATCH, Model
-from models.numerics.arrays import Bools, Ints
+from models.numerics.arrays import Bools, Floats, Ints
 
 
 class Subjects(NamedTuple):
@@ -26,6 +29,8 @@ class Subjects(NamedTuple):
     ambiguous: Bools
     out_of_distribution: Bools
     floor: int
+    column_labels: dict[str, str]
+    icd10_shares: Floats  # of each patient's ICD codes; NaN unless the dataset has both versions and the patient any
 
     @property
     def sizes(self) -> Ints:
@@ -44,7 +49,20 @@ class Subjects(NamedTuple):
     def take(self, patients: Ints) -> "Subjects":
         cohorts = (self.cohort.take(patients), self.others.take(patients))
         flags = (self.ambiguous[patients], self.out_of_distribution[patients])
-        return Subjects(self.model, self.options, *cohorts, self.subtypes[patients], *flags, self.floor)
+        return Subjects(
+            self.model,
+            self.options,
+            *cohorts,
+            self.subtypes[patients],
+            *flags,
+            self.floor,
+            self.column_labels,
+            self.icd10_shares[patients],
+        )
+
+    def labels_among(self, names: Iterable[object]) -> dict[str, str]:
+        shown = set(names)
+        return {name: label for name, label in self.column_labels.items() if name in shown}
 
     def large_subtypes(self) -> "Subjects":
         kept = np.isin(self.subtypes, self.described)
@@ -74,4 +92,10 @@ def read_subjects(pipeline: Pipeline, dataset: Dataset, floor: int, progress: Pr
         cause = refusal or "none is eligible and has any of the model's inputs"
         raise InputError(f"No patient of this dataset gets a subtype: {cause}")
     others = dataset.cohort.with_roles("outcome", "site")
-    return Subjects(model, dataset.summary.options, Cohort.stack(parts), others, subtypes, ambiguous, far, floor)
+    cohort, code_map = Cohort.stack(parts), pipeline.schema.code_map
+    labels = labels_of(others.records.columns + others.visits.columns, dataset.summary.labels(floor))
+    labels |= pipeline.schema.labels
+    shares = np.full(len(cohort), np.nan)
+    if versions := icd_versions(dataset.cohort, code_map.bare_kind if code_map else None):
+        shares = icd10_shares(dataset.cohort, versions, model.frame, apply_frame(cohort, model.frame).zeros)
+    return Subjects(model, dataset.summary.options, cohort, others, subtypes, ambiguous, far, floor, labels, shares)

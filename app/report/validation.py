@@ -3,8 +3,9 @@
 import numpy as np
 
 from app.report.figures import cohort as cohort_figures
-from app.report.formatting import count, label, p_is, percent
+from app.report.formatting import count, p_is, percent
 from app.report.schemas import CohortProfile, FeatureDrift, Replication, Share, Validation
+from app.report.wording import Wording
 from models.evidence.findings import Row, TableCell
 from models.evidence.statistics import wilson_interval
 from models.evidence.suppression import count_range
@@ -127,7 +128,8 @@ def _findings(
         findings.append(f"The profile of subtype {', '.join(unlike)} is not the same here (correlation under {ALIKE}).")
     elif correlations := [one.correlation for one in subtypes if one.correlation is not None]:
         findings.append(f"The profiles are alike in both cohorts (correlation {min(correlations):.2f} or more).")
-    drifted = [label(one) for one in drift if one.drifted]
+    wording = Wording(training.labels)
+    drifted = [wording.of(one.feature, one.level) for one in drift if one.drifted]
     more = f" and {len(drifted) - _NAMED} more" if len(drifted) > _NAMED else ""
     findings.append(f"These inputs drifted: {', '.join(drifted[:_NAMED])}{more}." if drifted else "No input drifted.")
     far = second.out_of_distribution

@@ -9,8 +9,9 @@ import orjson
 from app.analysis.plan import Plan
 from app.report.schemas import Assessment
 from app.report.subjects import Subjects
+from app.report.wording import Wording
 from models.encoder import Encoding, Progress, part_of
-from models.evidence.artefacts import check_artefacts, restated_columns
+from models.evidence.artefacts import check_artefacts, check_icd_version, restated_columns
 from models.evidence.findings import Artefact, ArtefactCheck, NullTest
 from models.evidence.verdict import RESAMPLES, STABLE, SUGGESTIVE_GAP, compare_with_null, decide, is_continuum, resample
 from models.subtypes.model_selection import LEAST_GAP, MOST_OVERLAP
@@ -25,6 +26,7 @@ _ARTEFACTS: dict[Artefact, str] = {
     "missingness": "The pattern of missing values",
     "timing": "The timing of the records",
     "site": "The site",
+    "icd_version": "The version of ICD",
 }
 _MOST_EVALUATED = 20_000
 _MOST_CHECKED = 5000
@@ -73,11 +75,14 @@ def assess(sample: EvaluationSample, progress: Progress, run_parts: RunParts = r
     inputs, others = few.histories()
     sites = next((others.last(one) for one in others.locations if one.column.role == "site"), np.empty(0))
     checks = check_artefacts(inputs, sites, few.subtypes, lambda _: progress(0.9))
+    if not np.isnan(few.icd10_shares).all():
+        checks.append(check_icd_version(few.icd10_shares, few.subtypes))
     restated = restated_columns(inputs.summaries(), few.subtypes)
     continuum = is_continuum(inputs.wholes(), few.subtypes, sample.plan.seed)
     reasons = [_of_artefact(check) for check in checks if check.found]
     if restated:
-        reasons.append(f"The subtypes only repeat {' and '.join(restated)}: no other input differs much between them.")
+        repeated = " and ".join(map(Wording(subjects.column_labels).of, restated))
+        reasons.append(f"The subtypes only repeat {repeated}: no other input differs much between them.")
     if null is None:
         reasons.append("The model has only one group." if len(stabilities) == 1 else "Too few patients allow no test.")
     else:
@@ -97,10 +102,11 @@ def assess(sample: EvaluationSample, progress: Progress, run_parts: RunParts = r
 
 def _of_artefact(check: ArtefactCheck) -> str:
     first, second = check.between or (0, 0)
+    remedy = " The equivalence files as a code map, or `roll_up` to chapters, give both versions one set of codes."
     return (
         f"{_ARTEFACTS[check.kind]} alone tells subtype {first} from subtype {second} (AUC {check.auc:.2f}), "
         "so they may reflect how patients were recorded."
-    )
+    ) + (remedy if check.kind == "icd_version" else "")
 
 
 def _of_null(null: NullTest, n_subtypes: int, continuum: bool) -> list[str]:

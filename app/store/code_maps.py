@@ -1,5 +1,6 @@
 """Stored code maps: to groups, of which a model keeps its own copy, or to columns, for an alias."""
 
+from itertools import chain
 from typing import Any, Literal
 
 from sqlalchemy.exc import IntegrityError
@@ -26,6 +27,11 @@ def _summary(code_map: CodeMap | InputMap) -> dict[str, Any]:
         kind or "any": {"n_codes": len(groups), "n_groups": len(set(groups.values()))}
         for kind, groups in code_map.groups.items()
     }
+    for system, categories in code_map.categories.items():
+        kinds[system] = {"n_codes": len(categories), "n_groups": len(set(chain(*categories.values())))}
+    for system, equivalents in code_map.equivalents.items():
+        targets = {code for scenarios in equivalents.values() for part in chain(*scenarios) for code in part}
+        kinds.setdefault(system, {"n_codes": len(equivalents), "n_groups": len(targets)})
     return {"maps_to": "groups", "kinds": kinds}
 
 
@@ -45,8 +51,7 @@ def load_inputs(db: Database, code_map_id: str | None) -> InputMap:
 def load_groups(db: Database, plan: Plan) -> CodeMap | None:
     if plan.code_map_id is None:
         return None
-    stored = CodeMap.model_validate_json(chunks.read(db, get(db, plan.code_map_id, "groups"), "map"))
-    return stored.model_copy(update={"bare_kind": plan.code_kind})
+    return CodeMap.model_validate_json(chunks.read(db, get(db, plan.code_map_id, "groups"), "map"))
 
 
 def delete(db: Database, code_map_id: str) -> None:

@@ -42,6 +42,13 @@ def check_artefacts(variables: CohortVariables, sites: Floats, labels: Ints, pro
     return checks
 
 
+def check_icd_version(icd10_shares: Floats, labels: Ints) -> ArtefactCheck:
+    """Among the patients who have ICD codes, since having any may be a real difference."""
+    coded = ~np.isnan(icd10_shares)
+    shares = icd10_shares[coded]
+    return _check("icd_version", [shares] if np.ptp(shares) > 0 else [], labels[coded])
+
+
 def _check(kind: Artefact, columns: list[Floats], labels: Ints) -> ArtefactCheck:
     """Pair by pair, since an artefact may split just one true subtype in two."""
     large = np.flatnonzero(np.bincount(labels) >= _FOLDS)

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 Verdict = Literal["supported", "weak", "none"]
-Artefact = Literal["utilisation", "missingness", "timing", "site"]
+Artefact = Literal["utilisation", "missingness", "timing", "site", "icd_version"]
 Test = Literal["chi-square", "Fisher", "F", "Kruskal-Wallis"]
 Interval = tuple[float, float]
 

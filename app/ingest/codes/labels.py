@@ -6,6 +6,7 @@ model those of its inputs, so a label goes as far as its code and no further. No
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from app.ingest.values.spelling import name_key
 from models.data.table import Column
@@ -13,29 +14,52 @@ from models.data.table import Column
 LONGEST_LABEL = 200
 
 
-class LabelCollector:
-    def __init__(self) -> None:
-        self._offered = defaultdict[str, Counter[str]](Counter)
+class Label(NamedTuple):
+    text: str
+    patients: int | None = None  # whose records hold this very text; None if it comes from a dictionary
 
-    def add(self, name: str, label: str | None, count: int = 1) -> None:
-        """`name` is a column's, a level's or a code's as the dataset spells it, such as `icd9cm:4019`."""
+
+class LabelCollector:
+    """The user's label wins over a dictionary's, and that over the records'. Among several, the commonest does."""
+
+    def __init__(self) -> None:
+        self._given: dict[str, str] = {}
+        self._listed = defaultdict[str, Counter[str]](Counter)
+        self._recorded = defaultdict[str, Counter[str]](Counter)
+
+    def add(self, name: str, label: str | None) -> None:
+        """From a dictionary. `name` is a column's, a level's or a code's as the dataset spells it."""
         if label:
-            self._offered[name_key(name)][label] += count
+            self._listed[name_key(name)][label] += 1
 
     def add_all(self, names: Iterable[str | None], labels: Iterable[str | None]) -> None:
         for name, label in zip(names, labels, strict=True):
             if name:
                 self.add(name, label)
 
-    def find(self, name: str) -> str | None:
-        """The commonest, whatever the order of the files."""
-        offered = self._offered.get(name_key(name))
-        if not offered:
-            return None
-        label = _as_one_line(min(offered, key=lambda label: (-offered[label], label)))
-        return label if label and name_key(label) != name_key(name) else None
+    def add_recorded(self, name: str, label: str | None, patients: int) -> None:
+        """From patients' own records, where someone may have typed it about one of them."""
+        if label:
+            offered = self._recorded[name_key(name)]
+            offered[label] = max(offered[label], patients)  # two files may be of the same patients
 
-    def among(self, names: Iterable[str]) -> dict[str, str]:
+    def add_given(self, labels: Mapping[str, str]) -> None:
+        self._given |= {name_key(name): label for name, label in labels.items()}
+
+    def find(self, name: str) -> Label | None:
+        key = name_key(name)
+        offered = self._listed.get(key) or self._recorded.get(key)
+        if key in self._given:
+            found = Label(self._given[key])
+        elif offered:
+            text = min(offered, key=lambda text: (-offered[text], text))
+            found = Label(text, None if key in self._listed else offered[text])
+        else:
+            return None
+        line = as_one_line(found.text)
+        return found._replace(text=line) if line and name_key(line) != key else None
+
+    def among(self, names: Iterable[str]) -> dict[str, Label]:
         return {name: label for name in names if (label := self.find(name))}
 
 
@@ -50,6 +74,6 @@ def labels_of(columns: Iterable[Column], labels: Mapping[str, str]) -> dict[str,
     return {name: labels[name] for column in columns for name in (column.name, *column.levels) if name in labels}
 
 
-def _as_one_line(text: str) -> str:
+def as_one_line(text: str) -> str:
     line = " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())
     return line if len(line) <= LONGEST_LABEL else f"{line[: LONGEST_LABEL - 1]}…"

@@ -10,7 +10,7 @@ from models.data.study_frame import REQUIRED_CODE, ZERO_CODE, Frame
 
 
 class CodeUse(NamedTuple):
-    feature: str | None  # the code's group, or else the code; None if the frame leaves it out
+    features: list[str]  # the code's groups, or else the code; without those that the frame leaves out
     anchors: list[str]  # those that stand beside it
 
 
@@ -31,14 +31,14 @@ class CodeRules:
         self._anchors = {ZERO_CODE: _Patterns(frame.zero_codes), REQUIRED_CODE: _Patterns(frame.required_codes)}
 
     def apply(self, code: str) -> CodeUse:
-        """A code goes by its own name and by that of its group. Raises ValueError as `group_of` does."""
-        group = self.group_of(code) or code
-        anchors = [anchor for anchor, patterns in self._anchors.items() if patterns.match(code, group)]
-        return CodeUse(group if self.keeps(code, group) else None, anchors)
+        """A code goes by its own name and by those of its groups. Raises ValueError as `groups_of` does."""
+        groups = self.groups_of(code) or [code]
+        anchors = [anchor for anchor, patterns in self._anchors.items() if patterns.match(code, *groups)]
+        return CodeUse([group for group in groups if self.keeps(code, group)], anchors)
 
-    def group_of(self, code: str) -> str | None:
+    def groups_of(self, code: str) -> list[str]:
         """Raises ValueError if the map cannot tell a diagnosis from a procedure."""
-        return self.code_map.group_of(code) if self.code_map else None
+        return self.code_map.groups_of(code) if self.code_map else []
 
     def keeps(self, *names: str) -> bool:
         return (not self.frame.include_codes or self._included.match(*names)) and not self.excludes(*names)

@@ -3,9 +3,7 @@
 import re
 from functools import lru_cache
 
-from app.ingest.codes.maps import plain_code
-
-Code = tuple[str, str]  # a short system name and a code
+from app.ingest.codes.icd import Code, plain_code
 
 # Qualifiers: a code under one of these does not say that the patient has or takes the thing.
 ALLERGY, HISTORY, FAMILY_HISTORY = "allergy", "history", "family_history"

@@ -45,6 +45,7 @@ def read_statistics_file(file: File, reader: str) -> Sheet:
     if ended.returncode or not ended.stdout:
         raise damaged
     output = io.BytesIO(ended.stdout)
+    variable_labels = pickle.load(output)
     columns = {}
     while output.tell() < len(ended.stdout):
         name, cells = pickle.load(output)
@@ -53,4 +54,4 @@ def read_statistics_file(file: File, reader: str) -> Sheet:
     if len(heights) > 1 or None in columns:
         raise damaged
     check_header(list(columns), file.name)
-    return Sheet(file.name, columns, np.arange(1, heights.pop() + 1))
+    return Sheet(file.name, columns, np.arange(1, heights.pop() + 1), variable_labels=variable_labels)

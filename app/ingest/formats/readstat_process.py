@@ -22,6 +22,7 @@ def main(reader: str) -> None:
     if (about.number_rows or 0) > most_rows:
         sys.exit(TOO_LARGE)
     columns, about = read(io.BytesIO(content), output_format="dict", **limit)
+    pickle.dump({name: label for name, label in about.column_names_to_labels.items() if label}, sys.stdout.buffer)
     for name, cells in columns.items():
         if len(cells) > most_rows:
             sys.exit(TOO_LARGE)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -28,6 +28,7 @@ class Sheet:
     columns: dict[str, Cells]
     row_numbers: Ints  # as a spreadsheet would show them
     usual_mark: DecimalMark | None = "."  # for a file that does not show its decimal mark
+    variable_labels: dict[str, str] = field(default_factory=dict)  # by column, as Stata, SAS and SPSS keep them
 
     def __len__(self) -> int:
         return len(self.row_numbers)

@@ -72,11 +72,17 @@ class Rows(KnownTable):
         """Null for a row without a code. It also notes their labels."""
         parts = {"system": facts.system, "code": facts.code, "label": facts.label}
         frame = pl.DataFrame({part: self.evaluate(expression) for part, expression in parts.items()})
+        is_dictionary = facts is self.table.names
+        frame = frame.with_columns(id=None if is_dictionary else self.ids())
         used = frame if facts.when is None else frame.filter(self.holds(facts.when))
         names = {}
-        for system, code, label, count in used.drop_nulls(["system", "code"]).group_by(*parts).len().rows():
+        holders = used.drop_nulls(["system", "code"]).group_by(*parts).agg(pl.col("id").n_unique())
+        for system, code, label, n_patients in holders.rows():
             name = names[f"{system} {code}"] = column_name(system, code)
-            self.notes.labels.add(name, label, count)
+            if is_dictionary:
+                self.notes.labels.add(name, label)
+            else:
+                self.notes.labels.add_recorded(name, label, n_patients)
         return (frame["system"] + " " + frame["code"]).replace_strict(names, default=None, return_dtype=pl.String)
 
     def results(self, facts: Facts) -> pl.DataFrame:

@@ -30,7 +30,7 @@ class FieldParser(NamedTuple):
 
 
 class CodeColumns(NamedTuple):
-    columns: tuple[int, ...]  # the input and the anchors that a code counts in
+    columns: tuple[int, ...]  # the inputs and the anchors that a code counts in
     unknown: bool
 
 
@@ -85,16 +85,19 @@ class Vocabulary:
             return found
         code = code if self._allergies_apart else unqualified(ALLERGY, code)
         key = name_key(code)
-        feature, anchors = self._code_rules.apply(code if key in self.codes else self._with_prefix.get(key, code))
-        column = self.codes.get(name_key(feature)) if feature else None
+        features, anchors = self._code_rules.apply(code if key in self.codes else self._with_prefix.get(key, code))
+        places = (self.codes.get(name_key(feature)) for feature in features)
+        inputs = [place for place in places if place is not None and self.columns[place].role == "input"]
+        # Each group counts as one record, as it did in training, also one that the model does not keep.
+        unused = self.unused_codes * (max(len(features), 1) - len(inputs))
         marks = [self.codes[anchor] for anchor in anchors if anchor in self.codes]
-        if column is not None and self.columns[column].role == "input":
-            found = CodeColumns((column, *marks), unknown=False)
+        if inputs:
+            found = CodeColumns((*inputs, *unused, *marks), unknown=False)
             if len(self._found) < limits.CODES:
                 self._found[code] = found
             return found
-        unused = () if key in self._withheld else self.unused_codes
-        return CodeColumns((*unused, *marks), unknown=bool(feature) and not marks and key not in self._skipped)
+        unused = () if key in self._withheld else unused
+        return CodeColumns((*unused, *marks), unknown=bool(features) and not marks and key not in self._skipped)
 
     def has_met(self, code: str) -> bool:
         """Whether the model reads it, or its training data held it."""

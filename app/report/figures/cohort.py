@@ -1,12 +1,14 @@
 """Figures of the subtypes. They are drawn from what the report publishes, so they hide what it hides."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
 from app.report.figures.drawing import canvas, finish, grid, legend, look, text
-from app.report.formatting import count, label, p_is
+from app.report.formatting import count, p_is
 from app.report.schemas import CohortProfile, ReportFigure
+from app.report.wording import Wording
 from models.evidence.findings import Row, Trajectory
 from models.numerics.arrays import Floats
 
@@ -26,7 +28,7 @@ def heat_map(profile: CohortProfile) -> ReportFigure | None:
         return None
     rows = [rows[i] for i in _most_marked(rows)]
     with canvas(0.6 + _ROW_INCHES * len(rows)) as figure:
-        grid(figure.subplots(), _differences(rows), [label(row) for row in rows], _heads(profile, 6), _DEEPEST)
+        grid(figure.subplots(), _differences(rows), _names(rows, profile), _heads(profile, 6), _DEEPEST)
         return finish(figure, "heat_map", "Subtypes against the cohort", _HEAT)
 
 
@@ -36,7 +38,7 @@ def heat_maps(pairs: list[tuple[Row, Row]], training: CohortProfile, second: Coh
     before, now = zip(*(pairs[i] for i in _most_marked([row for row, _ in pairs])), strict=True)
     with canvas(0.8 + _ROW_INCHES * len(before)) as figure:
         left, right = figure.subplots(1, 2)
-        grid(left, _differences(list(before)), [label(row) for row in before], _heads(training, 3), _DEEPEST)
+        grid(left, _differences(list(before)), _names(before, training), _heads(training, 3), _DEEPEST)
         grid(right, _differences(list(now)), [], _heads(second, 3), _DEEPEST)
         left.set_title("Training cohort")
         right.set_title("This dataset")
@@ -48,6 +50,7 @@ def trajectories(found: list[Trajectory], profile: CohortProfile) -> ReportFigur
         return None
     columns = min(len(found), 2 if len(found) == 4 else 3)
     rows = math.ceil(len(found) / columns)
+    wording = Wording(profile.labels)
     with canvas(0.7 + 2.3 * rows) as figure:
         for number, course in enumerate(found, 1):
             axes = figure.add_subplot(rows, columns, number)
@@ -55,7 +58,7 @@ def trajectories(found: list[Trajectory], profile: CohortProfile) -> ReportFigur
                 values, low, high = np.array([one or (np.nan,) * 3 for one in points]).T * (100 if course.share else 1)
                 axes.plot(course.times, values, markersize=3.5, **look(subtype))
                 axes.fill_between(course.times, low, high, color=look(subtype)["color"], alpha=0.15, lw=0)
-            axes.set_title(text(course.feature))
+            axes.set_title(text(wording.of(course.feature)))
             axes.set_ylabel("% of patients seen" if course.share else "mean")
         figure.supxlabel(f"{profile.time_unit.capitalize()} since time zero", fontsize=9.5)
         legend(figure, axes)
@@ -96,6 +99,11 @@ def survival(profile: CohortProfile) -> ReportFigure | None:
         if undrawn := [str(group.subtype) for group in found.subtypes if not group.curve]:
             caption += f" Subtype {', '.join(undrawn)} has fewer than {profile.count_floor} events, and is not drawn."
         return finish(figure, "survival", "Survival", caption)
+
+
+def _names(rows: Iterable[Row], profile: CohortProfile) -> list[str]:
+    wording = Wording(profile.labels)
+    return [wording.of(row.feature, row.level) for row in rows]
 
 
 def _differences(rows: list[Row]) -> Floats:

@@ -19,7 +19,7 @@ INK, FAINT = "#222222", "#888888"
 
 _WIDTH = 8.0  # inches
 _MARKERS, _DASHES = "osD^vPX", ("-", "--", "-.", ":")
-_LONGEST_LABEL = 38
+_LONGEST_LABEL, _LONGEST_ROW_LABEL, _KEPT_END = 38, 56, 15
 _STYLE: Any = {
     "svg.fonttype": "none",  # the reader's fonts draw any script
     "svg.hashsalt": "phenoserve",
@@ -46,10 +46,12 @@ def finish(figure: Figure, name: str, title: str, caption: str) -> ReportFigure:
     return ReportFigure(name=name, title=title, caption=caption, svg=svg.getvalue())
 
 
-def text(given: str) -> str:
+def text(given: str, longest: int = _LONGEST_LABEL) -> str:
     """XML has no place for control characters. A long name keeps its end, which may be all that sets it apart."""
     printable = "".join(letter if letter.isprintable() else " " for letter in given)
-    return printable if len(printable) <= _LONGEST_LABEL else f"{printable[:22]}…{printable[23 - _LONGEST_LABEL :]}"
+    return (
+        printable if len(printable) <= longest else f"{printable[: longest - _KEPT_END - 1]}…{printable[-_KEPT_END:]}"
+    )
 
 
 def look(subtype: int, **changes: Any) -> dict[str, Any]:
@@ -65,7 +67,7 @@ def legend(figure: Figure, axes: Axes) -> None:
 def grid(axes: Axes, values: Floats, rows: Sequence[str], columns: Sequence[str], limit: float) -> None:
     """Red is high and blue low. The numbers are written too, where there is room."""
     axes.pcolormesh(np.ma.masked_invalid(values), cmap="RdBu_r", vmin=-limit, vmax=limit, edgecolors="white", lw=0.5)
-    axes.set_yticks(np.arange(len(rows)) + 0.5, [text(row) for row in rows])
+    axes.set_yticks(np.arange(len(rows)) + 0.5, [text(row, _LONGEST_ROW_LABEL) for row in rows])
     axes.set_xticks(np.arange(len(columns)) + 0.5, columns)
     axes.set_ylim(len(values), 0)
     axes.tick_params(length=0, labeltop=True, labelbottom=False)

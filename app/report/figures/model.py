@@ -10,6 +10,7 @@ from scipy.cluster.hierarchy import dendrogram, ward
 from app.report.figures.drawing import FAINT, INK, canvas, finish, grid, legend, look, text
 from app.report.formatting import colour, number
 from app.report.schemas import ReportFigure
+from app.report.wording import Wording
 from models.data.cohort import Cohort
 from models.encoder import Progress
 from models.glrm.factors import LatentColumn
@@ -92,42 +93,46 @@ def losses(history: dict[str, Any]) -> ReportFigure | None:
         return finish(figure, "loss", "Training", "A curve that has levelled off means that the fit has converged.")
 
 
-def of_low_rank(model: Model, cohort: Cohort, seed: int, progress: Progress) -> Iterator[ReportFigure | None]:
+def of_low_rank(
+    model: Model, cohort: Cohort, wording: Wording, seed: int, progress: Progress
+) -> Iterator[ReportFigure | None]:
     """`cohort` is in random order."""
     if model.subtypes is None or not (factors := model.encoder.factors(model.subtypes.centroids, model.features)):
         return
     columns = sorted(factors.features, key=lambda column: -column.weight * float(np.sum(np.square(column.loadings))))
     unit = cohort.conventions.time_unit.removesuffix("s")
-    yield _latent_features(columns[:_MOST_LOADINGS], unit)
-    yield _feature_tree(columns[:_MOST_LEAVES], unit)
+    names = [_name(column, unit, wording) for column in columns[: max(_MOST_LOADINGS, _MOST_LEAVES)]]
+    yield _latent_features(columns[:_MOST_LOADINGS], names)
+    yield _feature_tree(columns[:_MOST_LEAVES], names)
     inputs = model.prepare(cohort.take(np.arange(min(len(cohort), _RANK_PATIENTS))))[1].inputs
     yield _error_by_rank(model.encoder.errors_by_rank(inputs, seed, progress), model.subtypes.centroids.shape[1])
 
 
-def _name(column: LatentColumn, unit: str) -> str:
-    level = "" if column.level is None else f": {column.level}"
-    return f"{column.column}{level}" + (f" from {unit} {number(column.time.start)}" if column.time else "")
+def _name(column: LatentColumn, unit: str, wording: Wording) -> str:
+    return wording.of(column.column, column.level) + (
+        f" from {unit} {number(column.time.start)}" if column.time else ""
+    )
 
 
-def _latent_features(columns: list[LatentColumn], unit: str) -> ReportFigure | None:
+def _latent_features(columns: list[LatentColumn], names: list[str]) -> ReportFigure | None:
     if not columns:
         return None
     loadings = np.array([column.loadings[:_MOST_LATENT] for column in columns])
     order = np.argsort(np.abs(loadings).argmax(axis=1), kind="stable")
     with canvas(0.7 + 0.22 * len(columns)) as figure:
         axes, heads = figure.subplots(), [str(place + 1) for place in range(loadings.shape[1])]
-        grid(axes, loadings[order], [_name(columns[i], unit) for i in order], heads, float(np.abs(loadings).max()) or 1)
+        grid(axes, loadings[order], [names[i] for i in order], heads, float(np.abs(loadings).max()) or 1)
         axes.set_title("Latent feature")
         caption = "Each latent feature is a pattern of columns that rise (red) and fall (blue) together."
         return finish(figure, "latent_features", "Latent features", f"{caption} The strongest columns are shown.")
 
 
-def _feature_tree(columns: list[LatentColumn], unit: str) -> ReportFigure | None:
+def _feature_tree(columns: list[LatentColumn], names: list[str]) -> ReportFigure | None:
     if len(columns) < 3:
         return None
     with canvas(0.6 + 0.18 * len(columns)) as figure:
         axes, merges = figure.subplots(), ward(np.array([column.loadings for column in columns]))
-        labels = [text(_name(column, unit)) for column in columns]
+        labels = [text(name) for name in names[: len(columns)]]
         dendrogram(merges, orientation="right", labels=labels, ax=axes, leaf_font_size=9, link_color_func=lambda _: INK)
         axes.set_xlabel("Ward's distance between loadings")
         caption = "Columns that join early behave alike across patients. The strongest columns are shown."

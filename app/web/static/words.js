@@ -32,3 +32,5 @@ export function timeWindow(frame, unit = "time units") {
   if (frame.end !== null) return `${frame.start} to ${frame.end} ${unit} from ${from}`;
   return frame.start ? `${frame.start} ${unit} or more from ${from}` : `from ${from} onwards`;
 }
+
+export const levelName = (level, labels) => (Object.hasOwn(labels, level) ? labels[level] : level);

@@ -34,7 +34,7 @@ def group_codes(cohort, code_map):
     ],
 )
 def test_diagnoses_and_procedures_stay_apart(code, group):
-    assert MAP.group_of(code) == group
+    assert MAP.groups_of(code) == ([group] if group else [])
 
 
 def test_a_code_of_either_kind_is_not_guessed():
@@ -74,5 +74,5 @@ def test_the_ccs_files_load_as_shipped(shared):
     ccs = read_code_map([File(path.name, path.read_bytes()) for path in (shared / "data/ahrq_ccs").glob("*/*")])
     sizes = {kind: (len(groups), len(set(groups.values()))) for kind, groups in ccs.groups.items()}
     assert sizes == {"dx": (15_072, 283), "pr": (3_948, 231)}
-    assert ccs.group_of("dx:401.9") == "CCS dx 98: Essential hypertension"
-    assert ccs.group_of("pr:4019").startswith("CCS pr 67: ")
+    assert ccs.groups_of("dx:401.9") == ["CCS dx 98: Essential hypertension"]
+    assert ccs.groups_of("pr:4019")[0].startswith("CCS pr 67: ")

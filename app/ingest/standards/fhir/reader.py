@@ -81,11 +81,15 @@ class FhirReader:
         return histories
 
     def _add_labels(self, patients: list[History], choose: Callable[[Concept], str | None]) -> None:
-        for concept, count in Counter(fact.concept for one in patients for fact in one.facts).items():
-            self.notes.labels.add(choose(concept) or "", concept.label, count)
-        answers = Counter(fact.result for one in patients for fact in one.facts if isinstance(fact.result, Concept))
-        for answer, count in answers.items():
-            self.notes.labels.add(answer.names[0], answer.label, count)
+        holders = Counter[tuple[str | None, str | None]]()
+        for one in patients:
+            concepts = {fact.concept for fact in one.facts}
+            answers = {fact.result for fact in one.facts if isinstance(fact.result, Concept)}
+            holders.update(
+                {(choose(own), own.label) for own in concepts} | {(own.names[0], own.label) for own in answers}
+            )
+        for (name, label), n_patients in holders.items():
+            self.notes.labels.add_recorded(name or "", label, n_patients)
 
     def _check_counts(self) -> None:
         for kind, announced in self.announced.items():

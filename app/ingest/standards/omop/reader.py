@@ -167,7 +167,8 @@ class _Concepts:
         names = {}
         for qualifier, answer in pairs.drop_nulls().unique().rows():
             name = names[f"{qualifier} {answer}"] = qualified(qualifier, answer)
-            self._labels.add(name, qualified_label(qualifier, self._labels.find(answer)))
+            label = self._labels.find(answer)
+            self._labels.add(name, qualified_label(qualifier, label.text if label else None))
         return (pairs["qualifier"] + " " + pairs["answer"]).replace_strict(names, default=None, return_dtype=pl.String)
 
     def ask_of_relatives(self, ids: pl.Series) -> pl.Series:

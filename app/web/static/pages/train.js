@@ -104,12 +104,13 @@ function otherProperties(plan, models, maps) {
       label: "Code map",
       choices: maps.map((map) => [map.id, map.name ?? shortId(map.id)]),
     },
-    code_kind: plan.code_kind,
   };
   return {
     ...pick(plan, (name) => ["seed", "targets"].includes(name)),
     earlier_model: earlier,
     ...(maps.length && grouping),
+    roll_up: { ...plan.roll_up, label: "Roll codes up to their" },
+    code_kind: plan.code_kind,
   };
 }
 

@@ -1,7 +1,7 @@
 // The table in which a dataset's types and roles are checked and changed.
 import { button } from "../actions.js";
 import { el, fill } from "../dom.js";
-import { count, counted, percent } from "../words.js";
+import { count, counted, levelName, percent } from "../words.js";
 import { KEYS, ROLES, SHARED_ROLES, edit, edited, giveRole } from "./column-options.js";
 import { field, linesOf, select } from "./fields.js";
 import { bar, pagedTable } from "./table.js";
@@ -35,7 +35,8 @@ export function columnTable(columns, edits, onEdit) {
   function filter() {
     const wanted = search.value.trim().toLowerCase();
     const hasRole = (column) => ["", edited(column, edits).role].includes(roleFilter.value);
-    matching = columns.filter((column) => column.name.toLowerCase().includes(wanted) && hasRole(column));
+    const isWanted = ({ name, label }) => `${name} ${label ?? ""}`.toLowerCase().includes(wanted);
+    matching = columns.filter((column) => isWanted(column) && hasRole(column));
     fill(applyToAll, `Set for ${counted(features().length, "column")}`);
     paged.show(matching, 0);
   }
@@ -109,13 +110,15 @@ export function columnTable(columns, edits, onEdit) {
   return [el("div", { class: "row tools" }, tools), paged.node];
 }
 
-function about({ part, unit, levels = [], holdsCodes }) {
+function about({ label, part, unit, levels = [], level_labels: levelLabels = {}, holdsCodes }) {
   const more = levels.length > SHOWN_LEVELS ? ` and ${count(levels.length - SHOWN_LEVELS)} more` : "";
+  const shown = levels.slice(0, SHOWN_LEVELS).map((level) => levelName(level, levelLabels));
   const parts = [
+    label,
     holdsCodes && "its cells are codes",
     PARTS[part],
     unit,
-    levels.slice(0, SHOWN_LEVELS).join(", ") + more,
+    shown.join(", ") + more,
   ];
   return parts.filter(Boolean).join(" · ");
 }

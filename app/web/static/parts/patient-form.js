@@ -1,7 +1,7 @@
 // A form for one patient, made from what a model says that it takes.
 import { button } from "../actions.js";
 import { el, fill, hint, row } from "../dom.js";
-import { counted, timeWindow } from "../words.js";
+import { counted, levelName, timeWindow } from "../words.js";
 import { field, grid, linesOf, select } from "./fields.js";
 
 const SHOWN_FEATURES = 48;
@@ -66,6 +66,9 @@ function visitList(inputs) {
   return { node, read: () => visits.flatMap(readVisit) };
 }
 
+const labelled = ({ name, label }) => (label ? `${label} · ${name}` : name);
+const withMeaning = ({ name, label }) => (label ? `${name} (${label})` : name);
+
 function featureFields(features, inputs, first) {
   const [measures, codes] = [features.filter((one) => !isCode(one)), features.filter(isCode)];
   const [controls, fields, codeLines] = [[], grid(first), el("textarea", { rows: 2 })];
@@ -73,7 +76,8 @@ function featureFields(features, inputs, first) {
   function add(some) {
     const added = some.map((feature) => ({ ...feature, ...control(feature, inputs.dated) }));
     controls.push(...added);
-    fields.append(...added.map(({ name, unit, node, help }) => field(unit ? `${name} (${unit})` : name, node, help)));
+    const title = (feature) => (feature.unit ? `${labelled(feature)} (${feature.unit})` : labelled(feature));
+    fields.append(...added.map((feature) => field(title(feature), feature.node, feature.help)));
     return added;
   }
 
@@ -85,10 +89,7 @@ function featureFields(features, inputs, first) {
   });
   const examples = inputs.groups_codes
     ? "as they are recorded"
-    : `such as ${codes
-        .slice(0, 3)
-        .map((code) => code.name)
-        .join(", ")}`;
+    : `such as ${codes.slice(0, 3).map(withMeaning).join(", ")}`;
   const codeField = field(
     "Codes",
     codeLines,
@@ -103,7 +104,7 @@ function featureFields(features, inputs, first) {
   return { node: [fields, rest.length > 0 && showRest, codes.length > 0 && codeField], read };
 }
 
-function control({ type, levels }, dated) {
+function control({ type, levels, level_labels: levelLabels = {} }, dated) {
   const among = (choices) => select([["", ""], ...choices]);
   if (type === "boolean" || type === "epistemic") {
     return {
@@ -114,7 +115,7 @@ function control({ type, levels }, dated) {
       parse: JSON.parse,
     };
   }
-  if (levels.length) return { node: among(levels.map((level) => [level, level])), parse: String };
+  if (levels.length) return { node: among(levels.map((level) => [level, levelName(level, levelLabels)])), parse: String };
   if (type === "date") {
     const parse = (text) => (dated || Number.isNaN(Number(text)) ? text.trim() : Number(text));
     return { node: el("input"), parse, help: dated ? "A date, as YYYY-MM-DD" : "A number, or a date as YYYY-MM-DD" };

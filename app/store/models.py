@@ -80,10 +80,17 @@ def rename_subtype(db: Database, model_id: str, subtype: int, name: str) -> Mode
     return row
 
 
-def delete(db: Database, model_id: str) -> None:
+def delete(db: Database, model_id: str, force: bool = False) -> None:
+    """With `force`, even if an alias could be moved back to it."""
+    way_back = update(AliasRow).where(AliasRow.previous_model_id == model_id).values(previous_model_id=None)
     try:
         with db.transaction() as session:
             chunks.delete_owners(session, ModelRow, ModelRow.id == model_id)
+            # Only now, since an alias may have been moved away from it a moment ago.
+            if (names := session.scalars(way_back.returning(AliasRow.name)).all()) and not force:
+                raise ConflictError(
+                    f"The alias {min(names)} can be moved back to this model; to delete it anyway, add ?force=true"
+                )
             reports.remove(session, model_id)
     except IntegrityError:
         raise ConflictError("An alias points to this model; move or delete the alias first") from None

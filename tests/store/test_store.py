@@ -9,9 +9,9 @@ from sqlalchemy import func, select
 from app.errors import ConflictError
 from app.ingest.options import DatasetOptions
 from app.ingest.schema.export import to_patients
-from app.store import chunks, datasets, erasure, jobs, leases
+from app.store import aliases, chunks, datasets, erasure, jobs, leases, models
 from app.store.leases import LeaseLostError
-from app.store.rows import BaseRow, Chunk, JobRow
+from app.store.rows import BaseRow, Chunk, JobRow, ModelRow
 from tests.support.samples import read
 
 EXPIRED = -1
@@ -70,6 +70,20 @@ def test_only_old_folders_without_an_owner_are_swept(db):
     chunks.write(db, "0" * 32, "file", b"x")
     chunks.remove_abandoned(db)
     assert n_chunks(db) == kept
+
+
+def test_a_model_that_an_alias_can_move_back_to_is_deleted_only_by_force(db):
+    fields = {"version": 1, "format_version": 1, "checksum": "", "description": {}, "subtypes": []}
+    first, previous, current = (db.add(ModelRow(**fields)).id for _ in range(3))
+    for model_id in (first, previous, current):
+        aliases.point(db, "live", model_id, None, False)
+    models.delete(db, first)
+    for model_id, force, cause in ((previous, False, "alias live can be moved back"), (current, True, "points to")):
+        with pytest.raises(ConflictError, match=cause):
+            models.delete(db, model_id, force)
+    assert aliases.get(db, "live").previous_model_id == db.get(ModelRow, previous).id
+    models.delete(db, previous, force=True)
+    assert (aliases.get(db, "live").previous_model_id, db.all(select(ModelRow.id))) == (None, [current])
 
 
 def test_one_of_many_workers_claims_a_job(db, job_id):

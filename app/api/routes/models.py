@@ -94,9 +94,9 @@ def rename_subtype(
 
 
 @router.delete("/{model}", status_code=204)
-def delete_model(row: StoredModel, db: Db) -> None:
-    """Remove a model that no alias points to, with its members."""
-    models.delete(db, row.id)
+def delete_model(row: StoredModel, db: Db, force: bool = False) -> None:
+    """Remove a model that no alias points to, with its members. An alias's previous model needs `force`."""
+    models.delete(db, row.id, force)
     time.sleep(FRESH_SECONDS)
 
 

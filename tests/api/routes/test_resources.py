@@ -52,7 +52,7 @@ def test_an_alias_moves_and_protects_its_model(service, clinic, model):
         alias = service.call("PUT", "/v1/aliases/live", {"model_id": target})
         assert service.call("POST", "/v1/models/live/assign", {"record": {"age": 50}})["model_id"] == target
     assert (alias["model_id"], alias["previous_model_id"], alias["version"]) == (new, old, 2)
-    assert service.delete(other).status_code == 409
+    assert [service.delete(path).status_code for path in (other, model)] == [409, 409]
     service.call("DELETE", "/v1/aliases/live")
     service.call("POST", f"{other}/assign", {})
     service.call("DELETE", other)

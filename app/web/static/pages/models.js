@@ -7,9 +7,10 @@ import { count, moment, shortId } from "../words.js";
 
 export async function modelsPage() {
   const models = await namedModels();
+  const everyAlias = models.flatMap((model) => model.aliases);
   const list = pagedTable(
     ["Model", "Patients", "Aliases", "Trained", "Actions"],
-    cellsOf,
+    (model) => cellsOf(model, everyAlias.find((alias) => alias.previous_model_id === model.id)),
     "None yet. Train from a dataset.",
   );
   const aliases = models.flatMap((model) => model.aliases.map((alias) => aliasCells(alias, model, models)));
@@ -21,11 +22,12 @@ export async function modelsPage() {
   ];
 }
 
-function cellsOf(model) {
+/** `movedAlias` pointed to the model before. */
+function cellsOf(model, movedAlias) {
   const remove = deleteButton(
-    `models/${model.id}`,
+    `models/${model.id}${movedAlias ? "?force=true" : ""}`,
     `the model ${shortId(model.id)}`,
-    "Its members and report go with it.",
+    `Its members and report go with it.${movedAlias ? ` The alias ${movedAlias.name} can then not be moved back.` : ""}`,
   );
   return [
     [link(`models/${model.id}`, model.title), el("small", {}, shortId(model.id))],

@@ -1,4 +1,4 @@
-"""Celery, set up alike for those who send and those who work. A message holds a job's id and nothing else."""
+"""Celery, set up alike for those who send and those who work. A message holds only a job's or an erasure's id."""
 
 import logging
 from collections.abc import Iterator
@@ -17,6 +17,7 @@ from app.store.rows import JobRow
 Queue = Literal["training", "short", "reports"]
 
 TASK = "phenoserve.run"
+ERASURE_TASK = "phenoserve.erase"
 
 _SOCKET_SECONDS = 2
 _logger = logging.getLogger(__name__)
@@ -62,6 +63,10 @@ class Broker:
             _logger.warning("The broker did not take job %s; it will be sent again", job.id)
             return False
         return True
+
+    def send_erasure(self, erasure_id: str) -> None:
+        with self._connection() as connection:
+            self.celery.send_task(ERASURE_TASK, (erasure_id,), queue="short", connection=connection)
 
     def waiting(self, queue: Queue) -> int:
         with self._connection() as connection:

@@ -34,7 +34,7 @@ def main(queue: Queue) -> None:
     # As an option, this would be passed on to SQLAlchemy, which refuses it.
     Transport.polling_interval = 0.5 if queue == "reports" else 0.1
     Thread(target=stop_with_parent, daemon=True).start()
-    Thread(target=sweep_forever, args=(database, broker, queue, settings.pulse_file(queue)), daemon=True).start()
+    Thread(target=sweep_forever, args=(database, broker, queue, settings), daemon=True).start()
     celery.Worker(
         hostname=f"{queue}-{os.getpid()}@{socket.gethostname()}",
         queues=[queue],

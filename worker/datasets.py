@@ -15,9 +15,10 @@ def read(context: JobContext, job: JobRow, announce: Announce) -> None:
     announce("reading", 0)
     dataset = read_dataset(*datasets.unread_files(db, job))
     announce("storing", 0.8)
-    with chunks.new_folder(db) as folder:
+    with leases.new_folder(db, job) as folder:
         fields = datasets.write(db, folder, dataset)
-        with leases.succeeding(db, job) as session:
+        with leases.succeeding(db, job, request={}) as session:  # it named the files
+            chunks.adopt(session, folder)
             chunks.remove(session, find(session, DatasetRow, job.dataset_id).folder)
             session.execute(update(DatasetRow).where(DatasetRow.id == job.dataset_id).values(fields))
     db.forget_deleted()  # the upload may have held ignored columns

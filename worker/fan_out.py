@@ -49,10 +49,10 @@ def compute_part(context: JobContext, part: JobRow, compute: Compute, announce: 
 
 
 def publish(db: Database, job: JobRow, result: bytes) -> None:
-    with chunks.new_folder(db) as folder:
+    with leases.new_folder(db, job) as folder:
         chunks.write(db, folder, "result", result)
-        with leases.succeeding(db, job, folder=folder):
-            pass
+        with leases.succeeding(db, job, folder=folder) as session:
+            chunks.adopt(session, folder)
 
 
 def _compute_here(context: JobContext, part: JobRow, compute: Compute, progress: Progress) -> None:

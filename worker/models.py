@@ -43,11 +43,12 @@ def train_and_publish(context: JobContext, job: JobRow, announce: Announce) -> N
     description.encoder_from = donor.id if donor and encoded else None
     description.refit = _refit(db, earlier, trained) if earlier else None
     announce("storing", 0.99)
-    with chunks.new_folder(db) as folder:
+    with leases.new_folder(db, job) as folder:
         row = models.write(db, folder, trained.content, about, trained.members)
         row.dataset_id, row.job_id = job.dataset_id, job.id
         row.encoder_key, row.subtypes_key = encoder_key, subtypes_key
         with leases.succeeding(db, job, model_id=row.id) as session:
+            chunks.adopt(session, folder)
             session.add(row)
             if row.subtypes:
                 reports.queue(db, session, row, job.request)

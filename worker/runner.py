@@ -9,6 +9,7 @@ from sqlalchemy.exc import InterfaceError, OperationalError
 from app.analysis.training import Announce
 from app.errors import UserError
 from app.store import leases
+from app.store.chunks import DraftLostError
 from app.store.database import Database
 from app.store.leases import LeaseLostError
 from app.store.rows import JobRow
@@ -59,6 +60,9 @@ def run(context: JobContext, job_id: str) -> None:
             _logger.info("Job %s succeeded", job.id)
         except LeaseLostError:
             _logger.info("Job %s was cancelled or taken over", job.id)
+        except DraftLostError:
+            _logger.info("Job %s lost what it was storing", job.id)
+            leases.release(db, job)
         except (UserError, ModelError) as error:
             _logger.info("Job %s failed", job.id)
             leases.fail(db, job, str(error))

@@ -3,14 +3,14 @@
 import logging
 import time
 from itertools import count
-from pathlib import Path
 
 from app.broker import Broker, Queue, queue_of
-from app.store import chunks, leases
+from app.settings import Settings
+from app.store import chunks, erasure_records, leases
 from app.store.database import Database
 
 _PAUSE_SECONDS = 1
-_SWEEPS_BETWEEN_CLEANUPS = 3600
+_SWEEPS_BETWEEN_CLEANUPS = 10
 _logger = logging.getLogger(__name__)
 
 
@@ -25,13 +25,21 @@ def sweep(db: Database, broker: Broker, queue: Queue) -> None:
             leases.mark_sent(db, job)
 
 
-def sweep_forever(db: Database, broker: Broker, queue: Queue, pulse: Path) -> None:
+def clean_up(db: Database) -> None:
+    if chunks.remove_abandoned(db):
+        db.forget_deleted()
+
+
+def sweep_forever(db: Database, broker: Broker, queue: Queue, settings: Settings) -> None:
     for number in count():
         try:
             sweep(db, broker, queue)
-            pulse.touch(mode=0o600)
-            if number % _SWEEPS_BETWEEN_CLEANUPS == 0:
-                chunks.remove_abandoned(db)
+            settings.pulse_file(queue).touch(mode=0o600)
+            if queue == "short":
+                for erasure in erasure_records.take_overdue(db, settings.lease_seconds):
+                    broker.send_erasure(erasure.id)
+                if number % _SWEEPS_BETWEEN_CLEANUPS == 0:
+                    clean_up(db)
         except Exception as error:
             _logger.warning("A sweep failed with %s", type(error).__name__)
         time.sleep(_PAUSE_SECONDS)

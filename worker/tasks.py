@@ -1,4 +1,4 @@
-"""The Celery app and its one task."""
+"""The Celery app and its tasks."""
 
 import logging
 import sys
@@ -6,7 +6,7 @@ from typing import Any
 
 from celery import signals
 
-from app.broker import TASK, Broker
+from app.broker import ERASURE_TASK, TASK, Broker
 from app.logs import set_up_logs
 from app.settings import Settings
 from app.store.database import Database
@@ -27,11 +27,21 @@ def run_job(job_id: str) -> None:
         logging.getLogger(__name__).exception("Job %s could not be claimed or ended", job_id)
 
 
+def resume_erasure(erasure_id: str) -> None:
+    from worker.erasures import resume
+
+    try:
+        resume(database, erasure_id)
+    except Exception:  # it stays pending, and the sweeper sends it again
+        logging.getLogger(__name__).exception("Erasure %s could not go on", erasure_id)
+
+
 def _warm_up(**_: Any) -> None:
     if sys.argv[-1] != "reports":  # nobody waits for a report to begin
         import worker.runner  # noqa: F401
 
 
 celery.task(name=TASK)(run_job)
+celery.task(name=ERASURE_TASK)(resume_erasure)
 signals.setup_logging.connect(lambda **_: set_up_logs(), weak=False)
 signals.worker_process_init.connect(_warm_up)

@@ -191,6 +191,16 @@ AUDIT_ENTRY: Example = {
     "subtype": 1,
     "flags": "",
 }
+PENDING_ERASURE: Example = {
+    "id": _JOB_ID,
+    "created_at": _CREATED,
+    "status": "pending",
+    "waiting_for": "An upload that began before this erasure, and may hold these patients, is still being read",
+    "finished_at": None,
+    "datasets": 1,
+    "models": 2,
+    "results": 0,
+}
 DRIFT: Example = {
     "n_lookups": 1000,
     "drifted": False,

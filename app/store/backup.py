@@ -9,8 +9,9 @@ from sqlalchemy import Connection, insert, inspect, select
 from sqlalchemy.exc import DatabaseError
 
 from app.errors import ConflictError, InputError
+from app.store.chunks import OWNED
 from app.store.database import Database
-from app.store.rows import BaseRow, Chunk
+from app.store.rows import BaseRow, Chunk, DraftRow
 
 
 def back_up(db: Database, file: Path) -> None:
@@ -53,7 +54,12 @@ def restore(db: Database, file: Path, scratch: Path) -> None:
 
 
 def _copy_rows(source: Connection, target: Connection) -> None:
+    """Without what is half written, or was left by a killed process."""
     for table in BaseRow.metadata.sorted_tables:
-        at_once = 8 if table.name == Chunk.__tablename__ else 1000
-        for rows in source.execute(select(table).execution_options(yield_per=at_once)).mappings().partitions():
+        if table.name == DraftRow.__tablename__:
+            continue
+        query = select(table).execution_options(yield_per=1000)
+        if table.name == Chunk.__tablename__:
+            query = query.where(OWNED).execution_options(yield_per=8)
+        for rows in source.execute(query).mappings().partitions():
             target.execute(insert(table), [dict(row) for row in rows])

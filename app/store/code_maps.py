@@ -17,7 +17,7 @@ from app.store.rows import CodeMapRow
 def create(db: Database, name: str | None, code_map: CodeMap | InputMap) -> CodeMapRow:
     with chunks.new_folder(db) as folder:
         chunks.write(db, folder, "map", code_map.model_dump_json().encode())
-        return db.add(CodeMapRow(folder=folder, name=name, summary=_summary(code_map)))
+        return chunks.add_owner(db, CodeMapRow(folder=folder, name=name, summary=_summary(code_map)))
 
 
 def _summary(code_map: CodeMap | InputMap) -> dict[str, Any]:

@@ -41,6 +41,10 @@ def to_parquet(cohort: Cohort) -> bytes:
     return buffer.getvalue()
 
 
+def ids_in(content: bytes) -> list[str]:
+    return pl.scan_parquet(content).filter(pl.col("column").is_null()).select("patient").collect()["patient"].to_list()
+
+
 def from_parquet(content: bytes, header: Header) -> Cohort:
     """It relies on the order that `to_parquet` writes: the roster, then the static cells, then the timed ones."""
     frame = pl.read_parquet(content)

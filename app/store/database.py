@@ -1,6 +1,7 @@
 """The connection to SQLite or PostgreSQL, and the queries that all resources share."""
 
 import re
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from copy import copy
@@ -39,6 +40,7 @@ _MIGRATION_LOCK = 0x7068656E6F
 _CONNECTION_TIMEOUTS = {"connect_timeout": "3", "tcp_user_timeout": "10000"}
 _TRANSACTION_TIMEOUTS = {"lock_timeout": "10s", "idle_in_transaction_session_timeout": "30s"}
 _ENGINE_OPTIONS = {"max_overflow": 20, "hide_parameters": True}
+_CHECKPOINT_TRIES = 20
 _UNIX_EPOCH_DAY = 2440587.5
 
 
@@ -90,7 +92,17 @@ class Database:
         if not self.embedded:
             return True
         with self.engine.connect() as connection:
-            return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+            usual = connection.exec_driver_sql("PRAGMA busy_timeout").scalar()
+            # In short tries, since nobody else can write while this waits for a reader.
+            connection.exec_driver_sql("PRAGMA busy_timeout = 50")
+            try:
+                for _ in range(_CHECKPOINT_TRIES):
+                    if not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                        return True
+                    time.sleep(0.1)
+            finally:
+                connection.exec_driver_sql(f"PRAGMA busy_timeout = {usual}")
+        return False
 
     def now(self) -> ColumnElement[float]:
         """By the database's clock, which all machines share."""

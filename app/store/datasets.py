@@ -1,22 +1,25 @@
 """Stored datasets. Patients are kept in parts, so that a page of them costs no more than its own part."""
 
+import math
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
-from sqlalchemy import select
+from sqlalchemy import select, update
+from sqlalchemy.orm import Session
 
 from app.errors import ConflictError
 from app.ingest.dataset import Dataset, Summary
 from app.ingest.formats.archives import File
 from app.ingest.options import DatasetOptions
 from app.store import chunks, jobs
-from app.store.cohort_file import Header, from_parquet, to_parquet
+from app.store.cohort_file import Header, from_parquet, ids_in, to_parquet
 from app.store.database import Database, find
-from app.store.rows import DatasetRow, JobRow, new_id
+from app.store.rows import DatasetRow, DraftRow, JobRow, ModelRow, new_id
 from models.data.cohort import Cohort
 
 _PART_PATIENTS = 1000
@@ -24,9 +27,13 @@ _COMPRESSED_AT_ONCE = 8 << 20
 _REPORT_SECONDS = 60
 
 
+class ChangedError(Exception):
+    """The dataset was rewritten or deleted after its row was read."""
+
+
 def create(db: Database, dataset: Dataset, **fields: str) -> DatasetRow:
     with chunks.new_folder(db) as folder:
-        return db.add(DatasetRow(**write(db, folder, dataset), **fields))
+        return chunks.add_owner(db, DatasetRow(**write(db, folder, dataset), **fields))
 
 
 def write(db: Database, folder: str, dataset: Dataset) -> dict[str, Any]:
@@ -53,6 +60,7 @@ def create_unread(
             chunks.write(db, folder, f"upload/{number}", _compressed(stream))
         row = DatasetRow(id=new_id(), folder=folder, name=options.name, status="reading", **fields)
         with db.transaction() as session:
+            chunks.adopt(session, folder)
             session.add(row)
             job = jobs.add(db, session, "read", row.id, request)
     return row, job
@@ -95,18 +103,43 @@ def load(db: Database, dataset_id: str) -> Dataset:
     return Dataset(Cohort.stack(parts(db, dataset_id)), ready(db, dataset_id)[1])
 
 
+def patient_ids(db: Database, row: DatasetRow) -> list[str]:
+    n_parts = math.ceil(Summary.model_validate(row.summary).n_patients / _PART_PATIENTS)
+    return [id_ for number in range(n_parts) for id_ in ids_in(chunks.read(db, row, f"patients/{number}"))]
+
+
+@contextmanager
+def unchanged(db: Database, row: DatasetRow, **fields: Any) -> Iterator[Session]:
+    """The fields, and whatever the block writes, commit only if the dataset still has the patients of `row`."""
+    same = update(DatasetRow).where(DatasetRow.id == row.id, DatasetRow.folder == row.folder)
+    with db.transaction() as session:
+        if session.scalar(same.values({"folder": row.folder} | fields).returning(DatasetRow.id)) is None:
+            raise ChangedError
+        yield session
+
+
 def delete(db: Database, dataset_id: str) -> None:
     """Models that were trained on it go on serving."""
     _wait_for_reports(db, dataset_id)
     with db.transaction() as session:
         find(session, DatasetRow, dataset_id)
+        # Locked, so that no job is added meanwhile. An unread one takes none, and its worker locks the job first.
+        session.execute(update(DatasetRow).filter_by(id=dataset_id, status="ready").values(status="ready"))
         own = JobRow.dataset_id == dataset_id
         if busy := session.scalar(select(JobRow.id).where(own, jobs.VISIBLE, JobRow.status.in_(jobs.ACTIVE))):
             raise ConflictError(f"Job {busy} is using this dataset; wait for it or cancel it")
-        # The results of assign jobs list the dataset's patients.
-        chunks.delete_owners(session, JobRow, own, JobRow.kind.in_(("read", "part", "assign")))
-        chunks.delete_owners(session, DatasetRow, DatasetRow.id == dataset_id)
+        remove(session, dataset_id)
     db.forget_deleted()
+
+
+def remove(session: Session, dataset_id: str) -> tuple[int, int]:
+    """With all that lists its patients. Returns the numbers of member lists and of assignment results."""
+    own = JobRow.dataset_id == dataset_id
+    n_results = chunks.delete_owners(session, JobRow, own, JobRow.kind == "assign")
+    chunks.delete_owners(session, JobRow, own, JobRow.kind.in_(("read", "part")))
+    chunks.delete_owners(session, DatasetRow, DatasetRow.id == dataset_id)
+    chunks.remove_drafts(session, DraftRow.dataset_id == dataset_id)
+    return chunks.remove_files(session, ModelRow, "members", ModelRow.dataset_id == dataset_id), n_results
 
 
 def _wait_for_reports(db: Database, dataset_id: str) -> None:

@@ -1,78 +1,144 @@
-"""Erasing patients by id from a project's datasets, member lists and assignment results."""
+"""Erasing patients by id from a project's datasets, member lists and assignment results.
 
-from collections import Counter
+Each step commits alone and can be repeated, so any process can take up an erasure that another left, or is still at.
+"""
 
-import numpy as np
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from functools import partial
+
 import orjson
 import polars as pl
-from sqlalchemy import select, update
+from polars.exceptions import PolarsError
+from sqlalchemy import select
 
-from app.errors import ConflictError, NotFoundError
-from app.ingest.dataset import Dataset
+from app.errors import NotFoundError
+from app.ingest.assembly.source import ROW_ID
+from app.ingest.dataset import Dataset, Summary
+from app.ingest.removal import without_patients
 from app.store import chunks, datasets, leases, models
+from app.store import erasure_records as records
 from app.store.database import Database
-from app.store.rows import DatasetRow, JobRow, ModelRow
+from app.store.rows import DatasetRow, ErasureRow, JobRow, ModelRow
+
+_UPLOAD_SECONDS = 3  # most uploads end within it, which spares the caller a pending erasure
+_DAMAGED_SECONDS = 30
+_EMPTIED = "Its dataset's last patients were erased"
 
 
-def erase(db: Database, ids: set[str]) -> Counter[str]:
-    """Says how many datasets, models and results held them. After a failure, a second call finishes the work."""
-    stored = db.all(select(DatasetRow))
-    if any(row.status == "reading" for row in stored):
-        raise ConflictError("An upload is still being read, and may hold these patients; try again when it is ready")
-    # Row numbers are not ids.
-    named = [row for row in stored if row.summary and row.summary["has_ids"]]
-    holding = [row for row in named if any(ids.intersection(part.ids) for part in datasets.parts(db, row.id))]
-    for row in holding:
-        _from_dataset(db, row, ids)
+def erase(db: Database, erasure_id: str) -> ErasureRow:
+    """Goes as far as it can at once. If it is still pending, or this process dies, a worker takes it up."""
+    row = db.get(ErasureRow, erasure_id)
+    deadline = time.monotonic() + _UPLOAD_SECONDS
+    while records.awaits_upload(db, row) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return resume(db, row)
+
+
+def resume(db: Database, row: ErasureRow) -> ErasureRow:
+    with suppress(records.AlreadyErasedError):
+        if row.patient_ids is None or _erase_everywhere(db, row):
+            records.forget_ids(db, row)
+            if db.forget_deleted():
+                records.finish(db, row)
+            else:
+                records.postpone(db, row, records.BACKUP)
+    return db.get(ErasureRow, row.id)
+
+
+def _erase_everywhere(db: Database, row: ErasureRow) -> bool:
+    """If something is out of reach, it erases the rest and says in the row what it waits for."""
+    chunks.remove_abandoned(db)
+    awaits_upload = records.awaits_upload(db, row)  # asked first, so that an upload that has ended is in the list
+    ready = db.all(select(DatasetRow.id).where(DatasetRow.status == "ready"))
+    damaged = [dataset_id for dataset_id in ready if not _from_dataset(db, row, dataset_id)]
     # Only now: whatever is published after this was made without them.
-    own = JobRow.dataset_id.in_([row.id for row in named])
-    results = db.all(select(JobRow).where(own, JobRow.kind == "assign", JobRow.folder.is_not(None)))
-    trained = db.all(select(ModelRow))
-    erased = Counter(
-        datasets=len(holding),
-        models=sum(_from_members(db, row, ids) for row in trained if row.description["has_ids"]),
-        results=sum(_from_result(db, job, ids) for job in results),
-    )
-    if not db.forget_deleted():
-        raise ConflictError(
-            "They are erased, but a running backup keeps them in the database's log; call again after it"
-        )
-    return erased
+    summaries = {one.id: Summary.model_validate(one.summary) for one in db.all(select(DatasetRow)) if one.summary}
+    for job in db.all(select(JobRow).where(JobRow.kind == "assign", JobRow.folder.is_not(None))):
+        if job.dataset_id in summaries:  # or else it was deleted with its dataset, or is of a later upload
+            _from_result(db, row, job, _real_ids(row, summaries[job.dataset_id]))
+    for model in db.all(select(ModelRow)):
+        _from_members(db, row, model, summaries.get(model.dataset_id or ""))
+    if damaged:
+        reason = f"Dataset {damaged[0]} is damaged, and may hold these patients; delete it"
+        records.postpone(db, row, reason, _DAMAGED_SECONDS)
+    elif awaits_upload:
+        records.postpone(db, row, records.UPLOAD)
+    return not (damaged or awaits_upload)
 
 
-def _from_dataset(db: Database, row: DatasetRow, ids: set[str]) -> None:
-    cohort, summary = datasets.load(db, row.id)
-    rest = cohort.take(np.flatnonzero([id_ not in ids for id_ in cohort.ids]))
-    if not len(rest):
-        datasets.delete(db, row.id)
-        return
-    summary = summary.model_copy(update={"n_patients": len(rest), "n_visits": len(rest.visits)})
-    with chunks.new_folder(db) as folder:
-        fields = datasets.write(db, folder, Dataset(rest, summary))
-        with db.transaction() as session:
-            unchanged = update(DatasetRow).where(DatasetRow.id == row.id, DatasetRow.folder == row.folder)
-            if session.scalar(unchanged.values(fields).returning(DatasetRow.id)) is None:
-                raise ConflictError("A dataset changed meanwhile; try again")
-            chunks.remove(session, row.folder)
-            leases.restart_all(db, session, row.id)
+def _real_ids(row: ErasureRow, summary: Summary) -> set[str]:
+    """A row number is no id: each table without ids has another patient in its row 17."""
+    if not summary.has_ids and summary.numbered_ids is None:
+        return set()
+    return set(row.patient_ids or ()).difference(summary.numbered_ids or ())
 
 
-def _from_members(db: Database, row: ModelRow, ids: set[str]) -> bool:
+def _are_row_numbers(ids: Collection[str], n_rows: int) -> bool:
+    """0.2.0 named such patients by the bare number, and did not store whether some of the others had ids."""
+    return {str(number) for number in range(1, n_rows + 1)}.issuperset(id_.removeprefix(ROW_ID) for id_ in ids)
+
+
+def _from_dataset(db: Database, row: ErasureRow, dataset_id: str) -> bool:
+    """Starts again whenever the dataset is changed meanwhile. False if it cannot be read."""
+    tried = None
+    while dataset := db.first(select(DatasetRow).where(DatasetRow.id == dataset_id)):
+        if dataset.folder == tried:
+            return False
+        try:
+            _rewrite_dataset(db, row, dataset)
+        except (NotFoundError, PolarsError):
+            tried = dataset.folder
+        except (datasets.ChangedError, chunks.DraftLostError):
+            pass
+        else:
+            break
+    return True
+
+
+def _rewrite_dataset(db: Database, row: ErasureRow, dataset: DatasetRow) -> None:
+    summary, stored = Summary.model_validate(dataset.summary), datasets.patient_ids(db, dataset)
+    if not summary.has_ids and summary.numbered_ids is None and not _are_row_numbers(stored, len(stored)):
+        summary.numbered_ids = []
+    ids = _real_ids(row, summary).intersection(stored)
+    if len(ids) == len(stored):
+        with datasets.unchanged(db, dataset) as session:
+            leases.fail_all(db, session, dataset.id, _EMPTIED)
+            n_members, n_results = datasets.remove(session, dataset.id)
+            records.count(session, row, datasets=1, models=n_members, results=n_results)
+    elif ids:
+        rest = without_patients(Dataset(datasets.load(db, dataset.id).cohort, summary), ids)
+        with chunks.new_folder(db, dataset.id, datasets.unchanged(db, dataset)) as folder:
+            fields = datasets.write(db, folder, rest)
+            with datasets.unchanged(db, dataset, **fields) as session:
+                chunks.adopt(session, folder)
+                chunks.remove(session, dataset.folder)
+                leases.restart_all(db, session, dataset.id)
+                records.count(session, row, datasets=1)
+
+
+def _from_members(db: Database, row: ErasureRow, model: ModelRow, summary: Summary | None) -> None:
     def without(content: bytes) -> bytes | None:
         members = pl.read_parquet(content)
-        rest = members.filter(~pl.col("patient_id").is_in(list(ids)))
+        ids = _real_ids(row, summary) if summary else set(row.patient_ids or ())
+        # 0.2.0 kept a member list when its dataset was deleted.
+        perhaps_numbered = summary is None and not model.description["has_ids"]
+        if perhaps_numbered and _are_row_numbers(members["patient_id"].to_list(), model.description["n_patients"]):
+            return None
+        rest = members.filter(~pl.col("patient_id").is_in(pl.Series(list(ids), dtype=pl.String).implode()))
         return models.members_file(rest) if len(rest) < len(members) else None
 
-    try:
-        return chunks.rewrite(db, row, "members", without)
-    except NotFoundError:
-        return False
+    with suppress(NotFoundError):
+        chunks.rewrite(db, model, "members", without, partial(records.count, row=row, models=1))
 
 
-def _from_result(db: Database, job: JobRow, ids: set[str]) -> bool:
+def _from_result(db: Database, row: ErasureRow, job: JobRow, ids: set[str]) -> None:
     def without(content: bytes) -> bytes | None:
-        assignments = orjson.loads(content)["assignments"]
-        rest = [one for one in assignments if one["patient_id"] not in ids]
-        return orjson.dumps({"assignments": rest}) if len(rest) < len(assignments) else None
+        result = orjson.loads(content)
+        rest = [one for one in result["assignments"] if one["patient_id"] not in ids]
+        return orjson.dumps(result | {"assignments": rest}) if len(rest) < len(result["assignments"]) else None
 
-    return chunks.rewrite(db, job, "result", without)
+    if ids:
+        with suppress(NotFoundError):
+            chunks.rewrite(db, job, "result", without, partial(records.count, row=row, results=1))

@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 from app.errors import ConflictError, NotFoundError
 from app.store import chunks
 from app.store.database import Database, find
-from app.store.rows import GRACE_SECONDS, JobRow
+from app.store.rows import GRACE_SECONDS, DatasetRow, JobRow
 
 ACTIVE = ("queued", "running")
 # Nobody asks for these. A dataset, a model or a whole job stands for each.
@@ -24,6 +24,8 @@ def add(db: Database, session: Session, kind: str, dataset_id: str, request: dic
 
 def create(db: Database, kind: str, dataset_id: str, request: dict[str, Any], **fields: str) -> JobRow:
     with db.transaction() as session:
+        # An erasure that is changing the dataset commits first, or it would miss this job when it restarts them.
+        session.execute(select(DatasetRow.id).where(DatasetRow.id == dataset_id).with_for_update(read=True))
         return add(db, session, kind, dataset_id, request, **fields)
 
 

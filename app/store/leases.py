@@ -1,7 +1,7 @@
 """How workers claim, hold and end jobs. Each write is fenced by the attempt, so a late worker changes nothing."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 from sqlalchemy import ColumnElement, select, update
@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from app.store import chunks, jobs
 from app.store.database import Database
-from app.store.rows import GRACE_SECONDS, DatasetRow, JobRow
+from app.store.rows import GRACE_SECONDS, DatasetRow, DraftRow, JobRow
 
 MOST_LAPSES = 3
 
@@ -40,6 +40,10 @@ def holding(db: Database, job: JobRow) -> Iterator[Session]:
         yield session
 
 
+def new_folder(db: Database, job: JobRow) -> AbstractContextManager[str]:
+    return chunks.new_folder(db, job.dataset_id, holding(db, job))
+
+
 @contextmanager
 def succeeding(db: Database, job: JobRow, **fields: Any) -> Iterator[Session]:
     """Whatever the block writes commits together with the job's success, or not at all."""
@@ -55,6 +59,8 @@ def fail(db: Database, job: JobRow, reason: str, *only_if: ColumnElement[bool]) 
         jobs.remove_parts(session, job.id)
         if job.kind == "read" and (dataset := session.get(DatasetRow, job.dataset_id)):
             chunks.remove(session, dataset.folder)
+            chunks.remove_drafts(session, DraftRow.dataset_id == dataset.id)
+            session.execute(update(JobRow).where(JobRow.id == job.id).values(request={}))  # it names the files
             dataset.status, dataset.error, dataset.folder = "failed", reason, None
     if job.kind == "read":
         db.forget_deleted()
@@ -67,11 +73,21 @@ def release(db: Database, job: JobRow, *only_if: ColumnElement[bool], **fields: 
 
 def restart_all(db: Database, session: Session, dataset_id: str) -> None:
     """The dataset has changed, so whatever is being made from it starts again."""
+    _interrupt_all(session, dataset_id, status="queued", stage="queued", progress=0, due_at=db.now())
+
+
+def fail_all(db: Database, session: Session, dataset_id: str, reason: str) -> None:
+    _interrupt_all(session, dataset_id, status="failed", stage="failed", error=reason, finished_at=db.now())
+
+
+def _interrupt_all(session: Session, dataset_id: str, **fields: Any) -> None:
     own = JobRow.dataset_id == dataset_id, JobRow.kind != "part"
     unfinished = update(JobRow).where(*own, JobRow.status.in_(jobs.ACTIVE))
-    again = unfinished.values(status="queued", stage="queued", progress=0, due_at=db.now()).returning(JobRow.id)
-    for job_id in session.scalars(again).all():
+    for job_id in session.scalars(unfinished.values(fields).returning(JobRow.id)).all():
         jobs.remove_parts(session, job_id)
+    chunks.remove_drafts(session, DraftRow.dataset_id == dataset_id)
+    # The names of the upload's files, which may be those of patients.
+    session.execute(update(JobRow).where(*own, JobRow.kind == "read").values(request={}))
 
 
 def recover_lapsed(db: Database) -> list[JobRow]:

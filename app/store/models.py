@@ -54,12 +54,13 @@ def members(db: Database, row: ModelRow) -> pl.DataFrame:
     try:
         return pl.read_parquet(chunks.read(db, row, "members"))
     except NotFoundError:
-        raise NotFoundError("list of members: it was erased, or the model was imported or has no subtypes") from None
+        causes = "it was erased or went with its dataset, or the model was imported or has no subtypes"
+        raise NotFoundError(f"list of members: {causes}") from None
 
 
 def erase_members(db: Database, row: ModelRow) -> None:
     with db.transaction() as session:
-        chunks.remove(session, row.folder, "members")
+        chunks.remove_files(session, ModelRow, "members", ModelRow.id == row.id)
     db.forget_deleted()
 
 
@@ -109,4 +110,4 @@ def import_file(db: Database, file: bytes) -> ModelRow:
     pipeline = Pipeline.from_bytes(file, "The body")
     about = validate(About, read_about(file), "about")
     with chunks.new_folder(db) as folder:
-        return db.add(write(db, folder, pipeline.to_bytes(), about))
+        return chunks.add_owner(db, write(db, folder, pipeline.to_bytes(), about))

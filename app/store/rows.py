@@ -30,6 +30,7 @@ class BaseRow(DeclarativeBase):
         bytes: LargeBinary,
         dict[str, Any]: JSON(none_as_null=True),
         list[dict[str, Any]]: JSON,
+        list[str]: JSON(none_as_null=True),
     }
 
 
@@ -65,6 +66,16 @@ class Chunk(BaseRow):
     name: Mapped[str] = mapped_column(primary_key=True)
     position: Mapped[int] = mapped_column(primary_key=True)
     content: Mapped[bytes]
+
+
+class DraftRow(Owned, BaseRow):
+    """A folder that is being written, and has no owner yet."""
+
+    __tablename__ = "drafts"
+
+    folder: Mapped[str] = mapped_column(primary_key=True)
+    dataset_id: Mapped[str | None]  # that it is made from; an upload has none
+    expires_at: Mapped[float]
 
 
 class DatasetRow(Repeatable, Filed):
@@ -146,6 +157,21 @@ class KeyRow(Resource):
     scope: Mapped[str]
     digest: Mapped[str] = mapped_column(unique=True, index=True)
     revoked: Mapped[bool]
+
+
+class ErasureRow(Resource):
+    __tablename__ = "erasures"
+    noun = "erasure"
+
+    status: Mapped[str] = mapped_column(default="pending", index=True)
+    patient_ids: Mapped[list[str] | None]  # until they are erased
+    uploads: Mapped[list[str] | None]  # the folders of those that were under way when it was asked for
+    waiting_for: Mapped[str | None]
+    datasets: Mapped[int] = mapped_column(default=0)
+    models: Mapped[int] = mapped_column(default=0)
+    results: Mapped[int] = mapped_column(default=0)
+    due_at: Mapped[float]  # when the sweeper next hands it to a worker
+    finished_at: Mapped[float | None]
 
 
 class AuditRow(Resource):

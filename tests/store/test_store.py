@@ -4,14 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import func, select
+from sqlalchemy import func, select, update
 
 from app.errors import ConflictError
 from app.ingest.options import DatasetOptions
 from app.ingest.schema.export import to_patients
-from app.store import aliases, chunks, datasets, erasure, jobs, leases, models
+from app.store import aliases, chunks, datasets, jobs, leases, models
 from app.store.leases import LeaseLostError
-from app.store.rows import BaseRow, Chunk, JobRow, ModelRow
+from app.store.rows import BaseRow, Chunk, DatasetRow, DraftRow, JobRow, ModelRow
 from tests.support.samples import read
 
 EXPIRED = -1
@@ -62,14 +62,19 @@ def test_a_write_that_fails_leaves_nothing(db):
     assert n_chunks(db) == 0
 
 
-def test_only_old_folders_without_an_owner_are_swept(db):
-    datasets.create(db, read("x,y\n1,2\n"))
-    with chunks.new_folder(db) as young:
+def test_only_folders_without_an_owner_or_a_living_writer_are_swept(db):
+    datasets.create(db.for_project("other"), read("x,y\n1,2\n"))
+    with chunks.new_folder(db) as young, chunks.new_folder(db) as stalled:
         chunks.write(db, young, "file", b"x")
-    kept = n_chunks(db)
-    chunks.write(db, "0" * 32, "file", b"x")
-    chunks.remove_abandoned(db)
-    assert n_chunks(db) == kept
+        kept = n_chunks(db)
+        chunks.write(db, stalled, "file", b"x")
+        with db.transaction() as session:
+            session.add(Chunk(folder="left by 0.2.0", name="file", position=0, content=b"x"))
+            session.execute(update(DraftRow).filter_by(folder=stalled).values(expires_at=0))
+        chunks.remove_abandoned(db)
+        assert n_chunks(db) == kept
+        with pytest.raises(chunks.DraftLostError):
+            chunks.add_owner(db, DatasetRow(folder=stalled, status="ready"))
 
 
 def test_a_model_that_an_alias_can_move_back_to_is_deleted_only_by_force(db):
@@ -117,15 +122,6 @@ def test_a_job_that_keeps_killing_its_worker_fails(db, job_id):
         leases.recover_lapsed(db)
     job = db.get(JobRow, job_id)
     assert (job.status, "worker died" in job.error) == ("failed", True)
-
-
-def test_erasing_a_patient_restarts_whatever_was_being_made_from_them(db):
-    dataset = datasets.create(db, read("id,x\na,1.5\nb,2.5\n"))
-    job = leases.claim(db, jobs.create(db, "train", dataset.id, {}).id, 30)
-    erasure.erase(db, {"a"})
-    with pytest.raises(LeaseLostError):
-        leases.succeeding(db, job).__enter__()
-    assert (datasets.load(db, dataset.id).cohort.ids, db.get(JobRow, job.id).status) == (["b"], "queued")
 
 
 def test_cancelling_and_succeeding_exclude_each_other(db, job_id):

@@ -88,7 +88,7 @@ class Service(httpx.Client):
     def ended(self, path: str, expected: str, seconds: float = 1800) -> Json:
         def look() -> Json | None:
             state: Json = self.call("GET", path)
-            return None if state["status"] in ("reading", "queued", "running") else state
+            return None if state["status"] in ("reading", "pending", "queued", "running") else state
 
         state = wait_for(look, seconds)
         if state["status"] != expected:

@@ -14,6 +14,7 @@ from sqlalchemy import update
 
 from app.broker import Broker
 from app.settings import Settings
+from app.store import erasure_records
 from app.store.database import Database
 from app.store.rows import Chunk, JobRow, ModelRow
 from tests.support.samples import CLINIC_OPTIONS, QUICK, clinic_patients
@@ -54,15 +55,18 @@ def database_of(service):
     )
 
 
-def test_killing_everything_loses_no_upload_and_no_job(set_up, tmp_path):
+def test_killing_everything_loses_no_upload_job_or_erasure(set_up, tmp_path):
     with serving(tmp_path, **set_up, **SHORT_LEASE) as service:
         dataset = upload(service)
         jobs = [service.submit(dataset, **SLOW_JOB), service.submit(dataset, **QUICK_JOB)]
         running(service, jobs[0])
         large = service.send_files(b"id,x,pad\n" + b"".join(b"%d,1.5,%s\n" % (i, b" " * 999) for i in range(9000)))
         os.killpg(service.process.pid, signal.SIGKILL)
+    # As the route leaves it, if it is killed before it has erased anything.
+    erasure = f"/v1/erasures/{erasure_records.create(database_of(service).for_project('default'), {'8999'}, 0)}"
     with serving(tmp_path, **set_up, **SHORT_LEASE) as service:
-        assert service.ended(large.headers["Location"], "ready")["n_patients"] == 9000
+        assert service.ended(erasure, "done", 120)["datasets"] == 1
+        assert service.ended(large.headers["Location"], "ready")["n_patients"] == 8999
         assert [service.ended(job, "succeeded")["attempt"] for job in jobs] == [2, 1]
         assert [len(models_of(service, job)) for job in jobs] == [1, 1]
 

@@ -2,20 +2,23 @@
 
 import time
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Body, Request
+from fastapi import APIRouter, Body, Request, Response
 from pydantic import BaseModel, Field
+from starlette.concurrency import run_in_threadpool
 
 from app.api import examples
 from app.api.dependencies import Cursor, Db, Limit, note_patients, services
 from app.api.openapi import example
 from app.api.schemas import Page, Stored
 from app.api.serving.caches import FRESH_SECONDS
+from app.errors import CrashedError
 from app.ingest.options import Name, Strict
-from app.store import erasure, keys
+from app.store import erasure, erasure_records, keys
+from app.store.database import Database
 from app.store.keys import Scope
-from app.store.rows import AuditRow, KeyRow
+from app.store.rows import AuditRow, ErasureRow, KeyRow
 
 router = APIRouter(prefix="/v1", tags=["Administration"])
 
@@ -58,7 +61,8 @@ class Entries(Page):
 
 
 class PatientIds(Strict):
-    patient_ids: list[Name] = Field(min_length=1, max_length=10_000)
+    # Of any length, as in an upload.
+    patient_ids: list[Annotated[str, Field(min_length=1)]] = Field(min_length=1, max_length=10_000)
 
 
 class Erased(BaseModel):
@@ -67,6 +71,16 @@ class Erased(BaseModel):
     datasets: int
     models: int
     results: int
+
+
+class Erasure(Stored, Erased):
+    status: Literal["pending", "done"]
+    waiting_for: str | None = Field(description="What held it up when it was last tried.")
+    finished_at: datetime | None
+
+
+class Erasures(Page):
+    erasures: list[Erasure]
 
 
 Ids = Annotated[PatientIds, Body(examples=[{"patient_ids": ["p17"]}])]
@@ -110,11 +124,42 @@ def search_audit_trail(ids: Ids, request: Request, db: Db, limit: Limit = 100, c
     return _entries(*db.page(AuditRow, limit, cursor, AuditRow.patient_hash.in_(hashes)))
 
 
-@router.post("/erasures", responses=example({"datasets": 1, "models": 2, "results": 0}))
-def erase_patients(ids: Ids, request: Request, db: Db) -> Erased:
-    """Remove these patients from every dataset, member list and assignment result. Models stay as they are."""
+@router.post(
+    "/erasures",
+    responses=example({"datasets": 1, "models": 2, "results": 0}) | example(examples.PENDING_ERASURE, 202, Erasure),
+)
+async def erase_patients(ids: Ids, request: Request, response: Response, db: Db) -> Erasure | Erased:
+    """Remove these patients from every dataset, member list and assignment result. Models stay as they are. 200 means
+    that it is done. After 202 it goes on by itself; ask for its `Location` until it is no longer `pending`."""
     note_patients(request, ids.patient_ids)
-    return Erased(**erasure.erase(db, {patient_id.strip() for patient_id in ids.patient_ids}))
+    stripped = {patient_id.strip() for patient_id in ids.patient_ids}
+    erasure_id = await run_in_threadpool(erasure_records.create, db, stripped, services(request).settings.lease_seconds)
+    try:
+        state = await services(request).offloader.run("datasets", _erase, db, erasure_id)
+    except CrashedError:  # it is stored, so a worker takes it up
+        state = await run_in_threadpool(read_erasure, erasure_id, db)
+    response.headers["Location"] = f"/v1/erasures/{erasure_id}"
+    if state.status == "done":
+        return Erased.model_validate(state.model_dump())
+    response.status_code = 202
+    return state
+
+
+@router.get("/erasures", responses=example({"erasures": [examples.PENDING_ERASURE], "next": None}))
+def list_erasures(db: Db, limit: Limit = 100, cursor: Cursor = None) -> Erasures:
+    """Newest first. None shows whom it erased."""
+    rows, next_cursor = db.page(ErasureRow, limit, cursor)
+    return Erasures(erasures=[Erasure.model_validate(vars(row)) for row in rows], next=next_cursor)
+
+
+@router.get("/erasures/{erasure_id}", responses=example(examples.PENDING_ERASURE))
+def read_erasure(erasure_id: str, db: Db) -> Erasure:
+    """How far it has come, and what it waits for."""
+    return Erasure.model_validate(vars(db.get(ErasureRow, erasure_id)))
+
+
+def _erase(db: Database, erasure_id: str) -> Erasure:
+    return Erasure.model_validate(vars(erasure.erase(db, erasure_id)))
 
 
 def _entries(rows: list[AuditRow], next_cursor: str | None) -> Entries:

@@ -6,11 +6,16 @@ import subprocess
 
 import pytest
 
-from tests.support.samples import CLINIC_OPTIONS, QUICK, clinic_patients
+from app.settings import Settings
+from app.store import chunks, datasets, erasure_records
+from app.store.database import Database
+from app.store.rows import DatasetRow
+from tests.support.samples import CLINIC_OPTIONS, QUICK, clinic_patients, read
 from tests.support.service import COMMAND
 
 FOR_LOOKUP = {"assign_patient", "assign_batch", "impute_patients", "predict_targets", "read_model", "read_inputs"}
 FOR_ADMIN = {"create_key", "list_keys", "revoke_key", "read_audit_trail", "search_audit_trail", "erase_patients"}
+FOR_ADMIN |= {"list_erasures", "read_erasure"}
 GLRM = {"method": "glrm", "n_subtypes": 3, "params": QUICK["glrm"]}
 
 
@@ -39,6 +44,7 @@ def test_every_route_refuses_a_wrong_scope_and_hides_another_project(service, cl
     code_map = service.send_files(b"code,group\na,b\n", path="/v1/code-maps").json()["id"]
     names = {"dataset_id": clinic["id"], "job_id": described["job_id"], "model": described["id"], "name": "ours"}
     names |= {"code_map_id": code_map, "key_id": lookup["id"], "subtype": 0}
+    names["erasure_id"] = service.post("/v1/erasures", json={"patient_ids": ["-"]}).headers["Location"].split("/")[-1]
     bodies = {"point_alias": {"model_id": described["id"]}, "rename_subtype": {"name": "theirs"}}
     for path, operations in service.call("GET", "/openapi.json")["paths"].items():
         for method, operation in operations.items() if path.startswith("/v1") else ():
@@ -128,6 +134,30 @@ def test_a_patient_is_erased_from_datasets_members_and_results(service):
         1:
     ].to_list()
     assert service.call("GET", service.train(dataset, **GLRM | {"n_subtypes": 2}))["encoder_from"] is None
+
+
+def test_a_long_id_is_erased_and_only_the_erasures_outcome_is_kept(service):
+    long_id = "MRN-77-" * 50
+    dataset = service.upload(f"id,kind\n{long_id},level-xk4\nkept,other\n".encode())
+    response = service.post("/v1/erasures", json={"patient_ids": [long_id]})
+    state = service.call("GET", response.headers["Location"])
+    assert (response.status_code, state["status"], state["datasets"]) == (200, "done", 1)
+    assert state in service.call("GET", "/v1/erasures")["erasures"]
+    assert [one["id"] for one in service.patients(dataset)] == ["kept"]
+    assert (holds(service, "MRN-77-"), holds(service, "level-xk4")) == (False, False)
+    assert service.call("POST", "/v1/audit/search", {"patient_ids": [long_id]})["entries"]
+
+
+def test_an_erasure_that_must_wait_says_so_and_a_worker_finishes_it(service):
+    db = Database(Settings(data_dir=service.folder / "data").database).for_project("default")
+    with chunks.new_folder(db) as folder:  # an upload that is being stored
+        response = service.post("/v1/erasures", json={"patient_ids": ["awaited"]})
+        assert (response.status_code, response.json()["waiting_for"]) == (202, erasure_records.UPLOAD)
+        fields = datasets.write(db, folder, read("id,x\nawaited,1.5\nkept,2.5\n"))
+        dataset = chunks.add_owner(db, DatasetRow(**fields))
+    db.engine.dispose()
+    assert service.ended(response.headers["Location"], "done", 120)["datasets"] == 1
+    assert [one["id"] for one in service.patients({"id": dataset.id})] == ["kept"]
 
 
 def test_drift_is_seen_when_other_patients_come(service, clinic):

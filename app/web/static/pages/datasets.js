@@ -47,6 +47,6 @@ function cellsOf(dataset) {
     dataset.n_patients ? count(dataset.n_patients) : "–",
     dataset.n_visits ? count(dataset.n_visits) : "–",
     moment(dataset.created_at),
-    row(train, deleteButton(path, `the dataset ${name}`, "Its patients are removed. Its models go on serving.")),
+    row(train, deleteButton(path, `the dataset ${name}`, "Its patients go, also from member lists. Its models go on serving.")),
   ];
 }

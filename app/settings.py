@@ -48,6 +48,7 @@ class Settings(BaseSettings):
     job_megabytes: int | None = Field(None, gt=0)
     rate_limit: int = Field(10_000, ge=1)
     audit_key: SecretStr | None = None
+    audit_days: float | None = Field(None, gt=0)
     trusted_proxies: str = "127.0.0.1"
     public_url: AnyHttpUrl | None = None
     cds_clients: list[CdsClient] = []

@@ -13,7 +13,15 @@ GRACE_SECONDS = 5
 
 def new_id() -> str:
     """32 hex digits that sort by age. An id grants nothing, so it need not be secret."""
-    return f"{time.time_ns() // 1000:014x}{random.getrandbits(72):018x}"
+    return id_at(time.time())
+
+
+def id_at(moment: float) -> str:
+    return f"{round(moment * 1e6):014x}{random.getrandbits(72):018x}"
+
+
+def first_id_at(moment: float) -> str:
+    return f"{max(round(moment * 1e6), 0):014x}{0:018x}"
 
 
 class BaseRow(DeclarativeBase):
@@ -188,7 +196,19 @@ class AuditRow(Resource):
     model_id: Mapped[str | None]
     patient_hash: Mapped[str | None] = mapped_column(index=True)
     subtype: Mapped[int | None]
-    flags: Mapped[str | None]
+    flags: Mapped[str | None]  # of a batch, a line for each set of flags among its patients
+    batch_size: Mapped[int | None]  # null unless the row stands for a batch, whose patients are in buckets
+
+
+class AuditBucket(BaseRow):
+    """Those patients of a batch whose hashes begin with the same byte."""
+
+    __tablename__ = "audit_buckets"
+    __table_args__ = (Index("ix_audit_buckets_bucket", "bucket", "entry_id"),)
+
+    entry_id: Mapped[str] = mapped_column(primary_key=True)
+    bucket: Mapped[int] = mapped_column(primary_key=True)
+    patients: Mapped[bytes]
 
 
 class Secret(BaseRow):

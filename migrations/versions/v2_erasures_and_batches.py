@@ -1,7 +1,7 @@
 """Erasures as stored work, folders that are being written, and the audit entries of batches."""
 
 from alembic import op
-from sqlalchemy import JSON, Column, Double, Integer, PrimaryKeyConstraint, Text
+from sqlalchemy import JSON, Column, Double, Integer, LargeBinary, PrimaryKeyConstraint, Text
 
 revision = "2"
 down_revision = "1"
@@ -28,3 +28,12 @@ def upgrade() -> None:
         PrimaryKeyConstraint("id", name="pk_erasures"),
     )
     op.create_index("ix_erasures_status", "erasures", ["status"])
+    op.add_column("audit", Column("batch_size", Integer))
+    op.create_table(
+        "audit_buckets",
+        Column("entry_id", Text, nullable=False),
+        Column("bucket", Integer, nullable=False),
+        Column("patients", LargeBinary, nullable=False),
+        PrimaryKeyConstraint("entry_id", "bucket", name="pk_audit_buckets"),
+    )
+    op.create_index("ix_audit_buckets_bucket", "audit_buckets", ["bucket", "entry_id"])

@@ -10,7 +10,8 @@ from app.analysis.assignment import assign_cohort, assign_each
 from app.analysis.pipeline import Pipeline
 from app.errors import ConflictError, InputError
 from app.ingest.schema.export import to_patients
-from app.store import backup, datasets, models, reports
+from app.store import audit_entries, backup, datasets, erasure, erasure_records, models, reports
+from app.store.audit import AuditTrail
 from app.store.database import Database
 from tests.support.samples import read
 
@@ -50,6 +51,18 @@ def test_a_database_of_format_1_opens_whole(db, released, tmp_path):
             one["subtype"] for one in assignments
         ]
         assert reports.verdict(db, row) == "supported"
+
+
+def test_a_patient_is_erased_from_a_database_of_format_1_and_is_still_found_in_its_audit_trail(db, released, tmp_path):
+    backup.restore(db, released, tmp_path)
+    db = db.for_project("default")
+    done = erasure.erase(db, erasure_records.create(db, {"p000"}, 30))
+    assert (done.status, done.datasets, done.models) == ("done", 1, 2)
+    row = models.get(db, "glrm")
+    ids = datasets.load(db, row.dataset_id).cohort.ids
+    assert (len(ids), "p000" in ids, models.members(db, row)["patient_id"].to_list()) == (149, False, ids)
+    entries, _ = audit_entries.page(db, 100, None, {AuditTrail(db, None).hash_of("default", "p000")})
+    assert row.id in {entry["model_id"] for entry in entries}
 
 
 def test_a_model_file_of_format_1_gives_the_same_assignments():

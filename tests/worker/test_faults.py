@@ -55,16 +55,18 @@ def database_of(service):
     )
 
 
-def test_killing_everything_loses_no_upload_job_or_erasure(set_up, tmp_path):
+def test_killing_everything_loses_no_upload_job_erasure_or_audited_batch(set_up, tmp_path):
     with serving(tmp_path, **set_up, **SHORT_LEASE) as service:
         dataset = upload(service)
         jobs = [service.submit(dataset, **SLOW_JOB), service.submit(dataset, **QUICK_JOB)]
         running(service, jobs[0])
         large = service.send_files(b"id,x,pad\n" + b"".join(b"%d,1.5,%s\n" % (i, b" " * 999) for i in range(9000)))
+        last = service.patients(dataset)[-1]  # a batch, from a child process
         os.killpg(service.process.pid, signal.SIGKILL)
     # As the route leaves it, if it is killed before it has erased anything.
     erasure = f"/v1/erasures/{erasure_records.create(database_of(service).for_project('default'), {'8999'}, 0)}"
     with serving(tmp_path, **set_up, **SHORT_LEASE) as service:
+        assert len(service.call("POST", "/v1/audit/search", {"patient_ids": [last["id"]]})["entries"]) == 1
         assert service.ended(erasure, "done", 120)["datasets"] == 1
         assert service.ended(large.headers["Location"], "ready")["n_patients"] == 8999
         assert [service.ended(job, "succeeded")["attempt"] for job in jobs] == [2, 1]
@@ -188,7 +190,7 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", disk], check=True)
 
 
-def test_a_full_disk_refuses_uploads_whole_and_lookups_go_on(small_disk):
+def test_a_full_disk_refuses_uploads_whole_and_answers_no_lookup_that_it_cannot_audit(small_disk):
     with serving(small_disk.parent) as service:
         dataset = upload(service)
         model, filler = service.train(dataset, **QUICK_JOB), small_disk / "filler"
@@ -196,8 +198,14 @@ def test_a_full_disk_refuses_uploads_whole_and_lookups_go_on(small_disk):
             filler.write_bytes(bytes(9 << 20))
         rows = b"".join(b"%d,%s\n" % (i, str(i**0.5).encode()) for i in range(250_000))
         assert service.send_files(b"id,x\n" + rows).status_code == 503
-        assert service.call("POST", f"{model}/assign", PATIENT)["subtype"] is not None
+        statuses = []
+        wait_for(
+            lambda: statuses.append(service.post(f"{model}/assign", json=PATIENT).status_code) or 503 in statuses, 120
+        )
         filler.unlink()
+        wait_for(lambda: service.post(f"{model}/assign", json=PATIENT).is_success, 30)
+        entries = service.call("POST", "/v1/audit/search?limit=10000", {"patient_ids": [PATIENT["id"]]})["entries"]
+        assert len(entries) == statuses.count(200) + 1
         assert [one["id"] for one in service.call("GET", "/v1/datasets")["datasets"]] == [dataset["id"]]
         service.train(dataset, seed=1, **QUICK_JOB)
 

@@ -1,11 +1,14 @@
 """Keys, the audit trail and erasure, each within the caller's project."""
 
+import json
 import time
 from datetime import datetime
+from itertools import islice
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Body, Request, Response
-from pydantic import BaseModel, Field
+from fastapi import APIRouter, Body, Query, Request, Response
+from fastapi.responses import StreamingResponse
+from pydantic import AwareDatetime, BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
 from app.api import examples
@@ -15,10 +18,10 @@ from app.api.schemas import Page, Stored
 from app.api.serving.caches import FRESH_SECONDS
 from app.errors import CrashedError
 from app.ingest.options import Name, Strict
-from app.store import erasure, erasure_records, keys
+from app.store import audit_entries, erasure, erasure_records, keys
 from app.store.database import Database
 from app.store.keys import Scope
-from app.store.rows import AuditRow, ErasureRow, KeyRow
+from app.store.rows import ErasureRow, KeyRow
 
 router = APIRouter(prefix="/v1", tags=["Administration"])
 
@@ -85,6 +88,9 @@ class Erasures(Page):
 
 Ids = Annotated[PatientIds, Body(examples=[{"patient_ids": ["p17"]}])]
 _TRAIL = example({"entries": [examples.AUDIT_ENTRY], "next": None})
+_NDJSON = "application/x-ndjson"
+_LINES_AT_ONCE = 50  # lookups wait while they are written
+_Moment = Annotated[AwareDatetime | None, Query(description="With its time zone, such as 2026-01-31T00:00:00Z.")]
 
 
 @router.post("/keys", status_code=201, responses=example(examples.KEY | {"key": "phs_…"}, 201))
@@ -112,7 +118,7 @@ def revoke_key(key_id: str, db: Db) -> None:
 def read_audit_trail(request: Request, db: Db, limit: Limit = 100, cursor: Cursor = None) -> Entries:
     """Who did what, newest first."""
     services(request).trail.flush()
-    return _entries(*db.page(AuditRow, limit, cursor))
+    return _entries(*audit_entries.page(db, limit, cursor))
 
 
 @router.post("/audit/search", responses=_TRAIL)
@@ -120,8 +126,21 @@ def search_audit_trail(ids: Ids, request: Request, db: Db, limit: Limit = 100, c
     """The entries about these patients. Their ids travel in the body, since URLs get logged."""
     trail = services(request).trail
     trail.flush()
-    hashes = [trail.hash_of(db.project or "", patient_id) for patient_id in ids.patient_ids]
-    return _entries(*db.page(AuditRow, limit, cursor, AuditRow.patient_hash.in_(hashes)))
+    hashes = {trail.hash_of(db.project or "", patient_id) for patient_id in ids.patient_ids}
+    return _entries(*audit_entries.page(db, limit, cursor, hashes))
+
+
+@router.get(
+    "/audit/export",
+    response_class=StreamingResponse,
+    responses=example(json.dumps(examples.AUDIT_ENTRY), media_type=_NDJSON),
+)
+def export_audit_trail(request: Request, db: Db, since: _Moment = None, until: _Moment = None) -> Response:
+    """The entries from `since` up to but without `until`, oldest first, as a line of JSON each."""
+    services(request).trail.flush()
+    entries = audit_entries.between(db, since.timestamp() if since else 0, until.timestamp() if until else time.time())
+    lines = (Entry.model_validate(entry).model_dump_json() + "\n" for entry in entries)
+    return StreamingResponse(iter(lambda: "".join(islice(lines, _LINES_AT_ONCE)), ""), media_type=_NDJSON)
 
 
 @router.post(
@@ -162,5 +181,5 @@ def _erase(db: Database, erasure_id: str) -> Erasure:
     return Erasure.model_validate(vars(erasure.erase(db, erasure_id)))
 
 
-def _entries(rows: list[AuditRow], next_cursor: str | None) -> Entries:
-    return Entries(entries=[Entry.model_validate(vars(row)) for row in rows], next=next_cursor)
+def _entries(entries: list[audit_entries.Entry], next_cursor: str | None) -> Entries:
+    return Entries(entries=[Entry.model_validate(entry) for entry in entries], next=next_cursor)

@@ -13,7 +13,7 @@ from app.api import examples
 from app.api.dependencies import Cursor, Db, IdempotencyKey, Limit, noted_patients, services
 from app.api.openapi import example, upload_body
 from app.api.schemas import DatasetResponse, Datasets, JsonUpload, PatientPage
-from app.api.serving.replies import Reply, respond
+from app.api.serving.replies import Reply, offload, respond
 from app.api.uploads import Upload, receive_upload
 from app.broker import Broker
 from app.ingest.dataset import read_dataset
@@ -84,7 +84,7 @@ async def list_patients(
     page = db, dataset_id, int(cursor), limit
     if limit <= _LIGHT_PAGE:
         return respond(request, await run_in_threadpool(_page_of_patients, *page))
-    return respond(request, await services(request).offloader.run("datasets", _page_of_patients, *page))
+    return respond(request, await offload(request, "datasets", _page_of_patients, *page))
 
 
 @router.delete("/{dataset_id}", status_code=204)

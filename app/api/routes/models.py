@@ -16,7 +16,7 @@ from app.api.openapi import example
 from app.api.schemas import ModelInputs, ModelResponse, Models, SubtypeName
 from app.api.serving.caches import FRESH_SECONDS
 from app.errors import ConflictError
-from app.store import audit, models, reports
+from app.store import audit_entries, models, reports
 from app.store.database import Database
 from app.store.rows import ModelRow
 from models.glrm.factors import Factors
@@ -59,7 +59,7 @@ def read_drift(row: StoredModel, request: Request, db: Db, last: Limit = 1000) -
     if not row.subtypes:
         raise ConflictError("This model predicts targets and has no subtypes")
     services(request).trail.flush()
-    return measure_drift([subtype["size"] for subtype in row.subtypes], audit.recent_answers(db, row.id, last))
+    return measure_drift([subtype["size"] for subtype in row.subtypes], audit_entries.recent_answers(db, row.id, last))
 
 
 @router.get("/{model}/factors", responses=example(examples.FACTORS))

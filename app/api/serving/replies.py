@@ -10,7 +10,9 @@ from starlette.concurrency import run_in_threadpool
 from app import limits
 from app.api.dependencies import services
 from app.api.serving.caches import Served
-from app.store.audit import Answer
+from app.api.serving.offload import Lane
+from app.store.audit import Answer, is_batch
+from app.store.audit_batches import Hasher, PackedBatch, pack
 
 # Up to this, a body takes a thread some milliseconds, and its caller never waits for a child process to start.
 LIGHT_BYTES = 256 * 1024
@@ -18,7 +20,7 @@ LIGHT_BYTES = 256 * 1024
 
 class Reply(NamedTuple):
     content: bytes
-    answers: list[Answer]  # for the audit trail
+    answers: list[Answer] | PackedBatch  # for the audit trail
     media_type: str = "application/json"
 
 
@@ -37,7 +39,20 @@ async def work_on(
     if len(body) <= LIGHT_BYTES and not heavy:
         return await run_in_threadpool(work, served, body, *more)
     is_large = len(body) > limits.OTHER_BODY_BYTES
-    return await services(request).offloader.run("large" if is_large else "lookups", work, served, body, *more)
+    return await offload(request, "large" if is_large else "lookups", work, served, body, *more)
+
+
+async def offload(request: Request, lane: Lane, work: Callable[..., Reply], *arguments: Any) -> Reply:
+    """The child also packs a batch's audit entries, which this process stores before it answers."""
+    hasher = await run_in_threadpool(services(request).trail.hasher, request.state.caller.project)
+    return await services(request).offloader.run(lane, _work_and_pack, hasher, work, *arguments)
+
+
+def _work_and_pack(hasher: Hasher, work: Callable[..., Reply], *arguments: Any) -> Reply:
+    reply = work(*arguments)
+    if isinstance(reply.answers, list) and is_batch(reply.answers):
+        return reply._replace(answers=pack(reply.answers, hasher))
+    return reply
 
 
 def respond(request: Request, reply: Reply) -> Response:

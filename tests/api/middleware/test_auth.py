@@ -1,11 +1,13 @@
 """Keys, scopes, projects, the audit trail and erasure."""
 
+import json
 import os
 import re
 import subprocess
 
 import pytest
 
+from app.api.serving.replies import LIGHT_BYTES
 from app.settings import Settings
 from app.store import chunks, datasets, erasure_records
 from app.store.database import Database
@@ -15,7 +17,7 @@ from tests.support.service import COMMAND
 
 FOR_LOOKUP = {"assign_patient", "assign_batch", "impute_patients", "predict_targets", "read_model", "read_inputs"}
 FOR_ADMIN = {"create_key", "list_keys", "revoke_key", "read_audit_trail", "search_audit_trail", "erase_patients"}
-FOR_ADMIN |= {"list_erasures", "read_erasure"}
+FOR_ADMIN |= {"export_audit_trail", "list_erasures", "read_erasure"}
 GLRM = {"method": "glrm", "n_subtypes": 3, "params": QUICK["glrm"]}
 
 
@@ -158,6 +160,19 @@ def test_an_erasure_that_must_wait_says_so_and_a_worker_finishes_it(service):
     db.engine.dispose()
     assert service.ended(response.headers["Location"], "done", 120)["datasets"] == 1
     assert [one["id"] for one in service.patients({"id": dataset.id})] == ["kept"]
+
+
+@pytest.mark.parametrize("padding", [0, LIGHT_BYTES], ids=["in a thread", "in a child process"])
+def test_each_patient_of_a_batch_is_found_in_the_audit_trail_and_in_its_export(service, model, padding):
+    patients = [patient | {"id": f"batch {padding} {number}"} for number, patient in enumerate(clinic_patients(60))]
+    body = json.dumps({"patients": patients}) + " " * padding
+    answers = service.call("POST", f"{model}/assign-batch", content=body)["assignments"]
+    (entry,) = service.call("POST", "/v1/audit/search", {"patient_ids": [f"batch {padding} 41"]})["entries"]
+    lines = service.get("/v1/audit/export", params={"since": entry["created_at"]}).text.splitlines()
+    exported = [one for one in map(json.loads, lines) if one["request_id"] == entry["request_id"]]
+    assert ([one["subtype"] for one in exported], exported[41]) == ([one["subtype"] for one in answers], entry)
+    assert entry["request_id"] not in service.get("/v1/audit/export", params={"until": entry["created_at"]}).text
+    assert service.get("/v1/audit/export", params={"since": "2026-01-31T00:00"}).status_code == 422
 
 
 def test_drift_is_seen_when_other_patients_come(service, clinic):

@@ -35,6 +35,7 @@ def shared():
 def postgres(need):
     need("postgres")
     with Postgres() as server:
+        server.skip_fsync()
         yield server
 
 

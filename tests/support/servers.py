@@ -72,6 +72,12 @@ class Postgres(_Server):
             connection.execute(f"CREATE DATABASE {name}")
         return self._url(name)
 
+    def skip_fsync(self) -> None:
+        """Or stopping it would first write each test's database to the disk."""
+        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
+            connection.execute("ALTER SYSTEM SET fsync = off")
+            connection.execute("SELECT pg_reload_conf()")
+
     def _url(self, database: str) -> str:
         return f"postgresql://phenoserve@127.0.0.1:{self.port}/{database}"
 

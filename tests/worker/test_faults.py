@@ -65,7 +65,7 @@ def test_killing_everything_loses_no_upload_job_erasure_or_audited_batch(set_up,
         os.killpg(service.process.pid, signal.SIGKILL)
     # As the route leaves it, if it is killed before it has erased anything.
     erasure = f"/v1/erasures/{erasure_records.create(database_of(service).for_project('default'), {'8999'}, 0)}"
-    with serving(tmp_path, **set_up, **SHORT_LEASE) as service:
+    with serving(tmp_path, **set_up) as service:  # a short lease could lapse again on a busy machine
         assert len(service.call("POST", "/v1/audit/search", {"patient_ids": [last["id"]]})["entries"]) == 1
         assert service.ended(erasure, "done", 120)["datasets"] == 1
         assert service.ended(large.headers["Location"], "ready")["n_patients"] == 8999

@@ -50,6 +50,8 @@ class Pipeline:
             "model_names": frozenset(self.schema.skipped) | {name_key(column.name) for column in columns},
             "model_timed": frozenset(name_key(column.name) for column in self.schema.visits),
             "relational": bool(options.relational),
+            "findings": self.schema.tables,
+            "by_content": self.schema.tables is not None,
             "unit": self.schema.conventions.time_unit,
             "time_names": frozenset(PERHAPS_TIME if self.schema.visits else ()) - features,
             # A file that shows its own date order or decimal mark keeps it.

@@ -103,6 +103,7 @@ def input_schema(dataset: Dataset, study: Study, prepared: Prepared, code_map: C
         visits=visits,
         conventions=inputs.conventions,
         options=summary.options.model_copy(update={"name": None}),
+        tables=summary.tables,
         has_ids=summary.has_ids,
         skipped=sorted({name_key(column.name) for column in summary.columns} - read),
         withheld=sorted({name_key(column.name) for column in summary.columns if column.role != "input"} - read),

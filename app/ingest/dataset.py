@@ -16,8 +16,17 @@ from app.ingest.codes.icd import classify
 from app.ingest.codes.labels import LabelCollector
 from app.ingest.codes.name_tables import NameRow, match_names
 from app.ingest.formats.archives import File
+from app.ingest.formats.sheet import Sheet
 from app.ingest.intake import Intake
-from app.ingest.options import DatasetOptions, ReadOptions, Survival
+from app.ingest.options import (
+    EVERY_COLUMN,
+    DatasetOptions,
+    FileOptions,
+    ReadOptions,
+    Survival,
+    TableFindings,
+    matches_file,
+)
 from app.ingest.relational.encounters import with_encounter_times
 from app.ingest.standards.facts import DEATH, FOLLOW_UP_END
 from app.ingest.tables.follow_up import without_follow_up_times
@@ -60,7 +69,8 @@ class Summary(BaseModel):
     numbered_ids: list[str] | None = Field(None, description="Where only some have ids, the row numbers of the rest.")
     columns: list[ColumnSummary]
     conventions: Conventions
-    options: DatasetOptions = Field(description="As given, with the key columns, date order and decimal mark found.")
+    options: DatasetOptions = Field(description="As given, with the key columns and spellings that were found.")
+    tables: list[TableFindings] | None = Field(None, description="How each table was read, as options would say it.")
     standards: list[str] = Field([], description="The standards and exports that were recognised.")
     read: dict[str, int] = Field({}, description="The records that were read, by resource type, table or file.")
     dropped: dict[str, int]
@@ -91,14 +101,16 @@ def read_dataset(files: list[File], options: DatasetOptions, defaults: ReadOptio
     """`options` wins over those beside `patients` in a JSON file, and both over `defaults`, which alone may name
     columns that these files lack."""
     notes = Notes()
-    intake = Intake(files, notes)
+    intake = Intake(files, notes, defaults.by_content if defaults else True)
     given = validate(DatasetOptions, intake.inline_options | options.model_dump(exclude_unset=True))
     options = (defaults or ReadOptions()).model_copy(
         update={name: getattr(given, name) for name in given.model_fields_set}
+        | {"overridden": frozenset(given.model_fields_set)}
     )
     tables = with_encounter_times(share_time_names(intake.tables(options), options), options, notes)
     tables = without_follow_up_times(tables, options, notes)
     options.unit = options.time_unit or (defaults.unit if defaults else intake.time_unit(tables))
+    _check_files(given, [table.sheet for table in tables])
     sources = intake.sources(tables, options)
     standards = intake.standards
     name_rows = intake.name_rows
@@ -130,6 +142,7 @@ def read_dataset(files: list[File], options: DatasetOptions, defaults: ReadOptio
         columns=columns,
         conventions=cohort.conventions,
         options=_with_findings(options, sources, notes),
+        tables=list({one.findings.model_dump_json(): one.findings for one in sources if one.findings}.values()),
         standards=standards,
         read=dict(sorted(notes.read.items())),
         dropped=dict(sorted(notes.dropped.items())),
@@ -143,6 +156,8 @@ def _with_findings(options: ReadOptions, sources: list[SourceTable], notes: Note
     shown: dict[str, Collection[str]] = {"date_order": notes.date_orders, "decimal_mark": notes.decimal_marks}
     found |= {option: next(iter(ways)) for option, ways in shown.items() if len(ways) == 1}
     kept = {name: getattr(options, name) for name in DatasetOptions.model_fields}
+    if notes.missing_codes:
+        kept["missing_values"] = options.under(FileOptions(missing_values=notes.missing_codes)).missing_values
     return DatasetOptions.model_validate(kept | {option: kept[option] or one for option, one in found.items()})
 
 
@@ -160,13 +175,26 @@ def _nothing_left(notes: Notes) -> InputError:
     return InputError(" ".join(["No column is left as an input.", *(f"{reason}." for reason in reasons)]))
 
 
+def _check_files(options: DatasetOptions, sheets: list[Sheet]) -> None:
+    for pattern in options.files:
+        if not any(matches_file(pattern, sheet.name) for sheet in sheets):
+            raise InputError(f"files: no plain table of the upload is named '{pattern}'")
+    columns = {name for sheet in sheets for name in sheet.header}
+    for own in (options, *options.files.values()):
+        if unknown := [name for name in own.fallback_time_columns if name_key(name) not in columns]:
+            raise InputError(f"fallback_time_columns: no file has a column '{unknown[0]}'")
+
+
 def _check_names(options: DatasetOptions, sources: list[SourceTable], known: set[str]) -> None:
     """A misspelt outcome would otherwise leave the real one among the inputs."""
     keys = {name_key(name) for source in sources for name in source.key_columns.values()}
-    for option in ("patient_column", "time_column", "code_column", "value_column"):
-        name = getattr(options, option)
-        if name and name_key(name) not in keys:
-            raise InputError(f"{option}: no file has a column '{name}' that can serve as one")
+    for own in (options, *options.files.values()):
+        for option, name in own.key_columns().items():
+            if name_key(name) not in keys:
+                raise InputError(f"{option}: no file has a column '{name}' that can serve as one")
+        for option, columns in (("missing_values", own.missing_by_column()), ("units", own.units)):
+            if unknown := [name for name in columns if name_key(name) not in {*known, EVERY_COLUMN}]:
+                raise InputError(f"{option}: there is no feature column '{unknown[0]}'")
     if options.event_values and not options.survival:
         raise InputError("event_values: name the event's column under `survival`")
     roles = options.roles()

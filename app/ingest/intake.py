@@ -31,8 +31,8 @@ class Intake:
     """FHIR is taken in file by file, so that its JSON is never all held. The rest waits for the options, some of
     which a JSON file may hold."""
 
-    def __init__(self, files: list[File], notes: Notes) -> None:
-        self.notes = notes
+    def __init__(self, files: list[File], notes: Notes, by_content: bool = True) -> None:
+        self.notes, self._by_content = notes, by_content
         self.inline_options: dict[str, Any] = {}
         self.name_rows: list[NameRow] = []
         self._fhir, self._meds = FhirReader(notes), meds.MedsReader(notes)
@@ -70,7 +70,7 @@ class Intake:
             self.notes.warnings.append(f"{file.name} is the same as {self._digests[digest]}, and is read once")
             return
         self._digests[digest] = file.name
-        opened = open_file(file)
+        opened = open_file(file, self._by_content)
         if isinstance(opened, JsonFile):
             self._add_json(*opened)
         elif isinstance(opened, JsonLines):

@@ -29,7 +29,12 @@ def without_patients(dataset: Dataset, ids: set[str]) -> Dataset:
     read = Counter[str]()
     for name, count in summary.read.items():
         read[_without_file_names(name, id_words)] += count
+    options = summary.options
+    if isinstance(options.missing_values, dict):
+        codes = {name: own for name, own in options.missing_values.items() if name not in gone}
+        options = options.model_copy(update={"missing_values": codes})
     changes = {
+        "options": options,
         "n_patients": len(rest),
         "n_visits": len(rest.visits),
         "columns": columns,

@@ -1,5 +1,6 @@
 """From the fields that share a name to typed columns, as the options say or else as their cells suggest."""
 
+import json
 import re
 import time
 from collections import Counter, defaultdict
@@ -11,13 +12,16 @@ import numpy as np
 from app.errors import InputError
 from app.ingest.assembly.identifiers import is_identifier
 from app.ingest.assembly.outcomes import as_event, follow_up_warnings, outcome_warning, role_warnings
-from app.ingest.assembly.source import ColumnPart, Notes, checked_name, rows_of
+from app.ingest.assembly.source import ColumnPart, Notes, SourceField, checked_name, rows_of
 from app.ingest.options import ReadOptions
+from app.ingest.values.missing_codes import find_missing_codes
+from app.ingest.values.numbers import with_leading_minus
 from app.ingest.values.parsed import ParsedCells
 from app.ingest.values.spelling import name_key, words
 from app.ingest.values.times import milliseconds_in, read_dates
 from app.ingest.values.types import infer_type, read_column, reason_to_ignore
 from app.ingest.values.units import unit_columns
+from app.ingest.values.written_units import split_by_written_unit
 from models.data.table import Column, ColumnType
 from models.numerics.arrays import Floats
 
@@ -43,10 +47,23 @@ class ColumnReader:
             **dict.fromkeys(self.periods, "periodic"),
             **{name_key(name): kind for name, kind in options.types.items()},
         }
-        self.more_missing = frozenset(map(name_key, options.missing_values))
+        self._doubtful_codes: dict[str, list[str]] = {}
+
+    def missing_in(self, part: ColumnPart) -> frozenset[str]:
+        return self.options.missing_in(part.field.name) | part.source.own.missing_in(part.field.name)
+
+    def check_missing_codes(self) -> None:
+        """After the last column, so that one answer settles them all."""
+        if self._doubtful_codes:
+            codes = json.dumps(self._doubtful_codes, ensure_ascii=False)
+            raise InputError(
+                "A number that repeats past a column's other values may stand for a missing value; if so, set "
+                f'`"missing_values": {codes}`, or else give these columns a type under `types`'
+            )
 
     def read(self, parts: list[ColumnPart]) -> Iterator[tuple[Column, list[ColumnPart], Floats]]:
         """A column for each kind of unit, with its parts and the value of each of their cells."""
+        parts = [part._replace(field=field) for part in parts for field in self._as_bare_numbers(part)]
         spellings, units = Counter[str](), Counter[str | None]()
         for _, _, field in parts:
             spellings[field.name] += len(field.rows)
@@ -66,11 +83,38 @@ class ColumnReader:
             column, values = self._read(column, key, own)
             yield column, own, values
 
+    def _as_bare_numbers(self, part: ColumnPart) -> list[SourceField]:
+        source, _, field = part
+        key = name_key(field.name)
+        if not source.mark or key in self.levels or self.types.get(key) == "categorical":
+            return [field]
+        if self.options.bracket_negatives or source.own.bracket_negatives:
+            field = field._replace(cells=with_leading_minus(field.cells))
+        return split_by_written_unit(field) if self.options.by_content and key not in self.roles else [field]
+
+    def _without_missing_codes(self, name: str, cells: ParsedCells) -> ParsedCells:
+        certain, doubtful = find_missing_codes(cells)
+        if doubtful:
+            self._doubtful_codes[name] = [f"{code:.15g}" for code in doubtful]
+        if not certain:
+            return cells
+        coded = np.isin(cells.numbers, certain)
+        self.notes.missing_codes[name] = [f"{code:.15g}" for code in certain]
+        self.notes.drop("code for a missing value", cells.count(coded))
+        self.notes.warnings.append(
+            f"{cells.places(coded)}: this repeats far from the other values, and is taken for a missing value's code; "
+            "to keep it, give the column a type under `types`"
+        )
+        return replace(cells, numbers=np.where(coded, np.nan, cells.numbers), missing=cells.missing | coded)
+
     def _read(self, column: Column, key: str, parts: list[ColumnPart]) -> tuple[Column, Floats]:
         kind = self.types.get(key)
         as_numbers = column.role != "ignored" and kind != "categorical" and key not in self.levels
         cells = ParsedCells.stack(
-            [ParsedCells.read(source, field, self.more_missing, as_numbers, column.unit) for source, _, field in parts]
+            [
+                ParsedCells.read(part.source, part.field, self.missing_in(part), as_numbers, column.unit)
+                for part in parts
+            ]
         )
         if key == self.event and column.role != "ignored":
             cells, kind = as_event(column.name, cells, self.options.event_values), "boolean"
@@ -83,6 +127,10 @@ class ColumnReader:
             return column, _NO_VALUES
         if column.type == "date":
             return self._read_dates(column, cells, parts, undeclared)
+        is_measure = column.type in ("real", "ordinal") and column.role == "input" and key not in self.outcomes
+        if is_measure and kind is None and not (cells.strict or self.options.model_typed):
+            kept = self._without_missing_codes(parts[0].field.name, cells)
+            column, cells = column if kept is cells else replace(column, type=infer_type(kept)), kept
         if column.role == "input" and key in self.outcomes:
             self.notes.warnings.append(outcome_warning(column.name))
             column = replace(column, role="outcome")

@@ -41,7 +41,7 @@ def assemble(sources: list[SourceTable], options: ReadOptions, notes: Notes) -> 
     for part in parts:
         key = name_key(part.field.name)
         if key in code_columns:
-            codes.append(part._replace(field=_as_codes(part.field, code_columns[key], reader.more_missing)))
+            codes.append(part._replace(field=_as_codes(part.field, code_columns[key], reader.missing_in(part))))
         else:
             by_name[key].append(part)
     if len(by_name) > limits.COLUMNS:
@@ -52,6 +52,7 @@ def assemble(sources: list[SourceTable], options: ReadOptions, notes: Notes) -> 
         for column, own_parts, values in reader.read(by_name[key]):
             builder.add_column(column, own_parts, values)
             known.add(name_key(column.name))
+    reader.check_missing_codes()
     deaths = sorted(death_codes(codes) - reader.roles.keys() - reader.inputs)
     notes.warnings += map(outcome_warning, deaths)
     known |= builder.add_codes(codes, reader.roles | dict.fromkeys(deaths, "outcome"))

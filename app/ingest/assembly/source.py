@@ -10,7 +10,7 @@ import numpy as np
 from app import limits
 from app.errors import InputError
 from app.ingest.codes.labels import LabelCollector
-from app.ingest.options import DateOrder, DecimalMark
+from app.ingest.options import DateOrder, DecimalMark, FileOptions, TableFindings
 from app.ingest.values.cells import Cells
 from models.numerics.arrays import Floats, Ints
 
@@ -44,6 +44,12 @@ class SourceTable:
     has_ids: bool = True
     numbered_ids: list[str] | None = None  # where only some patients have ids, the row numbers that the rest got
     cell_place: str = "{row}, column '{name}'"
+    findings: TableFindings | None = None  # of a table
+
+    @property
+    def own(self) -> FileOptions:
+        """The options that hold for this file alone."""
+        return self.findings.options if self.findings else FileOptions()
 
 
 class RowPositions(NamedTuple):
@@ -81,6 +87,7 @@ class Notes:
     # Those that the files showed.
     date_orders: set[DateOrder] = field(default_factory=set)
     decimal_marks: set[DecimalMark] = field(default_factory=set)
+    missing_codes: dict[str, list[str]] = field(default_factory=dict)  # by column
 
     def drop(self, reason: str, count: int) -> None:
         if count:

@@ -46,15 +46,15 @@ def likely_size(head: bytes, size: int) -> int:
     return size * _USUAL_COMPRESSION if head.startswith((GZIP, ZIP, PARQUET)) else size
 
 
-def open_file(file: File) -> list[Sheet] | JsonFile | JsonLines | ParquetFile:
-    """Of a file that is unpacked. A workbook may have several sheets."""
+def open_file(file: File, by_content: bool = True) -> list[Sheet] | JsonFile | JsonLines | ParquetFile:
+    """Of a file that is unpacked. A workbook may have several sheets. `by_content` is that of `ReadOptions`."""
     name, content = file
     if content.startswith(PARQUET):
         return ParquetFile(file)
     if is_zip(content):
-        return read_workbook(file)
+        return read_workbook(file, by_content)
     if reader := statistics_reader(content):
-        return [read_statistics_file(file, reader)]
+        return [read_statistics_file(file, reader, by_content)]
     if content.startswith(_OLD_EXCEL):
         raise InputError(f"{name} is an old or a password-protected workbook; save it as xlsx or CSV")
     content = content.removeprefix(codecs.BOM_UTF8)

@@ -1,67 +1,43 @@
 """Excel workbooks, in which each cell has its own type."""
 
-import io
-import zipfile
+from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from xml.parsers import expat
+from xml.etree.ElementTree import ParseError
+from xml.parsers.expat import ExpatError
 
 import fastexcel
 import numpy as np
 import polars as pl
 
-from app import limits
-from app.errors import InputError, TooLargeError
+from app.errors import InputError
 from app.ingest.formats.archives import File
-from app.ingest.formats.sheet import HEADER_SAMPLE, Sheet, column_names, find_header, without_blanks
-from app.ingest.values.cells import Cells, as_labels
+from app.ingest.formats.excel_markup import Place, SheetMarkup, read_markup
+from app.ingest.formats.sheet import HEADER_SAMPLE, UNCOMPUTED, Sheet, column_names, find_header, without_blanks
+from app.ingest.values.cells import Cells, as_labels, duration_labels
+from app.ingest.values.spelling import name_key
 
 _DAY = 86_400_000  # milliseconds
 _LONGEST_DURATION = 10 * 365 * _DAY
 
 
-def read_workbook(file: File) -> list[Sheet]:
+def read_workbook(file: File, by_content: bool) -> list[Sheet]:
     """The visible sheets that hold anything."""
     try:
-        with zipfile.ZipFile(io.BytesIO(file.content)) as archive:
-            for part in map(archive.read, archive.namelist()):
-                if b"sheetData" in part:
-                    _check_extent(part, file.name)
+        markups = read_markup(file)
         book = fastexcel.read_excel(file.content)
         grids = {title: grid for title in book.sheet_names if (grid := _columns(book, title))}
-    except (fastexcel.FastExcelError, expat.ExpatError, ValueError):
+    except (fastexcel.FastExcelError, ExpatError, ParseError, KeyError, ValueError):
         raise InputError(f"{file.name} is a workbook that is cut short or corrupt") from None
     if not grids:
         raise InputError(f"{file.name} is empty")
-    return [
-        _sheet(grid, f"{file.name}, sheet '{title}'" if len(grids) > 1 else file.name) for title, grid in grids.items()
-    ]
-
-
-def _check_extent(xml: bytes, file: str) -> None:
-    """fastexcel makes room for every cell up to the farthest, and ends the process if there is none."""
-    row = column = height = width = 0
-
-    def start(tag: str, attributes: dict[str, str]) -> None:
-        nonlocal row, column, height, width
-        tag = tag.rpartition(":")[2]
-        if tag == "row":
-            row, column = int(attributes.get("r", row + 1)), 0
-        elif tag == "c" and (reference := attributes.get("r")):
-            letters = reference.rstrip("0123456789")
-            row, column = int(reference[len(letters) :]), 0
-            for letter in letters.upper():
-                column = 26 * column + ord(letter) - ord("A") + 1
-        elif tag == "c":
-            column += 1
-        elif tag in ("v", "is") and (row > height or column > width):
-            height, width = max(height, row), max(width, column)
-            if height * width > limits.WORKBOOK_CELLS:
-                raise TooLargeError(f"{file} has a sheet of more than {limits.WORKBOOK_CELLS:,} cells; save it as CSV")
-
-    parser = expat.ParserCreate()
-    parser.StartElementHandler = start
-    parser.Parse(xml, True)
+    sheets = []
+    for title, grid in grids.items():
+        name = f"{file.name}, sheet '{title}'" if len(grids) > 1 else file.name
+        markup = markups.get(title) if by_content else None
+        sheets.append(_marked_up_sheet(grid, markup, name) if markup else _sheet(grid, [], name))
+    return sheets
 
 
 def _columns(book: fastexcel.ExcelReader, title: str) -> list[Cells]:
@@ -90,17 +66,64 @@ def _cells(views: tuple[pl.Series, ...], load: Callable[..., fastexcel.ExcelShee
         is_date &= example.selected_columns[0].dtype != "duration"
     seconds = pl.Series(np.where(is_date, np.nan, np.round(spans / 1000)), nan_to_null=True).cast(pl.Int64)
     if seconds.count():
-        minute, second = (part.cast(pl.String).str.zfill(2) for part in (seconds // 60 % 60, seconds % 60))
-        labels = ((seconds // 3600).cast(pl.String) + ":" + minute + ":" + second).fill_null(labels)
+        labels = duration_labels(seconds * 1000).fill_null(labels)
     dates = dates.dt.epoch("ms").set(pl.Series(~is_date), None)
-    return Cells.of(labels, number=numbers, date=dates, duration=seconds.set(seconds.fill_null(0) < 0, None) * 1000)
+    return Cells.of(labels, number=numbers, date=dates, duration=seconds * 1000)
 
 
-def _sheet(columns: list[Cells], name: str) -> Sheet:
+def _marked_up_sheet(columns: list[Cells], markup: SheetMarkup, name: str) -> Sheet:
+    """As it is shown: 12.5% is 12.5, and a merged cell stands in each of its rows."""
+    uncomputed = markup.uncomputed()
+    rows_merged: dict[int, list[range]] = {}
+    for (top, left), (bottom, _) in markup.merged:
+        rows_merged.setdefault(left, []).append(range(top, bottom + 1))
+    shown = []
+    for position, cells in enumerate(columns):
+        if rows := markup.percentages.get(position):
+            cells = _at_rows(cells, rows, _hundredfold(cells))
+        if rows := uncomputed.get(position):
+            cells = _at_rows(cells, rows, cells.relabel([UNCOMPUTED] * len(cells.labels)))
+        sources = np.arange(len(cells))
+        for span in rows_merged.get(position, ()):
+            sources[span.start : span.stop] = span.start
+        shown.append(cells.take(sources) if position in rows_merged else cells)
+    return replace(_sheet(shown, markup.merged, name), has_uncomputed=bool(uncomputed))
+
+
+def _hundredfold(cells: Cells) -> Cells:
+    numbers = cells.typed("number")
+    known = ~np.isnan(numbers)
+    return cells.replaced(
+        known, Cells.of_typed(pl.Series([float(f"{100 * one:.15g}") for one in numbers[known]], dtype=pl.Float64))
+    )
+
+
+def _at_rows(cells: Cells, rows: list[int], other: Cells) -> Cells:
+    every = np.arange(len(cells))
+    return Cells.stacked([cells, other]).take(every + len(cells) * np.isin(every, rows))
+
+
+def _sheet(columns: list[Cells], merged: list[tuple[Place, Place]], name: str) -> Sheet:
     heads = (cells.labels.gather(cells.index[:HEADER_SAMPLE]) for cells in columns)
     rows = [list(row) for row in zip(*heads, strict=True)]
     first, _ = find_header(rows)
-    names = column_names(rows[first], first + 1, name)
+    # Names that are merged downwards end on the header's last row.
+    first = max([first, *(bottom for (top, _), (bottom, _) in merged if top <= first < bottom < len(rows))])
+    header = _under_bands(rows, first, merged)
+    names = column_names(header, first + 1, name)
     body = np.arange(first + 1, len(columns[0]))
     sheet = Sheet(name, {name: cells.take(body) for name, cells in zip(names, columns, strict=True)}, body + 1)
     return without_blanks(sheet, rows[first])
+
+
+def _under_bands(rows: list[list[str]], first: int, merged: list[tuple[Place, Place]]) -> list[str]:
+    """Names that repeat are told apart by the merged cells above them, as `Baseline SBP` and `Month 6 SBP`."""
+    header = rows[first].copy()
+    for above in reversed(range(first)):
+        counts = Counter(name_key(name) for name in header if name)
+        for (top, left), (bottom, right) in merged:
+            if top <= above == bottom and any(counts[name_key(name)] > 1 for name in header[left : right + 1]):
+                header[left : right + 1] = [
+                    name and f"{rows[top][left]} {name}".strip() for name in header[left : right + 1]
+                ]
+    return header

@@ -33,8 +33,6 @@ class ParquetFile:
         for name in columns:
             if self.schema[name].is_nested() or self.schema[name] == pl.Object:
                 raise InputError(f"{self.name}, column '{name}': a cell must hold one value, not a list or a structure")
-            if self.schema[name] == pl.Duration:
-                raise InputError(f"{self.name}, column '{name}': save durations as numbers")
         with self._refusing_damage():
             table = self._file.read(columns).select(columns)
             table.validate(full=True)

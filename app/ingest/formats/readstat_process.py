@@ -3,14 +3,13 @@
 import io
 import pickle
 import sys
-from typing import Any
 
 from app import limits
 
 TOO_LARGE = 3
 
 
-def main(reader: str) -> None:
+def main(reader: str, raw_times: bool) -> None:
     import pyreadstat
 
     read = getattr(pyreadstat, reader)
@@ -21,19 +20,14 @@ def main(reader: str) -> None:
     limit = {} if about.number_rows else {"row_limit": min(most_rows + 1, 8 * len(content))}
     if (about.number_rows or 0) > most_rows:
         sys.exit(TOO_LARGE)
-    columns, about = read(io.BytesIO(content), output_format="dict", **limit)
+    columns, about = read(io.BytesIO(content), output_format="dict", disable_datetime_conversion=raw_times, **limit)
     pickle.dump({name: label for name, label in about.column_names_to_labels.items() if label}, sys.stdout.buffer)
     for name, cells in columns.items():
         if len(cells) > most_rows:
             sys.exit(TOO_LARGE)
-        pickle.dump((name, _labelled(list(cells), about.variable_value_labels.get(name, {}))), sys.stdout.buffer)
-
-
-def _labelled(cells: list[Any], labels: dict[Any, str]) -> list[Any]:
-    """Numbers that all have labels stand for categories. Where only some have, such as a scale's ends, they stay."""
-    given = {cell for cell in set(cells) if cell is not None and cell == cell and cell != ""}
-    return [labels.get(cell) for cell in cells] if given <= labels.keys() else cells
+        display, labels = about.original_variable_types.get(name), about.variable_value_labels.get(name, {})
+        pickle.dump((name, list(cells), display or "", labels), sys.stdout.buffer)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[1], "--raw-times" in sys.argv)

@@ -4,20 +4,21 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from app import limits
 from app.errors import InputError, TooLargeError
-from app.ingest.options import DecimalMark, ReadOptions
+from app.ingest.options import DecimalMark, FileOptions, ReadOptions
 from app.ingest.values.cells import Cells
 from app.ingest.values.numbers import decimal_mark
 from app.ingest.values.spelling import name_key
 from models.numerics.arrays import Bools, Ints
 
 HEADER_SAMPLE = 60  # rows
+UNCOMPUTED = "#UNCOMPUTED!"  # stands for a formula that has no saved result
 
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
 
@@ -29,6 +30,10 @@ class Sheet:
     row_numbers: Ints  # as a spreadsheet would show them
     usual_mark: DecimalMark | None = "."  # for a file that does not show its decimal mark
     variable_labels: dict[str, str] = field(default_factory=dict)  # by column, as Stata, SAS and SPSS keep them
+    has_uncomputed: bool = False
+    own: FileOptions = field(default_factory=FileOptions)  # as given for this file, or as its content shows
+    header: tuple[str, ...] = ()  # name keys, as it came
+    warnings: tuple[str, ...] = ()  # for the upload's summary, if it is read
 
     def __len__(self) -> int:
         return len(self.row_numbers)
@@ -37,6 +42,18 @@ class Sheet:
         """Of a small table: each row's filled cells, by name key."""
         frame = pl.DataFrame({name_key(name): cells.to_series() for name, cells in self.columns.items()})
         return [{name: cell for name, cell in row.items() if cell} for row in frame.iter_rows(named=True)]
+
+    def find(self, name: str | None) -> str | None:
+        """The column that an option names, as the table spells it."""
+        return self._by_key.get(name_key(name or ""))
+
+    @cached_property
+    def _by_key(self) -> dict[str, str]:
+        return {name_key(name): name for name in self.columns}
+
+    def noting(self, *warnings: str, **found: Any) -> Self:
+        """`found` are options that its content showed."""
+        return replace(self, warnings=self.warnings + warnings, own=self.own.model_copy(update=found))
 
     def place(self, row: int) -> str:
         return f"{self.name}, row {self.row_numbers[row]}"
@@ -54,7 +71,8 @@ class Sheet:
 
     def mark_under(self, options: ReadOptions) -> DecimalMark | None:
         """None if the options and the file leave its decimal mark open."""
-        return options.decimal_mark or self._shown_mark or options.usual_mark or self._assumed_mark
+        given = self.own.decimal_mark or options.decimal_mark
+        return given or self._shown_mark or options.usual_mark or self._assumed_mark
 
     @cached_property
     def _shown_mark(self) -> DecimalMark | None:
@@ -124,4 +142,6 @@ def check_header(names: list[str], file: str) -> None:
     key, count = Counter(map(name_key, names)).most_common(1)[0]
     if count > 1:
         first, second, *_ = (position for position, name in enumerate(names, 1) if name_key(name) == key)
-        raise InputError(f"{file}: columns {first} and {second} have the same name")
+        raise InputError(
+            f"{file}: columns {first} and {second} have the same name; if the header has two rows, join them into one"
+        )

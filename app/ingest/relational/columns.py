@@ -9,12 +9,11 @@ from app.ingest.assembly.source import SourceField, SourceTable
 from app.ingest.formats.sheet import Sheet
 from app.ingest.options import ReadOptions
 from app.ingest.tables.layouts import checked_ids
-from app.ingest.values.cells import Cells, is_missing
-from app.ingest.values.spelling import name_key, words
+from app.ingest.values.cells import Cells
+from app.ingest.values.spelling import name_key, names_birth
 from app.ingest.values.times import DATE_LIKE
-from models.numerics.arrays import Bools, Floats
+from models.numerics.arrays import Floats
 
-_BIRTH_WORDS = frozenset(("dob", "birth", "birthdate", "birthday", "born"))
 _NEARLY_ALL = 0.95
 
 
@@ -41,10 +40,6 @@ def named_in(options: ReadOptions) -> set[str]:
     return {name_key(name) for names in options.named_columns().values() for name in names}
 
 
-def has_value(cells: Cells) -> Bools:
-    return cells.where(~is_missing(cells.labels))
-
-
 def date_columns(sheet: Sheet, among: Iterable[str], options: ReadOptions) -> list[str]:
     """Those that could date the rows: nearly every row has a date, which is neither a birth nor an outcome."""
 
@@ -53,9 +48,7 @@ def date_columns(sheet: Sheet, among: Iterable[str], options: ReadOptions) -> li
 
     roles = options.roles()
     free = [name for name in among if name_key(name) not in roles and not names_death(name)]
-    return [
-        name for name in free if _BIRTH_WORDS.isdisjoint(words(name).split("_")) and holds_dates(sheet.columns[name])
-    ]
+    return [name for name in free if not names_birth(name) and holds_dates(sheet.columns[name])]
 
 
 def earliest(times: dict[str, Floats]) -> str | None:

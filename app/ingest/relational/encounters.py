@@ -10,9 +10,10 @@ import polars as pl
 from app.errors import InputError
 from app.ingest.assembly.source import Notes
 from app.ingest.options import ReadOptions
-from app.ingest.relational.columns import date_columns, earliest, has_value, named_in
-from app.ingest.tables.keys import find_keys
+from app.ingest.relational.columns import date_columns, earliest, named_in
+from app.ingest.tables.content import has_value
 from app.ingest.tables.layouts import KeyedSheet
+from app.ingest.tables.structure import find_structure
 from app.ingest.tables.time_columns import read_times
 from app.ingest.values.cells import Cells
 from app.ingest.values.spelling import bare_name, name_key
@@ -164,8 +165,11 @@ def _dated_by(table: KeyedSheet, link: _Link, encounters: KeyedSheet, options: R
     margins = margins.copy()
     margins[NO_ENCOUNTER] += int((~kept).sum())
     sheet = replace(sheet, columns=columns).keep(kept)
-    named = {"patient_column": has_patient or encounters.keys.patient, "time_column": keys.time or time}
-    return KeyedSheet(sheet, find_keys(sheet, options.model_copy(update=named)), +margins)
+    unit = (sheet if keys.time else encounters.sheet).own.time_unit
+    sheet = sheet.noting(
+        patient_column=has_patient or encounters.keys.patient, time_column=keys.time or time, time_unit=unit
+    )
+    return KeyedSheet(*find_structure(sheet, options), +margins)
 
 
 def _filled_in(own: Cells, others: Cells) -> Cells:

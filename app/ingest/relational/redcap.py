@@ -11,7 +11,8 @@ from app.errors import InputError
 from app.ingest.assembly.source import Notes, SourceTable
 from app.ingest.formats.sheet import Sheet
 from app.ingest.options import ReadOptions
-from app.ingest.relational.columns import date_columns, earliest, has_value, named_in, source_of
+from app.ingest.relational.columns import date_columns, earliest, named_in, source_of
+from app.ingest.tables.content import has_value
 from app.ingest.tables.keys import find_keys
 from app.ingest.tables.time_columns import read_times
 from app.ingest.values.cells import Cells

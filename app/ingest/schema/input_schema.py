@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from app.errors import InputError
 from app.ingest.codes.maps import CodeMap
 from app.ingest.codes.rules import CodeRules
-from app.ingest.options import DatasetOptions
+from app.ingest.options import DatasetOptions, TableFindings
 from app.ingest.schema.patients import Patient, as_text, path, read_id, read_time
 from app.ingest.schema.vocabulary import Vocabulary
 from app.ingest.tables.codes import is_code
@@ -34,6 +34,7 @@ class InputSchema(BaseModel):
     visits: tuple[Column, ...]
     conventions: Conventions
     options: DatasetOptions
+    tables: list[TableFindings] | None = None  # None if 0.2.0 read the training files
     has_ids: bool
     few_values: int  # a patient with no more values and codes than this has far less than the training patients
     skipped: list[str]  # name keys of the dataset's other columns, which may be sent and are not read
@@ -88,8 +89,9 @@ class PatientReader:
         self._skipped, self._withheld = set(schema.skipped), set(schema.withheld)
         self.units = UnitColumns(schema.records + schema.visits)
         rules = CodeRules(schema.code_map, frame)
-        self.records = Vocabulary(schema.records, rules, schema.conventions, self._skipped, self._withheld)
-        self.visits = Vocabulary(schema.visits, rules, schema.conventions, self._skipped, self._withheld)
+        missing = schema.options.missing_by_column()
+        self.records = Vocabulary(schema.records, rules, schema.conventions, self._skipped, self._withheld, missing)
+        self.visits = Vocabulary(schema.visits, rules, schema.conventions, self._skipped, self._withheld, missing)
 
     def read_each(self, numbered: Iterable[tuple[int, Any]]) -> PatientBatch:
         """A patient who cannot be read gets the reason, and does not fail the rest."""

@@ -7,11 +7,13 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from app import limits
 from app.ingest.codes.rules import CodeRules
 from app.ingest.codes.systems import ALLERGY, unqualified
 from app.ingest.schema.patients import as_text
+from app.ingest.values.numbers import plain_numbers
 from app.ingest.values.spelling import FLAG_LETTERS, FLAGS, level_key, name_key
 from app.ingest.values.times import iso_time
 from models.data.cohort import Conventions, TimeUnit
@@ -42,6 +44,7 @@ class Vocabulary:
         conventions: Conventions,
         skipped: set[str],
         withheld: set[str],
+        missing_values: dict[str, list[str]],
     ) -> None:
         self.columns, self._code_rules = Columns(columns), code_rules
         self._skipped, self._withheld = skipped, withheld
@@ -57,6 +60,11 @@ class Vocabulary:
             else:
                 self.features |= dict.fromkeys(names, FieldParser(j, _value_reader(column, unit)))
         self.reals = {name: one.column for name, one in self.features.items() if columns[one.column].type == "real"}
+        self._missing_codes = {
+            feature.column: plain_numbers(pl.Series(codes, dtype=pl.String))
+            for name, codes in missing_values.items()
+            if (feature := self.features.get(name_key(name))) and _is_numeric(columns[feature.column])
+        }
         # A code may come without its system or kind, where only one code fits.
         bare = {key: key.partition(":")[2] for key in self.codes if ":" in key}
         uses = Counter(bare.values())
@@ -67,6 +75,9 @@ class Vocabulary:
     def table(self, rows: Ints, columns: Ints, values: Floats, n_rows: int, as_stored: Ints | None = None) -> Table:
         """Of the cells that were sent. A sparse flag stores a yes and a missing value, but not a no. Those of
         `as_stored` come that way already."""
+        for column, codes in self._missing_codes.items():
+            kept = (columns != column) | ~np.isin(values, codes)
+            rows, columns, values = rows[kept], columns[kept], values[kept]
         table, flags = Table.packed(self.columns, rows, columns, values, n_rows), self._sparse_flags
         flags = flags if as_stored is None else np.setdiff1d(flags, as_stored)
         return Table(self.columns, swap_absent(table.cells, flags, np.nan, 0.0)) if len(flags) else table
@@ -109,6 +120,10 @@ class Vocabulary:
 
     def _anchor(self, name: str) -> tuple[int, ...]:
         return (self.codes[name],) if name in self.codes else ()
+
+
+def _is_numeric(column: Column) -> bool:
+    return column.type in ("real", "ordinal", "count") and not column.levels
 
 
 def among_levels(codings: tuple[Any, ...], column: Column) -> Any:

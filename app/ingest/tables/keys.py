@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from app.ingest.assembly.source import Layout
 from app.ingest.formats.sheet import Sheet
 from app.ingest.options import ReadOptions
 from app.ingest.tables.time_columns import holds_clock_times
@@ -38,6 +39,10 @@ class KeyColumns(NamedTuple):
     system: str | None = None
     clock: str | None = None  # the time of day, where `time` has only the day
 
+    @property
+    def layout(self) -> Layout:
+        return "events" if self.code else "visits" if self.time else "table"
+
 
 def find_keys(sheet: Sheet, options: ReadOptions) -> KeyColumns:
     """An option names its column in the files that have it. The other files go by the usual names."""
@@ -55,11 +60,15 @@ def find_keys(sheet: Sheet, options: ReadOptions) -> KeyColumns:
         return next((free[candidate] for candidate in candidates if candidate in free), None)
 
     patient = patient or first(_PATIENT)
+    if options.layout == "table":
+        return KeyColumns(patient, None)
     if patient is None:
         return KeyColumns(None, time or first(_TIME), code)
     repeats = sheet.columns[patient].labels.n_unique() < len(sheet)
     time = time or first(_TIME) or first(name for name in PERHAPS_TIME if repeats or name in options.time_names)
     time, clock = _day_and_clock(sheet, time, free) if time else (None, None)
+    if options.layout == "visits":
+        return KeyColumns(patient, time, clock=clock)
     value = value or first(_VALUE)
     code = code or first(["code"])
     system = first(_SYSTEM)
@@ -68,7 +77,8 @@ def find_keys(sheet: Sheet, options: ReadOptions) -> KeyColumns:
         code = first(_PERHAPS_CODE)
     if code is None:
         return KeyColumns(patient, time, clock=clock)
-    return KeyColumns(patient, time, code, value, first(_UNIT) if value else None, system, clock)
+    unit = sheet.find(options.unit_column) or first(_UNIT)
+    return KeyColumns(patient, time, code, value, unit if value else None, system, clock)
 
 
 def _day_and_clock(sheet: Sheet, time: str, free: dict[str, str]) -> tuple[str, str | None]:

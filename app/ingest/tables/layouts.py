@@ -11,14 +11,18 @@ import polars as pl
 from app.errors import InputError
 from app.ingest.assembly.source import ROW_ID, Layout, Notes, SourceField, SourceTable
 from app.ingest.formats.sheet import Sheet
-from app.ingest.options import ReadOptions
+from app.ingest.options import KEY_OPTIONS, ReadOptions
 from app.ingest.tables.codes import read_events
-from app.ingest.tables.keys import PERHAPS_TIME, KeyColumns, find_keys
+from app.ingest.tables.keys import PERHAPS_TIME, KeyColumns
+from app.ingest.tables.row_times import static_rows
+from app.ingest.tables.structure import check_layout, check_structure, find_structure, findings_of, with_own_options
 from app.ingest.tables.time_columns import holds_clock_times, read_times
+from app.ingest.tables.unit_columns import with_units
 from app.ingest.values.cells import ROUNDED_ID, Cells
 from app.ingest.values.numbers import decimal_mark
 from app.ingest.values.spelling import bare_name, name_key
 from app.ingest.values.times import DATE_LIKE
+from models.numerics.arrays import Floats
 
 _MARK_SAMPLE = 50
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d")
@@ -33,14 +37,14 @@ class KeyedSheet(NamedTuple):
 
 def with_keys(sheet: Sheet, options: ReadOptions) -> KeyedSheet:
     sheet, margins = _without_margins(sheet)
-    return KeyedSheet(sheet, find_keys(sheet, options), margins)
+    return KeyedSheet(*find_structure(with_own_options(sheet, options), options), margins)
 
 
 def share_time_names(tables: list[KeyedSheet], options: ReadOptions) -> list[KeyedSheet]:
     """A name that is the time in one table is the time in the others. Adds these names to the options."""
     options.time_names |= {bare_name(keys.time) for _, keys, _ in tables if keys.patient and keys.time}
     return [
-        table._replace(keys=find_keys(table.sheet, options))
+        KeyedSheet(*find_structure(table.sheet, options), table.margins)
         if not table.keys.time and options.time_names.intersection(map(bare_name, table.sheet.columns))
         else table
         for table in tables
@@ -53,12 +57,15 @@ def read_sheet(table: KeyedSheet, options: ReadOptions, notes: Notes) -> SourceT
         raise InputError(f"{sheet.name} has a header but no rows")
     notes.read[sheet.name] += len(sheet) + margins.total()
     notes.dropped += margins
-    layout: Layout = "events" if keys.code else "visits" if keys.time else "table"
+    notes.warnings += dict.fromkeys(sheet.warnings)
+    options, layout = options.under(sheet.own), keys.layout
+    check_structure(sheet, keys, options)
     if keys.patient is None and layout != "table":
         raise InputError(
             f"{sheet.name} has the column '{keys.time or keys.code}' but none of patient ids; name that with the "
             "option `patient_column`, or list the other under `outcomes` or `ignore` if each row is one patient"
         )
+    check_layout(sheet, keys, options)
     sheet = _with_ids(sheet, keys.patient, layout, notes) if keys.patient else sheet
     if shown := decimal_mark(sheet.marked(_MARK_SAMPLE)):
         notes.decimal_marks.add(shown)
@@ -77,34 +84,54 @@ def read_sheet(table: KeyedSheet, options: ReadOptions, notes: Notes) -> SourceT
             f"{sheet.name}: each patient has one row, so column '{keys.time}' may be a follow-up time and not that of "
             "a visit; if so, name it under `survival` or `outcomes`"
         )
-    if layout == "visits" and np.isnan(times).any():
-        timed = ~np.isnan(times)
-        notes.drop("visit without a time", int((~timed).sum()))
-        notes.warnings.append(f"{sheet.place(int(np.argmin(timed)))} is the first visit without a time")
-        sheet, times = sheet.keep(timed), times[timed]
-    columns = sheet.columns
-    rows = np.arange(len(sheet))
-    others = [name for name in columns if name not in keys]
+    others = [name for name in sheet.columns if name not in keys]
     named = {name_key(name) for names in options.named_columns().values() for name in names}
     # Beside a value or a system, other columns describe the fact, not the patient.
     unread = [name for name in others if (keys.value or keys.system) and name_key(name) not in named]
+    names = [name for name in others if name not in unread]
+    if layout == "visits" and np.isnan(times).any():
+        sheet, times, fields = _without_untimed_visits(sheet, keys, names, times, options, notes)
+    else:
+        rows = np.arange(len(sheet))
+        fields = [SourceField(name, rows, sheet.columns[name]) for name in names]
     measures, codes = read_events(sheet, keys, notes)
+    fields = with_units(fields + measures, sheet, keys, options)
     if keys.clock and name_key(keys.clock) == name_key(options.time_column or ""):
         keys = keys._replace(time=keys.clock)
     return SourceTable(
         name=sheet.name,
         layout=layout,
-        ids=columns[keys.patient] if keys.patient else Cells.of(ROW_ID + pl.Series(rows + 1).cast(pl.String)),
+        ids=sheet.columns[keys.patient] if keys.patient else _row_ids(len(sheet)),
         times=times,
         dated=dated,
-        fields=[SourceField(name, rows, columns[name]) for name in others if name not in unread] + measures,
+        fields=fields,
         codes=codes,
         place=sheet.place,
         mark=lambda: sheet.mark_under(options),
-        key_columns={f"{key}_column": name for key, name in zip(keys._fields, keys[:4], strict=False) if name},
+        key_columns={option: name for option, name in zip(KEY_OPTIONS, keys, strict=False) if name},
         unread=unread,
         has_ids=keys.patient is not None,
+        findings=findings_of(sheet, keys),
     )
+
+
+def _row_ids(n_rows: int) -> Cells:
+    return Cells.of(ROW_ID + pl.Series(np.arange(n_rows) + 1).cast(pl.String))
+
+
+def _without_untimed_visits(
+    sheet: Sheet, keys: KeyColumns, names: list[str], times: Floats, options: ReadOptions, notes: Notes
+) -> tuple[Sheet, Floats, list[SourceField]]:
+    """Rows that hold a patient's static columns stay, for those columns."""
+    timed = ~np.isnan(times)
+    static = static_rows(sheet, keys, names, timed, options) if options.by_content else {}
+    kept = np.any([timed, *static.values()], axis=0)
+    if not kept.all():
+        notes.drop("visit without a time", int((~kept).sum()))
+        notes.warnings.append(f"{sheet.place(int(np.argmin(kept)))} is the first visit without a time")
+    sheet = sheet.keep(kept)
+    rows = {name: np.flatnonzero(static.get(name, timed)[kept]) for name in names}
+    return sheet, times[kept], [SourceField(name, own, sheet.columns[name].take(own)) for name, own in rows.items()]
 
 
 def _check_time(sheet: Sheet, keys: KeyColumns, options: ReadOptions, notes: Notes) -> None:
@@ -158,7 +185,10 @@ def _with_ids(sheet: Sheet, column: str, layout: Layout, notes: Notes) -> Sheet:
     notes.drop("duplicate row", int((~first_of_its_kind).sum()))
     sheet = sheet.keep(first_of_its_kind)
     repeated = ~pl.Series(sheet.columns[column].index).is_first_distinct().to_numpy()
-    fix = "if rows are visits, name their time with the option `time_column`, or else name another `patient_column`"
+    fix = (
+        "if rows are visits, name their time with the option `time_column`; if they are tests or codes, name "
+        "`code_column` and `value_column`; or else name another `patient_column`"
+    )
     sheet.refuse(repeated, column, f"this patient already has a row; {fix}")
     return sheet
 

@@ -10,14 +10,22 @@ import polars as pl
 from app.ingest.assembly.source import Notes
 from app.ingest.formats.sheet import Sheet
 from app.ingest.options import DateOrder, ReadOptions
+from app.ingest.tables.visit_labels import listed_times, stated_time, stated_times, stated_unit
 from app.ingest.values.cells import CellKind, Cells, is_missing
 from app.ingest.values.numbers import plain_numbers, read_numbers
 from app.ingest.values.spelling import words
-from app.ingest.values.times import LARGEST_TIME, milliseconds_in, read_dates, read_durations, written_dates
+from app.ingest.values.times import (
+    COMPACT_DATE,
+    DOTTED_MONTH,
+    LARGEST_TIME,
+    milliseconds_in,
+    read_dates,
+    read_durations,
+    written_dates,
+)
 from models.data.cohort import DAYS_IN, TimeUnit
 from models.numerics.arrays import Bools, Floats
 
-_COMPACT_DATE = r"^(19|2[01])\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d([0-5]\d){1,2})?$"
 _SPREADSHEET_DAY = r"^1899-12-3[01][ T]"  # a spreadsheet's clock time may come with its day zero
 _PLACEHOLDER_DAYS = np.array(["0001-01-01", "1899-12-30", "1900-01-01", "9999-12-31"], "datetime64[D]").astype(int)
 _TIMESTAMP_NAME = re.compile(r"stamp|epoch|unix|date|.time|(^|_)(ts|at)$")
@@ -34,8 +42,17 @@ def unit_in_name(name: str) -> TimeUnit | None:
 
 def named_unit(sheet: Sheet, column: str) -> TimeUnit | None:
     """Only numbers have one: a column `week` may hold dates."""
-    unit = unit_in_name(column)
-    return unit if unit and _kind_of(sheet.columns[column]) == "number" else None
+    cells = sheet.columns[column]
+    unit = sheet.own.time_unit or stated_unit(cells.labels.head(_SAMPLE)) or unit_in_name(column)
+    return unit if unit and _kind_of(cells) == "number" else None
+
+
+def names_visits(cells: Cells, options: ReadOptions) -> bool:
+    """Whether `visit_times` lists its labels, or they state their own times."""
+    labels = cells.labels.head(_SAMPLE).filter(_given(cells)[:_SAMPLE])
+    if options.visit_times:
+        return bool(2 * np.isfinite(listed_times(labels, options)).sum() > len(labels))
+    return len(labels) > 0 and all(map(stated_time, labels))
 
 
 def holds_clock_times(cells: Cells) -> bool:
@@ -52,9 +69,13 @@ def read_times(sheet: Sheet, column: str, clock: str | None, options: ReadOption
     step = milliseconds_in(options.unit)
     given = _given(cells)
     kind = _kind_of(cells)
-    if kind == "date":
+    if (named := _named_times(cells, column, options)) is not None:
+        kind, times = "number", named
+        cause = 'this visit has no time; give each its own under `visit_times`, as in {"baseline": 0, "V2": 180}'
+        sheet.refuse(cells.where(given & np.isnan(times)), column, cause)
+    elif kind == "date":
         spaced = cells.distinct.with_columns(pl.col("label").str.replace(r"^(\d{8})(\d{4,6})$", "${1}T${2}"))
-        times: Floats = read_dates(Cells(spaced, cells.index), given, options, notes, place) / step
+        times = read_dates(Cells(spaced, cells.index), given, options, notes, place) / step
     elif kind == "duration":
         times = read_durations(cells) / step
     elif (dates := _unix_times(cells, column, options)) is not None:
@@ -64,7 +85,8 @@ def read_times(sheet: Sheet, column: str, clock: str | None, options: ReadOption
         numbers, _ = read_numbers(cells, given, lambda: sheet.mark_under(options), place)
         times = _in_dataset_unit(numbers, column, place, options, notes)
     if (unreadable := given & ~(np.abs(times) <= LARGEST_TIME)).any():
-        like = "a time" if np.isnan(times).all() else f"a {kind} like the others"
+        unnamed = "a time; if it names a visit, give each its time under `visit_times`, or name another `time_column`"
+        like = unnamed if np.isnan(times).all() else f"a {kind} like the others"
         sheet.refuse(cells.where(unreadable), column, f"this is not {like}")
     milliseconds = (times * step).round()
     if clock is None:
@@ -75,6 +97,22 @@ def read_times(sheet: Sheet, column: str, clock: str | None, options: ReadOption
     if kind == "date":
         times[cells.where(np.isin(milliseconds // _DAY, _PLACEHOLDER_DAYS))] = np.inf
     return times, kind == "date"
+
+
+def _named_times(cells: Cells, column: str, options: ReadOptions) -> Floats | None:
+    """None unless the visits go by names, which may be the value labels of SPSS or Stata."""
+    given, coded = _given(cells), cells.typed("coded")
+    if not (names_visits(cells, options) or np.isfinite(coded).any()):
+        return None
+    unit = stated_unit(cells.labels)
+    stated = stated_times(cells.labels, options.unit)
+    listed = listed_times(cells.labels, options)
+    # Labelled numbers that run 1, 2, 3 count the visits, and say nothing of the time between them.
+    steps = np.diff(np.sort(coded[given]))
+    if np.isnan(stated[given]).any() and not options.visit_times and (steps > 1).any():
+        listed = coded
+    listed = listed * milliseconds_in(options.time_unit or unit or unit_in_name(column) or options.unit)
+    return np.where(np.isnan(listed), stated, listed / milliseconds_in(options.unit))
 
 
 def _given(cells: Cells) -> Bools:
@@ -103,11 +141,11 @@ def _unix_times(cells: Cells, column: str, options: ReadOptions) -> Floats | Non
 
 
 def _in_dataset_unit(numbers: Floats, column: str, place: str, options: ReadOptions, notes: Notes) -> Floats:
-    unit = unit_in_name(column)
+    named = unit_in_name(column)
+    unit = options.time_unit or named
+    if named and named != unit:
+        notes.warnings.append(f"{place} is named for {named}, but is read in {unit}, as `time_unit` says")
     if unit is None or unit == options.unit:
-        return numbers
-    if options.time_unit:
-        notes.warnings.append(f"{place} is named for {unit}, but is read in {options.unit}, as `time_unit` says")
         return numbers
     notes.warnings.append(f"{place} is converted from {unit} to {options.unit}")
     return numbers * milliseconds_in(unit) / milliseconds_in(options.unit)
@@ -116,7 +154,7 @@ def _in_dataset_unit(numbers: Floats, column: str, place: str, options: ReadOpti
 def _kind_of(cells: Cells) -> CellKind:
     """Whichever suits most of the first values, under any options."""
     given = _given(cells)
-    if given.any() and cells.labels.filter(given).str.contains(_COMPACT_DATE).all():
+    if given.any() and cells.labels.filter(given).str.contains(f"{COMPACT_DATE}|{DOTTED_MONTH}").all():
         return "date"
     sample = np.flatnonzero(given)[:_SAMPLE]
     head = Cells(cells.distinct[sample], np.arange(len(sample)))

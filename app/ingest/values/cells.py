@@ -12,7 +12,8 @@ from app.ingest.values.spelling import MISSING
 from models.numerics.arrays import Bools, Floats, Ints
 
 # Dates count in milliseconds since 1970, and durations and clock times in milliseconds.
-CellKind = Literal["number", "date", "duration"]
+# A number that a value label stands for is `coded`.
+CellKind = Literal["number", "date", "duration", "coded"]
 
 ROUNDED_ID = r"^-?\d[.,]\d+[eE]\+\d+$"
 
@@ -48,6 +49,8 @@ class Cells:
 
     @staticmethod
     def of_typed(column: pl.Series) -> "Cells":
+        if column.dtype == pl.Duration:
+            return Cells.of_durations(column.dt.total_milliseconds().cast(pl.Float64).to_numpy())
         labels = as_labels(column)
         if column.dtype.is_numeric():
             numbers = as_floats(column)
@@ -58,6 +61,28 @@ class Cells:
             dates = column.dt.epoch("ms")
             return Cells.of(labels, date=dates.set(~dates.is_between(_FIRST_DATE, _LAST_DATE).fill_null(True), None))
         return Cells.of(labels)
+
+    @staticmethod
+    def of_dates(milliseconds: Floats) -> "Cells":
+        """One that lies outside the calendar stays as the text of its number."""
+        whole = pl.Series(milliseconds.round(), nan_to_null=True)
+        dates = whole.set(~whole.is_between(_FIRST_DATE, _LAST_DATE).fill_null(True), None).cast(pl.Int64)
+        labels = dates.cast(pl.Datetime("ms")).cast(pl.String).str.strip_suffix(".000").str.strip_suffix(" 00:00:00")
+        return Cells.of(labels.fill_null(whole.cast(pl.String)), date=dates)
+
+    @staticmethod
+    def of_durations(milliseconds: Floats) -> "Cells":
+        whole = pl.Series(milliseconds.round(), nan_to_null=True).cast(pl.Int64, strict=False)
+        return Cells.of(duration_labels(whole), duration=whole)
+
+    @staticmethod
+    def stacked(parts: list["Cells"]) -> "Cells":
+        """One below the other, each value with its type."""
+        starts = np.cumsum([0, *(len(part.labels) for part in parts)])
+        index = np.concatenate([part.index + start for part, start in zip(parts, starts[:-1], strict=True)])
+        distinct = pl.concat([part.distinct for part in parts], how="diagonal")
+        typed = {kind.name: kind for kind in distinct.drop("label")}
+        return Cells(distinct, index).relabel(distinct["label"], **typed)
 
     @staticmethod
     def concat(parts: list["Cells"]) -> "Cells":
@@ -106,6 +131,11 @@ class Cells:
         merged = Cells.of(labels, **typed)
         return Cells(merged.distinct, merged.index[self.index])
 
+    def replaced(self, labels: Bools, new: "Cells") -> "Cells":
+        """`new` has a cell for each of these labels."""
+        both = Cells.stacked([Cells(self.distinct, np.arange(len(labels))), new])
+        return both.take(np.where(labels, len(labels) + np.cumsum(labels) - 1, np.arange(len(labels)))[self.index])
+
     def take(self, rows: Ints | Bools) -> "Cells":
         used, index = renumber(self.index[rows], self.distinct.height)
         return Cells(self.distinct if len(used) == self.distinct.height else self.distinct[used], index)
@@ -128,6 +158,17 @@ def as_labels(column: pl.Series) -> pl.Series:
     if len(inexact):
         labels.scatter(inexact, [np.format_float_scientific(one, trim="0") for one in column[inexact].to_numpy()])
     return labels
+
+
+def duration_labels(milliseconds: pl.Series) -> pl.Series:
+    """As 47:30:00."""
+    size = milliseconds.abs()
+    parts = ((size // 60_000 % 60, 2), (size // 1000 % 60, 2), (size % 1000, 3))
+    minute, second, rest = (part.cast(pl.String).str.zfill(width) for part, width in parts)
+    sign = (milliseconds < 0).replace_strict({True: "-", False: ""}, default=None, return_dtype=pl.String)
+    return (sign + (size // 3_600_000).cast(pl.String) + ":" + minute + ":" + second + "." + rest).str.strip_suffix(
+        ".000"
+    )
 
 
 def as_floats(column: pl.Series) -> pl.Series:

@@ -16,6 +16,8 @@ _PARTS = (
     r"^(?<bound>[<>≤≥]=?)?\s*[$€£]?\s*(?<number>[+-]?[\d.,](?:[\d.,'’\s]*[\d.])?(?:[eE][+-]?\d+)?)"  # noqa: RUF001
     r"(?:(?<plus>\+)|(?<unit>\s*[%€$£]|\s+[\p{L}°][\p{L}\d/%^°]*))?$"
 )
+# As accounts write them: (1.5) and 1.5-. A single digit such as 4- may be a grade.
+PERHAPS_NEGATIVE = r"^(\(\D?\d[\d.,\s]*%?\)|\d[\d.,]+-)$"
 _LOOK_ALIKES = {chr(0xFEE0 + ord(sign)): sign for sign in "0123456789.,+-<>"}  # full-width
 _LOOK_ALIKES |= {"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-"}
 
@@ -24,6 +26,12 @@ def plain_numbers(texts: pl.Series) -> Floats:
     """NaN where a text is no finite number."""
     numbers = texts.cast(pl.Float64, strict=False).to_numpy()
     return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def with_leading_minus(cells: Cells) -> Cells:
+    """(1.5) and 1.5- become -1.5."""
+    negative = cells.labels.str.contains(rf"{PERHAPS_NEGATIVE}|^\d-$")
+    return cells.replaced(negative.to_numpy(), Cells.of("-" + cells.labels.filter(negative).str.strip_chars("()$€£-")))
 
 
 def read_numbers(cells: Cells, given: Bools, file_mark: FileMark, place: str) -> tuple[Floats, Bools]:

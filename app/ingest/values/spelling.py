@@ -11,6 +11,10 @@ MISSING = frozenset(
     | {"#div/0!", "#value!", "#num!", "#null!", "#ref!", "#name?", "\N{EN DASH}", "\N{EM DASH}"}
 )
 
+# Matched against a name's words.
+DATE_NAME = re.compile(r"(^|_)(date|dob|dod|datetime|(birth|visit|exam|admit|start|end|lab|event)date)($|_|\d)")
+
+_BIRTH_WORDS = frozenset(("dob", "birth", "birthdate", "birthday", "born", "dateofbirth"))
 _PADDED_WHOLE = re.compile(r"(-?\d+)[.,]0+")
 _SEPARATORS = re.compile(r"[\W_]+")
 
@@ -29,6 +33,10 @@ def level_key(level: str) -> str:
 def words(name: str) -> str:
     """`Patient ID`, `patientId` and `PATIENT_ID` all give `patient_id`."""
     return _SEPARATORS.sub("_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).strip("_").casefold()
+
+
+def names_birth(name: str) -> bool:
+    return not _BIRTH_WORDS.isdisjoint(words(name).split("_"))
 
 
 def bare_name(name: str) -> str:

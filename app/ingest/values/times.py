@@ -19,7 +19,15 @@ from models.numerics.arrays import Bools, Floats
 # Differences between larger times would overflow the models' single-precision arithmetic.
 LARGEST_TIME = 1e15
 
-DATE_LIKE = r"^(\d{1,4}[-/.](\d{1,2}|[A-Za-z]{3})[-/.]\d{2,4}|\d{1,2} ?[A-Za-z]{3,9} ?\d{4}|[A-Za-z]{3,9} \d\d?, \d{4})"
+_YEAR, _MONTH = r"(?:19|2[01])\d\d", r"(?:0[1-9]|1[0-2])"
+_MONTH_NAME = r"(?i:(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)"
+DATE_LIKE = (
+    r"^(\d{1,4}[-/.](\d{1,2}|[A-Za-z]{3})[-/.]\d{2,4}|\d{1,2} ?[A-Za-z]{3,9} ?\d{4}|[A-Za-z]{3,9} \d\d?, \d{4}"
+    rf"|({_MONTH}/|{_MONTH_NAME}[- ]?){_YEAR}$|{_YEAR}-{_MONTH}$)"
+)
+# These could as well be numbers.
+COMPACT_DATE = rf"^{_YEAR}{_MONTH}[0-3]\d([0-2]\d([0-5]\d){{1,2}})?$"
+DOTTED_MONTH = rf"^{_MONTH}\.{_YEAR}$"
 
 _SHOWS_ORDER: dict[DateOrder, str] = {
     "day_first": r"^(1[3-9]|[23]\d)[-/. ]\d\d?[-/. ]\d\d",
@@ -31,7 +39,9 @@ _PLAIN_ISO = r"^[12]\d{3}-\d\d-\d\d([ T]\d\d:\d\d(:[0-5]\d(\.\d{1,6})?)?Z?)?$"
 _DURATION = r"^(\d{1,9}):([0-5]\d)(?::([0-5]\d))?$"
 _DATE_AND_CLOCK = re.compile(r"(.*?\d)(?:,?[ T:_]+(\d{1,2}:\d{2}.*))?")
 _DATE_PARTS = re.compile(r"\d+|[A-Za-z]{3,}")
-_NAMED_DATES = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%a %b %d %Y", "%a %d %b %Y", "%Y %m")
+_NAMED_DATES = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%a %b %d %Y", "%a %d %b %Y")
+_MONTHS = ("%Y %m", "%m %Y", "%b %Y", "%Y %b")
+_QUARTER = re.compile(r"(?i)(?P<year>\d{4})[- ]?q(?P<quarter>[1-4])|q(?P<first>[1-4])[-/ ]?(?P<last>\d{4})")
 _ORDERED_DATES = {"day_first": ("%d %m %Y", "%d %m %y"), "month_first": ("%m %d %Y", "%m %d %y")}
 _CLOCKS = tuple(
     f"{clock}{zone}"
@@ -114,16 +124,20 @@ def _dates_in_order(texts: list[str], order: DateOrder) -> list[float | None]:
     parse = cache(_first_fit)  # dates repeat, and so do clock times
     times: list[float | None] = []
     for text in texts:
-        match = _DATE_AND_CLOCK.fullmatch(text)
+        match = _DATE_AND_CLOCK.fullmatch(_QUARTER.sub(_first_month, text))
         parts = _DATE_PARTS.findall(match[1]) if match else []
         spaced = " ".join(part if part.isdigit() else part[:3] for part in parts)
-        day = parse(spaced, _NAMED_DATES + _ORDERED_DATES[order])
+        day = parse(spaced, _NAMED_DATES + _MONTHS + _ORDERED_DATES[order])
         clock = parse(((match and match[2]) or "0:00").replace(" ", ""), _CLOCKS)
         moment = datetime.combine(day, clock.timetz()) if day and clock else None
         times.append(_milliseconds(moment) if moment else None)
         if len(times) == 100 and not any(times):
             return [None] * len(texts)  # a column of other text is not worth trying to its end
     return times
+
+
+def _first_month(quarter: re.Match[str]) -> str:
+    return f"{quarter['year'] or quarter['last']}-{3 * int(quarter['quarter'] or quarter['first']) - 2}"
 
 
 def _first_fit(text: str, formats: tuple[str, ...]) -> datetime | None:

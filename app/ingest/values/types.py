@@ -1,6 +1,5 @@
 """The one place where a column gets its type, and its cells their checked numbers."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
@@ -11,8 +10,10 @@ from app import limits
 from app.errors import InputError
 from app.ingest.assembly.outcomes import names_death
 from app.ingest.assembly.source import Notes
+from app.ingest.values.missing_codes import NEGATIVE_CODES
+from app.ingest.values.numbers import PERHAPS_NEGATIVE
 from app.ingest.values.parsed import ParsedCells
-from app.ingest.values.spelling import FLAG_LETTERS, FLAGS, level_key, words
+from app.ingest.values.spelling import DATE_NAME, FLAG_LETTERS, FLAGS, level_key, words
 from app.ingest.values.times import DATE_LIKE
 from models.data.table import FLAG_TYPES, Column, ColumnType
 from models.numerics.arrays import Bools, Floats, Ints
@@ -20,13 +21,9 @@ from models.numerics.arrays import Bools, Floats, Ints
 _MOST_GRADES = 10
 _MOST_INFERRED_LEVELS = 200
 _IGNORED = "is ignored, since it {}; to keep it, give it a type under `types`"
-_DATE_NAME = re.compile(r"(^|_)(date|dob|dod)($|_)")
 _CODE_LIKE = r"^([A-Za-z]\d[\w.]*|\d+[A-Za-z]\d?)$"
-# As accounts write them: (1.5) and 1.5-. A single digit such as 4- is a grade.
-_PERHAPS_NEGATIVE = r"^(\(\D?\d[\d.,\s]*%?\)|\d[\d.,]+-)$"
 _FEWEST_VALUES = 12
 _GAP = 1.4
-_PLACEHOLDERS = (-1, -9, -99, -999, -9999)
 
 
 def infer_type(cells: ParsedCells) -> ColumnType:
@@ -51,7 +48,8 @@ def _mostly_numbers(cells: ParsedCells, n_distinct: int) -> bool:
     plain = ~np.isnan(cells.numbers) & ~cells.bounds
     if not plain.any() or cells.labels.str.contains(r"^0\d\d+$").any():
         return False
-    strays, given = cells.count(cells.texts), cells.count(~cells.missing)
+    texts = cells.texts & ~cells.labels.str.contains(PERHAPS_NEGATIVE).to_numpy() if cells.texts.any() else cells.texts
+    strays, given = cells.count(texts), cells.count(~cells.missing)
     if strays == 0:
         return True
     code_like = cells.labels.filter(cells.texts).str.contains(_CODE_LIKE).sum()
@@ -67,12 +65,14 @@ def reason_to_ignore(name: str, kind: ColumnType, cells: ParsedCells) -> str | N
         return "is ignored, since it is empty"
     n_distinct = int(given.sum())
     numbers = cells.numbers[~np.isnan(cells.numbers)]
-    if kind == "real" and _DATE_NAME.search(words(name)) and (numbers >= 10_000).all():
-        return _IGNORED.format("seems to hold dates as numbers, whose first day is not known")
+    if kind == "real" and DATE_NAME.search(words(name)) and (numbers >= 10_000).all():
+        return "is ignored, since it seems to hold dates as numbers; to keep it, give their day 0 as `date_origin`"
     if kind == "date" and names_death(name):
         return "is ignored, since it dates an outcome; to keep it, list it under `outcomes`"
     if kind != "categorical":
         return None
+    if (cells.labels.str.len_chars() > limits.NAME_LENGTH).any():
+        return f"is ignored, since it holds free text of over {limits.NAME_LENGTH} characters"
     if n_distinct > 20 and (n_distinct > _MOST_INFERRED_LEVELS or 2 * n_distinct > cells.count(given)):
         return _IGNORED.format("has too many different texts to be a category")
     return None
@@ -106,19 +106,20 @@ def read_column(column: Column, cells: ParsedCells, notes: Notes, model_typed: b
 
 def _drop_strays(column: Column, cells: ParsedCells, strays: Bools, notes: Notes, model_typed: bool) -> None:
     cause = "neither yes nor no" if column.type in FLAG_TYPES else "not a finite number"
+    if not cells.strict:
+        _refuse_doubtful_negatives(cells, strays)
     if cells.strict or (not model_typed and 2 * cells.count(strays) >= cells.count(~cells.missing)):
         fix = "give its order under `levels`" if column.type == "ordinal" else "give it another type under `types`"
         cells.refuse(strays, f"is {cause}; if the column holds text, {fix}")
-    _refuse_doubtful_negatives(cells, strays)
     notes.drop(f"value that is {cause}", cells.count(strays))
     notes.warnings.append(f"{cells.places(strays)}: this is {cause}, and counts as missing")
 
 
 def _refuse_doubtful_negatives(cells: ParsedCells, strays: Bools) -> None:
     """Dropping all of a column's negative values would skew it, but brackets can also mark an estimate."""
-    doubtful = strays & cells.labels.str.contains(_PERHAPS_NEGATIVE).to_numpy()
+    doubtful = strays & cells.labels.str.contains(PERHAPS_NEGATIVE).to_numpy()
     if doubtful.sum() > 1 and not (cells.numbers < 0).any():
-        fix = "write negative numbers with a minus before them, or list such cells under `missing_values`"
+        fix = 'set `"bracket_negatives": true` if so, or else list such cells under `missing_values`'
         cells.refuse(doubtful, f"has brackets or a minus after it, and may be negative; {fix}")
 
 
@@ -155,7 +156,7 @@ def _outlier_warnings(cells: ParsedCells, values: Floats) -> Iterator[str]:
     if cells.count(known) < _FEWEST_VALUES:
         return
     negative = values < 0
-    if len(lone := np.unique(values[negative])) == 1 and lone[0] in _PLACEHOLDERS and (values % 1 > 0).any():
+    if len(lone := np.unique(values[negative])) == 1 and lone[0] in NEGATIVE_CODES and (values % 1 > 0).any():
         yield (
             f"{cells.places(negative)}: this is the column's only negative number; "
             "if it means a missing value, list it under `missing_values`"

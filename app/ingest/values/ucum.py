@@ -81,6 +81,16 @@ def line(from_unit: str, to_unit: str) -> tuple[float, float] | None:
     return float(source.size / target.size), float((source.zero - target.zero) / target.size)
 
 
+@lru_cache(maxsize=4096)
+def is_unit(text: str) -> bool:
+    """Whether it starts as a known unit does, so that mL/min/1.73m2 is one."""
+    if len(text) > 40 or re.match(r"\d(?!0[*^eE]\d|/)", text):
+        return False
+    above, below = _scale(text).dimension
+    unknown = [dimension.startswith("?") for dimension in above or below]
+    return bool(unknown) and not any(unknown)
+
+
 def _scale(unit: str) -> _Scale:
     text = "".join(unit.split()).replace("\N{MICRO SIGN}", "u").replace("\N{GREEK SMALL LETTER MU}", "u")
     if whole := _WHOLE_UNITS.get(text.lower()):

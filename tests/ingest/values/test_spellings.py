@@ -73,7 +73,7 @@ def column(cells, **options):
         (["1,234", "2.5"], "real", [1234, 2.5]),
         (["\N{MINUS SIGN}0.25", "\N{FULLWIDTH DIGIT THREE}.75"], "real", [-0.25, 3.75]),
         (["12.5%", "3%"], "real", [12.5, 3]),
-        (["5 mg", "2 g"], "categorical", ["5 mg", "2 g"]),
+        (["5 mg", "2 g"], "real", [0.005, 2.0]),
         (["2024-01-02", "2023-05-06"], "anchor", ["2024-01-02", "2023-05-06"]),
         (["01/02/2024", "03/04/2024"], "ignored", [None, None]),
         ([f"note {i}" for i in range(30)], "ignored", [None] * 30),

@@ -88,7 +88,7 @@ def test_impossible_values_are_reported_by_place():
     assert doubts([735, *ph, 0.7]) == [
         "1.csv, row 2, column 'x' and 1 more: this value lies far from all the rest, and may be impossible"
     ]
-    assert "missing_values" in doubts([*ph, *[-1] * 100])[0]
+    assert "missing_values" in doubts([*ph, -1])[0]
 
 
 @pytest.mark.parametrize("spread", [0.5, 1, 2])

@@ -1,0 +1,106 @@
+"""Tables with a column for each measure at each visit, such as `sbp_1`, `date_1`, `sbp_2` and `date_2`."""
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from app.ingest.formats.sheet import Sheet, check_size
+from app.ingest.options import ReadOptions
+from app.ingest.tables.content import has_value, holds_dates, open_columns
+from app.ingest.tables.visit_labels import STATED_TIME
+from app.ingest.values.cells import Cells
+from app.ingest.values.spelling import name_key, words
+
+_VISIT = "visit"  # the column of times, where these are the visits' names
+_WORDED = rf"{STATED_TIME}|bl|(?:visit|wave|[vtwmdy])_?\d+"
+
+Families = dict[str, dict[str, str]]  # by measure and then by visit, the name of the column
+
+
+class Unpivoted(NamedTuple):
+    sheet: Sheet
+    time: str
+
+
+def unpivot(sheet: Sheet, patient: str, options: ReadOptions) -> Unpivoted | None:
+    """A row for each visit, and one for each patient's other columns. Without the option `layout`, only where each
+    visit has its date: numbered columns may as well be a questionnaire's items."""
+    is_told = options.layout == "wide"
+    families = _families(open_columns(sheet, (patient,), options), options)
+    dated = [
+        name
+        for name, own in families.items()
+        if len(own) > 1 and _are_dates([sheet.columns[one] for one in own.values()])
+    ]
+    named = [name for name in families if is_told and name_key(name) == name_key(options.time_column or "time")]
+    times = named or dated
+    if times and (len(times) == 1 or is_told):
+        time, visits = times[0], list(families[times[0]])
+    elif is_told:
+        time = _VISIT
+        visits = list(dict.fromkeys(visit for own in families.values() if len(own) > 1 for visit in own))
+        visits = [
+            visit for visit in map(words, options.visit_times) if any(visit in own for own in families.values())
+        ] or visits
+    else:
+        return None
+    # Alone, a name that ends in a digit, such as spo2, is a measure's own.
+    families = {
+        name: own
+        for name, own in families.items()
+        if own.keys() <= set(visits) and (len(own) > 1 or not words(next(iter(own.values())))[-2:-1].isalpha())
+    }
+    if not families.keys() - {time} or (len(times) > 1 and not named):
+        return None
+    return Unpivoted(_stacked(sheet, patient, families, time, visits, options), time)
+
+
+def _are_dates(columns: list[Cells]) -> bool:
+    filled = [cells for cells in columns if has_value(cells).any()]
+    return bool(filled) and all(map(holds_dates, filled))
+
+
+def _families(names: list[str], options: ReadOptions) -> Families:
+    visit = "|".join(re.escape(words(label)) for label in options.visit_times) or _WORDED
+    shapes = [
+        re.compile(rf"(?P<measure>.+?)_(?P<visit>{visit})"),
+        re.compile(rf"(?P<visit>{visit})_(?P<measure>.+)"),
+        re.compile(r"(?P<measure>.+?)_?(?P<visit>\d+)"),
+    ]
+    families: Families = defaultdict(dict)
+    spellings: dict[str, str] = {}
+    for name in names:
+        if match := next(filter(None, (shape.fullmatch(words(name)) for shape in shapes)), None):
+            as_written = re.search(re.escape(match["measure"]).replace("_", r"[\W_]*"), name, re.IGNORECASE)
+            measure = spellings.setdefault(match["measure"], as_written[0] if as_written else match["measure"])
+            families[measure].setdefault(match["visit"], name)
+    return families
+
+
+def _stacked(
+    sheet: Sheet, patient: str, families: Families, time: str, visits: list[str], options: ReadOptions
+) -> Sheet:
+    used = {name for own in families.values() for name in own.values()}
+    static = {name: cells for name, cells in sheet.columns.items() if name not in used and name != patient}
+    check_size(len(families) + len(static), len(sheet) * (len(visits) + 1), sheet.name)
+
+    def constant(label: str) -> Cells:
+        return Cells(Cells.of([label]).distinct, np.zeros(len(sheet), np.int8))
+
+    empty = constant("")
+    columns = {patient: Cells.stacked([sheet.columns[patient]] * (len(visits) + 1))}
+    for name, own in families.items():
+        columns[name] = Cells.stacked([empty, *(sheet.columns.get(own.get(visit, ""), empty) for visit in visits)])
+    is_seen = np.any([has_value(columns[name]) for name in families if name != time], axis=0)
+    if time not in families:
+        labels = {words(label): label for label in options.visit_times}
+        columns[time] = Cells.stacked([empty, *(constant(labels.get(visit, visit)) for visit in visits)])
+    for name, cells in static.items():
+        taken = name_key(name) in map(name_key, columns)
+        columns[f"{name} (static)" if taken else name] = Cells.stacked([cells, *[empty] * len(visits)])
+    is_seen[: len(sheet)] = np.any([has_value(cells) for cells in (empty, *static.values())], axis=0)
+    stacked = replace(sheet, columns=columns, row_numbers=np.tile(sheet.row_numbers, len(visits) + 1))
+    return stacked.keep(is_seen)

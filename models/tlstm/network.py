@@ -48,8 +48,12 @@ class Network(ABC):
 
     def decode(self, table: str, z: Array, at: Timeline | None, slots: Any = slice(None)) -> Array:
         """outputs(t) = C s(t) + b: (rows, slots)."""
-        matrix, bias = self.weights[f"{table}.output"][slots], self.weights[f"{table}.output.bias"][slots]
+        matrix, bias = (part[slots] for part in self.decoder(table))
         return self.ops.affine(self.decoder_state(table, z, at), matrix.T, bias)
+
+    def decoder(self, table: str) -> tuple[Array, Array]:
+        """C and b."""
+        return self.weights[f"{table}.output"], self.weights[f"{table}.output.bias"]
 
     def log_precision(self, name: str) -> Array:
         return (_LOG_PRECISION_SCALE * self.weights[f"{name}.precision"]).clip(max=_MAX_LOG_PRECISION)

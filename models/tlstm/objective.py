@@ -15,11 +15,13 @@ from models.tlstm.backends.ops import Sparse
 from models.tlstm.backends.plain import PlainOps
 from models.tlstm.feature_encoding import GRADE, LEVEL, PRESENCE, Slots
 from models.tlstm.network import EncoderOutput, Network
+from models.tlstm.sparse_likelihood import SparseLikelihood
 from models.tlstm.variational import MOST_REPEATS
 
 # Beside a supervised loss, the weight of the autoencoder's loss for each of a patient's cells.
 _AUX_WEIGHT = 0.1
 _MOST_SLOTS = 512  # scored in one step
+_MOST_DENSE_CELLS = 2**14  # of a patient, on average; beyond that, only stored cells are scored
 
 
 class Losses(NamedTuple):
@@ -81,11 +83,14 @@ class Objective:
         if not self.design.slots[table].size:
             return z.new_zeros(())
         variational = self.design.params.autoencoder == "variational"
-        observed = self.likelihoods[table].observe(cells, at, float(MOST_REPEATS) if variational else np.inf, rng)
-        outputs = self.network.decode(table, z, at, self.ops.array(observed.slots))
-        return self.likelihoods[table].loss(
-            outputs, observed, self.network.log_precision(table) if variational else None
-        )
+        network, likelihood = self.network, self.likelihoods[table]
+        most_repeats = float(MOST_REPEATS) if variational else np.inf
+        log_precisions = network.log_precision(table) if variational else None
+        if at is not None and likelihood.is_wasteful(at):
+            states, decoder = network.decoder_state(table, z, at), network.decoder(table)
+            return likelihood.sparse.loss(states, decoder, cells, at, most_repeats, log_precisions, rng)
+        observed = likelihood.observe(cells, at, most_repeats, rng)
+        return likelihood.loss(network.decode(table, z, at, self.ops.array(observed.slots)), observed, log_precisions)
 
 
 class Observed(NamedTuple):
@@ -109,6 +114,12 @@ class Likelihood:
         importance = np.sqrt(shares + max(shares.sum(), 1) / max(len(shares), 1) / 4)
         inclusion = np.minimum(_MOST_SLOTS * importance / importance.sum(), 1)
         self.inclusion = np.where((kinds == LEVEL) | (slots.size <= _MOST_SLOTS), 1, inclusion)
+        self.sparse = SparseLikelihood(slots, ops)
+
+    def is_wasteful(self, at: Timeline) -> bool:
+        """Whether these visits are better left to `sparse`, and not laid out densely."""
+        is_large = len(at.times) * self.inclusion.sum() > _MOST_DENSE_CELLS * (len(at.starts) - 1)
+        return bool(is_large and np.array_equal(self.slots.sparse, self.slots.kinds == PRESENCE))
 
     def observe(self, cells: Sparse, at: Timeline | None, most_repeats: float, rng: np.random.Generator) -> Observed:
         """Without times, a row is a patient. A patient's cells in one slot weigh at most `most_repeats` together."""

@@ -28,6 +28,7 @@ _ADAMW: dict[str, Any] = {"beta1": 0.9, "beta2": 0.99, "eps": 1e-8, "fused": Tru
 _MAX_GRADIENT_NORM = 10
 _THINNED, _CUT_SHORT = 0.5, 0.25  # shares of the patients in a batch
 _MOST_VISITS = 1000  # of one patient in one step, on average
+_USUAL_VISITS = 80  # where histories are longer on average, a step has fewer patients
 _DIVERGED = "the loss is not finite; try a lower `learning_rate`"
 
 
@@ -46,7 +47,7 @@ def train(
     trainer = _Trainer(network, inputs, outcomes, rng)
     n_held_out = min(int(params.validation_share * len(inputs)), _MOST_HELD_OUT)
     held_out, training_set = np.split(rng.permutation(len(inputs)), [n_held_out])
-    per_epoch = ceil(len(training_set) / params.batch_size)
+    per_epoch = ceil(len(training_set) / _patients_per_step(params.batch_size, inputs.timeline))
     epochs = params.epochs or max(ceil(_STEPS / per_epoch), _LEAST_EPOCHS)
     n_steps = epochs * per_epoch
 
@@ -71,6 +72,12 @@ def train(
             break
     history = {"loss": curves, "kept_epoch": curves["epoch"][best], "held_out": n_held_out, "device": trainer.device}
     return Checkpoint(kept, epochs, history)
+
+
+def _patients_per_step(batch_size: int, timeline: Timeline) -> int:
+    """So that a step costs about the same, however long the histories are."""
+    visits = np.minimum(np.diff(timeline.starts), _MOST_VISITS).mean()
+    return ceil(batch_size * _USUAL_VISITS / max(visits, _USUAL_VISITS))
 
 
 class _Trainer:

@@ -41,6 +41,22 @@ class _Affine(torch.autograd.Function):
         return d_rows, torch.from_numpy(matmul(_numpy(rows).T, _numpy(gradient))), gradient.sum(0)
 
 
+class _AffineAt(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Ints, slots: Ints, *tensors: Tensor) -> Tensor:
+        states, matrix, bias = map(_numpy, tensors)
+        ctx.kept = rows, slots, states, matrix
+        return torch.from_numpy(kernels.affine_at(states, matrix, bias, rows, slots))
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        rows, slots, states, matrix = ctx.kept
+        entries = Sparse(rows, slots, _numpy(gradient), (len(states), len(matrix)))
+        d_bias = np.bincount(slots, entries.values, len(matrix)).astype(matrix.dtype)
+        gradients = Ops().product(entries, matrix), Ops().product(entries.transposed(), states), d_bias
+        return None, None, *map(torch.from_numpy, gradients)
+
+
 class _Recur(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, discounts: Floats, starts: Ints, *tensors: Tensor) -> tuple[Tensor, Tensor]:
@@ -64,6 +80,9 @@ class FusedOps(PlainOps):
 
     def affine(self, rows: Tensor, matrix: Tensor, bias: Tensor) -> Any:
         return _Affine.apply(rows.to(matrix.dtype), matrix, bias)  # type: ignore[no-untyped-call]
+
+    def affine_at(self, states: Tensor, matrix: Tensor, bias: Tensor, rows: Ints, slots: Ints) -> Any:
+        return _AffineAt.apply(rows, slots, states, matrix, bias)  # type: ignore[no-untyped-call]
 
     def recur(self, drive: Tensor, layer: Layer, start: Tensor, discounts: Floats, starts: Ints) -> Any:
         return _Recur.apply(discounts, starts, drive, *layer, start)  # type: ignore[no-untyped-call]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from models.numerics.arrays import Floats, Ints
-from models.numerics.jit import scalar, vector_kernel
+from models.numerics.jit import scalar, summing_kernel, vector_kernel
 from models.numerics.matmul import add_product, aligned, aligned_copy
 from models.numerics.simd import WIDTH, at_least, at_most, load, store
 
@@ -144,6 +144,19 @@ def backward(
             for j in range(units):
                 d_start[patient, j], d_start[patient, units + j] = dh[p, j], dc[p, j]
     return d_drives.reshape(-1, 4 * units), d_recurrent, d_split, d_split_bias, d_start
+
+
+@summing_kernel
+def affine_at(states: Floats, matrix: Floats, bias: Floats, rows: Ints, slots: Ints) -> Floats:
+    """As `PlainOps.affine_at` defines it."""
+    outputs = np.empty(len(rows), matrix.dtype)
+    for entry in range(len(rows)):
+        row, slot = rows[entry], slots[entry]
+        total = bias[slot]
+        for j in range(states.shape[1]):
+            total += states[row, j] * matrix[slot, j]
+        outputs[entry] = total
+    return outputs
 
 
 @vector_kernel

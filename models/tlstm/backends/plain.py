@@ -65,6 +65,11 @@ class PlainOps(Ops):
     def affine(self, rows: Tensor, matrix: Tensor, bias: Tensor) -> Tensor:
         return torch.addmm(bias, rows.to(matrix.dtype), matrix)
 
+    def affine_at(self, states: Tensor, matrix: Tensor, bias: Tensor, rows: Ints, slots: Ints) -> Tensor:
+        """Some entries of `states @ matrix.T + bias`."""
+        chosen = self.array(slots)
+        return (states[self.array(rows)] * matrix[chosen]).sum(1) + bias[chosen]
+
     def recur(
         self, drive: Tensor, layer: Layer, start: Tensor, discounts: Floats, starts: Ints
     ) -> tuple[Tensor, Tensor]:

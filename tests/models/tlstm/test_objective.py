@@ -164,3 +164,43 @@ def test_sampling_a_wide_table_is_unbiased():
 def test_repeats_of_a_measurement_count_only_so_far():
     table, outputs = table_of(np.tile([[-1.0], [1.0]], (20, 1))), np.zeros((40, 1))
     assert likelihood_of(table, outputs, most_repeats=10.0) == pytest.approx(likelihood_of(table, outputs) / 4)
+
+
+def decoder_losses(inputs, settings, ops, seeds):
+    """Each with its gradient at the decoder and at z."""
+    network = untrained(inputs, jitter=0.3, **settings)
+    steps = network.design.steps(inputs)
+    weights = {name: torch.tensor(values, requires_grad=True) for name, values in network.weights.items()}
+    z = torch.tensor(network.encode(steps).z, dtype=torch.float32, requires_grad=True)
+    objective = Objective(type(network)(network.design, weights, ops), ops, 100)
+    wanted = [z, *(weights[f"visits.{part}"] for part in ("output", "output.bias", "precision"))]
+    for seed in seeds:
+        total = objective._decoder_loss("visits", z, steps.visits, steps.timeline, np.random.default_rng(seed))
+        gradients = torch.autograd.grad(total, wanted, materialize_grads=True)
+        yield torch.cat([total.detach()[None], *map(torch.flatten, gradients)]).numpy()
+
+
+@pytest.fixture
+def long_histories(mixed):
+    """Every type of column but the sparse flag. The first patient has no visits, and the last more than count."""
+    inputs = mixed[0]
+    visits = inputs.visits.select([j for j, column in enumerate(inputs.visits.columns) if column.name != "noted"])
+    return cohort_of(visits=visits.take(np.arange(150)), times=[np.arange(n, dtype=float) for n in (0, 2, 18, 130)])
+
+
+@pytest.mark.parametrize("ops", [PlainOps(), FusedOps()])
+@pytest.mark.parametrize("settings", SETTINGS[::2])
+def test_scoring_only_stored_cells_gives_the_dense_loss_and_gradient(long_histories, monkeypatch, settings, ops):
+    (dense,) = decoder_losses(long_histories, settings, ops, [0])
+    monkeypatch.setattr("models.tlstm.objective._MOST_DENSE_CELLS", 0)
+    monkeypatch.setattr(Likelihood, "observe", None)
+    (sparse,) = decoder_losses(long_histories, settings, ops, [0])
+    np.testing.assert_allclose(sparse, dense, rtol=1e-3, atol=5e-3)
+
+
+def test_scoring_codes_at_a_few_visits_is_unbiased(long_histories, monkeypatch):
+    (dense,) = decoder_losses(long_histories, {}, FusedOps(), [0])
+    monkeypatch.setattr("models.tlstm.objective._MOST_DENSE_CELLS", 0)
+    monkeypatch.setattr("models.tlstm.sparse_likelihood._MOST_CODE_CELLS", 0)
+    estimates = np.array([own[0] for own in decoder_losses(long_histories, {}, FusedOps(), range(100))])
+    assert abs(estimates.mean() - dense[0]) < 4 * stats.sem(estimates)

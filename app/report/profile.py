@@ -6,6 +6,7 @@ from operator import itemgetter
 
 import numpy as np
 
+from app.ingest.standards.facts import FOLLOW_UP_END
 from app.ingest.values.spelling import name_key
 from app.report.schemas import Codes, CohortProfile, TableOne
 from app.report.subjects import Subjects
@@ -148,7 +149,9 @@ def _survival(subjects: Subjects, inputs: CohortVariables, others: CohortVariabl
     stretch = DAYS_IN[others.cohort.conventions.time_unit] / DAYS_IN[inputs.cohort.conventions.time_unit]
     if dated and not inputs.cohort.conventions.dated:
         return SurvivalComparison(not_compared="Follow-up ends on a date, but time zero is no date.")
-    times = others.last(time) * stretch - (inputs.zeros if dated else 0) - landmark
+    # An export without dates gives the end of follow-up on the clock of its visits.
+    is_moment = dated or (subjects.options.relational and time.column.name == FOLLOW_UP_END)
+    times = others.last(time) * stretch - (inputs.zeros if is_moment else 0) - landmark
     kept = ((times > 0) if landmark else (times >= 0)) & ~np.isnan(ends)
     if kept.sum() < subjects.floor:
         return SurvivalComparison(not_compared="Too few patients were followed beyond the end of the input window.")

@@ -100,6 +100,7 @@ class Assessment(BaseModel):
     restated: list[str] = Field([], description="Columns such as sex, if the subtypes differ in nothing else.")
     artefacts: list[findings.Artefact] = Field(description="Those found.")
     checks: list[findings.ArtefactCheck]
+    giveaways: list[findings.Giveaway] = Field([], description="Inputs that nearly give an outcome away.")
 
 
 class Unmapped(BaseModel):

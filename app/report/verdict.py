@@ -12,7 +12,8 @@ from app.report.subjects import Subjects
 from app.report.wording import Wording
 from models.encoder import Encoding, Progress, part_of
 from models.evidence.artefacts import check_artefacts, check_icd_version, restated_columns
-from models.evidence.findings import Artefact, ArtefactCheck, NullTest
+from models.evidence.findings import Artefact, ArtefactCheck, Giveaway, NullTest
+from models.evidence.giveaways import LEAST_STRENGTH, find_giveaways
 from models.evidence.verdict import RESAMPLES, STABLE, SUGGESTIVE_GAP, compare_with_null, decide, is_continuum, resample
 from models.subtypes.model_selection import LEAST_GAP, MOST_OVERLAP
 
@@ -29,6 +30,7 @@ _ARTEFACTS: dict[Artefact, str] = {
     "icd_version": "The version of ICD",
 }
 _MOST_EVALUATED = 20_000
+_MOST_NAMED = 5
 _MOST_CHECKED = 5000
 _MOST_COVARIANCE_CELLS = 20_000_000
 
@@ -89,6 +91,9 @@ def assess(sample: EvaluationSample, progress: Progress, run_parts: RunParts = r
         reasons += [*_of_null(null, len(stabilities), continuum), _of_stability(stabilities)]
         if any(check.auc is not None for check in checks) and not any(check.found for check in checks):
             reasons.append("Nothing that was checked about how patients were recorded explains the subtypes.")
+    outcomes = [one for one in others.locations if one.column.role == "outcome" and one.column.type != "date"]
+    giveaways = find_giveaways(inputs.wholes(), list(map(others.whole, outcomes)), subjects.floor)
+    reasons += _of_giveaways(giveaways, Wording(subjects.column_labels))
     return Assessment(
         verdict=decide(stabilities, null, checks, restated, continuum),
         reasons=reasons,
@@ -97,6 +102,7 @@ def assess(sample: EvaluationSample, progress: Progress, run_parts: RunParts = r
         restated=restated,
         artefacts=[check.kind for check in checks if check.found],
         checks=checks,
+        giveaways=giveaways,
     )
 
 
@@ -107,6 +113,19 @@ def _of_artefact(check: ArtefactCheck) -> str:
         f"{_ARTEFACTS[check.kind]} alone tells subtype {first} from subtype {second} (AUC {check.auc:.2f}), "
         "so they may reflect how patients were recorded."
     ) + (remedy if check.kind == "icd_version" else "")
+
+
+def _of_giveaways(giveaways: list[Giveaway], wording: Wording) -> list[str]:
+    reasons = []
+    for outcome in dict.fromkeys(one.outcome for one in giveaways):
+        inputs = [wording.of(one.input) for one in giveaways if one.outcome == outcome]
+        more = f" and {len(inputs) - _MOST_NAMED} more" if len(inputs) > _MOST_NAMED else ""
+        reasons.append(
+            f"The outcome {wording.of(outcome)} is nearly given away (AUC or rank correlation of {LEAST_STRENGTH} or "
+            f"more) by {'; '.join(inputs[:_MOST_NAMED])}{more}. If that was not known at time zero, the subtypes' "
+            "outcomes prove nothing: list it under `outcomes`, or close the window earlier with `frame.end`."
+        )
+    return reasons
 
 
 def _of_null(null: NullTest, n_subtypes: int, continuum: bool) -> list[str]:

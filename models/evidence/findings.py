@@ -57,6 +57,11 @@ class NullTest(BaseModel):
     groups: int = Field(description="How many are left when subtypes with no valley between them count as one.")
 
 
+class Giveaway(BaseModel):
+    input: str
+    outcome: str
+
+
 class ArtefactCheck(BaseModel):
     kind: Artefact
     found: bool = False

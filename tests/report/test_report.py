@@ -119,14 +119,18 @@ def test_a_table_at_a_time_has_the_last_values_of_those_followed_until_then(clin
     assert table_at(read_subjects(trained.pipeline, dataset, 11, quietly), 1e6).table == []
 
 
-@pytest.mark.parametrize("case", ["window", "dates", "inputs_end", "table"])
+@pytest.mark.parametrize("case", ["window", "dates", "offsets", "inputs_end", "table"])
 def test_survival_counts_from_the_end_of_the_inputs(case):
-    (patients, options), landmark = followed_patients(), 700 if case in ("window", "dates") else 0
+    (patients, options), landmark = followed_patients(), 700 if case in ("window", "dates", "offsets") else 0
     days, ended = (np.array([one["record"][name] for one in patients]) for name in ("days", "event"))
     for number, patient in enumerate(patients if case == "dates" else ()):
         start = date(2020, 1, 1) + timedelta(number * 5 % 91)
         patient["record"]["days"] = str(start + timedelta(patient["record"]["days"]))
         patient["visits"] = [visit | {"time": str(start + timedelta(visit["time"]))} for visit in patient["visits"]]
+    for number, patient in enumerate(patients if case == "offsets" else ()):  # as eICU's, whose first is negative
+        patient["record"]["follow_up_end"] = patient["record"].pop("days") - number
+        patient["visits"] = [visit | {"time": visit["time"] - number} for visit in patient["visits"]]
+        options |= {"relational": True, "survival": {"time": "follow_up_end", "event": "event"}}
     if case == "inputs_end":
         options["survival"]["origin"] = case
     if case == "table":
@@ -233,3 +237,11 @@ def test_any_model_gets_a_report(upload, job, described):
     assert report.n_patients == sum(report.sizes[subtype].exact for subtype in described)
     assert "Methods" in report_page(type(report).model_validate_json(report.model_dump_json()))
     assert table_csv(report, report.names).startswith("feature,level")
+
+
+def test_an_input_that_gives_an_outcome_away_is_named():
+    rng = np.random.default_rng(0)
+    rows = [f"{i},{rng.normal():.2f},{rng.normal(6 * (i % 3 == 0)):.2f},{int(i % 3 == 0)}\n" for i in range(90)]
+    _, report = report_on(read("id,sodium,last_lactate,died\n" + "".join(rows)), method="glrm", n_subtypes=2)
+    assert [(one.input, one.outcome) for one in report.giveaways] == [("last_lactate", "died")]
+    assert "The outcome died is nearly given away" in report.reasons[-1]

@@ -9,6 +9,8 @@ from platformdirs import user_data_path
 from pydantic import AnyHttpUrl, BaseModel, ConfigDict, Field, SecretStr, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from models.floor import COUNT_FLOOR
+
 DEFAULT_PROJECT = "default"
 DATABASE_FILE = "phenoserve.db"
 
@@ -42,7 +44,7 @@ class Settings(BaseSettings):
     database_url: SecretStr | None = None
     broker_url: SecretStr | None = None
     broker_password: SecretStr | None = None
-    count_floor: int = Field(11, ge=1)
+    count_floor: int = Field(COUNT_FLOOR, ge=1)
     lease_seconds: float = Field(30, ge=1)
     job_seconds: float = Field(6 * 3600, gt=0)
     job_megabytes: int | None = Field(None, gt=0)

@@ -16,11 +16,11 @@ from worker.context import JobContext
 
 
 def train_and_publish(context: JobContext, job: JobRow, announce: Announce) -> None:
-    db = context.db
+    db, floor = context.db, context.settings.count_floor
     plan = Plan.model_validate(job.request)
     dataset = datasets.load(db, job.dataset_id)
     earlier = models.get(db, plan.earlier_model) if plan.earlier_model else None
-    encoder_key, subtypes_key = _keys(db.get(DatasetRow, job.dataset_id), plan)
+    encoder_key, subtypes_key = _keys(db.get(DatasetRow, job.dataset_id), plan, floor)
     donor = models.with_encoder(db, encoder_key, subtypes_key)
     encoded = None
     with suppress(DamagedError, NotFoundError):  # then it is fitted anew
@@ -32,6 +32,7 @@ def train_and_publish(context: JobContext, job: JobRow, announce: Announce) -> N
         code_map=code_maps.load_groups(db, plan),
         earlier=models.load(db, earlier) if earlier else None,
         encoded=encoded,
+        floor=floor,
     )
     about = describe(trained, plan, len(dataset.cohort))
     description = about.description
@@ -54,12 +55,12 @@ def train_and_publish(context: JobContext, job: JobRow, announce: Announce) -> N
                 reports.queue(db, session, row, job.request)
 
 
-def _keys(dataset: DatasetRow, plan: Plan) -> tuple[str, str]:
+def _keys(dataset: DatasetRow, plan: Plan, floor: int) -> tuple[str, str]:
     """Digests of all that decides the encoder, and of all that then decides the subtypes."""
     params = plan.typed_params().model_dump(mode="json")
     subtypes = [plan.n_subtypes, plan.earlier_model, params.pop("clustering")]
     rest = plan.model_dump(exclude={"n_subtypes", "earlier_model", "params"})
-    encoder = [version("phenoserve"), dataset.folder, params, rest]  # erasing a patient moves the folder
+    encoder = [version("phenoserve"), dataset.folder, params, rest, floor]  # erasing a patient moves the folder
     return digest(json.dumps(encoder, sort_keys=True)), digest(json.dumps(subtypes, sort_keys=True))
 
 

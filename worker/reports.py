@@ -8,6 +8,7 @@ from app.analysis.plan import Plan
 from app.analysis.training import Announce, stage
 from app.errors import ConflictError, NotFoundError
 from app.ingest.dataset import Dataset
+from app.report.older_models import limit_table, limit_validation
 from app.report.profile import profile_cohort
 from app.report.schemas import CohortProfile
 from app.report.subjects import read_subjects
@@ -47,12 +48,12 @@ def validate_dataset(context: JobContext, job: JobRow, announce: Announce) -> No
 
     db, floor = context.db, context.settings.count_floor
     row, pipeline, dataset = _load(db, job)
-    training = _training_profile(db, row, pipeline, floor, announce)
+    training = limit_table(_training_profile(db, row, pipeline, floor, announce), pipeline.schema)
     subjects = read_subjects(pipeline, dataset, floor, stage(announce, "assigning", 0.3, 0.7))
     codes = [one.feature for one in training.table if one.kind == "code"]
     second = profile_cohort(subjects, stage(announce, "describing", 0.7, 1), codes)
     validation = compare(row.id, job.dataset_id, dataset.summary.options.name, training, second)
-    publish(db, job, validation.model_dump_json().encode())
+    publish(db, job, limit_validation(validation, pipeline.schema).model_dump_json().encode())
 
 
 def _training_profile(db: Database, row: ModelRow, pipeline: Pipeline, floor: int, announce: Announce) -> CohortProfile:

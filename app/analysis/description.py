@@ -1,8 +1,9 @@
 """What a model says of itself."""
 
 from collections import Counter
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 import polars as pl
 from pydantic import BaseModel, Field
 
@@ -14,6 +15,8 @@ from models.data.cohort import TimeUnit
 from models.data.features import Scales
 from models.data.study_frame import Frame
 from models.data.table import ColumnType
+from models.evidence.findings import Count
+from models.evidence.suppression import suppress_parts
 from models.model import Model
 from models.subtypes.mixture import Mixture
 from models.subtypes.model_selection import Choice
@@ -26,9 +29,11 @@ class Move(BaseModel):
 
 
 class Refit(BaseModel):
+    """A lookup key gets null for both tables."""
+
     earlier_model_id: str
     continues: list[int | None] = Field(description="For each subtype, the earlier one that it continues.")
-    reassigned: list[Move] = Field(description="This dataset's patients, by the earlier model and by this one.")
+    reassigned: list[Move] | None = Field(description="This dataset's patients, by the earlier model and by this one.")
     moved: list[Move] | None = Field(description="Members of both models, by id. Null if either lacks real ids.")
 
 
@@ -51,7 +56,8 @@ class Description(BaseModel):
 class Subtype(BaseModel):
     subtype: int
     name: str
-    size: int
+    size: int | None = Field(description="For a lookup key and in a file, null if it is small or gives that away.")
+    size_range: Count | None = Field(default=None, description="Where `size` is null.")
 
 
 class About(BaseModel):
@@ -60,6 +66,17 @@ class About(BaseModel):
     description: Description
     subtypes: list[Subtype]
     version: int = 1
+
+    def for_sharing(self, floor: int) -> Self:
+        """Without the counts that only those who may read the members may know."""
+        about = self.model_copy(deep=True)
+        if refit := about.description.refit:
+            refit.reassigned = refit.moved = None
+        sizes = [subtype.size for subtype in about.subtypes]
+        if sizes and None not in sizes:
+            for subtype, size in zip(about.subtypes, suppress_parts(np.array(sizes), floor), strict=True):
+                subtype.size, subtype.size_range = size.exact, size if size.exact is None else None
+        return about
 
 
 class Input(BaseModel):
@@ -122,8 +139,8 @@ def moves(before: pl.DataFrame, after: pl.DataFrame) -> list[Move]:
 def describe_inputs(pipeline: Pipeline) -> Inputs:
     features, conventions = pipeline.model.features, pipeline.schema.conventions
     return Inputs(
-        record=_inputs(features.records, pipeline.schema.labels),
-        visits=_inputs(features.visits, pipeline.schema.labels),
+        record=describe_scales(features.records, pipeline.schema.labels),
+        visits=describe_scales(features.visits, pipeline.schema.labels),
         anchors=[one.name for one in pipeline.schema.records if one.role == "anchor" and one.type != "code"],
         frame=pipeline.model.frame,
         time_unit=conventions.time_unit,
@@ -133,7 +150,7 @@ def describe_inputs(pipeline: Pipeline) -> Inputs:
     )
 
 
-def _inputs(scales: Scales, labels: dict[str, str]) -> list[Input]:
+def describe_scales(scales: Scales, labels: dict[str, str]) -> list[Input]:
     return [
         Input(
             **vars(column),

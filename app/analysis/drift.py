@@ -16,14 +16,14 @@ _NOTABLE_UNUSUAL_SHARE = 0.05
 class Drift(BaseModel):
     n_lookups: int
     drifted: bool | None = Field(description=f"Null until {LEAST_LOOKUPS} lookups have got a subtype.")
-    training_shares: list[float]
+    training_shares: list[float] = Field(description="A size that an imported file hides counts as its range's middle.")
     recent_shares: list[float] | None = None
     stability_index: float | None = Field(None, description="The population stability index of the subtypes' shares.")
     p_value: float | None = Field(None, description="Of the chi-square test that both have the same shares.")
     flag_shares: dict[str, float] = Field(description="Among the recent lookups.")
 
 
-def measure_drift(sizes: list[int], answers: list[tuple[int | None, str]]) -> Drift:
+def measure_drift(sizes: list[float], answers: list[tuple[int | None, str]]) -> Drift:
     """It has drifted if the shares moved, or over one in twenty patients is unusual, beyond what chance explains."""
     flags = Counter(flag for _, own in answers for flag in own.split())
     recent = np.bincount([subtype for subtype, _ in answers if subtype is not None], minlength=len(sizes))

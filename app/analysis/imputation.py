@@ -1,10 +1,12 @@
 """Filling patients' missing values."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from app import limits
+from app.analysis.disclosure import Disclosure
 from app.analysis.pipeline import Pipeline
 from app.errors import TooLargeError
 from app.ingest.schema.export import show_value
@@ -16,7 +18,7 @@ from models.data.table import Table
 from models.numerics.arrays import Floats, owners
 
 
-def impute(pipeline: Pipeline, patients: list[Patient]) -> list[Patient]:
+def impute(pipeline: Pipeline, patients: list[Patient], disclosure: Disclosure | None = None) -> list[Patient]:
     """Whatever was sent stays as it was. Codes are never missing, so none is added."""
     features = pipeline.model.features
     cohort, visit_rows = pipeline.reader.cohort(pipeline.reader.parse_all(patients))
@@ -28,8 +30,9 @@ def impute(pipeline: Pipeline, patients: list[Patient]) -> list[Patient]:
     # Where nothing fixes time zero, time counts from the first visit that was sent.
     origins = np.where(np.isnan(zeros), first_times(cohort.timeline, np.ones(len(times), bool)), origins)
     filled = pipeline.model.encoder.impute(inputs, Timeline(starts, times - origins[owners(starts)]))
-    records = _complete_rows(framed.records, features.records, filled.records)
-    visits, rows = _complete_rows(cohort.inputs().visits, features.visits, filled.visits), iter(visit_rows.tolist())
+    records = _complete_rows(framed.records, features.records, filled.records, disclosure)
+    visits = _complete_rows(cohort.inputs().visits, features.visits, filled.visits, disclosure)
+    rows = iter(visit_rows.tolist())
     for patient, record in zip(patients, records, strict=True):
         if record:
             patient["record"] = _merge(patient.get("record"), record)
@@ -39,15 +42,20 @@ def impute(pipeline: Pipeline, patients: list[Patient]) -> list[Patient]:
     return patients
 
 
-def _complete_rows(table: Table, scales: Scales, estimates: Floats) -> list[dict[str, Any]]:
+def _complete_rows(
+    table: Table, scales: Scales, estimates: Floats, disclosure: Disclosure | None
+) -> list[dict[str, Any]]:
     measured = np.flatnonzero(~table.columns.are_codes).tolist()
     known = table.select(measured).dense()
     rows: list[dict[str, Any]] = [{} for _ in range(len(table))]
     for position, j in enumerate(measured):
         column, own = table.columns[j], known[:, position]
-        values = np.where(np.isnan(own), scales.restore(j, estimates[:, position]), own)
-        for row, value in zip(rows, values.tolist(), strict=True):
-            row[column.name] = show_value(column, value)
+        guesses = scales.restore(j, estimates[:, position])
+        if disclosure:
+            guesses = disclosure.limit_estimates(column, guesses)
+        for row, value in zip(rows, np.where(np.isnan(own), guesses, own).tolist(), strict=True):
+            if not math.isnan(value):
+                row[column.name] = show_value(column, value)
     return rows
 
 

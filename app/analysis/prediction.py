@@ -5,6 +5,7 @@ from typing import Any
 from typing_extensions import TypedDict
 
 from app.analysis.assignment import Flag
+from app.analysis.disclosure import Disclosure
 from app.analysis.pipeline import Pipeline
 from app.errors import ConflictError
 from app.ingest.schema.patients import Patient
@@ -20,7 +21,7 @@ class Prediction(TypedDict):
     flags: list[Flag]
 
 
-def predict(pipeline: Pipeline, patients: list[Patient]) -> list[Prediction]:
+def predict(pipeline: Pipeline, patients: list[Patient], disclosure: Disclosure | None = None) -> list[Prediction]:
     encoder = pipeline.model.encoder
     if not encoder.targets:
         raise ConflictError("This model predicts nothing; train one with `targets`")
@@ -40,6 +41,9 @@ def predict(pipeline: Pipeline, patients: list[Patient]) -> list[Prediction]:
             own = range(starts[i], starts[i + 1])
             value = [{"time": times[visit], "value": values[visit]} for visit in own] if at_visits else values[i]
             prediction["values"][column.name] = value if eligible[i] and scaled.has_data[i] else None
+    if disclosure:
+        for prediction in predictions:
+            prediction["values"] = disclosure.limit_predictions(prediction["values"])
     return predictions
 
 

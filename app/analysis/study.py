@@ -1,18 +1,21 @@
 """A dataset as one job sees it: codes grouped, the frame applied once, and then only the columns that are in use."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, Field
 
+from app.analysis.rarity import LOWER_THE_FLOOR, common_levels, is_common, keep_levels
 from app.ingest.codes.rules import CodeRules
 from app.ingest.values.spelling import name_key
 from models.data.cohort import Cohort
+from models.data.knots import count_patients
 from models.data.study_frame import (
     AGE,
     BIRTH_DATES,
+    RECORDED,
     REQUIRED_CODE,
     UNUSED_CODES,
     UNUSED_VALUES,
@@ -23,7 +26,7 @@ from models.data.study_frame import (
 )
 from models.data.table import Column, Columns, Role, Table
 from models.errors import ModelError
-from models.numerics.arrays import Bools, Ints, owners, starts_of, take_runs
+from models.numerics.arrays import Bools, Floats, Ints, owners, starts_of, take_runs
 
 
 class Grouping(BaseModel):
@@ -38,6 +41,7 @@ class Study(NamedTuple):
     record_anchors: tuple[Column, ...]  # what a lookup must read besides, to frame its patient alike
     visit_anchors: tuple[Column, ...]
     grouping: Grouping | None
+    floor: int
 
     def only_eligible(self) -> "Study":
         if self.framed.eligible.all():
@@ -46,7 +50,8 @@ class Study(NamedTuple):
         return self._replace(framed=self.framed.take(patients), outcomes=self.outcomes.take(patients))
 
 
-def prepare_study(dataset: Cohort, rules: CodeRules) -> Study:
+def prepare_study(dataset: Cohort, rules: CodeRules, floor: int = 1) -> Study:
+    """Columns, codes and levels that fewer eligible patients have than `floor` are left out."""
     frame, grouping = rules.frame, Grouping()
     cohort = _with_anchors(dataset, frame)
     _check_listed_codes(cohort, rules)
@@ -64,17 +69,19 @@ def prepare_study(dataset: Cohort, rules: CodeRules) -> Study:
     if not framed.eligible.any():
         raise ModelError("No patient is eligible under this frame")
 
-    inputs, patients = framed.inputs, np.arange(len(cohort))
-    records = _narrow(inputs.records, patients, framed.eligible, rules, timed=False)
-    visits = _narrow(inputs.visits, owners(inputs.timeline.starts), framed.eligible, rules, timed=True)
+    inputs, patients = _prefer_common_levels(cohort, frame, framed, floor), np.arange(len(cohort))
+    records = _narrow(inputs.records, patients, framed.eligible, rules, floor, timed=False)
+    visits = _narrow(inputs.visits, owners(inputs.timeline.starts), framed.eligible, rules, floor, timed=True)
     if not records.columns + visits.columns:
-        raise ModelError("This frame leaves no input")
+        few = f" that {floor} eligible patients share; {LOWER_THE_FLOOR}" if floor > 1 else ""
+        raise ModelError(f"This frame leaves no input{few}")
     return Study(
         framed=framed._replace(inputs=replace(inputs, records=records, visits=visits).without_empty_visits()),
         outcomes=dataset.with_roles("outcome"),
         record_anchors=_anchors(cohort.records, records, frame),
         visit_anchors=_anchors(cohort.visits, visits, frame),
         grouping=grouping if rules.code_map else None,
+        floor=floor,
     )
 
 
@@ -173,22 +180,52 @@ def _group_codes(table: Table, rules: CodeRules, grouping: Grouping) -> Table:
     return Table.packed(Columns(places), owners(cells.starts)[sources], columns, cells.values[sources], len(table))
 
 
-def _narrow(table: Table, patients: Ints, eligible: Bools, rules: CodeRules, timed: bool) -> Table:
-    """Not even the existence of a column or level may tell of what lies outside the frame."""
-    kept: list[int] = []
-    seen_levels: dict[int, Bools] = {}
-    for place, (column, (rows, values)) in enumerate(zip(table.columns, table.each_stored(), strict=True)):
+def _prefer_common_levels(cohort: Cohort, frame: Frame, framed: Framed, floor: int) -> Cohort:
+    """The framed inputs. Where visits merge, a rare level gives way to a common one, as it does at a lookup."""
+    if not frame.merge_within:
+        return framed.inputs
+    visits, patients = framed.inputs.visits, owners(framed.inputs.timeline.starts)
+    places = np.flatnonzero(cohort.visits.columns.are_inputs).tolist()
+    levels = _levels_to_keep(visits, patients, framed.eligible, floor)
+    if not levels:
+        return framed.inputs
+    marked = keep_levels(cohort.visits, {places[place]: kept for place, kept in levels.items()})
+    return apply_frame(replace(cohort, visits=marked), frame).inputs
+
+
+def _narrow(table: Table, patients: Ints, eligible: Bools, rules: CodeRules, floor: int, timed: bool) -> Table:
+    """Not even the existence of a column or level may tell of what lies outside the frame, or of a few patients."""
+    n_eligible = int(eligible.sum())
+    table = table.select(
+        [
+            place
+            for place, (column, values, holders) in enumerate(_among_eligible(table, patients, eligible))
+            if _is_used(column, count_patients(holders), rules, timed)
+            and is_common(column, values, holders, n_eligible, floor)
+        ]
+    )
+    table = keep_levels(table, _levels_to_keep(table, patients, eligible, floor))
+    has_levels = np.array([column.type == "categorical" for column in table.columns], bool)
+    dropped = has_levels[table.cells.columns] & (table.cells.values < 0)
+    return table.keep_cells(~dropped) if dropped.any() else table
+
+
+def _levels_to_keep(table: Table, patients: Ints, eligible: Bools, floor: int) -> dict[int, Bools]:
+    """For the columns that lose some."""
+    if not any(column.type == "categorical" for column in table.columns):
+        return {}
+    return {
+        place: kept
+        for place, (column, values, holders) in enumerate(_among_eligible(table, patients, eligible))
+        if column.type == "categorical" and not (kept := common_levels(column, values, holders, floor)).all()
+    }
+
+
+def _among_eligible(table: Table, patients: Ints, eligible: Bools) -> Iterator[tuple[Column, Floats, Ints]]:
+    """Each column with its stored values, and whose each is."""
+    for column, (rows, values) in zip(table.columns, table.each_stored(), strict=True):
         counted = eligible[patients[rows]]
-        n_patients = np.count_nonzero(np.diff(patients[rows[counted]], prepend=-1))
-        if _is_used(column, int(n_patients), rules, timed):
-            if column.type == "categorical":
-                seen_levels[len(kept)] = np.bincount(values[counted].astype(int), minlength=len(column.levels)) > 0
-            kept.append(place)
-    table = table.select(kept)
-    for place, seen in seen_levels.items():
-        if not seen.all():
-            table = _keep_levels(table, place, seen)
-    return table
+        yield column, values[counted], patients[rows[counted]]
 
 
 def _is_used(column: Column, n_patients: int, rules: CodeRules, timed: bool) -> bool:
@@ -199,17 +236,11 @@ def _is_used(column: Column, n_patients: int, rules: CodeRules, timed: bool) -> 
     return (n_patients > 0 or column.sparse) and not rules.excludes(column.name)
 
 
-def _keep_levels(table: Table, column: int, kept: Bools) -> Table:
-    own = table.cells.columns == column
-    values = table.cells.values.copy()
-    values[own] = np.where(kept, np.cumsum(kept) - 1, -1)[values[own].astype(int)]
-    columns = list(table.columns)
-    columns[column] = replace(columns[column], levels=tuple(compress(columns[column].levels, kept)))
-    return Table(Columns(columns), table.cells._replace(values=values)).keep_cells(~own | (values >= 0))
-
-
 def _anchors(read: Table, inputs: Table, frame: Frame) -> tuple[Column, ...]:
-    anchors = [column for column in read.columns if column.role == "anchor"]
+    """Other dates place nobody, and their names may be a single patient's."""
+    used = {name.casefold() for name in (*BIRTH_DATES, RECORDED, frame.zero_column or "")}
+    anchors = [one for one in read.columns if one.role == "anchor"]
+    anchors = [one for one in anchors if one.type != "date" or one.name.casefold() in used]
     age = read.find("input", AGE)
     if frame.has_age_range and age is not None and inputs.find("input", AGE) is None:
         anchors.append(replace(read.columns[age], role="anchor"))

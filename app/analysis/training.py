@@ -11,12 +11,14 @@ from app.analysis.grouping import labels_with_groups, map_for_job
 from app.analysis.members import members_of, training_members
 from app.analysis.pipeline import Pipeline
 from app.analysis.plan import Plan
+from app.analysis.rarity import common_options, common_target, skipped_names, without_small_sizes
 from app.analysis.study import Grouping, Study, prepare_study
 from app.ingest.codes.labels import labels_of
 from app.ingest.codes.maps import CodeMap
 from app.ingest.codes.rules import CodeRules
 from app.ingest.dataset import Dataset
 from app.ingest.schema.input_schema import InputSchema
+from app.ingest.schema.name_digests import digest_name
 from app.ingest.values.spelling import name_key
 from models.data.cohort import Cohort
 from models.data.features import Features
@@ -53,16 +55,17 @@ def train(
     code_map: CodeMap | None = None,
     earlier: Pipeline | None = None,
     encoded: Model | None = None,
+    floor: int = COUNT_FLOOR,
 ) -> TrainingResult:
     """`encoded` is a model with the very encoder that this plan would fit."""
     params = plan.typed_params()
     check_number(plan.n_subtypes, len(dataset.cohort))
     code_map = map_for_job(code_map, plan, dataset.cohort)
-    study = prepare_study(dataset.cohort, CodeRules(code_map, plan.frame))
+    study = prepare_study(dataset.cohort, CodeRules(code_map, plan.frame), floor)
     fitting = stage(announce, "training", 0.05, 0.8)
-    features = encoded.features if encoded else Features.fit(study.only_eligible().framed.inputs, params.scaling)
+    features = encoded.features if encoded else Features.fit(study.only_eligible().framed.inputs, params.scaling, floor)
     prepared = Prepared.of(study.framed, features)
-    encoder = encoded.encoder if encoded else _fit_encoder(prepared, study.outcomes, plan, fitting)
+    encoder = encoded.encoder if encoded else _fit_encoder(prepared, study, plan, fitting)
     model = Model(plan.method or "tlstm", plan.frame, features, encoder)
     earlier_members = None
     if plan.n_subtypes or not plan.targets or earlier:
@@ -73,22 +76,23 @@ def train(
             numbers = earlier_members["subtype"].fill_null(-1).to_numpy()
         model = model.cluster(prepared, plan.n_subtypes, params.clustering, plan.seed, clustering, numbers)
     # Members come from the stored form, so they are what every later lookup answers.
-    content = Pipeline(model, input_schema(dataset, study, prepared, code_map)).to_bytes()
+    content = Pipeline(without_small_sizes(model, floor), input_schema(dataset, study, prepared, code_map)).to_bytes()
     pipeline = Pipeline.from_bytes(content)
     assigning = stage(announce, "assigning", 0.95, 0.99)
     members = training_members(pipeline.model, study.framed, assigning) if model.subtypes else None
     return TrainingResult(pipeline, content, members, study.grouping, earlier_members)
 
 
-def _fit_encoder(prepared: Prepared, outcomes: Cohort, plan: Plan, progress: Progress) -> Encoder:
+def _fit_encoder(prepared: Prepared, study: Study, plan: Plan, progress: Progress) -> Encoder:
     inputs = prepared.scaled.inputs
-    targets = [find_target(outcomes, name, prepared.scaled.origins) for name in plan.targets]
+    targets = [find_target(study.outcomes, name, prepared.scaled.origins) for name in plan.targets]
     patients = np.flatnonzero(prepared.usable)
     if len(patients) < 2:
         raise ModelError("A model needs at least two eligible patients with data")
     if len(patients) < len(inputs):
         inputs = inputs.take(patients)
         targets = [target.take(patients) for target in targets]
+    targets = [common_target(target, study.floor) for target in targets]
     return encoder_class(plan.method or "tlstm").fit(inputs, targets, plan.typed_params(), plan.seed, progress)
 
 
@@ -97,19 +101,23 @@ def input_schema(dataset: Dataset, study: Study, prepared: Prepared, code_map: C
     records = inputs.records.columns + study.record_anchors
     visits = inputs.visits.columns + study.visit_anchors
     read = {name_key(column.name) for column in records + visits}
+    skipped = skipped_names(dataset.cohort, read, study.floor)
     return InputSchema(
         few_values=int(np.quantile(count_values(inputs)[prepared.usable], 0.05) / 2),
         records=records,
         visits=visits,
         conventions=inputs.conventions,
-        options=summary.options.model_copy(update={"name": None}),
+        options=common_options(summary.options, skipped),
         tables=summary.tables,
         has_ids=summary.has_ids,
-        skipped=sorted({name_key(column.name) for column in summary.columns} - read),
-        withheld=sorted({name_key(column.name) for column in summary.columns if column.role != "input"} - read),
+        skipped=sorted(skipped),
+        withheld=sorted(
+            map(digest_name, {name_key(one.name) for one in summary.columns if one.role != "input"} - read)
+        ),
         constant=_constant_columns(inputs),
         code_map=code_map,
-        labels=labels_of(records + visits, labels_with_groups(dataset, code_map, COUNT_FLOOR)),
+        count_floor=study.floor,
+        labels=labels_of(records + visits, labels_with_groups(dataset, code_map, study.floor)),
     )
 
 

@@ -22,6 +22,7 @@ from app.ingest.codes.map_files import read_code_map
 from app.ingest.dataset import Summary, read_dataset
 from app.ingest.formats.archives import File, is_hidden
 from app.ingest.options import DatasetOptions
+from app.settings import Settings
 from app.validation import parse_json, validate
 
 
@@ -32,17 +33,18 @@ def fit_files(
         raise InputError("--out: the model would overwrite one of the input files, or lie among them")
     if not os.access(out.parent, os.W_OK):
         raise InputError("--out: its folder is missing or cannot be written to")
-    plan = validate(Plan, job)
+    plan, floor = validate(Plan, job), Settings().count_floor
     with progress_bar("Fitting") as announce:
         announce("reading", 0)
         dataset = read_dataset(_files(paths), validate(DatasetOptions, parse_json(options, "--options"), "options"))
         _show_notes(dataset.summary)
         code_map = read_code_map(_files(map_paths)).model_copy(update={"bare_kind": code_kind}) if map_paths else None
         plan = settle(plan, dataset.summary)
-        trained = train(dataset, plan, announce, code_map)
+        trained = train(dataset, plan, announce, code_map, floor=floor)
     # Written beside its place and then moved, so that a failure leaves an earlier model whole.
+    about = describe(trained, plan, len(dataset.cohort)).for_sharing(floor)
     with NamedTemporaryFile(dir=out.parent, delete=False) as draft:
-        draft.write(trained.pipeline.to_bytes(describe(trained, plan, len(dataset.cohort)).model_dump_json()))
+        draft.write(trained.pipeline.to_bytes(about.model_dump_json()))
     Path(draft.name).replace(out)
     sizes = Counter([] if trained.members is None else trained.members["subtype"].drop_nulls())
     listed = ", ".join(str(sizes[k]) for k in sorted(sizes))

@@ -1,6 +1,7 @@
 """Where in a FHIR record each of a model's columns comes from."""
 
 from collections import defaultdict
+from collections.abc import Container
 from typing import NamedTuple, get_args
 
 from pydantic import BaseModel, Field
@@ -28,6 +29,11 @@ class Coverage(BaseModel):
     mapped: dict[str, list[str]] = Field(description="For each column that the map fills, the codes that fill it.")
     unmapped: list[str] = Field(description="Inputs that no Bundle can fill yet.")
     unknown_columns: list[str] = Field(description="Columns that the map names, but the model lacks.")
+
+    def among(self, columns: Container[str]) -> "Coverage":
+        mapped = {name: codes for name, codes in self.mapped.items() if name in columns}
+        unmapped = [name for name in self.unmapped if name in columns]
+        return Coverage(mapped=mapped, unmapped=unmapped, unknown_columns=self.unknown_columns)
 
 
 class Sources:

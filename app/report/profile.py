@@ -52,13 +52,13 @@ def table_at(everyone: Subjects, time: float) -> TableOne:
     """Of the patients who have a visit then or later, also beyond the window, and with the outcomes at visits."""
     zeros = everyone.histories()[0].zeros
     followed = np.zeros(len(everyone.subtypes), bool)
-    for cohort in (everyone.cohort.inputs(), everyone.others.with_roles("outcome")):
+    for cohort in (everyone.recorded.inputs(), everyone.others.with_roles("outcome")):
         visits = CohortVariables(cohort.without_empty_visits(), zeros, everyone.floor)
         followed[visits.patients[visits.times >= time]] = True
     everyone = everyone.take(np.flatnonzero(followed))
     subjects = everyone.large_subtypes()
     _, others = subjects.histories()
-    inputs = CohortVariables(subjects.cohort.inputs(), others.zeros, subjects.floor)
+    inputs = CohortVariables(subjects.recorded.inputs(), others.zeros, subjects.floor)
     unseen = [one for one in others.locations if one.timed and one.column.type != "date"]
     courses = [others.at(one, time) for one in unseen if others.changes(one) and not _was_target(subjects, one)]
     table = _table(everyone, subjects, inputs, lambda location: inputs.at(location, time), courses, lambda _: None)
@@ -103,7 +103,14 @@ def _labels(subjects: Subjects, rows: list[Row]) -> dict[str, str]:
 
 
 def _rows(subjects: Subjects, variables: Iterator[tuple[Variable, bool]], untested: int = 0) -> list[Row]:
-    return tabulate(variables, subjects.labels, subjects.floor, untested) if subjects.described else []
+    """A model's inputs are common. Of any other column, not even the name is shown unless that is so too."""
+    inputs = {one.name for one in subjects.cohort.records.columns + subjects.cohort.visits.columns}
+    common = (
+        (variable, descriptive)
+        for variable, descriptive in variables
+        if variable.name in inputs or np.sum(~np.isnan(variable.values)) >= subjects.floor
+    )
+    return tabulate(common, subjects.labels, subjects.floor, untested) if subjects.described else []
 
 
 def _codes(rows: list[Row], place: int, subtype: int) -> Codes:

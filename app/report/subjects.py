@@ -1,6 +1,7 @@
 """The patients that a report describes: a dataset as a model sees it, with each one's subtype."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +12,13 @@ from app.ingest.codes.labels import labels_of
 from app.ingest.dataset import Dataset
 from app.ingest.options import DatasetOptions
 from app.ingest.schema.alignment import align
+from app.ingest.schema.input_schema import PatientReader
+from app.ingest.schema.vocabulary import Vocabulary
+from app.ingest.values.spelling import name_key
 from app.report.coding import icd10_shares, icd_versions
 from models.data.cohort import Cohort
 from models.data.study_frame import apply_frame
+from models.data.table import Column
 from models.encoder import Progress
 from models.evidence.variables import CohortVariables
 from models.model import BATCH, Model
@@ -24,6 +29,7 @@ class Subjects(NamedTuple):
     model: Model
     options: DatasetOptions
     cohort: Cohort  # inputs and anchors, also those outside the window
+    recorded: Cohort  # the same, with the levels that the model does not know
     others: Cohort  # outcomes and sites, in the dataset's own time unit
     subtypes: Ints  # negative for a patient without one
     ambiguous: Bools
@@ -47,7 +53,12 @@ class Subjects(NamedTuple):
         return np.searchsorted(self.described, self.subtypes)
 
     def take(self, patients: Ints) -> "Subjects":
-        cohorts = (self.cohort.take(patients), self.others.take(patients))
+        cohort = self.cohort.take(patients)
+        cohorts = (
+            cohort,
+            cohort if self.recorded is self.cohort else self.recorded.take(patients),
+            self.others.take(patients),
+        )
         flags = (self.ambiguous[patients], self.out_of_distribution[patients])
         return Subjects(
             self.model,
@@ -74,7 +85,7 @@ class Subjects(NamedTuple):
 
     def histories(self) -> tuple[CohortVariables, CohortVariables]:
         """The inputs within the window, and the outcomes and sites."""
-        inputs, zeros, *_ = apply_frame(self.cohort, self.model.frame)
+        inputs, zeros, *_ = apply_frame(self.recorded, self.model.frame)
         return CohortVariables(inputs, zeros, self.floor), CohortVariables(self.others, zeros, self.floor)
 
 
@@ -98,4 +109,28 @@ def read_subjects(pipeline: Pipeline, dataset: Dataset, floor: int, progress: Pr
     shares = np.full(len(cohort), np.nan)
     if versions := icd_versions(dataset.cohort, code_map.bare_kind if code_map else None):
         shares = icd10_shares(dataset.cohort, versions, model.frame, apply_frame(cohort, model.frame).zeros)
-    return Subjects(model, dataset.summary.options, cohort, others, subtypes, ambiguous, far, floor, labels, shares)
+    recorded = _with_every_level(pipeline, dataset.cohort) or cohort
+    return Subjects(
+        model, dataset.summary.options, cohort, recorded, others, subtypes, ambiguous, far, floor, labels, shares
+    )
+
+
+def _with_every_level(pipeline: Pipeline, dataset: Cohort) -> Cohort | None:
+    """None if the model knows them all. It takes a rare level for a missing value, which a table must not."""
+    theirs = {name_key(one.name): one.levels for one in dataset.records.columns + dataset.visits.columns}
+
+    def widened(known: Vocabulary) -> tuple[Column, ...]:
+        columns = list(known.columns)
+        for place, column in enumerate(columns):
+            if column.type == "categorical":
+                read = known.features[column.name].read
+                more = [level for level in theirs.get(name_key(column.name), ()) if read(level) is None]
+                columns[place] = replace(column, levels=(*column.levels, *more))
+        return tuple(columns)
+
+    schema, reader = pipeline.schema, pipeline.reader
+    wider = schema.model_copy(update={"records": widened(reader.records), "visits": widened(reader.visits)})
+    if (wider.records, wider.visits) == (schema.records, schema.visits):
+        return None
+    batches = align(PatientReader(wider, reader.frame), dataset.batches(BATCH), lambda batch: batch.cohort)
+    return Cohort.stack(batches)

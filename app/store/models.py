@@ -98,8 +98,12 @@ def delete(db: Database, model_id: str, force: bool = False) -> None:
     db.forget_deleted()
 
 
-def export_file(db: Database, row: ModelRow) -> bytes:
-    about = About.model_validate({"description": row.description, "subtypes": row.subtypes, "version": row.version})
+def about_of(row: ModelRow) -> About:
+    return About.model_validate({"description": row.description, "subtypes": row.subtypes, "version": row.version})
+
+
+def export_file(db: Database, row: ModelRow, floor: int) -> bytes:
+    about = about_of(row).for_sharing(floor)
     # Other models, and how patients moved between them, mean nothing elsewhere.
     about.description.refit = about.description.encoder_from = None
     about.description.verdict = reports.verdict(db, row)

@@ -9,8 +9,9 @@ from scipy.special import ndtri
 
 from models.data.cohort import Cohort, Timeline, first_times
 from models.data.csr import Csr
+from models.data.knots import Line, Observed
 from models.data.table import FLAG_TYPES, Column, Columns, Table
-from models.numerics.arrays import Bools, Floats, Ints, starts_of
+from models.numerics.arrays import Bools, Floats, Ints, owners, starts_of
 from models.numerics.jit import kernel, scalar
 from models.saved import Saved
 
@@ -20,6 +21,8 @@ Scaling = Literal["normal_scores", "standard"]
 # brings the modes back, while the corners of a coarse line would bend trajectories.
 _RECORD_QUANTILES = np.array([0, 0.001, 0.004, 0.02, 0.1, 0.5, 0.9, 0.98, 0.996, 0.999, 1])
 _VISIT_QUANTILES = np.union1d(np.linspace(0, 1, 65), [0.001, 0.004, 0.996, 0.999])
+_USUAL_SCORES = ndtri([0.001, 0.999])
+_NO_LINE = Line(np.empty(0), np.empty(0))
 
 
 class Curves(NamedTuple):
@@ -39,12 +42,13 @@ class Scales:
     curves: Curves
 
     @classmethod
-    def fit(cls, table: Table, scaling: Scaling, quantiles: Floats) -> Self:
+    def fit(cls, table: Table, scaling: Scaling, quantiles: Floats, patients: Ints, floor: int) -> Self:
+        """`patients` says whose each row is."""
         lines, ranges = [], []
-        for column, (_, stored) in zip(table.columns, table.each_stored(), strict=True):
-            values = stored[~np.isnan(stored)]
-            lines.append(_line(column, values, scaling, quantiles))
-            ranges.append(_usual_range(column, values))
+        for column, (rows, stored) in zip(table.columns, table.each_stored(), strict=True):
+            observed = Observed.of(stored, patients[rows], floor)
+            ranges.append(_usual_range(column, observed))
+            lines.append(_line(column, observed, scaling, quantiles, ranges[-1]))
         curves = Curves(
             starts=starts_of(np.array([len(given) for given, _ in lines], np.int64)),
             given=np.concatenate([np.empty(0), *(given for given, _ in lines)]),
@@ -61,7 +65,7 @@ class Scales:
 
         def scaled(j: int, column: Column) -> Column:
             if column.type == "ordinal":
-                return replace(column, levels=tuple(str(rank) for rank in range(len(self._knots(j)[0]))))
+                return replace(column, levels=tuple(str(rank) for rank in range(len(self.knots(j)[0]))))
             return replace(column, period=1.0) if column.type == "periodic" else column
 
         return Columns(scaled(j, column) for j, column in enumerate(self.columns))
@@ -75,10 +79,10 @@ class Scales:
         """A column's values, from the model's units back to its own."""
         if self.columns[column].type == "periodic":
             return np.asarray(scaled % 1 * self.curves.periods[column])
-        given_knots, scaled_knots = self._knots(column)
+        given_knots, scaled_knots = self.knots(column)
         return np.interp(scaled, scaled_knots, given_knots) if len(given_knots) else scaled
 
-    def _knots(self, column: int) -> tuple[Floats, Floats]:
+    def knots(self, column: int) -> tuple[Floats, Floats]:
         span = slice(self.curves.starts[column], self.curves.starts[column + 1])
         return self.curves.given[span], self.curves.scaled[span]
 
@@ -107,9 +111,10 @@ class Features:
     visits: Scales
 
     @classmethod
-    def fit(cls, inputs: Cohort, scaling: Scaling) -> Self:
+    def fit(cls, inputs: Cohort, scaling: Scaling, floor: int = 1) -> Self:
         return cls(
-            Scales.fit(inputs.records, scaling, _RECORD_QUANTILES), Scales.fit(inputs.visits, scaling, _VISIT_QUANTILES)
+            Scales.fit(inputs.records, scaling, _RECORD_QUANTILES, np.arange(len(inputs)), floor),
+            Scales.fit(inputs.visits, scaling, _VISIT_QUANTILES, owners(inputs.timeline.starts), floor),
         )
 
     def transform(self, inputs: Cohort, origins: Floats | None = None) -> Scaled:
@@ -130,35 +135,28 @@ class Features:
         return cls(Scales.load(saved.part("records")), Scales.load(saved.part("visits")))
 
 
-def _line(column: Column, values: Floats, scaling: Scaling, quantiles: Floats) -> tuple[Floats, Floats]:
-    if len(values) == 0 or column.type in (*FLAG_TYPES, "categorical", "periodic"):
-        return np.empty(0), np.empty(0)
+def _line(column: Column, observed: Observed, scaling: Scaling, quantiles: Floats, usual: tuple[float, float]) -> Line:
+    if not observed.n_patients or column.type in (*FLAG_TYPES, "categorical", "periodic"):
+        return _NO_LINE
     if column.type == "ordinal":
-        grades = np.unique(values)
-        return grades, np.arange(len(grades), dtype=float)
+        grades = observed.grades()
+        return Line(grades, np.arange(len(grades), dtype=float))
     if column.type in ("count", "code"):
-        ends = np.array([0, 10 * values.max() + 10])
-        return ends, ends
-    if scaling == "standard":
-        ends = np.array([values.min() - np.ptp(values) - 1, values.max() + np.ptp(values) + 1])
-        return ends, (ends - values.mean()) / (values.std() or 1)
-    return _normal_scores(np.sort(values), quantiles)
+        ends = np.array([0, 10 * np.ceil(observed.quantiles(np.ones(1))[0]) + 10])
+        return Line(ends, ends)
+    if scaling == "standard" and np.isfinite(usual).all():
+        values = observed.values.clip(*usual)
+        return Line(np.array(usual), (np.array(usual) - values.mean()) / (values.std() or 1))
+    return observed.normal_scores(quantiles)
 
 
-def _normal_scores(ordered: Floats, quantiles: Floats) -> tuple[Floats, Floats]:
-    """Each knot goes to the normal quantile of its middle rank, so that skew and outliers do not steer a model."""
-    knots = np.unique(ordered[np.rint(quantiles * (len(ordered) - 1)).astype(int)])
-    middle_ranks = (np.searchsorted(ordered, knots, "left") + np.searchsorted(ordered, knots, "right")) / 2
-    return knots, ndtri(middle_ranks / len(ordered))
-
-
-def _usual_range(column: Column, values: Floats) -> tuple[float, float]:
-    if len(values) == 0 or column.type not in ("real", "ordinal", "count"):
+def _usual_range(column: Column, observed: Observed) -> tuple[float, float]:
+    if not observed.n_patients or column.type not in ("real", "ordinal", "count"):
         return -np.inf, np.inf
-    low, high = np.quantile(values, [0.001, 0.999])
-    margin = (high - low) or np.ptp(values) or np.inf
-    # What was never negative, as most measurements, cannot be.
-    return max(low - margin, 0 if values.min() >= 0 else -np.inf), high + margin
+    given, scores = observed.normal_scores(_RECORD_QUANTILES)
+    low, high = np.interp(_USUAL_SCORES, scores, given)
+    margin = (high - low) or np.inf
+    return max(low - margin, observed.lowest_possible), high + margin
 
 
 @kernel

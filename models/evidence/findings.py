@@ -70,7 +70,7 @@ class ArtefactCheck(BaseModel):
 
 
 class Curve(BaseModel):
-    """Kaplan and Meier's estimate from each time on, for as long as the floor's number of patients are at risk."""
+    """Kaplan and Meier's estimate at each time, for as long as the floor's number of patients are at risk."""
 
     times: list[float]
     surviving: list[float]

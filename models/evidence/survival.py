@@ -14,7 +14,7 @@ from models.evidence.statistics import Z
 from models.evidence.suppression import suppress_count, suppress_flags
 from models.numerics.arrays import Bools, Floats, Ints, owners, starts_of
 
-_MOST_STEPS = 500
+_MOST_STEPS, _ROUND_STEPS, _RISK_STEPS = 500, 100, 6
 _LARGEST_ERROR = 10  # of a log hazard ratio; beyond it, the subtypes' events do not overlap in time
 
 
@@ -35,7 +35,7 @@ class RiskTable(NamedTuple):
 
 def compare_survival(times: Floats, ended: Bools, labels: Ints, subtypes: list[int], floor: int) -> SurvivalComparison:
     """`labels` index `subtypes`."""
-    risk_times = _round_times(np.sort(times)[-min(floor, len(times))])
+    risk_times = _round_times(np.sort(times)[-min(floor, len(times))], _RISK_STEPS)
     groups = [_group(one, times[labels == k], ended[labels == k], risk_times, floor) for k, one in enumerate(subtypes)]
     compared = [k for k, group in enumerate(groups) if group.curve and ended[labels == k].any()]
     if len(compared) > 1:
@@ -67,13 +67,14 @@ def kaplan_meier(times: Floats, ended: Bools, floor: int) -> Curve:
     estimate = stats.ecdf(stats.CensoredData.right_censored(times, ~ended)).sf
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # there is no interval at 0 or 1
         interval = estimate.confidence_interval(method="log-log")
-    # The last patients' own times, and with them their number, stay hidden.
+    # No patient's own time is shown, and the last patients' number stays hidden.
     last = np.sort(times)[-floor]
-    moments = np.unique(times[ended & (times < last)] if floor > 1 else times[ended])
+    moments = _round_times(last, _ROUND_STEPS) if floor > 1 else np.append(np.unique(times[ended]), last)
     columns = [np.nan_to_num(curve.evaluate(moments)) for curve in (estimate, interval.low, interval.high)]
     steps = np.vstack([[0, 1, 1, 1], np.column_stack([moments, *columns])])
+    steps[steps[:, 1] == 1, 2:] = 1
     steps = steps[np.unique(np.linspace(0, len(steps) - 1, _MOST_STEPS).round().astype(int))]
-    when, surviving, low, high = np.vstack([steps, [last, *steps[-1, 1:]]]).T.tolist()
+    when, surviving, low, high = steps.T.tolist()
     return Curve(times=when, surviving=surviving, low=low, high=high)
 
 
@@ -122,10 +123,10 @@ def _at_risk(times: Floats, moments: Floats) -> Ints:
     return len(times) - np.searchsorted(np.sort(times), moments)
 
 
-def _round_times(reach: float) -> Floats:
-    """From 0, at most seven of them."""
+def _round_times(reach: float, most_steps: int) -> Floats:
+    """Evenly spaced from 0."""
     if reach <= 0:
         return np.zeros(1)
-    steps = np.array([1, 2, 2.5, 5, 10]) * 10 ** np.floor(np.log10(reach / 6))
-    step = steps[np.argmax(steps >= reach / 6)]
+    steps = np.array([1, 2, 2.5, 5, 10]) * 10 ** np.floor(np.log10(reach / most_steps))
+    step = steps[np.argmax(steps >= reach / most_steps)]
     return np.asarray(np.arange(reach // step + 1) * step)

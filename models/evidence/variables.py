@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from models.data.cohort import Cohort
+from models.data.knots import Observed
 from models.data.table import FLAG_TYPES, Column
 from models.numerics.arrays import Bools, Floats, Ints, owners, steps_within
 
@@ -48,6 +49,11 @@ class CohortVariables:
     @cached_property
     def times(self) -> Floats:
         return np.asarray(self.cohort.timeline.times - self.zeros[self.patients])
+
+    @cached_property
+    def _usual_times(self) -> tuple[float, float]:
+        first, last = Observed.of(self.times, self.patients, self.floor).quantiles(np.array([0.01, 0.99])).tolist()
+        return first, last
 
     @cached_property
     def locations(self) -> list[ColumnLocation]:
@@ -126,8 +132,7 @@ class CohortVariables:
         """Round times that divide nearly all visits into equal periods. Empty if they are all at one time."""
         if not len(self.times):
             return np.empty(0)
-        first, last = np.quantile(self.times, [0.01, 0.99]).tolist()
-        even = np.linspace(first, last, periods + 1)
+        even = np.linspace(*self._usual_times, periods + 1)
         if even[0] == even[1]:
             return np.empty(0)
         return np.asarray(even.round(1 - int(np.floor(np.log10(even[1] - even[0])))) + 0.0)

@@ -10,6 +10,7 @@ import numpy as np
 
 from models.data.cohort import Cohort, Timeline
 from models.data.csr import Csr
+from models.data.knots import common_reach
 from models.data.table import Column, ColumnType, Table
 from models.errors import ModelError
 from models.glrm import losses
@@ -233,6 +234,7 @@ def _choose_bins(inputs: Cohort, params: GlrmParams) -> TimeBins:
     span = float(np.quantile(later, 0.95, method="higher")) if len(later) else 0.0
     if not math.isfinite(span):
         raise ModelError("the times of the visits lie too far apart to be put in bins")
+    span = span and min(span, common_reach(inputs.timeline))
     if params.time_bins or not span:
         number = params.time_bins or 1
     elif params.bin_width:

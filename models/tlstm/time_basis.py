@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from models.data.cohort import DAYS_IN, Cohort, Timeline
+from models.data.knots import common_reach
 from models.numerics.arrays import Floats, Ints, owners
 from models.numerics.jit import kernel
 from models.tlstm.backends.ops import Sparse
@@ -32,6 +33,7 @@ class TimeScale(NamedTuple):
         count = int(np.clip(np.quantile(np.diff(starts), 0.9), 2, _KNOTS))
         knots = np.quantile(times[later], np.linspace(0, 0.99, count), weights=weights, method="inverted_cdf")
         knots[0] = 0
+        knots = knots.clip(max=common_reach(Timeline(starts, times)))
         typical = np.median(gaps[gaps > 0]) if gaps.any() else day
         return cls((knots + np.linspace(0, knots[-1], count)) / 2, np.array([typical, day]))
 

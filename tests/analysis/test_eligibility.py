@@ -103,7 +103,9 @@ def test_eligibility_is_that_of_the_raw_rows_whatever_a_model_keeps(seed):
     rng = np.random.default_rng(seed)
     members, strangers, frame = draw_patients(rng), draw_patients(rng), draw_frame(rng)
     dataset = read(*as_tables(members))
-    trained = fit(dataset, method="glrm", n_subtypes=1, frame=frame, params={"rank": 1, "max_sweeps": 2})
+    trained = fit(
+        dataset, floor=1 + seed % 3, method="glrm", n_subtypes=1, frame=frame, params={"rank": 1, "max_sweeps": 2}
+    )
     for patients in (strangers, members):
         expected = {id_ for id_, patient in patients.items() if is_eligible(*patient, frame)}
         answers = list(assign_each(trained.pipeline, "m", [as_json(id_, *patients[id_]) for id_ in patients]))
@@ -126,5 +128,5 @@ def test_an_outcome_that_is_sent_along_does_not_set_time_zero():
 def test_only_the_adults_of_an_omop_export_are_members(shared):
     paths = sorted((shared / "data/eunomia_synthea27_omop").rglob("*.csv*"))
     dataset = read_dataset([File(path.name, path.read_bytes()) for path in paths], DatasetOptions())
-    members = fit(dataset, method="glrm", n_subtypes=2, frame={"min_age": 18, "end": 1825}).members
+    members = fit(dataset, floor=1, method="glrm", n_subtypes=2, frame={"min_age": 18, "end": 1825}).members
     assert sorted(map(int, members.drop_nulls()["patient_id"])) == [7, 16, 17, 21, 24, 26, 28]

@@ -8,7 +8,7 @@ import pytest
 from tests.support.samples import QUICK, fit, read
 from tests.support.service import COMMAND, free_port, launched, wait_for
 
-ROWS = [f"p{i:02},{i % 2 * 5 + i / 50},{('a', 'b', 'c')[i % 3]},{i % 4},{i % 2}\n" for i in range(40)]
+ROWS = [f"p{i:02},{i % 2 * 5 + i / 50},{('a', 'b', 'c')[i % 3]},{i % 4},{i % 2}\n" for i in range(48)]
 TABLE = "who,x,kind,grade,died\n" + "".join(ROWS)
 OPTIONS = {"patient_column": "who", "outcomes": ["died"], "types": {"grade": "categorical"}}
 
@@ -45,7 +45,7 @@ def test_assign_prints_the_members_also_for_one_patient_with_fewer_columns(run):
         (["assign", "all.csv", "all.csv"], "Error: all.csv is not a phenoserve model"),
         (["backup", "copy"], "holds no database"),
         (["fit", "all.csv", "--out", "all.csv"], "Error: --out: the model would overwrite"),
-        (["fit", "all.csv", "--out", "other", "--n-subtypes", "41"], "Error: 41 subtypes cannot be found"),
+        (["fit", "all.csv", "--out", "other", "--n-subtypes", "49"], "Error: 49 subtypes cannot be found"),
     ],
 )
 def test_a_mistake_gets_one_plain_line(run, arguments, message):

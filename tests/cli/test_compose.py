@@ -73,7 +73,7 @@ def test_the_commands_make_a_service_with_no_shared_disk_and_behind_pgbouncer(co
         start("worker", services["worker"]["command"])
         flags = [flag.replace("0.0.0.0", "127.0.0.1") for flag in services["api"]["command"][1:]]
         service = stack.enter_context(serving(tmp_path, *flags, **settings))
-        model = service.train(service.upload(b"x,y\n1.5,1\n1.25,2\n9.5,8\n9.25,9\n"), n_subtypes=2)
+        model = service.train(service.upload(b"x,y\n" + b"1.5,1\n1.25,2\n9.5,8\n9.25,9\n" * 12), n_subtypes=2)
         assert service.members(model)["subtype"].n_unique() == 2
         assert wait_for(worker_is_well, 60)
         service.call("POST", f"{model}/assign", {"id": "new", "record": {"x": 1.5, "y": 1}})

@@ -27,7 +27,7 @@ loinc,29463-7,weight,kg,,,,
 
 
 def translator(dataset, **plan):
-    return Translator(fit(dataset, method="glrm", n_subtypes=2, **plan).pipeline, read_map([as_file(MAP)]))
+    return Translator(fit(dataset, floor=1, method="glrm", n_subtypes=2, **plan).pipeline, read_map([as_file(MAP)]))
 
 
 @pytest.fixture(scope="module")

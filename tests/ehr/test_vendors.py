@@ -41,7 +41,7 @@ def vital(value, *codes, patient="p"):
 def table():
     rows = (f"{i % 2},{i % 3 % 2},{i % 5 % 2},{i % 7 % 2},{90.5 + i / 4},{60.5 + i},{10.5 + i}\n" for i in range(30))
     dataset = read("diabetes,aspirin,allergic,smoker,oxygen,pulse,breaths\n" + "".join(rows))
-    return Translator(fit(dataset, method="glrm", n_subtypes=2).pipeline, read_map([as_file(MAP)]))
+    return Translator(fit(dataset, floor=1, method="glrm", n_subtypes=2).pipeline, read_map([as_file(MAP)]))
 
 
 SMOKES = result("p", 0, "72166-2", "") | {"valueCodeableConcept": codings((LOINC, "LA1"), (LOINC, "LA18976-3"))}

@@ -86,7 +86,7 @@ def test_each_synthea_bundle_alone_is_that_patient_of_the_dataset(shared):
     folder = shared / "data/synthea_r4_bundles"
     dataset = load(folder)
     trained, uploaded = (
-        fit(dataset, method="tlstm", n_subtypes=3),
+        fit(dataset, floor=1, method="tlstm", n_subtypes=3),
         {one["id"]: one for one in to_patients(dataset.cohort)},
     )
     reader, reading, members = trained.pipeline.reader, trained.pipeline.schema, []

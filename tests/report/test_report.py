@@ -35,7 +35,7 @@ def quietly(*_):
 
 def report_on(dataset, floor=11, **job):
     job = {"params": QUICK[job["method"]]} | job
-    trained = fit(dataset, **job)
+    trained = fit(dataset, floor=1, **job)
     report = build_report(trained.pipeline, "m", dataset, settle(Plan(**job), dataset.summary), floor, quietly)
     report.names = [f"Subtype {subtype}" for subtype in range(len(report.sizes))]
     return trained, report

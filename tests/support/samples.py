@@ -26,7 +26,7 @@ def clinic_patients(n_patients=90, seed=0):
         record = {
             "age": round(rng.normal(40 + 15 * kind, 3), 1),
             "sex": str(rng.choice(["f", "m"])),
-            "smoker": bool(rng.random() < 0.1) if number % 10 else None,
+            "smoker": bool(rng.random() < 0.2) if number % 10 else None,
             "died": bool(kind == 2),
             "centre": f"site {number % 2}",
             "name": f"name-{number}",
@@ -73,9 +73,9 @@ def patients_in(*contents, **options):
     return list(to_patients(read(*contents, **options).cohort))
 
 
-def fit(dataset, code_map=None, **plan):
+def fit(dataset, code_map=None, floor=11, **plan):
     plan.setdefault("params", QUICK.get(plan["method"], {}))
-    return train(dataset, settle(Plan(**plan), dataset.summary), lambda *_: None, code_map)
+    return train(dataset, settle(Plan(**plan), dataset.summary), lambda *_: None, code_map, floor=floor)
 
 
 def bundle_to_patient(bundle, columns):

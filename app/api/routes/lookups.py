@@ -1,6 +1,7 @@
 """Asking a model about new patients. These routes read their own bodies, to keep large ones off the event loop."""
 
 from collections.abc import Callable, Coroutine
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -16,6 +17,7 @@ from app.api.dependencies import noted_answers, noted_patients, serve_model
 from app.api.openapi import example, json_body
 from app.api.schemas import Assignments, Batch, Patients, Predictions
 from app.api.serving.caches import Served
+from app.api.serving.disclosures import disclosure_for
 from app.api.serving.replies import LIGHT_BYTES, Reply, read_body, respond, work_on
 from app.ehr.observation import to_observation
 from app.errors import ForbiddenError, InputError, TooLargeError
@@ -86,7 +88,8 @@ async def impute_patients(model: str, request: Request) -> Response:
     schema = served.pipeline.schema
     n_filled = sum(column.type != "code" for column in schema.records + schema.visits)
     heavy = _has_more_rows(body, min(_LIGHT_ROWS, _LIGHT_CELLS // max(n_filled, 1)))
-    return respond(request, await work_on(request, _for_patients, served, body, "patients", impute, heavy=heavy))
+    work = partial(impute, disclosure=await disclosure_for(request, served))
+    return respond(request, await work_on(request, _for_patients, served, body, "patients", work, heavy=heavy))
 
 
 @router.post(
@@ -98,7 +101,8 @@ async def predict_targets(model: str, request: Request) -> Response:
     """The targets of a supervised model. At a visit, only the visits up to then are used."""
     served, body = await serve_model(model, request), await read_body(request)
     heavy = _has_more_rows(body, _LIGHT_ROWS)
-    return respond(request, await work_on(request, _for_patients, served, body, "predictions", predict, heavy=heavy))
+    work = partial(predict, disclosure=await disclosure_for(request, served))
+    return respond(request, await work_on(request, _for_patients, served, body, "predictions", work, heavy=heavy))
 
 
 def _has_more_rows(body: bytes, most: int) -> bool:

@@ -15,6 +15,7 @@ from app.api.dependencies import CodeMapId, Cursor, Db, Limit, ServedModel, Stor
 from app.api.openapi import example
 from app.api.schemas import ModelInputs, ModelResponse, Models, SubtypeName
 from app.api.serving.caches import FRESH_SECONDS
+from app.api.serving.disclosures import disclosure_for
 from app.errors import ConflictError
 from app.store import audit_entries, models, reports
 from app.store.database import Database
@@ -35,16 +36,23 @@ def list_models(db: Db, limit: Limit = 100, cursor: Cursor = None) -> Models:
 
 
 @router.get("/{model}", responses=example(examples.MODEL))
-def read_model(row: StoredModel, db: Db) -> ModelResponse:
+def read_model(row: StoredModel, request: Request, db: Db) -> ModelResponse:
     """`model` is an id or an alias, here and below."""
-    return _show(db, row)
+    shown = _show(db, row)
+    if not request.state.caller.may("train"):
+        about = models.about_of(row).for_sharing(services(request).settings.count_floor)
+        shown.subtypes, shown.refit = about.subtypes, about.description.refit
+    return shown
 
 
 @router.get("/{model}/inputs", responses=example(examples.INPUTS))
 async def read_inputs(model: str, request: Request, code_map_id: CodeMapId = None) -> ModelInputs:
     """What to send in a lookup, and which inputs a FHIR Bundle cannot fill yet."""
     served = await services(request).cache.get(database(request), model, code_map_id)
-    return ModelInputs(**dict(describe_inputs(served.pipeline)), **dict(served.translator.sources.coverage()))
+    inputs, coverage = describe_inputs(served.pipeline), served.translator.sources.coverage()
+    if disclosure := await disclosure_for(request, served):
+        inputs, coverage = disclosure.limit_inputs(inputs), coverage.among(disclosure.levels)
+    return ModelInputs(**dict(inputs), **dict(coverage))
 
 
 @router.get("/{model}/history", responses=example({"training_loss": [1.9, 1.4], "held_out_loss": [2.0, 1.6]}))
@@ -59,7 +67,8 @@ def read_drift(row: StoredModel, request: Request, db: Db, last: Limit = 1000) -
     if not row.subtypes:
         raise ConflictError("This model predicts targets and has no subtypes")
     services(request).trail.flush()
-    return measure_drift([subtype["size"] for subtype in row.subtypes], audit_entries.recent_answers(db, row.id, last))
+    sizes = [one.size_range.middle if one.size_range else one.size or 0 for one in models.about_of(row).subtypes]
+    return measure_drift(sizes, audit_entries.recent_answers(db, row.id, last))
 
 
 @router.get("/{model}/factors", responses=example(examples.FACTORS))
@@ -101,10 +110,12 @@ def delete_model(row: StoredModel, db: Db, force: bool = False) -> None:
 
 
 @router.get("/{model}/export", response_class=Response, responses={200: {"content": {_BINARY: _FILE}}})
-def export_model(row: StoredModel, db: Db) -> Response:
+def export_model(row: StoredModel, request: Request, db: Db) -> Response:
     """One file with the subtypes' names and the report's verdict, and no patient's row."""
     headers = {"Content-Disposition": f'attachment; filename="{row.id}.model"'}
-    return Response(models.export_file(db, row), headers=headers, media_type=_BINARY)
+    return Response(
+        models.export_file(db, row, services(request).settings.count_floor), headers=headers, media_type=_BINARY
+    )
 
 
 @router.post(

@@ -16,10 +16,11 @@ from app.errors import ConflictError, InputError, NotFoundError, TooLargeError
 from app.ingest.schema.patients import Patient
 from app.ingest.values.times import LARGEST_TIME
 from app.report.explanation import Explanation, explain
+from app.report.older_models import limit_report, limit_table
 from app.report.page import POLICY, report_page, waiting_page
 from app.report.schemas import Report, TableOne, Validation, Waiting
 from app.report.spreadsheet import table_csv
-from app.store import datasets, jobs, models, reports
+from app.store import datasets, jobs, reports
 from app.store.database import Database
 from app.store.rows import JobRow, ModelRow
 from app.validation import parse_json
@@ -43,26 +44,26 @@ _MOST_VISITS = 5_000_000  # for a table that is made while its caller waits
 
 
 @router.get("/report", responses=example(examples.REPORT, 200, Report) | _NOT_READY)
-def read_report(row: StoredModel, db: Db) -> Response:
+def read_report(row: StoredModel, served: ServedModel, db: Db) -> Response:
     """Whether to believe the subtypes, and what they are. It is made after the model starts serving."""
-    return _json(_report(db, row))
+    return _json(_report(db, row, served))
 
 
 @router.get(
     "/report.html", response_class=HTMLResponse, responses=example(examples.REPORT_PAGE, media_type="text/html")
 )
-def read_report_page(row: StoredModel, db: Db) -> Response:
+def read_report_page(row: StoredModel, served: ServedModel, db: Db) -> Response:
     """The report as one self-contained file. The status is 202 until it is ready."""
-    found = _report(db, row)
+    found = _report(db, row, served)
     if isinstance(found, Waiting):
         return HTMLResponse(waiting_page(found), 202, _PAGE_HEADERS | _RETRY)
     return HTMLResponse(report_page(found), headers=_PAGE_HEADERS)
 
 
 @router.get("/report/table", responses=example(examples.TABLE, 200, TableOne) | _NOT_READY)
-def read_table(row: StoredModel, request: Request, at: At = None) -> Response:
+def read_table(row: StoredModel, served: ServedModel, request: Request, at: At = None) -> Response:
     """Table 1. With `at` it has the last values up to then, of the patients who were followed that long."""
-    return _json(_table(request, row, at))
+    return _json(_table(request, row, served, at))
 
 
 @router.get(
@@ -70,9 +71,9 @@ def read_table(row: StoredModel, request: Request, at: At = None) -> Response:
     response_class=Response,
     responses=example(examples.TABLE_CSV, media_type="text/csv") | _NOT_READY,
 )
-def read_table_csv(row: StoredModel, request: Request, at: At = None) -> Response:
+def read_table_csv(row: StoredModel, served: ServedModel, request: Request, at: At = None) -> Response:
     """The same table, for a spreadsheet."""
-    found = _table(request, row, at)
+    found = _table(request, row, served, at)
     if isinstance(found, Waiting):
         return _json(found)
     return Response(table_csv(found, _names(row)), media_type="text/csv")
@@ -93,7 +94,7 @@ def _explain(served: Served, body: bytes) -> Reply:
     return Reply(answer.model_dump_json().encode(), noted_answers([dict(answer)]))
 
 
-def _report(db: Database, row: ModelRow) -> Report | Waiting:
+def _report(db: Database, row: ModelRow, served: Served) -> Report | Waiting:
     stored = reports.read(db, row.id)
     if stored is None:
         return _waiting(db, row)
@@ -105,14 +106,16 @@ def _report(db: Database, row: ModelRow) -> Report | Waiting:
     for job in ended:
         with suppress(NotFoundError):  # deleted just now
             report.validations.append(Validation.model_validate_json(jobs.result(db, job.id)))
-    return report
+    return limit_report(report, served.pipeline.schema)
 
 
-def _table(request: Request, row: ModelRow, at: float | None) -> TableOne | Waiting:
+def _table(request: Request, row: ModelRow, served: Served, at: float | None) -> TableOne | Waiting:
     db, floor = database(request), services(request).settings.count_floor
     if at is None:
         stored = reports.read(db, row.id)
-        return _waiting(db, row) if stored is None else TableOne.model_validate_json(stored)
+        if stored is None:
+            return _waiting(db, row)
+        return limit_table(TableOne.model_validate_json(stored), served.pipeline.schema)
     from app.report.profile import table_at  # SciPy's statistics are slow to load
     from app.report.subjects import read_subjects
 
@@ -126,7 +129,8 @@ def _table(request: Request, row: ModelRow, at: float | None) -> TableOne | Wait
         raise InputError("at: the dataset has no visits, and so no follow-up times")
     if n_visits > _MOST_VISITS:
         raise TooLargeError(f"at: a follow-up time can be chosen for at most {_MOST_VISITS:,} visits")
-    return table_at(read_subjects(models.load(db, row), datasets.load(db, dataset_id), floor, lambda _: None), at)
+    subjects = read_subjects(served.pipeline, datasets.load(db, dataset_id), floor, lambda _: None)
+    return limit_table(table_at(subjects, at), served.pipeline.schema)
 
 
 def _waiting(db: Database, row: ModelRow) -> Waiting:

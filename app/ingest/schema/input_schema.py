@@ -13,6 +13,7 @@ from app.errors import InputError
 from app.ingest.codes.maps import CodeMap
 from app.ingest.codes.rules import CodeRules
 from app.ingest.options import DatasetOptions, TableFindings
+from app.ingest.schema.name_digests import NameDigests
 from app.ingest.schema.patients import Patient, as_text, path, read_id, read_time
 from app.ingest.schema.vocabulary import Vocabulary
 from app.ingest.tables.codes import is_code
@@ -37,10 +38,11 @@ class InputSchema(BaseModel):
     tables: list[TableFindings] | None = None  # None if 0.2.0 read the training files
     has_ids: bool
     few_values: int  # a patient with no more values and codes than this has far less than the training patients
-    skipped: list[str]  # name keys of the dataset's other columns, which may be sent and are not read
-    withheld: list[str] = []  # those of them that were outcomes, sites or ignored, and so are no records of a patient
+    skipped: list[str]  # name keys of the dataset's other common columns, which may be sent and are not read
+    withheld: list[str] = []  # digests of the name keys of outcomes, sites and ignored columns, which are no records
     constant: list[str]  # name keys of visit columns that never changed for a patient, and so may stand in a record
     code_map: CodeMap | None = None
+    count_floor: int = 1  # the fewest patients behind anything that the model holds
     labels: dict[str, str] = {}  # by name, of these columns and their levels alone
 
 
@@ -86,7 +88,7 @@ class PatientReader:
     def __init__(self, schema: InputSchema, frame: Frame) -> None:
         self.schema, self.frame = schema, frame
         self.constant = set(schema.constant)
-        self._skipped, self._withheld = set(schema.skipped), set(schema.withheld)
+        self._skipped, self._withheld = set(schema.skipped), NameDigests(schema.withheld)
         self.units = UnitColumns(schema.records + schema.visits)
         rules = CodeRules(schema.code_map, frame)
         missing = schema.options.missing_by_column()
@@ -190,10 +192,11 @@ class PatientReader:
         cells.lengths.append(len(columns) - before)
 
     def _skip_field(self, known: Vocabulary, cells: CellLists, key: str, flags: set[str], unused: set[str]) -> None:
+        if key in self._withheld:
+            return
         if key not in self._skipped:
             flags.add("unknown_features")
-        if key not in self._withheld:
-            _count_unused(known, cells, key, unused)
+        _count_unused(known, cells, key, unused)
 
     def cohort(self, patients: list[ParsedPatient]) -> tuple[Cohort, Ints]:
         """Also gives the row of the visits table that each visit went to."""

@@ -12,6 +12,7 @@ import polars as pl
 from app import limits
 from app.ingest.codes.rules import CodeRules
 from app.ingest.codes.systems import ALLERGY, unqualified
+from app.ingest.schema.name_digests import NameDigests
 from app.ingest.schema.patients import as_text
 from app.ingest.values.numbers import plain_numbers
 from app.ingest.values.spelling import FLAG_LETTERS, FLAGS, level_key, name_key
@@ -43,7 +44,7 @@ class Vocabulary:
         code_rules: CodeRules,
         conventions: Conventions,
         skipped: set[str],
-        withheld: set[str],
+        withheld: NameDigests,
         missing_values: dict[str, list[str]],
     ) -> None:
         self.columns, self._code_rules = Columns(columns), code_rules
@@ -107,8 +108,10 @@ class Vocabulary:
             if len(self._found) < limits.CODES:
                 self._found[code] = found
             return found
-        unused = () if key in self._withheld else unused
-        return CodeColumns((*unused, *marks), unknown=bool(features) and not marks and key not in self._skipped)
+        if key in self._withheld:
+            return CodeColumns(tuple(marks), unknown=False)
+        unknown = bool(features) and not marks and key not in self._skipped
+        return CodeColumns((*unused, *marks), unknown)
 
     def has_met(self, code: str) -> bool:
         """Whether the model reads it, or its training data held it."""

@@ -84,8 +84,9 @@ def test_lists_come_in_pages(service):
 
 def test_members_stay_text_in_a_spreadsheet(service):
     ids = ["-5", "=1+1", "@a", "a,b", "empty"]
-    dataset = service.upload(pl.DataFrame({"patient_id": ids, "x": [1.25, 1.5, 7.25, 7.5, None]}))
-    members = service.members(service.train(dataset, method="glrm", n_subtypes=2))
+    ids += [f"p{number}" for number in range(28)]
+    dataset = service.upload(pl.DataFrame({"patient_id": ids, "x": [1.25, 1.5, 7.25, 7.5, None] + [1.25, 7.5] * 14}))
+    members = service.members(service.train(dataset, method="glrm", n_subtypes=2))[:5]
     assert members["patient_id"].to_list() == ["-5", "'=1+1", "'@a", "a,b", "empty"]
     assert members["subtype"].is_null().to_list() == [False] * 4 + [True]
 

@@ -114,7 +114,7 @@ def test_a_scale_is_numpys_interpolation(rng, n_knots):
             Columns([Column("x", "real")]), pack(rows, 0 * rows.astype(np.int32), values, len(rows), np.array([MEAN]))
         )
 
-    scales = Scales.fit(table(rng.lognormal(size=200)), "normal_scores", np.linspace(0, 1, n_knots))
+    scales = Scales.fit(table(rng.lognormal(size=200)), "normal_scores", np.linspace(0, 1, n_knots), np.arange(200), 1)
     values = np.append(rng.normal(2, 4, 100), scales.curves.given)
     expected = np.interp(values, scales.curves.given, scales.curves.scaled)
     np.testing.assert_allclose(scales.transform(table(values))[0].cells.values, expected, atol=1e-12)

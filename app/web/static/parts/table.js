@@ -55,8 +55,10 @@ export function bar(share, text, subtype) {
   return el("span", { class: "bar" }, el("span", { class: "track" }, filled), el("span", {}, text));
 }
 
-export function sizeBar({ subtype, size }, model) {
-  const share = size / model.subtypes.reduce((total, one) => total + one.size, 0);
+export function sizeBar({ subtype, size, size_range: range }, model) {
+  const middle = (one) => one.size ?? (one.size_range.at_least + one.size_range.at_most) / 2;
+  const share = middle({ size, size_range: range }) / model.subtypes.reduce((total, one) => total + middle(one), 0);
+  if (size === null) return bar(share, `${count(range.at_least)} to ${count(range.at_most)}`, subtype);
   return bar(share, `${count(size)} (${percent(share)})`, subtype);
 }
 

@@ -1,0 +1,16 @@
+"""Names that a model must recognise and may not list, since a single patient may be all that has one."""
+
+import hashlib
+from collections.abc import Iterable
+
+
+def digest_name(key: str) -> str:
+    return hashlib.sha256(key.encode(errors="replace")).hexdigest()[:16]
+
+
+class NameDigests:
+    def __init__(self, digests: Iterable[str]) -> None:
+        self._digests = frozenset(digests)
+
+    def __contains__(self, key: str) -> bool:
+        return bool(self._digests) and digest_name(key) in self._digests

@@ -51,5 +51,5 @@ def labels_with_groups(dataset: Dataset, code_map: CodeMap | None, floor: int) -
                 labels.setdefault(group, labels[name])
         if usable:
             borrowed[group] = f"{min(usable)[1]}, or related"
-    named = borrowed | ATC_GROUPS | code_map.labels | labels
-    return {name: as_one_line(label) for name, label in named.items()}
+    of_groups = {name: as_one_line(label) for name, label in (borrowed | code_map.labels).items()}
+    return of_groups | ATC_GROUPS | labels

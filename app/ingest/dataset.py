@@ -3,7 +3,8 @@
 import gc
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from typing import Any, Literal, NamedTuple
+from itertools import chain
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -60,6 +61,17 @@ class ColumnSummary(BaseModel):
         own = self.category_labels | self.level_labels | ({self.name: self.label} if self.label else {})
         return {name: label for name, label in own.items() if self.label_patients.get(name, floor) >= floor}
 
+    def without_patients(self, n_patients: int) -> Self:
+        """It is not known whose a label was, so those go that these patients alone could have had."""
+        left = {name: count - n_patients for name, count in self.label_patients.items()}
+        gone = {name for name, count in left.items() if count <= 0}
+        changes = {
+            "label": None if self.name in gone else self.label,
+            "level_labels": {level: label for level, label in self.level_labels.items() if level not in gone},
+            "label_patients": {name: count for name, count in left.items() if name not in gone},
+        }
+        return self.model_copy(update=changes)
+
 
 class Summary(BaseModel):
     layout: Layout
@@ -113,7 +125,7 @@ def read_dataset(files: list[File], options: DatasetOptions, defaults: ReadOptio
     _check_files(given, [table.sheet for table in tables])
     sources = intake.sources(tables, options)
     standards = intake.standards
-    name_rows = intake.name_rows
+    name_tables = intake.name_tables
     del intake, tables  # they hold what the sources were made from
     if standards:
         options = _with_death_as_outcome(options, sources)
@@ -124,8 +136,8 @@ def read_dataset(files: list[File], options: DatasetOptions, defaults: ReadOptio
         notes.warnings += [
             f"{source.name}: column '{name}' is ignored; events have no use for it" for name in source.unread
         ]
-    if name_rows:
-        _apply_name_tables(name_rows, cohort, notes)
+    if name_tables:
+        _apply_name_tables(name_tables, cohort, notes)
     columns = [*_summarise(cohort.records, "record", notes.labels), *_summarise(cohort.visits, "visits", notes.labels)]
     if not any(column.role == "input" for column in columns):
         raise _nothing_left(notes)
@@ -240,7 +252,7 @@ def _above(column: Column) -> list[str]:
     return lineage(known)[:-1] if known else []
 
 
-def _apply_name_tables(rows: list[NameRow], cohort: Cohort, notes: Notes) -> None:
+def _apply_name_tables(tables: list[list[NameRow]], cohort: Cohort, notes: Notes) -> None:
     columns = cohort.records.columns + cohort.visits.columns
     names = {name for column in columns for name in (code_of(column), *_coded_levels(column), *_above(column))}
-    notes.labels.add_given(match_names(rows, names, notes.warnings))
+    notes.labels.add_given(match_names(chain(*tables), names, notes.warnings))

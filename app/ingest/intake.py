@@ -34,7 +34,7 @@ class Intake:
     def __init__(self, files: list[File], notes: Notes, by_content: bool = True) -> None:
         self.notes, self._by_content = notes, by_content
         self.inline_options: dict[str, Any] = {}
-        self.name_rows: list[NameRow] = []
+        self.name_tables: list[list[NameRow]] = []
         self._fhir, self._meds = FhirReader(notes), meds.MedsReader(notes)
         self._has_fhir = self._has_meds = False
         self._omop: list[tuple[str, Sheet]] = []
@@ -172,7 +172,7 @@ class Intake:
         unkeyed = (sheet for sheet in sheets if is_name_table(sheet) and not with_keys(sheet, options).keys.patient)
         taken = {id(sheet): sheet for sheet in unkeyed}
         if len(taken) < len(sheets) or self.standards or self._patients:
-            self.name_rows = [row for sheet in taken.values() for row in read_name_table(sheet)]
+            self.name_tables = list(map(read_name_table, taken.values()))
             self._remove_sheets(taken)
 
     def sources(self, tables: list[KeyedSheet], options: ReadOptions) -> list[SourceTable]:

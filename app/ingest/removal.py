@@ -22,7 +22,7 @@ def without_patients(dataset: Dataset, ids: set[str]) -> Dataset:
     cohort, summary = dataset
     rest = cohort.take(np.flatnonzero([id_ not in ids for id_ in cohort.ids]))
     rest = replace(rest, records=_only_what_is_used(rest.records), visits=_only_what_is_used(rest.visits))
-    columns = list(_summarise_again(summary, rest))
+    columns = [column.without_patients(len(cohort) - len(rest)) for column in _summarise_again(summary, rest)]
     gone = {column.name for column in summary.columns} - {column.name for column in columns}
     id_words = {_as_words(id_) for id_ in ids.intersection(cohort.ids)}
     warnings = [one for one in summary.warnings if not any(_as_words(name) in _as_words(one) for name in gone)]

@@ -1,5 +1,6 @@
 """What to call a subtype."""
 
+import re
 from textwrap import shorten
 
 from app.report.schemas import TableOne
@@ -9,11 +10,13 @@ from models.evidence.findings import Row
 _MARKED = 0.3  # standard deviations from the other patients
 _PERIOD_WEIGHT = 0.75  # a name that needs a period must be the clearly better one
 _LONGEST, _LONGEST_LABEL = 100, 44
+_TITLED_GROUP = re.compile(r"(?:CCS (?:dx|pr) \d+|ICD chapter): (.+)")
 
 
 def suggest_names(table: TableOne, periods: list[Row], labels: dict[str, str]) -> list[str]:
     """From the two features that most set each subtype apart, over the whole window or in a part of it."""
-    wording = Wording(labels, _LONGEST_LABEL)
+    titles = {row.feature: found[1] for row in table.table + periods if (found := _TITLED_GROUP.fullmatch(row.feature))}
+    wording = Wording(titles | labels, _LONGEST_LABEL)
     names = [f"Subtype {subtype}" for subtype in range(len(table.sizes))]
     rows = [(row, "") for row in table.table if row.descriptive]
     rows += [(row, f" in {row.summary.partition(', ')[2]}") for row in periods]

@@ -61,9 +61,8 @@ def service(tmp_path_factory, ehr):
     }
     with serving(tmp_path_factory.mktemp("ehr"), **settings) as running:
         patients = pl.DataFrame({"id": range(150), "age": np.random.default_rng(1).normal(60, 9, 150)})
-        model = running.train(
-            running.upload(labs(apart=1), patients), method="glrm", n_subtypes=2, frame={"min_age": 18}
-        )
+        dataset = running.upload(labs(apart=1), patients, b"column,label\nalbumin,![Serum albumin](x)\n")
+        model = running.train(dataset, method="glrm", n_subtypes=2, frame={"min_age": 18})
         code_map = running.send_files(MAP, path="/v1/code-maps").json()["id"]
         publish(running, "labs", model, code_map_id=code_map).raise_for_status()
         yield running
@@ -108,6 +107,7 @@ def test_a_card_gives_the_subtype_and_its_reasons_as_text(service):
     assert card["summary"].startswith("Nearest subtype: Jaundiced")
     assert len(card["summary"]) < 140
     assert r"\[bili\]\(x\)" in card["detail"]
+    assert r"\!\[Serum albumin\]\(x\)\: " in card["detail"]
 
 
 @pytest.mark.parametrize(

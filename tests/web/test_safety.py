@@ -10,6 +10,7 @@ from tests.support.service import wait_for
 from tests.web.steps import apply_changes, as_upload, choose_files, fact, press, report, section, visit
 
 COLUMN, LEVEL, LABEL = '<img src=x id="planted">', "</option><b id=planted>x", '"><script id=planted></script>'
+TITLE = "<i id=planted>Bilirubin"
 
 
 def test_only_a_known_key_signs_in_and_nothing_outlasts_signing_out(stranger, watched, service):
@@ -55,10 +56,11 @@ def test_names_levels_and_labels_stay_text(page, service):
             expect(page.locator("main")).to_contain_text(text)
         assert not any(frame.locator("#planted").count() for frame in page.frames)
 
-    choose_files(page, as_upload(f"{LABEL}.csv", pl.DataFrame(table)))
+    names = pl.DataFrame({"column": [COLUMN], "label": [TITLE]})
+    choose_files(page, as_upload(f"{LABEL}.csv", pl.DataFrame(table)), as_upload("names.csv", names))
     shows(LABEL)
     press(page, "Upload")
-    shows(LABEL, COLUMN, LEVEL)
+    shows(LABEL, COLUMN, LEVEL, TITLE)
     page.get_by_label("Type of __proto__").select_option("count")
     dataset = service.call("GET", f"/v1/datasets/{apply_changes(page)}")
     assert dataset["options"]["types"] == {"__proto__": "count"}
@@ -66,11 +68,11 @@ def test_names_levels_and_labels_stay_text(page, service):
     for subtype in range(2):
         service.call("PUT", f"/v1/models/{model}/subtypes/{subtype}", {"name": f"{LEVEL} {subtype}"})
     visit(page, f"models/{model}")
-    expect(report(page)).to_contain_text(COLUMN)
+    expect(report(page)).to_contain_text(f"{TITLE} {COLUMN}")
     for path in (f"models/{model}", "datasets", "jobs", "models", f"models/{model}/manage", f"lookup/{model}"):
         visit(page, path)
         shows(LABEL)
-    page.get_by_label(COLUMN).fill("6")
+    page.get_by_label(f"{TITLE} · {COLUMN}").fill("6")
     page.get_by_label("colour").select_option(label=LEVEL)
     press(page, "Look up")
     expect(section(page, "Why this subtype").locator("table")).to_be_visible()

@@ -96,7 +96,10 @@ def _open(file: File) -> MapFile:
 
 def _table_rows(sheet: Sheet) -> Iterator[tuple[str, str, str, str]]:
     if not {"code", "group"} <= set(map(name_key, sheet.columns)):
-        raise InputError(f"{sheet.name} needs the columns `code` and `group`, and may have `kind`")
+        raise InputError(
+            f"{sheet.name} needs the columns `code` and `group`, and may have `kind`; "
+            "a CCS, CCSR or equivalence file must be as it was published"
+        )
     spellings: dict[str, str] = {}
     for row, cells in enumerate(sheet.rows()):
         code, group, given = (cells.get(name, "") for name in ("code", "group", "kind"))

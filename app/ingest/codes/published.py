@@ -34,22 +34,30 @@ class Gem(NamedTuple):
 
 
 def read_ccsr(sheet: Sheet) -> Ccsr | None:
-    """None for another table. Each category's description stands in the next column."""
-    names = [name_key(name).strip("' ") for name in sheet.columns]
-    places = [place for place, name in enumerate(names[:-1]) if _CCSR_CATEGORY.fullmatch(name)]
-    if names[0] not in _CCSR_SYSTEMS or not places:
+    """None for another table."""
+    columns = {name_key(name).strip("' "): cells for name, cells in sheet.columns.items()}
+    code_column = next((name for name in columns if name in _CCSR_SYSTEMS), None)
+    category_columns = sorted(filter(_CCSR_CATEGORY.fullmatch, columns))
+    if not code_column or not category_columns:
         return None
-    columns = [cells.labels.str.strip_chars("' ").gather(cells.index).to_list() for cells in sheet.columns.values()]
-    categories, labels = defaultdict[str, list[str]](list), {}
-    for place in places:
-        for row, (code, category, label) in enumerate(zip(columns[0], *columns[place : place + 2], strict=True)):
-            if not category and place != places[0]:
+
+    def texts(name: str) -> list[str]:
+        if name not in columns:
+            return [""] * len(sheet)
+        return columns[name].labels.str.strip_chars("' ").gather(columns[name].index).to_list()
+
+    codes, categories, labels = texts(code_column), defaultdict[str, list[str]](list), {}
+    for name in category_columns:
+        for row, (code, category, label) in enumerate(
+            zip(codes, texts(name), texts(f"{name} description"), strict=True)
+        ):
+            if not category and name != category_columns[0]:
                 continue
             if not code or not _CATEGORY.fullmatch(category):
                 raise InputError(f"{sheet.place(row)}: needs a code, and CCSR categories such as DIG001")
             categories[code.replace(".", "").upper()].append(f"CCSR {category}")
             labels[f"CCSR {category}"] = label
-    return Ccsr(_CCSR_SYSTEMS[names[0]], categories, labels)
+    return Ccsr(_CCSR_SYSTEMS[code_column], categories, labels)
 
 
 def is_gem(file: File) -> bool:

@@ -76,3 +76,12 @@ def test_a_model_keeps_its_code_map(service):
     assert service.call("GET", model)["code_map"] == {"mapped_codes": 4, "unmapped_codes": 1, "unmapped_events": 1}
     answer = service.call("POST", f"{model}/assign", {"visits": [{"time": t, "codes": ["A3"]} for t in (0, 1)]})
     assert (answer["subtype"], answer["confidence"]) == service.members(model).filter(patient_id="2").row(0)[1:]
+
+
+def test_a_job_translates_and_rolls_up_codes(service):
+    codes = (b"icd9cm:4019", b"icd9cm:25000", b"icd10cm:I10", b"icd10cm:E1122")
+    dataset = service.upload(b"patient_id,code\n" + b"".join(b"%d,%s\n" % (i, codes[i % 4]) for i in range(48)))
+    gem = service.send_files(b"4019  I10     10000\n25000 E119    10000\n", path="/v1/code-maps").json()
+    assert gem["kinds"] == {"icd9cm": {"n_codes": 2, "n_groups": 2}}
+    model = service.train(dataset, method="glrm", n_subtypes=2, code_map_id=gem["id"], roll_up="category")
+    assert [one["name"] for one in service.call("GET", f"{model}/inputs")["record"]] == ["icd10cm:E11", "icd10cm:I10"]

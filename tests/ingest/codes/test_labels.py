@@ -5,6 +5,7 @@ import pyreadstat
 import pytest
 
 from app.analysis.description import describe_inputs
+from app.ingest.removal import without_patients
 from benchmarks.writers import as_parquet, as_statistics_file
 from tests.ehr.fhir import SNOMED, bundle, diagnosis
 from tests.support.samples import fit, read
@@ -30,10 +31,12 @@ def test_a_table_of_names_labels_its_codes_and_changes_nothing_else(table, label
     assert cohort.records.dense().tolist() == read(EVENTS).cohort.records.dense().tolist()
 
 
-@pytest.mark.parametrize("rows", ["E8881,Fall\n", "4019,Pressure\n4019,Lymph\n"])
-def test_a_name_in_doubt_is_not_given(rows):
+@pytest.mark.parametrize(
+    ("rows", "cause"), [("E8881,Fall\n", "in doubt"), ("4019,Pressure\n4019,Lymph\n", "in doubt"), ("4019,\n", "none")]
+)
+def test_a_name_in_doubt_is_not_given(rows, cause):
     summary = read(EVENTS, "code,label\n" + rows).summary
-    assert (summary.labels(), ["in doubt" in warning for warning in summary.warnings]) == ({}, [True])
+    assert (summary.labels(), [cause in warning for warning in summary.warnings]) == ({}, [True])
 
 
 def test_a_table_without_ids_takes_names_too_and_alone_is_no_table_of_names():
@@ -70,3 +73,4 @@ def test_a_display_that_few_patients_have_stays_out_of_the_model_however_common_
     trained = fit(dataset, method="glrm", n_subtypes=2)
     assert [one.label for one in describe_inputs(trained.pipeline).visits] == ["Asthma", None]
     assert b"brother" not in trained.content
+    assert without_patients(dataset, {"p1"}).summary.labels() == {"snomed:1": "Asthma"}

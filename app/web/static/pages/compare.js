@@ -52,7 +52,7 @@ async function evidence(model, signal) {
   return facts([
     ["Verdict", verdictBadge(report)],
     ["Lowest stability", model.n_subtypes > 1 && stable.length > 0 && Math.min(...stable).toFixed(2)],
-    ["Artefacts", report.artefacts.join(", ") || "None found"],
+    ["Artefacts", report.artefacts.join(", ").replace("icd_version", "ICD version") || "None found"],
     ["Survival, log-rank", p != null && (p < 0.001 ? "p < 0.001" : `p = ${p.toFixed(3)}`)],
   ]);
 }

@@ -194,6 +194,7 @@ AUDIT_ENTRY: Example = {
 PENDING_ERASURE: Example = {
     "id": _JOB_ID,
     "created_at": _CREATED,
+    "actor": AUDIT_ENTRY["actor"],
     "status": "pending",
     "waiting_for": "An upload that began before this erasure, and may hold these patients, is still being read",
     "finished_at": None,

@@ -18,10 +18,10 @@ class AlreadyErasedError(Exception):
     """Another process did the work. What has been uploaded since is not this erasure's to change."""
 
 
-def create(db: Database, ids: set[str], lease_seconds: float) -> str:
+def create(db: Database, ids: set[str], lease_seconds: float, actor: str | None = None) -> str:
     """Returns its id. The caller has a lease's time to carry it out, before a worker joins in."""
     fields = {"patient_ids": sorted(ids), "uploads": sorted(_unfinished_uploads(db))}
-    return db.add(ErasureRow(**fields, due_at=db.now() + lease_seconds)).id
+    return db.add(ErasureRow(**fields, actor=actor, due_at=db.now() + lease_seconds)).id
 
 
 def awaits_upload(db: Database, row: ErasureRow) -> bool:

@@ -172,6 +172,7 @@ class ErasureRow(Resource):
     noun = "erasure"
 
     status: Mapped[str] = mapped_column(default="pending", index=True)
+    actor: Mapped[str | None]  # who asked, since a request that is killed leaves no audit entry
     patient_ids: Mapped[list[str] | None]  # until they are erased
     uploads: Mapped[list[str] | None]  # the folders of those that were under way when it was asked for
     waiting_for: Mapped[str | None]

@@ -21,6 +21,7 @@ def upgrade() -> None:
         *(Column(name, Text, nullable=False) for name in ("id", "project", "status")),
         *(Column(name, Double, nullable=False) for name in ("created_at", "due_at")),
         *(Column(name, Integer, nullable=False) for name in ("datasets", "models", "results")),
+        Column("actor", Text),
         Column("patient_ids", JSON),
         Column("uploads", JSON),
         Column("waiting_for", Text),

@@ -77,6 +77,7 @@ class Erased(BaseModel):
 
 
 class Erasure(Stored, Erased):
+    actor: str | None = Field(description="Who asked for it, as in the audit trail.")
     status: Literal["pending", "done"]
     waiting_for: str | None = Field(description="What held it up when it was last tried.")
     finished_at: datetime | None
@@ -152,7 +153,8 @@ async def erase_patients(ids: Ids, request: Request, response: Response, db: Db)
     that it is done. After 202 it goes on by itself; ask for its `Location` until it is no longer `pending`."""
     note_patients(request, ids.patient_ids)
     stripped = {patient_id.strip() for patient_id in ids.patient_ids}
-    erasure_id = await run_in_threadpool(erasure_records.create, db, stripped, services(request).settings.lease_seconds)
+    lease_seconds, actor = services(request).settings.lease_seconds, request.state.caller.actor
+    erasure_id = await run_in_threadpool(erasure_records.create, db, stripped, lease_seconds, actor)
     try:
         state = await services(request).offloader.run("datasets", _erase, db, erasure_id)
     except CrashedError:  # it is stored, so a worker takes it up

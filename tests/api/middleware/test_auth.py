@@ -147,7 +147,8 @@ def test_a_long_id_is_erased_and_only_the_erasures_outcome_is_kept(service):
     assert state in service.call("GET", "/v1/erasures")["erasures"]
     assert [one["id"] for one in service.patients(dataset)] == ["kept"]
     assert (holds(service, "MRN-77-"), holds(service, "level-xk4")) == (False, False)
-    assert service.call("POST", "/v1/audit/search", {"patient_ids": [long_id]})["entries"]
+    (entry,) = service.call("POST", "/v1/audit/search", {"patient_ids": [long_id]})["entries"]
+    assert (entry["resource"], entry["actor"]) == (state["id"], state["actor"])
 
 
 def test_an_erasure_that_must_wait_says_so_and_a_worker_finishes_it(service):

@@ -23,6 +23,7 @@ from app.ingest.standards.histories import Histories
 from app.ingest.standards.omop.reader import OmopReader
 from app.ingest.standards.omop.tables import table_name
 from app.ingest.tables.layouts import KeyedSheet, read_sheet, with_keys
+from app.ingest.tables.structure import check_formulas
 from app.ingest.tables.time_columns import named_unit
 from models.data.cohort import TimeUnit
 
@@ -137,6 +138,9 @@ class Intake:
         if options.relational is not False:
             self._take_exports(options)
         self._take_name_tables(options)
+        exported = [sheet for _, found in self._exports for _, sheet in found]
+        for sheet in (*exported, *self._redcap, *(sheet for _, sheet in self._omop)):
+            check_formulas(sheet, options)
         tables = []
         for sheets in self._workbooks:
             found = [with_keys(sheet, options) for sheet in sheets]

@@ -68,7 +68,8 @@ def _long_columns(sheet: Sheet, keys: KeyColumns, options: ReadOptions) -> _Long
     if not codes or (keys.code and not values):
         return None
     code, value = codes[0], next(iter(values), None)
-    is_certain = columns.keys() <= {code, value} and (
+    informative = {name for name, cells in columns.items() if len(cells.labels) > 1}
+    is_certain = informative <= {code, value} and (
         content.explained_share(sheet.columns[code].index, content.numbers_in(columns[value])) >= _OWN_SCALES
         if value
         else code not in numeric

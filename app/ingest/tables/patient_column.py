@@ -11,6 +11,7 @@ from app.ingest.options import DateOrder, ReadOptions
 from app.ingest.tables.content import avoided_ties, count_ties, holds_dates, numbers_in, open_columns
 from app.ingest.tables.keys import KeyColumns
 from app.ingest.values.cells import Cells
+from app.ingest.values.numbers import plain_numbers
 from app.ingest.values.spelling import bare_name, name_key
 from app.ingest.values.times import written_dates
 from models.numerics.arrays import Floats, Ints
@@ -68,7 +69,9 @@ def _repeating_id(sheet: Sheet, keys: KeyColumns, names: list[str]) -> str | Non
         for other, cells in partners.items():
             if other == name:
                 continue
-            if avoided_ties(ids.index, cells.index) > surprise or _counts_up_within(ids.index, cells, surprise):
+            if avoided_ties(ids.index, cells.index) > surprise:
+                return name
+            if _look_numbered(ids) and _counts_up_within(ids.index, cells, surprise):
                 return name
             if not keys.patient and (_describes(ids, cells) or (_look_issued(ids) and holds_dates(cells))):
                 return name
@@ -80,6 +83,15 @@ def _may_be_ids(cells: Cells) -> bool:
     n_ids = len(cells.labels)
     is_shaped = n_ids >= _FEWEST_PATIENTS and 1.2 * n_ids <= len(cells) <= 2 * n_ids**2
     return is_shaped and bool(cells.labels.str.contains(_TOKEN).all()) and not holds_dates(cells)
+
+
+def _look_numbered(ids: Cells) -> bool:
+    """Unlike an age or a lab, by which a table may be sorted too, ids count from 1, run without gaps, or are long."""
+    numbers = plain_numbers(ids.labels)
+    if np.isnan(numbers).any():
+        return True
+    first = numbers.min()
+    return bool(first <= 1 or first >= 1000 or (first >= 100 and len(numbers) >= 0.8 * np.ptp(numbers)))
 
 
 def _counts_up_within(ids: Ints, cells: Cells, surprise: float) -> bool:

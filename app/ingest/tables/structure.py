@@ -77,7 +77,7 @@ def check_structure(sheet: Sheet, keys: KeyColumns, options: ReadOptions) -> Non
     """`options` are the table's own."""
     if not options.by_content:
         return
-    _check_formulas(sheet, options)
+    check_formulas(sheet, options)
     check_patient_column(sheet, keys, options)
     if keys.patient is None:
         return
@@ -90,7 +90,7 @@ def check_structure(sheet: Sheet, keys: KeyColumns, options: ReadOptions) -> Non
         check_unit_column(sheet, keys, options)
 
 
-def _check_formulas(sheet: Sheet, options: ReadOptions) -> None:
+def check_formulas(sheet: Sheet, options: ReadOptions) -> None:
     roles = options.roles()
     for name, cells in sheet.columns.items():
         if sheet.has_uncomputed and roles.get(name_key(name)) != "ignored":

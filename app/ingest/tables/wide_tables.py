@@ -73,6 +73,8 @@ def _families(names: list[str], options: ReadOptions) -> Families:
     families: Families = defaultdict(dict)
     spellings: dict[str, str] = {}
     for name in names:
+        if "___" in name:  # a checkbox's choice
+            continue
         if match := next(filter(None, (shape.fullmatch(words(name)) for shape in shapes)), None):
             as_written = re.search(re.escape(match["measure"]).replace("_", r"[\W_]*"), name, re.IGNORECASE)
             measure = spellings.setdefault(match["measure"], as_written[0] if as_written else match["measure"])

@@ -118,7 +118,7 @@ def _drop_strays(column: Column, cells: ParsedCells, strays: Bools, notes: Notes
 def _refuse_doubtful_negatives(cells: ParsedCells, strays: Bools) -> None:
     """Dropping all of a column's negative values would skew it, but brackets can also mark an estimate."""
     doubtful = strays & cells.labels.str.contains(PERHAPS_NEGATIVE).to_numpy()
-    if doubtful.sum() > 1 and not (cells.numbers < 0).any():
+    if cells.count(doubtful) > 1 and not (cells.numbers < 0).any():
         fix = 'set `"bracket_negatives": true` if so, or else list such cells under `missing_values`'
         cells.refuse(doubtful, f"has brackets or a minus after it, and may be negative; {fix}")
 

@@ -45,7 +45,7 @@ SHAPES = {
     "visits": lambda frame: frame,
     "long": long,
     "long with units": lambda frame: long(frame).with_columns(extra=pl.col("what").replace(UNITS)),
-    "long with a remark": lambda frame: long(frame).with_columns(extra=pl.lit("routine")),
+    "long with a remark": lambda frame: long(frame).with_columns(extra=pl.col("who").str.tail(1) + " days fasting"),
     "numbered rows": lambda frame: frame.with_row_index("id"),
     "wide": wide,
     "forms": forms,
@@ -80,7 +80,10 @@ def test_one_cohort_in_many_shapes_under_unknown_names(shape, seed):
     # With one row each, nothing shows which column is the id.
     options = {"patient_column": names["who"]} if shape == "wide" else {}
     expected = patients_in(clean.rename({"who": "patient_id", "when": "visit_date"}))
-    assert list(to_patients(read_as_advised(frame, **options).cohort)) == expected
+    cohort, summary = read_as_advised(frame, **options)
+    assert list(to_patients(cohort)) == expected
+    # The pages upload again with the options of the first answer.
+    assert patients_in(frame, **summary.options.model_dump()) == expected
 
 
 def test_a_study_number_is_the_patient_id():
@@ -96,7 +99,7 @@ def test_ids_that_repeat_in_a_schedule_are_asked_about():
     assert len(read(pl.DataFrame(rows), layout="table").cohort) == 36
 
 
-@pytest.mark.parametrize("order", ["age", "ward", "admitted"])
+@pytest.mark.parametrize("order", ["age", "ward", "admitted", ["age", "admitted"], ["ward", "admitted"]])
 def test_a_sorted_table_of_patients_is_no_doubt(order):
     rng = np.random.default_rng(0)
     ages = rng.integers(30, 80, 300)

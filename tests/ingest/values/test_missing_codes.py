@@ -72,6 +72,8 @@ def test_many_bracketed_negatives_make_no_category(negative):
     with pytest.raises(InputError, match="bracket_negatives"):
         column(cells)
     assert column(cells, bracket_negatives=True) == [2.5, -2.1, -0.4, 1.5]
+    with pytest.raises(InputError, match="bracket_negatives"):
+        column([*PRESSURES, cells[1], cells[1]])
 
 
 def test_one_long_comment_does_not_refuse_a_file():

@@ -99,6 +99,25 @@ def test_ids_that_repeat_in_a_schedule_are_asked_about():
     assert len(read(pl.DataFrame(rows), layout="table").cohort) == 36
 
 
+def test_days_are_not_proposed_as_ids():
+    rng = np.random.default_rng(0)
+    days = [np.append(0, np.sort(rng.choice(np.arange(1, 400), 9, replace=False))) for _ in range(30)]
+    frame = pl.DataFrame({"t": np.concatenate(days), "nr": np.arange(30).repeat(10), "x": rng.normal(size=300)})
+    with pytest.raises(InputError, match='"patient_column": "nr"'):
+        read(frame)
+
+
+@pytest.mark.parametrize("even", [True, False])
+def test_ids_in_shuffled_rows_are_asked_about(even):
+    """They show by the equal numbers of their rows, or by each patient's own level."""
+    rng = np.random.default_rng(0)
+    ids = rng.permutation(np.arange(1, 41).repeat(3 if even else rng.geometric(0.25, 40)))
+    levels = np.zeros(41) if even else rng.normal(0, 2, 41)
+    frame = pl.DataFrame({"nr": ids, "t": rng.uniform(0, 900, len(ids)), "x": rng.normal(levels[ids])})
+    with pytest.raises(InputError, match='"patient_column": "nr"'):
+        read(frame)
+
+
 @pytest.mark.parametrize("order", ["age", "ward", "admitted", ["age", "admitted"], ["ward", "admitted"]])
 def test_a_sorted_table_of_patients_is_no_doubt(order):
     rng = np.random.default_rng(0)

@@ -32,7 +32,7 @@ from app.ingest.relational.encounters import with_encounter_times
 from app.ingest.standards.facts import DEATH, FOLLOW_UP_END
 from app.ingest.tables.follow_up import without_follow_up_times
 from app.ingest.tables.layouts import share_time_names
-from app.ingest.values.spelling import name_key
+from app.ingest.values.spelling import level_key, name_key
 from app.ingest.values.units import code_of
 from app.validation import validate
 from models.data.cohort import Cohort, Conventions
@@ -209,6 +209,10 @@ def _check_names(options: DatasetOptions, sources: list[SourceTable], known: set
                 raise InputError(f"{option}: there is no feature column '{unknown[0]}'")
     if options.event_values and not options.survival:
         raise InputError("event_values: name the event's column under `survival`")
+    if options.competing_values and not options.event_values:
+        raise InputError("competing_values: give `event_values` too")
+    if set(map(level_key, options.competing_values)) & set(map(level_key, options.event_values)):
+        raise InputError("competing_values: one of them is among the `event_values` too")
     roles = options.roles()
     if both := [name for name in options.inputs if name_key(name) in roles]:
         raise InputError(f"inputs: another option gives column '{both[0]}' another role")

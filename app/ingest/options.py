@@ -96,6 +96,7 @@ class DatasetOptions(FileOptions):
     outcomes: list[Name] = Field([], description="Columns that are kept, but that no model takes as input.")
     survival: Survival | None = Field(None, description="Two more outcome columns.")
     event_values: list[CellText] = Field([], description="The values of the `survival` event that mean it happened.")
+    competing_values: list[CellText] = Field([], description="Those of a competing event, such as a transplant.")
     inputs: list[Name] = Field([], description="Columns to learn from, though they seem to be outcomes or ids.")
     site: Name | None = Field(None, description="The column that says where a patient was seen. It is no input.")
     ignore: list[Name] = Field([], description="Columns whose values are not stored.")
@@ -104,6 +105,15 @@ class DatasetOptions(FileOptions):
 
     def of_file(self, file: str) -> list[FileOptions]:
         return [own for pattern, own in self.files.items() if matches_file(pattern, file)]
+
+    @property
+    def competing_column(self) -> str | None:
+        """The yes or no that `competing_values` makes of the event's column."""
+        return f"{self.survival.event} (competing)" if self.survival and self.competing_values else None
+
+    @property
+    def survival_columns(self) -> list[str]:
+        return self.named_columns()["survival"] + ([self.competing_column] if self.competing_column else [])
 
     def roles(self) -> dict[str, Role]:
         """By name key."""

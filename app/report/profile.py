@@ -6,11 +6,10 @@ from operator import itemgetter
 
 import numpy as np
 
-from app.ingest.standards.facts import FOLLOW_UP_END
 from app.ingest.values.spelling import name_key
+from app.report.landmark import NotComparedError, from_landmark, was_target
 from app.report.schemas import Codes, CohortProfile, TableOne
 from app.report.subjects import Subjects
-from models.data.cohort import DAYS_IN
 from models.encoder import Progress
 from models.evidence.findings import Row, SurvivalComparison
 from models.evidence.suppression import suppress_count, suppress_flags
@@ -29,14 +28,14 @@ def profile_cohort(everyone: Subjects, progress: Progress, codes: Collection[str
     inputs, others = subjects.histories()
     survival = _survival(subjects, inputs, others) if subjects.options.survival and subjects.described else None
     # A plain rate of the event would ignore censoring, and the window.
-    skipped = set(map(name_key, subjects.options.named_columns()["survival"]))
+    skipped = set(map(name_key, subjects.options.survival_columns))
     if survival and survival.not_compared:
         skipped -= set(map(name_key, subjects.options.outcomes))
     outcomes = [one for one in others.locations if one.column.role == "outcome"]
     outcomes = [one for one in outcomes if name_key(one.column.name) not in skipped and one.column.type != "date"]
     sites = [others.whole(one) for one in others.locations if one.column.role == "site"]
     table = _table(everyone, subjects, inputs, inputs.whole, sites, progress, codes)
-    of_outcomes = _rows(subjects, ((others.whole(one), _was_target(subjects, one)) for one in outcomes))
+    of_outcomes = _rows(subjects, ((others.whole(one), was_target(subjects, one)) for one in outcomes))
     table.labels |= _labels(subjects, of_outcomes)
     return CohortProfile(
         **dict(table),
@@ -60,7 +59,7 @@ def table_at(everyone: Subjects, time: float) -> TableOne:
     _, others = subjects.histories()
     inputs = CohortVariables(subjects.recorded.inputs(), others.zeros, subjects.floor)
     unseen = [one for one in others.locations if one.timed and one.column.type != "date"]
-    courses = [others.at(one, time) for one in unseen if others.changes(one) and not _was_target(subjects, one)]
+    courses = [others.at(one, time) for one in unseen if others.changes(one) and not was_target(subjects, one)]
     table = _table(everyone, subjects, inputs, lambda location: inputs.at(location, time), courses, lambda _: None)
     return table.model_copy(update={"at": time})
 
@@ -122,45 +121,12 @@ def _codes(rows: list[Row], place: int, subtype: int) -> Codes:
     return Codes(subtype=subtype, frequent=frequent, distinctive=distinctive)
 
 
-def _was_target(subjects: Subjects, location: ColumnLocation) -> bool:
-    return any(name_key(one.name) == name_key(location.column.name) for one, _ in subjects.model.encoder.targets)
-
-
 def _survival(subjects: Subjects, inputs: CohortVariables, others: CohortVariables) -> SurvivalComparison:
-    found = {name_key(one.column.name): one for one in others.locations}
-    time, event = (found.get(name_key(name)) for name in subjects.options.named_columns()["survival"])
-    if time is None or event is None:
-        return SurvivalComparison(not_compared="The dataset holds no follow-up.")
-    if _was_target(subjects, time) or _was_target(subjects, event):
-        return SurvivalComparison(
-            not_compared="The model was trained to predict it, so a difference would prove nothing."
-        )
-    ends = others.last(event)
-    known = ends[~np.isnan(ends)]
-    if time.column.levels or event.column.levels or (len(known) and known.min() > 0 and known.max() > 1):
-        return SurvivalComparison(
-            not_compared="The time must be a number or a date, and the event 0 or no for the censored."
-        )
-    dated = time.column.type == "date"
-    end = subjects.model.frame.end
-    from_end = not dated and subjects.options.survival and subjects.options.survival.origin == "inputs_end"
-    if from_end or not inputs.cohort.visits.columns:
-        landmark = 0.0
-    elif end is None:
-        return SurvivalComparison(
-            not_compared="No input window was set, so patients who lived longer gave the model more visits, and the "
-            "subtypes may know who survived. Train with `frame.end`, and survival is compared from then on."
-        )
-    else:
-        landmark = max(end, 0)
-    stretch = DAYS_IN[others.cohort.conventions.time_unit] / DAYS_IN[inputs.cohort.conventions.time_unit]
-    if dated and not inputs.cohort.conventions.dated:
-        return SurvivalComparison(not_compared="Follow-up ends on a date, but time zero is no date.")
-    # An export without dates gives the end of follow-up on the clock of its visits.
-    is_moment = dated or (subjects.options.relational and time.column.name == FOLLOW_UP_END)
-    times = others.last(time) * stretch - (inputs.zeros if is_moment else 0) - landmark
-    kept = ((times > 0) if landmark else (times >= 0)) & ~np.isnan(ends)
-    if kept.sum() < subjects.floor:
-        return SurvivalComparison(not_compared="Too few patients were followed beyond the end of the input window.")
-    compared = compare_survival(times[kept], ends[kept] > 0, subjects.labels[kept], subjects.described, subjects.floor)
-    return compared.model_copy(update={"landmark": landmark})
+    try:
+        followed = from_landmark(subjects, inputs, others)
+    except NotComparedError as error:
+        return SurvivalComparison(not_compared=str(error))
+    kept = followed.kept
+    times, events, labels = followed.times[kept], followed.events[kept], subjects.labels[kept]
+    compared = compare_survival(times, events, labels, subjects.described, subjects.floor)
+    return compared.model_copy(update={"landmark": followed.landmark})

@@ -82,6 +82,11 @@ class ColumnReader:
             column = Column(checked_name(name, own[0].source.name), "real", role, unit=unit)
             column, values = self._read(column, key, own)
             yield column, own, values
+            if key == self.event and column.role == "outcome" and (competing := self.options.competing_column):
+                cells = as_event(
+                    name, self._parse(column, own, True), self.options.competing_values, "competing_values"
+                )
+                yield Column(competing, "boolean", "outcome"), own, cells.numbers[cells.index]
 
     def _as_bare_numbers(self, part: ColumnPart) -> list[SourceField]:
         source, _, field = part
@@ -107,15 +112,18 @@ class ColumnReader:
         )
         return replace(cells, numbers=np.where(coded, np.nan, cells.numbers), missing=cells.missing | coded)
 
-    def _read(self, column: Column, key: str, parts: list[ColumnPart]) -> tuple[Column, Floats]:
-        kind = self.types.get(key)
-        as_numbers = column.role != "ignored" and kind != "categorical" and key not in self.levels
-        cells = ParsedCells.stack(
+    def _parse(self, column: Column, parts: list[ColumnPart], as_numbers: bool) -> ParsedCells:
+        return ParsedCells.stack(
             [
                 ParsedCells.read(part.source, part.field, self.missing_in(part), as_numbers, column.unit)
                 for part in parts
             ]
         )
+
+    def _read(self, column: Column, key: str, parts: list[ColumnPart]) -> tuple[Column, Floats]:
+        kind = self.types.get(key)
+        as_numbers = column.role != "ignored" and kind != "categorical" and key not in self.levels
+        cells = self._parse(column, parts, as_numbers)
         if key == self.event and column.role != "ignored":
             cells, kind = as_event(column.name, cells, self.options.event_values), "boolean"
         column = replace(column, type=kind or ("categorical" if column.role == "site" else infer_type(cells)))

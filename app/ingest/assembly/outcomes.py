@@ -118,12 +118,12 @@ def role_warnings(name: str) -> list[str]:
     return []
 
 
-def as_event(name: str, cells: ParsedCells, event_values: list[str]) -> ParsedCells:
+def as_event(name: str, cells: ParsedCells, event_values: list[str], option: str = "event_values") -> ParsedCells:
     """The cells of a survival event, as yes and no."""
     if event_values:
         wanted = set(map(level_key, event_values))
         if not wanted.intersection(cells.keys):
-            raise InputError(f"event_values: column '{name}' holds none of these")
+            raise InputError(f"{option}: column '{name}' holds none of these")
         numbers = np.where(cells.missing, np.nan, [key in wanted for key in cells.keys])
         return replace(cells, numbers=numbers, bounds=np.zeros(len(numbers), bool))
     labels = cells.labels.str.to_lowercase().replace(_VITAL_STATUSES)
@@ -131,7 +131,7 @@ def as_event(name: str, cells: ParsedCells, event_values: list[str]) -> ParsedCe
     cells.refuse(
         ~known,
         "is not yes or no, as the `survival` event must be; say which values are the event with the option "
-        '`event_values`, such as ["2"] where 2 is death. All others then count as censored',
+        '`event_values`, such as ["2"] where 2 is death. All others count as censored, or go under `competing_values`',
     )
     return replace(cells, distinct=labels.to_frame())
 

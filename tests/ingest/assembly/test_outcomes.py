@@ -133,6 +133,16 @@ def test_an_event_that_is_not_yes_or_no_is_asked_about(cells, event_values, expe
         read(text, event_values=event_values)
 
 
+def test_a_competing_event_is_kept_beside_the_event():
+    text = "id,t,e,x\n1,5,0,0.5\n2,6,1.0,1.5\n3,7,2,2.5\n4,8,,3.5\n"
+    dataset = read(text, survival=SURVIVAL, event_values=[2], competing_values=[1])
+    assert [one.name for one in dataset.summary.columns if one.role == "outcome"] == ["e", "e (competing)", "t"]
+    np.testing.assert_array_equal(outcome_values(dataset), [[0, 0, 5], [0, 1, 6], [1, 0, 7], [np.nan, np.nan, 8]])
+    for event_values, competing_values, cause in (([2], [7], "holds none"), ([1, 2], [1], "among the `event_values`")):
+        with pytest.raises(InputError, match=f"competing_values: .*{cause}"):
+            read(text, survival=SURVIVAL, event_values=event_values, competing_values=competing_values)
+
+
 def test_an_unusable_follow_up_time_gets_a_warning():
     assert "1 negative values" in read("id,t,e,x\n1,-5,1,1.5\n2,9,1,2.5\n", survival=SURVIVAL).summary.warnings[0]
     text, survival = "id,os_months,e,x\n1,5,1,1.5\n2,6,0,2.5\n", {"time": "os_months", "event": "e"}

@@ -9,6 +9,10 @@ class InputError(UserError):
     status = 422
 
 
+class SignInError(UserError):
+    status = 401
+
+
 class ForbiddenError(UserError):
     status = 403
 
@@ -42,6 +46,13 @@ class CrashedError(UserError):
     """The process that worked on a request died. Trying again, or sending less at once, may mend it."""
 
     status = 503
+
+
+class ProviderError(UserError):
+    status = 503
+
+    def __init__(self) -> None:
+        super().__init__("The identity provider cannot be reached, or is not set up as it should be; see the log")
 
 
 class MissingDataError(UserError):

@@ -2,7 +2,7 @@
 
 import secrets
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from filelock import FileLock
 from platformdirs import user_data_path
@@ -15,6 +15,17 @@ DEFAULT_PROJECT = "default"
 DATABASE_FILE = "phenoserve.db"
 
 Project = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,63}$")]
+Scope = Literal["lookup", "train", "admin"]
+
+
+class Grant(BaseModel):
+    """What the members of one of the identity provider's groups may do."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    group: str = Field(min_length=1)
+    project: Project = DEFAULT_PROJECT
+    scope: Scope
 
 
 class CdsClient(BaseModel):
@@ -55,6 +66,29 @@ class Settings(BaseSettings):
     public_url: AnyHttpUrl | None = None
     cds_clients: list[CdsClient] = []
     cds_origins: list[str] = []
+    oidc_client_id: str | None = None
+    oidc_client_secret: SecretStr | None = None
+    oidc_groups: list[Grant] = []
+    oidc_groups_claim: str = "groups"
+    oidc_scopes: str = "openid profile email"
+    oidc_audience: str | None = None
+    oidc_session_hours: float = Field(8, gt=0, allow_inf_nan=False)
+    oidc_issuer: str | None = None  # as text, since tokens must name it to the letter; after what it needs
+
+    @field_validator("oidc_issuer")
+    @classmethod
+    def _usable_provider(cls, issuer: str | None, given: ValidationInfo) -> str | None:
+        if issuer is None:
+            if given.data.get("oidc_client_id") or given.data.get("oidc_groups"):
+                raise ValueError("set it too, or remove the other PHENOSERVE_OIDC_ settings")
+            return None
+        url = AnyHttpUrl(issuer)
+        if url.scheme != "https" and url.host not in ("localhost", "127.0.0.1", "[::1]"):
+            raise ValueError("it must start with https://, unless the provider is on this machine")
+        for needed in ("public_url", "oidc_client_id", "oidc_groups"):
+            if needed in given.data and not given.data[needed]:
+                raise ValueError(f"set PHENOSERVE_{needed.upper()} too")
+        return issuer
 
     @field_validator("cds_clients")
     @classmethod

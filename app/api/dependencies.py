@@ -6,6 +6,7 @@ from typing import Annotated, Any, NamedTuple
 
 from fastapi import Depends, Header, Query, Request
 
+from app.api.identity import IdentityProvider
 from app.api.serving.caches import ModelCache, Served
 from app.api.serving.offload import Offloader
 from app.broker import Broker
@@ -25,6 +26,7 @@ class Services(NamedTuple):
     cache: ModelCache
     offloader: Offloader
     warmed_up: Event
+    provider: IdentityProvider | None
 
 
 def services(request: Request) -> Services:

@@ -11,6 +11,7 @@ from threading import Event, Thread
 from fastapi import FastAPI
 
 from app.api.dependencies import Services
+from app.api.identity import IdentityProvider
 from app.api.middleware.auth import AuthMiddleware
 from app.api.middleware.telemetry import TelemetryMiddleware
 from app.api.openapi import document
@@ -26,6 +27,7 @@ from app.api.routes import (
     lookups,
     models,
     reports,
+    sign_in,
 )
 from app.api.serving.caches import ModelCache
 from app.api.serving.offload import Offloader
@@ -45,8 +47,9 @@ def create_api() -> FastAPI:
     settings = Settings()
     db = Database(settings.database)
     trail = AuditTrail(db, settings.audit_key.get_secret_value() if settings.audit_key else None)
+    provider = IdentityProvider(settings) if settings.oidc_issuer else None
     services = Services(
-        settings, db, cache(db.for_project), Broker(settings), trail, ModelCache(), Offloader(), Event()
+        settings, db, cache(db.for_project), Broker(settings), trail, ModelCache(), Offloader(), Event(), provider
     )
 
     @asynccontextmanager
@@ -75,9 +78,10 @@ def create_api() -> FastAPI:
     # Routes are tried in this order.
     for module in (lookups, cds_hooks, datasets, jobs, models, reports, aliases, code_maps, administration, health):
         api.include_router(module.router)
-    add_pages(api)
+    api.include_router(sign_in.router)
+    add_pages(api, has_provider=provider is not None)
     handle_errors(api)
-    api.add_middleware(AuthMiddleware, db, settings.admin_key(), settings.rate_limit)
+    api.add_middleware(AuthMiddleware, db, settings, provider)
     api.add_middleware(TelemetryMiddleware, trail)
     if settings.cds_origins:
         api.add_middleware(cds_hooks.Cors, settings.cds_origins)

@@ -12,10 +12,9 @@ from sqlalchemy.exc import ArgumentError, OperationalError
 from app.broker import Broker, Queue
 from app.errors import InputError
 from app.logs import set_up_logs
-from app.settings import DATABASE_FILE, Project, Settings
+from app.settings import DATABASE_FILE, Project, Scope, Settings
 from app.store import backup, keys
 from app.store.database import Database
-from app.store.keys import Scope
 from app.validation import validate
 
 

@@ -6,8 +6,8 @@ import jwt
 
 from app.settings import CdsClient
 
-_ALGORITHMS = ("ES256", "ES384", "ES512", "RS256", "RS384", "RS512", "PS256", "PS384", "PS512")
-_CLOCK_SKEW_SECONDS = 30
+ALGORITHMS = ("ES256", "ES384", "ES512", "RS256", "RS384", "RS512", "PS256", "PS384", "PS512")
+CLOCK_SKEW_SECONDS = 30
 
 
 class VerifiedToken(NamedTuple):
@@ -23,11 +23,7 @@ def verify(token: str, audience: str, clients: list[CdsClient]) -> VerifiedToken
         client = next(client for client in clients if client.issuer == issuer)
         key = next(key for key in client.keys if key["kid"] == header["kid"])
         algorithm = header["alg"]
-        if (
-            algorithm not in _ALGORITHMS
-            or algorithm != key.get("alg", algorithm)
-            or str(header["typ"]).upper() != "JWT"
-        ):
+        if algorithm not in ALGORITHMS or algorithm != key.get("alg", algorithm) or str(header["typ"]).upper() != "JWT":
             return None
         if "jku" in header and header["jku"] not in client.jku:
             return None
@@ -36,9 +32,9 @@ def verify(token: str, audience: str, clients: list[CdsClient]) -> VerifiedToken
             jwt.PyJWK(key, algorithm),
             algorithms=[algorithm],
             audience=audience,
-            leeway=_CLOCK_SKEW_SECONDS,
+            leeway=CLOCK_SKEW_SECONDS,
             options={"require": ["iss", "aud", "exp", "iat", "jti"]},
         )
-        return VerifiedToken(client, claims["jti"], float(claims["exp"]) + 2 * _CLOCK_SKEW_SECONDS)
+        return VerifiedToken(client, claims["jti"], float(claims["exp"]) + 2 * CLOCK_SKEW_SECONDS)
     except (jwt.PyJWTError, KeyError, StopIteration, ValueError, OverflowError):
         return None

@@ -3,15 +3,13 @@
 import hashlib
 import json
 import secrets
-from typing import Literal
 
 from sqlalchemy import delete, select
 from sqlalchemy.exc import IntegrityError
 
+from app.settings import Scope
 from app.store.database import Database, find
 from app.store.rows import KeyRow, UsedToken
-
-Scope = Literal["lookup", "train", "admin"]
 
 
 def digest(text: str) -> str:

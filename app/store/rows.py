@@ -149,6 +149,15 @@ class UsedToken(BaseRow):
     expires_at: Mapped[float] = mapped_column(index=True)
 
 
+class SessionRow(BaseRow):
+    __tablename__ = "sessions"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    actor: Mapped[str]
+    groups: Mapped[list[str]]
+    expires_at: Mapped[float]
+
+
 class CodeMapRow(Filed):
     __tablename__ = "code_maps"
     noun = "code map"

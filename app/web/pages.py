@@ -35,10 +35,11 @@ class _Assets(StaticFiles):
         return response
 
 
-def add_pages(api: FastAPI) -> None:
+def add_pages(api: FastAPI, has_provider: bool) -> None:
     for path, (file, policy) in _DOCUMENTS.items():
         api.add_route(path, _document(file, policy), include_in_schema=False)
     api.add_route("/static/methods.js", _methods_module, include_in_schema=False)
+    api.add_route("/static/settings.js", lambda _: _module("HAS_PROVIDER", has_provider), include_in_schema=False)
     api.mount("/static", _Assets(directory=_FOLDER / "static"))
     api.mount("/swagger", _Assets(packages=[("fastapi_swagger", "resources")]))
 
@@ -50,7 +51,11 @@ def _methods_module(_: Request) -> Response:
         method: {"label": encoder.label, "summary": encoder.summary, "params": encoder.params_type.__name__}
         for method, encoder in encoders.items()
     }
-    return Response(f"export const METHODS = {json.dumps(methods)};", headers=_HEADERS, media_type="text/javascript")
+    return _module("METHODS", methods)
+
+
+def _module(name: str, value: Any) -> Response:
+    return Response(f"export const {name} = {json.dumps(value)};", headers=_HEADERS, media_type="text/javascript")
 
 
 def _document(file: str, policy: str) -> Callable[[Request], Response]:

@@ -9,7 +9,7 @@ from sqlalchemy import func, select, update
 from app.errors import ConflictError
 from app.ingest.options import DatasetOptions
 from app.ingest.schema.export import to_patients
-from app.store import aliases, chunks, datasets, jobs, leases, models
+from app.store import aliases, chunks, datasets, jobs, keys, leases, models, sessions
 from app.store.leases import LeaseLostError
 from app.store.rows import BaseRow, Chunk, DatasetRow, DraftRow, JobRow, ModelRow
 from tests.support.samples import read
@@ -134,3 +134,10 @@ def test_cancelling_and_succeeding_exclude_each_other(db, job_id):
         pass
     with pytest.raises(ConflictError, match="already succeeded"):
         jobs.cancel(db, done.id)
+
+
+def test_a_session_ends_at_its_time_or_on_signing_out(db):
+    person = sessions.Person("analyst (7)", ["research"])
+    tokens = [sessions.begin(db, person, seconds) for seconds in (600, 600, -1)]
+    sessions.end(db, tokens[1])
+    assert [sessions.with_digest(db, keys.digest(token)) for token in tokens] == [person, None, None]

@@ -5,6 +5,7 @@ import secrets
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -17,8 +18,9 @@ from tests.support.service import free_port, wait_for
 
 
 def find_program(name: str) -> str | None:
-    """Debian keeps PostgreSQL and PgBouncer off the path."""
+    """Debian keeps PostgreSQL and PgBouncer off the path. Canaille is where `.ci/run` puts it."""
     folders = [
+        f"{sys.prefix}/canaille/bin",
         os.environ["PATH"],
         "/usr/sbin",
         *map(str, sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)),

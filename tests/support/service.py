@@ -135,7 +135,7 @@ class Service(httpx.Client):
 
 @contextmanager
 def serving(folder: Path, *flags: str, **settings: str) -> Iterator[Service]:
-    port = free_port()
+    port = int(flags[flags.index("--port") + 1]) if "--port" in flags else free_port()
     settings = {"PHENOSERVE_API_KEY": secrets.token_urlsafe(32)} | settings
     headers = {"Authorization": f"Bearer {settings['PHENOSERVE_API_KEY']}"}
     service = Service(base_url=f"http://127.0.0.1:{port}", headers=headers, timeout=600, trust_env=False)

@@ -18,9 +18,9 @@ from app.api.schemas import Page, Stored
 from app.api.serving.caches import FRESH_SECONDS
 from app.errors import CrashedError
 from app.ingest.options import Name, Strict
+from app.settings import Scope
 from app.store import audit_entries, erasure, erasure_records, keys
 from app.store.database import Database
-from app.store.keys import Scope
 from app.store.rows import ErasureRow, KeyRow
 
 router = APIRouter(prefix="/v1", tags=["Administration"])
@@ -47,7 +47,9 @@ class Keys(Page):
 
 class Entry(BaseModel):
     created_at: datetime
-    actor: str = Field(description="A key's id, `operator` for PHENOSERVE_API_KEY, or a CDS Hooks client's issuer.")
+    actor: str = Field(
+        description="A key's id, a person, `operator` for PHENOSERVE_API_KEY, or a CDS Hooks client's issuer."
+    )
     address: str | None
     request_id: str
     action: str = Field(description="The route's operation id, or `refused`.")

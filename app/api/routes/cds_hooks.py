@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from app.analysis.assignment import assign_parsed
 from app.api import examples
 from app.api.dependencies import Db, noted_answers, serve_model, services
-from app.api.middleware.auth import Caller
+from app.api.middleware.auth import Caller, bearer_token
 from app.api.openapi import example, json_body
 from app.api.serving.caches import Served
 from app.api.serving.replies import LIGHT_BYTES, Reply, read_body, respond, work_on
@@ -45,9 +45,8 @@ class Cors:
 
 def _client(request: Request) -> CdsClient:
     settings, db = services(request).settings, services(request).all_projects
-    scheme, _, token = request.headers.get("authorization", "").partition(" ")
     audience = str(settings.public_url).rstrip("/") + request.scope["path"]
-    caller = verify(token, audience, settings.cds_clients) if scheme.lower() == "bearer" else None
+    caller = verify(bearer_token(request.headers), audience, settings.cds_clients)
     if caller is None or not keys.spend_token(db, caller.client.issuer, caller.token_id, caller.expires_at):
         raise HTTPException(401, headers={"WWW-Authenticate": "Bearer"})
     request.state.caller = Caller(caller.client.issuer, caller.client.project, "lookup")

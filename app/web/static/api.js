@@ -15,6 +15,18 @@ export class Refusal extends Error {
 
 export const storedKey = () => sessionStorage.getItem("key");
 
+/** Of someone who came through the identity provider: their name, and their scope in each of their projects. */
+export const storedPerson = () => JSON.parse(sessionStorage.getItem("person"));
+
+export const storedProject = () => sessionStorage.getItem("project");
+
+export const projectHeader = () => (storedProject() ? { "Phenoserve-Project": storedProject() } : {});
+
+export function chooseProject(project) {
+  sessionStorage.setItem("project", project);
+  sessionStorage.setItem("scope", storedPerson().projects[project]);
+}
+
 export const mayOnlyLookUp = () => sessionStorage.getItem("scope") === "lookup";
 
 export async function signIn(key) {
@@ -34,15 +46,19 @@ export function signOut() {
 }
 
 export async function send(method, path, { body, type, key = storedKey() } = {}) {
-  const headers = { Authorization: `Bearer ${key}`, ...(type && { "Content-Type": type }) };
+  const headers = { Authorization: `Bearer ${key}`, ...projectHeader(), ...(type && { "Content-Type": type }) };
   const response = await fetch(`v1/${path}`, { method, body, headers, cache: "no-store" }).catch(() => {
     const hint = body instanceof FormData ? " If a file has changed since you chose it, choose it again." : "";
     throw new Refusal(0, `The server did not answer.${hint}`);
   });
   if (response.ok) return response;
   if (response.status === 401 && key === storedKey()) signOut();
+  throw await refusalOf(response);
+}
+
+export async function refusalOf(response) {
   const problem = await response.json().catch(() => ({}));
-  throw new Refusal(response.status, problem.detail ?? `The server answered with status ${response.status}.`);
+  return new Refusal(response.status, problem.detail ?? `The server answered with status ${response.status}.`);
 }
 
 export async function call(method, path, json) {

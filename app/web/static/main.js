@@ -1,5 +1,6 @@
 // Shows the page that the address names.
-import { mayOnlyLookUp, signOut, storedKey } from "./api.js";
+import { announce } from "./actions.js";
+import { chooseProject, mayOnlyLookUp, signOut, storedKey, storedPerson, storedProject } from "./api.js";
 import { el, fill, heading, link, note, prose } from "./dom.js";
 import { comparePage } from "./pages/compare.js";
 import { datasetPage } from "./pages/dataset.js";
@@ -12,6 +13,8 @@ import { modelsPage } from "./pages/models.js";
 import { reportPage } from "./pages/report.js";
 import { signInPage } from "./pages/sign-in.js";
 import { trainPage } from "./pages/train.js";
+import { select } from "./parts/fields.js";
+import { endSession, returnFromProvider } from "./provider.js";
 
 const ID = String.raw`(\w[\w.-]*)`;
 
@@ -71,11 +74,30 @@ function focusContent() {
   (main.querySelector("[autofocus]") ?? main.querySelector("h1")).focus({ preventScroll: true });
 }
 
+/** Another project starts on a fresh page, so that nothing of this one is carried into it. */
+function showPerson({ name, projects }) {
+  const onchange = (event) => {
+    chooseProject(event.target.value);
+    history.replaceState(null, "", location.pathname);
+    location.reload();
+  };
+  const choices = Object.keys(projects).map((project) => [project, project]);
+  const chooser = choices.length > 1 && select(choices, storedProject(), { "aria-label": "Project", onchange });
+  fill(document.querySelector("#person"), name, chooser);
+}
+
+async function leave() {
+  if (storedPerson()) await endSession();
+  signOut();
+}
+
 document.querySelector("#skip").addEventListener("click", focusContent);
-document.querySelector("#sign-out").addEventListener("click", signOut);
+document.querySelector("#sign-out").addEventListener("click", leave);
 // A file that misses its target would otherwise replace the page.
 for (const type of ["dragover", "drop"]) {
   addEventListener(type, (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
 }
+await returnFromProvider().catch((error) => announce(error.message, "bad"));
+if (storedPerson()) showPerson(storedPerson());
 addEventListener("hashchange", show);
 show();

@@ -2,9 +2,11 @@ import { form, refresh, submit } from "../actions.js";
 import { signIn } from "../api.js";
 import { card, el, heading, row } from "../dom.js";
 import { field } from "../parts/fields.js";
+import { goToProvider } from "../provider.js";
+import { HAS_PROVIDER } from "../settings.js";
 
 export function signInPage() {
-  const key = el("input", { type: "password", required: true, autofocus: true, pattern: "[ -~]+" });
+  const key = el("input", { type: "password", required: true, autofocus: !HAS_PROVIDER, pattern: "[ -~]+" });
   const enter = async () => {
     await signIn(key.value.trim()).catch((error) => {
       throw error.status === 401 ? new Error("The server does not know this key.") : error;
@@ -17,6 +19,7 @@ export function signInPage() {
     "div",
     { class: "narrow" },
     title,
-    card(null, form(enter, field("API key", key, help), row(submit("Sign in")))),
+    HAS_PROVIDER && card(null, form(goToProvider, row(submit("Sign in with your organisation")))),
+    card(null, form(enter, field("API key", key, help), row(submit("Sign in", HAS_PROVIDER ? null : "primary")))),
   );
 }

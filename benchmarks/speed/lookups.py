@@ -1,6 +1,5 @@
 """Lookups a second, their slowest 1% while a job trains, and batches."""
 
-import http.client
 import io
 import json
 import re
@@ -8,18 +7,16 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import closing
 from functools import partial
 
 import httpx
-import numpy as np
 
 from benchmarks.simulators import Simulation, simulate
 from benchmarks.speed import Ratio
-from benchmarks.timing import timed
+from benchmarks.timing import slowest_percent, timed
 from tests.support.service import Service, free_port, wait_for
 
-_SECONDS, _STEADY_RATE, _BATCH = 6, 200, 100_000
+_SECONDS, _BATCH = 6, 100_000
 
 
 def ratios(service: Service) -> Iterator[Ratio]:
@@ -74,14 +71,5 @@ def ratios(service: Service) -> Iterator[Ratio]:
 
 
 def _slowest_percent(service: Service, path: str, body: str, headers: dict[str, str]) -> float:
-    """In milliseconds from when each request was due, so that a stall counts for all that it holds up."""
-    delays = []
-    started = time.perf_counter()
-    with closing(http.client.HTTPConnection("127.0.0.1", service.base_url.port)) as connection:
-        for number in range(2 * _SECONDS * _STEADY_RATE):
-            due = started + number / _STEADY_RATE
-            time.sleep(max(due - time.perf_counter(), 0))
-            connection.request("POST", path, body.encode(), headers)
-            connection.getresponse().read()
-            delays.append(time.perf_counter() - due)
-    return 1000 * float(np.quantile(delays, 0.99))
+    end = time.monotonic() + 2 * _SECONDS
+    return slowest_percent(service, path, body.encode(), headers, lambda: time.monotonic() > end)

@@ -4,12 +4,13 @@ from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from app.api import examples
-from app.api.dependencies import Cursor, Db, Limit
+from app.api.dependencies import Cursor, Db, Limit, services
 from app.api.openapi import example, upload_body
 from app.api.schemas import CodeMapOptions, CodeMapResponse, CodeMaps
-from app.api.uploads import receive_upload
+from app.api.uploads import Upload, receive_upload
 from app.ehr.input_map import read_map
 from app.store import code_maps
+from app.store.database import Database
 from app.store.rows import CodeMapRow
 from app.validation import validate
 
@@ -22,9 +23,10 @@ async def upload_code_map(request: Request, response: Response, db: Db) -> CodeM
     For an alias: a table with the columns `system`, `code`, `column` and perhaps `unit`."""
     async with receive_upload(request) as upload:
         name = validate(CodeMapOptions, upload.options, "options").name
-        row = await run_in_threadpool(lambda: code_maps.create(db, name, read_map(upload.files())))
-    response.headers["Location"] = f"/v1/code-maps/{row.id}"
-    return _show(row)
+        held = await run_in_threadpool(upload.in_memory)
+    stored = await services(request).offloader.run("datasets", _read_and_store, db, name, held)
+    response.headers["Location"] = f"/v1/code-maps/{stored.id}"
+    return stored
 
 
 @router.get("", responses=example({"code_maps": [examples.CODE_MAP], "next": None}))
@@ -44,6 +46,10 @@ def read_code_map_summary(code_map_id: str, db: Db) -> CodeMapResponse:
 def delete_code_map(code_map_id: str, db: Db) -> None:
     """Models keep their own copy of a map to groups. A map that an alias uses cannot be deleted."""
     code_maps.delete(db, code_map_id)
+
+
+def _read_and_store(db: Database, name: str | None, upload: Upload) -> CodeMapResponse:
+    return _show(code_maps.create(db, name, read_map(upload.files())))
 
 
 def _show(row: CodeMapRow) -> CodeMapResponse:

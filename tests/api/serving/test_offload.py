@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import psutil
 import pytest
@@ -19,7 +19,7 @@ from app.api.serving.replies import LIGHT_BYTES
 from app.errors import CrashedError
 from tests.support.children import children_of, frozen_children, has_ended, needs_a_child
 from tests.support.samples import clinic_patients
-from tests.support.service import wait_for
+from tests.support.service import serving, wait_for
 
 PATIENT = clinic_patients()[4]
 PADDING = b" " * LIGHT_BYTES
@@ -44,12 +44,14 @@ BUNDLE = {
 )
 def test_a_large_lookup_gets_a_small_ones_answer_from_a_child(service, model, route, sent, status):
     path, body = f"{model}/{route}", json.dumps(sent).encode()
-    service.report(model)  # from then on, answers hold its verdict
+    service.await_verdict(model)
     with frozen_children(service):
         small = service.post(path, content=body)
     large = needs_a_child(service, lambda: service.post(path, content=body + PADDING))
     assert (large.status_code, large.headers["content-type"]) == (status, small.headers["content-type"])
     assert large.content == small.content
+    if status == 200 and route.startswith("assign"):
+        assert f'"verdict":"{service.call("GET", model)["verdict"]}"' in large.text
 
 
 def test_short_requests_that_ask_for_much_work_go_to_a_child(service, clinic, model):
@@ -58,6 +60,7 @@ def test_short_requests_that_ask_for_much_work_go_to_a_child(service, clinic, mo
         ("POST", f"{model}/impute", {"json": {"patients": [{}] * 2001}}),
         ("GET", f"/v1/datasets/{clinic['id']}/patients?limit=10000", {}),
         ("POST", "/v1/datasets", {"content": gzip.compress(b"id,x\n1,1.5\n2,2.5\n")}),
+        ("POST", "/v1/code-maps", {"content": gzip.compress(b"code,group\na,b\n")}),
     ]:
         assert needs_a_child(service, lambda: service.request(method, path, **request)).is_success  # noqa: B023
 
@@ -72,7 +75,7 @@ def test_a_childs_error_and_patients_reach_the_caller_and_the_audit_trail(servic
 
 def test_a_killed_child_costs_its_own_request(service, model):
     body = json.dumps(PATIENT).encode() + PADDING
-    service.report(model)
+    service.await_verdict(model)
     with frozen_children(service), ThreadPoolExecutor() as pool:
         doomed = pool.submit(service.post, f"{model}/assign", content=body)
         time.sleep(0.5)
@@ -81,6 +84,17 @@ def test_a_killed_child_costs_its_own_request(service, model):
             child.kill()
     assert doomed.result().status_code == 503
     assert service.call("POST", f"{model}/assign", content=body) == expected
+
+
+def test_a_server_stops_although_an_upload_would_never_end(tmp_path):
+    with serving(tmp_path, "--no-worker") as service, ThreadPoolExecutor() as pool, frozen_children(service):
+        (child,) = children_of(service.process.pid)
+        upload = pool.submit(service.post, "/v1/datasets", content=b"id,x\n1,1.5\n2,2.5\n")
+        assert wait([upload], 1).not_done
+        service.process.terminate()
+        assert service.process.wait(60) == 0
+        assert wait_for(lambda: has_ended(child), 30)
+    assert upload.exception() or upload.result().is_server_error
 
 
 def test_children_fail_alone_leak_no_message_and_end_when_abandoned_or_grown(monkeypatch, capfd):

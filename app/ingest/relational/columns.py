@@ -44,7 +44,7 @@ def date_columns(sheet: Sheet, among: Iterable[str], options: ReadOptions) -> li
     """Those that could date the rows: nearly every row has a date, which is neither a birth nor an outcome."""
 
     def holds_dates(cells: Cells) -> bool:
-        return bool(cells.where(cells.labels.str.contains(DATE_LIKE)).mean() >= _NEARLY_ALL)
+        return bool(cells.where(cells.labels.str.contains(DATE_LIKE)).sum() > _NEARLY_ALL * len(cells))
 
     roles = options.roles()
     free = [name for name in among if name_key(name) not in roles and not names_death(name)]

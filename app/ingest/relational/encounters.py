@@ -26,6 +26,7 @@ _ENCOUNTER_ID = re.compile(rf".*({_ENCOUNTER}(id|no|nr|nbr|num|number|key)|csn(i
 _ENCOUNTER_OR_ID = re.compile(rf"{_ENCOUNTER_ID.pattern}|{_ENCOUNTER}")
 _MEASURED = r"\d[.,:/]\d|^\d+-\d+-\d+$"  # a decimal or a date
 _LEAST_FOUND = 0.8  # the share of rows whose encounter must be found, where no name says that a column is one
+_LEAST_DISTINCT = 0.9  # keys, as a share of the encounters' rows
 _SAMPLE = 2000  # rows
 
 
@@ -69,10 +70,15 @@ def _keys_of(table: KeyedSheet, options: ReadOptions) -> list[str]:
 
     def is_key(name: str, cells: Cells) -> bool:
         if _names_encounter(name):
-            return len(patients.paired(cells)[0]) == len(sheet)
-        return goes_by_content and len(cells.labels) == len(sheet) and not _ids(cells).str.contains(_MEASURED).any()
+            return len(patients.paired(cells)[0]) >= _LEAST_DISTINCT * int(has_value(cells).sum()) > 0
+        return goes_by_content and _tells_rows_apart(cells) and not _ids(cells).str.contains(_MEASURED).any()
 
     return [name for name in others if is_key(name, sheet.columns[name])]
+
+
+def _tells_rows_apart(cells: Cells) -> bool:
+    """A few rows may be blank, or repeated."""
+    return _ids(cells).drop_nulls().n_unique() >= _LEAST_DISTINCT * len(cells)
 
 
 def _find_link(place: int, tables: list[KeyedSheet], keys: list[list[str]], options: ReadOptions) -> _Link | None:
@@ -99,7 +105,7 @@ def _find_link(place: int, tables: list[KeyedSheet], keys: list[list[str]], opti
 def _may_link(table: KeyedSheet, column: str, encounters: KeyedSheet, key: str, options: ReadOptions) -> bool:
     """Small numbers match by chance, so the less the patients can confirm, the more the names must."""
     same_name = bare_name(column) == bare_name(key)
-    is_unique = len(encounters.sheet.columns[key].labels) == len(encounters.sheet)
+    is_unique = _tells_rows_apart(encounters.sheet.columns[key])
     patient = _patient_of(table, encounters)
     if patient is None:
         return is_unique and (same_name or _names_encounter(column))
@@ -121,7 +127,8 @@ def _encounter_rows(table: KeyedSheet, column: str, encounters: KeyedSheet, key:
     if (patient := _patient_of(table, encounters)) and encounters.keys.patient:
         own["patient"] = _ids(table.sheet.columns[patient])
         theirs["patient"] = _ids(encounters.sheet.columns[encounters.keys.patient])
-    joined = pl.DataFrame(own).join(pl.DataFrame(theirs).with_row_index(), list(own), "left", maintain_order="left")
+    listed = pl.DataFrame(theirs).with_row_index().unique(list(own), keep="first")
+    joined = pl.DataFrame(own).join(listed, list(own), "left", maintain_order="left")
     return joined["index"].cast(pl.Int64).fill_null(-1).to_numpy()
 
 
@@ -149,6 +156,7 @@ def _dated_by(table: KeyedSheet, link: _Link, encounters: KeyedSheet, options: R
     has_patient = _patient_of(table, encounters)
     sheet, keys, margins = _without(table, link.column, options)
     theirs, time = encounters.sheet.columns, encounters.keys.time or ""
+    _check_one_start_each(encounters, link.key, bool(has_patient))
     columns = dict(sheet.columns)
     has_time = has_value(columns[keys.time]) if keys.time else np.zeros(len(sheet), bool)
     kept = (rows >= 0) | (has_time & bool(has_patient))
@@ -170,6 +178,16 @@ def _dated_by(table: KeyedSheet, link: _Link, encounters: KeyedSheet, options: R
         patient_column=has_patient or encounters.keys.patient, time_column=keys.time or time, time_unit=unit
     )
     return KeyedSheet(*find_structure(sheet, options), +margins)
+
+
+def _check_one_start_each(encounters: KeyedSheet, key: str, by_patient: bool) -> None:
+    sheet, keys, _ = encounters
+    named = pl.DataFrame({name: _ids(sheet.columns[name]) for name in (key, keys.patient, keys.time) if name})
+    identity = pl.struct(key, keys.patient) if by_patient and keys.patient else pl.col(key)
+    starts = pl.struct(pl.all()).n_unique().over(identity)
+    twice = named.select(pl.col(key).is_not_null() & (starts > 1)).to_series().to_numpy()
+    cause = "this encounter has several rows that differ in time or patient, so it cannot date other files' rows"
+    sheet.refuse(twice, key, f"{cause}; keep one row for each")
 
 
 def _filled_in(own: Cells, others: Cells) -> Cells:

@@ -3,19 +3,19 @@
 import polars as pl
 from polars import col
 
-from app.ingest.relational.schema import Death, Export, Facts, Table, unread, with_pressures
+from app.ingest.relational.schema import Death, Export, Facts, Table, unread, whole, with_pressures
 
 _ADMISSION = ("hadm_id",)
-_VERSION = col("icd_version").str.strip_suffix(".0")
+_VERSION = whole("icd_version")
 _DIAGNOSIS = _VERSION.replace_strict({"9": "icd9cm", "10": "icd10cm"}, default=None)
 _PROCEDURE = _VERSION.replace_strict({"9": "icd9proc", "10": "icd10pcs"}, default=None)
-_ICD, _ITEM, _TITLE = col("icd_code"), col("itemid"), col("long_title")
+_ICD, _ITEM, _TITLE = col("icd_code"), whole("itemid"), col("long_title")
 _UNIT, _DRUG = col("first_careunit"), col("drug")
 _BIRTH_YEAR = col("anchor_year").cast(pl.Float64, strict=False) - col("anchor_age").cast(pl.Float64, strict=False)
 # Glucose is measured in blood, urine and more, under one label.
-_LAB_LABEL = pl.concat_str(
-    "label", pl.when(col("fluid") != "Blood").then(col("fluid").str.to_lowercase()), separator=", ", ignore_nulls=True
-)
+_FLUID = col("fluid").str.to_lowercase()
+_IS_IMPLIED = (_FLUID == "blood") | col("label").str.to_lowercase().str.contains(_FLUID, literal=True)
+_LAB_LABEL = pl.concat_str("label", pl.when(~_IS_IMPLIED).then(_FLUID), separator=", ", ignore_nulls=True)
 
 MIMIC = Export(
     "MIMIC-IV",
@@ -40,7 +40,7 @@ MIMIC = Export(
                 Facts("admission", col("admission_type"), col("admission_type").str.to_titlecase() + " admission"),
             ),
             death=Death(
-                col("deathtime").is_not_null() | (col("hospital_expire_flag") == "1"), ("deathtime", "dischtime")
+                col("deathtime").is_not_null() | (whole("hospital_expire_flag") == "1"), ("deathtime", "dischtime")
             ),
             seen=("dischtime",),
             others="deathtime admit_provider_id admission_location discharge_location insurance language "
@@ -106,6 +106,7 @@ MIMIC = Export(
             time=("starttime",),
             dated_by=_ADMISSION,
             facts=(Facts("drug", _DRUG, _DRUG),),
+            drop={"bag or diluent of a drug": col("drug_type") == "BASE"},
         ),
         Table(
             "inputevents",

@@ -25,6 +25,7 @@ from app.ingest.standards.facts import (
     TELLS_OF_DEATH,
 )
 from app.ingest.standards.histories import Histories
+from app.ingest.tables.layouts import without_margins
 from app.ingest.values.spelling import name_key
 from app.ingest.values.times import milliseconds_in
 
@@ -40,9 +41,11 @@ class ExportReader:
         self._named = named_in(options)
         self._files: list[Rows] = []
         present = {table.name for table, _ in matches}
-        for match in matches:
-            table, sheet = match
-            notes.read[table.name] += len(sheet)
+        for table, whole_sheet in matches:
+            notes.read[table.name] += len(whole_sheet)
+            sheet, margins = without_margins(whole_sheet)
+            notes.dropped += margins
+            match = Match(table, sheet)
             if table.names:
                 Rows(export, match, options, notes).names(table.names)
             elif table.derived_from in present:
@@ -65,6 +68,8 @@ class ExportReader:
         source = self._histories.source(self._options)
         if not any(rows.table.death for rows in self._files):  # then nobody is known to be alive
             source = replace(source, fields=[one for one in source.fields if one.name not in (DEATH, FOLLOW_UP_END)])
+        if name_key(self._options.patient_column or "") == self._export.patient:
+            source = replace(source, key_columns={"patient_column": self._export.patient})
         return [source, *others]
 
     def _find_encounters(self) -> dict[str, pl.DataFrame]:
@@ -116,7 +121,7 @@ class ExportReader:
         facts = pl.DataFrame({"id": rows.ids(), "time": times, "name": rows.names(declared)})
         is_measured = declared.number is not None or declared.text is not None
         if is_measured:
-            facts = facts.hstack(rows.results(declared))
+            facts = facts.hstack(rows.results(declared, facts["name"]))
         facts = facts.with_columns(**{reason: rows.holds(condition) for reason, condition in rows.table.drop.items()})
         if declared.when is not None:
             facts = facts.filter(rows.holds(declared.when))
@@ -138,10 +143,11 @@ class ExportReader:
         self._options.outcomes = self._options.outcomes + [name for name in names if name_key(name) not in said]
 
     def _own_columns(self, rows: Rows) -> list[str]:
-        """Of a table of patients or encounters, the columns that are read under their own names."""
+        """Those that go by their own names. In a table of facts, an option can only ignore one."""
         table, sheet = rows.match
         if not (table.is_static or table.key):
-            return []
+            ignored = set(map(name_key, self._options.ignore))
+            return [name for name in sheet.columns if name_key(name) in ignored]
         outcomes = [name for name in sheet.columns if name.lower() in table.outcomes]
         self._add_outcomes(outcomes)
         sites = [name for name in sheet.columns if name.lower() == table.site and not self._options.site]

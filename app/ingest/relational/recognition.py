@@ -44,7 +44,7 @@ def _repeats_patients(match: Match, export: Export) -> bool:
 
 
 def _has_other_keys(match: Match, export: Export, options: ReadOptions) -> bool:
-    """Whoever names a table's key columns wants it read by those."""
-    given = (options.patient_column, options.time_column, options.code_column, options.value_column)
-    named = {name_key(name) for name in given if name} - {match.table.patient or export.patient}
-    return match.table.has_patients and not named.isdisjoint(map(name_key, match.sheet.columns))
+    """Whoever names a table's key columns, or gives it options of its own, wants it read by those."""
+    named = set(map(name_key, options.key_columns().values())) - {export.patient, match.table.patient}
+    is_named = not named.isdisjoint(map(name_key, match.sheet.columns)) or bool(options.of_file(match.sheet.name))
+    return match.table.has_patients and is_named

@@ -14,6 +14,7 @@ from app.ingest.options import ReadOptions
 from app.ingest.relational.columns import date_columns, earliest, named_in, source_of
 from app.ingest.tables.content import has_value
 from app.ingest.tables.keys import find_keys
+from app.ingest.tables.layouts import without_margins
 from app.ingest.tables.time_columns import read_times
 from app.ingest.values.cells import Cells
 from app.ingest.values.spelling import name_key, words
@@ -23,6 +24,7 @@ from models.numerics.arrays import Bools, Floats
 # Its own columns, as in an export of raw data; one of labels lacks the prefix.
 _EVENT, _INSTRUMENT, _INSTANCE, _GROUP = "event_name", "repeat_instrument", "repeat_instance", "data_access_group"
 _OWN = (_EVENT, _INSTRUMENT, _INSTANCE, _GROUP, "survey_identifier")
+_RECORD = "record_id"  # a project may rename it, but it comes first
 _STATUS = re.compile(r".+_complete")  # ends a form
 _STATUSES = ("", "0", "1", "2", "Incomplete", "Unverified", "Complete")
 _CHECKBOX = re.compile(r".+___\w+")
@@ -34,13 +36,17 @@ class _Form(NamedTuple):
 
 
 def is_redcap(sheet: Sheet, options: ReadOptions) -> bool:
-    first, *_, last = *sheet.columns, *list(sheet.columns)[-1:]
-    has_other_keys = options.code_column or name_key(options.patient_column or first) != name_key(first)
-    if not len(sheet) or (options.relational is None and has_other_keys):
+    patient = _patient_column(sheet)
+    has_other_keys = options.code_column or name_key(options.patient_column or patient) != name_key(patient)
+    if not len(sheet) or (options.relational is None and (has_other_keys or options.of_file(sheet.name))):
         return False
     has_own = any(words(name) in (f"redcap_{_EVENT}", f"redcap_{_INSTANCE}", _INSTRUMENT) for name in sheet.columns)
-    one_row_each = len(sheet.columns[first].labels) == len(sheet)
-    return has_own or (first == "record_id" and one_row_each and _is_status(last, sheet))
+    one_row_each = len(sheet.columns[patient].labels) == len(sheet)
+    return has_own or (patient == _RECORD and one_row_each and _is_status(list(sheet.columns)[-1], sheet))
+
+
+def _patient_column(sheet: Sheet) -> str:
+    return _RECORD if _RECORD in sheet.columns else next(iter(sheet.columns))
 
 
 def _is_status(name: str, sheet: Sheet) -> bool:
@@ -51,15 +57,17 @@ class RedcapReader:
     """It adds the data access group to the options, as the site."""
 
     def __init__(self, sheet: Sheet, options: ReadOptions, notes: Notes) -> None:
+        notes.read[sheet.name] += len(sheet)
+        sheet, margins = without_margins(sheet)
+        notes.dropped += margins
         self._sheet, self._options, self._notes = sheet, options, notes
-        self._patient = next(iter(sheet.columns))
+        self._patient = _patient_column(sheet)
         self._own = {own: name for name in sheet.columns if (own := words(name).removeprefix("redcap_")) in _OWN}
         self._events, self._instruments, self._instances = map(self._own_cells, (_EVENT, _INSTRUMENT, _INSTANCE))
         self._keys = {"patient_column": self._patient}
 
     def sources(self) -> list[SourceTable]:
         sheet, options = self._sheet, self._options
-        self._notes.read[sheet.name] += len(sheet)
         forms = self._forms()
         dates = [self._date_of(form) for form in forms]
         sources = [

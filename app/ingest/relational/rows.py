@@ -6,13 +6,12 @@ import polars as pl
 
 from app.ingest.assembly.source import Notes
 from app.ingest.codes.systems import column_name
-from app.ingest.options import ReadOptions
+from app.ingest.options import EVERY_COLUMN, ReadOptions
 from app.ingest.relational.recognition import Match
-from app.ingest.relational.schema import Export, Facts
+from app.ingest.relational.schema import Export, Facts, whole
 from app.ingest.standards.histories import TIME
 from app.ingest.standards.known_table import KnownTable
 from app.ingest.tables.layouts import checked_ids
-from app.ingest.values.spelling import name_key
 from app.ingest.values.times import milliseconds_in
 
 # A year or a month. To put it at its first day would let what came later into a study's window.
@@ -28,8 +27,7 @@ class Rows(KnownTable):
         return checked_ids(self.match.sheet, self.match.patient_in(self.export)).to_series().alias("id")
 
     def key(self, name: str) -> pl.Series:
-        """pandas writes whole numbers as 12.0 once one is missing."""
-        return self.text(name).str.strip_suffix(".0").alias("key")
+        return self.evaluate(whole(name)).alias("key")
 
     def evaluate(self, expression: pl.Expr | str | None) -> pl.Series:
         """For each row. A text is a constant."""
@@ -53,8 +51,10 @@ class Rows(KnownTable):
 
     def _offsets(self, name: str) -> pl.Series:
         minutes = self.number(name)
-        unreadable = self.text(name).is_not_null() & ~(minutes.abs() < 1e9).fill_null(False)
-        self.sheet.refuse(unreadable.to_numpy(), name, "this is not a number of minutes")
+        unreadable = ~(minutes.abs() < 1e9).fill_null(False) | self.text(name).str.contains(r"\.\d{3}$")
+        self.sheet.refuse(
+            (self.text(name).is_not_null() & unreadable).to_numpy(), name, "this is not a plain number of minutes"
+        )
         return (minutes * milliseconds_in("minutes")).cast(pl.Int64).cast(TIME)
 
     def own_times(self) -> pl.Series:
@@ -85,10 +85,14 @@ class Rows(KnownTable):
                 self.notes.labels.add_recorded(name, label, n_patients)
         return (frame["system"] + " " + frame["code"]).replace_strict(names, default=None, return_dtype=pl.String)
 
-    def results(self, facts: Facts) -> pl.DataFrame:
+    def results(self, facts: Facts, names: pl.Series) -> pl.DataFrame:
         results = {"number": self.number(facts.number or ""), "text": self.evaluate(facts.text)}
         frame = pl.DataFrame(results | {"unit": self.evaluate(facts.unit)})
-        missing = [name_key(spelling) for spelling in self.options.missing_values]
-        as_numbers = pl.Series(missing, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls().to_list()
-        is_missing = pl.col("number").is_in(as_numbers) | pl.col("text").str.to_lowercase().is_in(missing)
-        return frame.with_columns(pl.when(~is_missing.fill_null(False)).then(pl.col("number", "text")))
+        for column in self.options.missing_by_column():
+            texts = list(self.options.missing_in(column))
+            numbers = pl.Series(texts, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls().to_list()
+            is_missing = pl.col("number").is_in(numbers) | pl.col("text").str.to_lowercase().is_in(texts)
+            if column != EVERY_COLUMN:
+                is_missing &= names.str.to_lowercase() == column.lower()
+            frame = frame.with_columns(pl.when(~is_missing.fill_null(False)).then(pl.col("number", "text")))
+        return frame

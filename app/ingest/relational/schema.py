@@ -100,6 +100,11 @@ class Export:
         return next((table for table in self.tables if table.matches(sheet)), None)
 
 
+def whole(column: str) -> pl.Expr:
+    """pandas writes whole numbers as 12.0 once one is missing."""
+    return pl.col(column).str.strip_suffix(".0")
+
+
 def unread(**signatures: str) -> tuple[Table, ...]:
     """Tables that are known and counted, but hold nothing for a model."""
     return tuple(Table(name, signature) for name, signature in signatures.items())

@@ -4,9 +4,9 @@ import polars as pl
 from polars import col
 
 from app.ingest.codes.systems import ALLERGY
-from app.ingest.relational.schema import Death, Export, Facts, Table, unread
+from app.ingest.relational.schema import Death, Export, Facts, Table, unread, whole
 
-_CODE, _DESCRIPTION = col("code"), col("description")
+_CODE, _DESCRIPTION = whole("code"), col("description")
 _SYSTEM = col("system").str.to_lowercase()
 _SNOMED_OR_OTHER = pl.when(_SYSTEM.str.contains("snomed|unknown")).then(None).otherwise(_SYSTEM).fill_null("snomed")
 _LOINC_OR_SNOMED = pl.when(_CODE.str.contains(r"^\d+$")).then(pl.lit("snomed")).otherwise(pl.lit("loinc"))

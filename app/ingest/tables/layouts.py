@@ -36,7 +36,7 @@ class KeyedSheet(NamedTuple):
 
 
 def with_keys(sheet: Sheet, options: ReadOptions) -> KeyedSheet:
-    sheet, margins = _without_margins(sheet)
+    sheet, margins = without_margins(sheet)
     return KeyedSheet(*find_structure(with_own_options(sheet, options), options), margins)
 
 
@@ -156,7 +156,7 @@ def _check_time(sheet: Sheet, keys: KeyColumns, options: ReadOptions, notes: Not
                 )
 
 
-def _without_margins(sheet: Sheet) -> tuple[Sheet, Counter[str]]:
+def without_margins(sheet: Sheet) -> tuple[Sheet, Counter[str]]:
     """A row of units below the header, and rows of totals at the foot."""
     columns = list(sheet.columns.values())
     kept = np.ones(len(sheet), bool)

@@ -86,3 +86,13 @@ def test_any_names_and_ids_give_the_times_of_a_plain_join(seed):
     expected = codes_by_time(facts.select("patient", "code", time=start))
     found = codes_by_time(stays, facts.select("patient", pl.col(key).alias(link), "code"))
     assert [codes for codes in found if codes] == expected
+
+
+def test_a_few_blank_or_repeated_encounters_do_not_hide_the_link():
+    days = np.datetime64("2020-01-01") + np.arange(40)
+    stays = pl.DataFrame({"patient": np.arange(40) // 2, "fall": np.arange(40) + 500, "date": days, "kg": 70.5})
+    diagnoses = pl.concat([stays.select("patient", "fall", code=pl.lit(code)) for code in "xy"])
+    blank = stays[:2].with_columns(fall=pl.lit(None, pl.Int64))
+    assert codes_by_time(pl.concat([stays, stays[:1], blank]), diagnoses) == codes_by_time(stays, diagnoses)
+    with pytest.raises(InputError, match="row 2, column 'fall': this encounter has several rows"):
+        read(pl.concat([stays, stays[:1].with_columns(date=stays["date"][5])]), diagnoses)

@@ -237,3 +237,25 @@ def test_adam_keeps_imputed_records_and_the_future_out():
 
 def test_adam_beside_its_sdtm_counts_nothing_twice():
     assert facts_of(read(SDTM | only(ADAM, "adlb"))[0][0]) == facts_of(read(SDTM)[0][0])
+
+
+def test_an_export_that_went_through_pandas_or_a_spreadsheet_reads_the_same():
+    saved = {
+        "labevents": MIMIC["labevents"].replace(",50912,", ",50912.0,"),
+        "diagnoses_icd": MIMIC["diagnoses_icd"].replace(",11,", ",11.0,") + "\nTotal,,6,,",
+    }
+    assert read(MIMIC | saved)[0] == read(MIMIC)[0]
+
+
+def test_options_for_plain_tables_still_apply():
+    options = {"patient_column": "subject_id", "ignore": ["specimen_id"], "missing_values": {"lab:50912": ["2.5"]}}
+    (first, second), summary = read(MIMIC, **options)
+    assert summary.standards == ["MIMIC-IV"]
+    assert "2151-03-05T06:00:00Z" not in facts_of(first)
+    assert facts_of(second)["2161-06-01T09:00:00Z"]["lab:50912"] == 0.9
+
+
+def test_a_drugs_bag_is_no_drug():
+    rows = "\n".join(f"1,11,5,2150-01-02,{drug}" for drug in ("MAIN,Heparin", "BASE,Bag"))
+    patients, _ = read({"prescriptions": f"subject_id,hadm_id,pharmacy_id,starttime,drug_type,drug\n{rows}"})
+    assert facts_of(patients[0]) == {"2150-01-02": {"drug:Heparin": None}}

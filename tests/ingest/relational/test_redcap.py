@@ -63,3 +63,9 @@ def test_a_new_patient_with_only_a_baseline_has_a_visit():
     trained = fit(read("\n".join([header, *rows])), method="glrm", n_subtypes=2)
     new = read_dataset([as_file(f"{header}\n{rows[0]}")], DatasetOptions(), trained.pipeline.options_for_new_files())
     assert values_by_time(next(to_patients(new.cohort)))["2021-01-01"]["sbp"] == 138.1
+
+
+def test_without_dates_an_events_name_is_its_time():
+    export = "record_id,redcap_event_name,age,sbp\n1,baseline_arm_1,63.5,138.5\n1,week_4_arm_1,,133.5\n"
+    (patient,) = patients_in(export)
+    assert (patient["record"], values_by_time(patient)) == ({"age": 63.5}, {0: {"sbp": 138.5}, 28: {"sbp": 133.5}})

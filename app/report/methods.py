@@ -28,11 +28,12 @@ def describe_methods(model: Model, plan: Plan, cohort: Cohort, floor: int, null_
     cut = frame.start or frame.end is not None or frame.zero_column or frame.zero_codes
     window = f"Visits {span} after time zero" if cut else "All visits"
     null = "The null of one cloud with a single peak was tested by counting held-out patients"
+    grouped = "left as one group" if subtypes == 1 else f"divided into {subtypes}"
     sentences = [
         f"{window} were used." if model.features.visits.columns else "Each patient had one record, and no visits.",
         f"Codes were rolled up to their {plan.roll_up}." if plan.roll_up else "",
         f"Patients were encoded in {dimensions} dimensions by {model.encoder.description},",
-        f"and divided into {subtypes} by {_CLUSTERINGS[params['clustering']]};",
+        f"and {grouped} by {_CLUSTERINGS[params['clustering']]};",
         f"that number was {'set by the analyst' if plan.n_subtypes else 'chosen on held-out patients'}.",
         f"Stability is the mean Jaccard index over {RESAMPLES} bootstrap samples, each clustered from scratch with the "
         "encoder held fixed.",

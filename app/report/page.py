@@ -16,9 +16,9 @@ _MOST_FEATURES = 40
 
 
 def _by_effect(rows: list[Row]) -> list[list[Row]]:
-    """Each feature's rows, the feature that differs most first."""
+    """Each feature's rows, the feature that differs most first, and of equals the one that more patients have."""
     features = [list(own) for _, own in groupby(rows, lambda row: (row.feature, row.summary, row.kind))]
-    return sorted(features, key=lambda own: -(own[0].effect or 0))
+    return sorted(features, key=lambda own: (-(own[0].effect or 0), own[0].overall.missing.middle))
 
 
 _templates = Environment(

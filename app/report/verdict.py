@@ -29,6 +29,10 @@ _ARTEFACTS: dict[Artefact, str] = {
     "site": "The site",
     "icd_version": "The version of ICD",
 }
+_UNDIVIDED = (
+    "The model has only one group, so this report describes the cohort as a whole. A small cohort shows only subtypes "
+    "that lie far apart; to see a split all the same, and the evidence on it, train with `n_subtypes`."
+)
 _MOST_EVALUATED = 20_000
 _MOST_NAMED = 5
 _MOST_CHECKED = 5000
@@ -86,7 +90,7 @@ def assess(sample: EvaluationSample, progress: Progress, run_parts: RunParts = r
         repeated = " and ".join(map(Wording(subjects.column_labels).of, restated))
         reasons.append(f"The subtypes only repeat {repeated}: no other input differs much between them.")
     if null is None:
-        reasons.append("The model has only one group." if len(stabilities) == 1 else "Too few patients allow no test.")
+        reasons.append(_UNDIVIDED if len(stabilities) == 1 else "Too few patients allow no test.")
     else:
         reasons += [*_of_null(null, len(stabilities), continuum), _of_stability(stabilities)]
         if any(check.auc is not None for check in checks) and not any(check.found for check in checks):

@@ -23,6 +23,8 @@ def trajectories(variables: CohortVariables, labels: Ints) -> list[Trajectory]:
         sum(_between_groups_variation(one, labels) for one in own) for own in variables.periods(locations, edges)
     ]
     best = [locations[i] for i in np.argsort(variations, kind="stable")[::-1][:_MOST_SHOWN]]
+    if not labels.any():  # nothing differs within one group
+        best = sorted(locations, key=lambda one: one.column.type == "code")[:_MOST_SHOWN]
     times = ((edges[:-1] + edges[1:]) / 2).tolist()
     courses = []
     for by_period in variables.periods(best, edges):

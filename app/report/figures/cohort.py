@@ -62,8 +62,9 @@ def trajectories(found: list[Trajectory], profile: CohortProfile) -> ReportFigur
             axes.set_ylabel("% of patients seen" if course.share else "mean")
         figure.supxlabel(f"{profile.time_unit.capitalize()} since time zero", fontsize=9.5)
         legend(figure, axes)
+        which = "The features whose courses differ most" if len(profile.described) > 1 else "The commonest measures"
         caption = (
-            "The features whose courses differ most, with 95% intervals. A patient counts once in each period in "
+            f"{which}, with 95% intervals. A patient counts once in each period in "
             "which they were seen. Where a count is hidden, the band covers its whole range."
         )
         return finish(figure, "trajectories", "Courses over time", caption)

@@ -85,6 +85,7 @@ def _table(
         yield from ((variable, False) for variable in unseen)
 
     rows = _rows(subjects, variables(), untested=max(len(common) - len(notable), 0))
+    shown = {row.feature for row in rows}
     return TableOne(
         count_floor=subjects.floor,
         time_unit=inputs.cohort.conventions.time_unit,
@@ -94,6 +95,7 @@ def _table(
         table=rows,
         codes=[_codes(rows, k, subtype) for k, subtype in enumerate(subjects.described)] if notable else [],
         labels=_labels(subjects, rows),
+        units={one.column.name: one.column.unit for one in locations if one.column.unit and one.column.name in shown},
     )
 
 

@@ -35,6 +35,7 @@ class TableOne(BaseModel):
     table: list[Row]
     codes: list[Codes]
     labels: dict[str, str] = Field({}, description="What people call the features and levels that are shown.")
+    units: dict[str, str] = Field({}, description="Of the features that are shown and have one.")
 
 
 class CohortProfile(TableOne):

@@ -42,6 +42,7 @@ class Row(BaseModel):
     overall: TableCell
     subtypes: list[TableCell] = Field(description="For each of `described`.")
     effect: float | None = Field(description="From 0 to 1: the correlation ratio (of ranks, if skewed) or Cramér's V.")
+    by_rank: bool = Field(False, description="A number that is skewed or graded, and so goes by its median.")
     test: Test | None
     p: float | None
     q: float | None = Field(None, description="After Benjamini and Hochberg's false-discovery correction.")

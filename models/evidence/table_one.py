@@ -1,5 +1,7 @@
 """The rows of Table 1. Labels count the described subtypes from 0, and each has at least the floor's patients."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -14,6 +16,8 @@ from models.evidence.variables import CohortVariables, ColumnLocation, Variable
 from models.numerics.arrays import Floats, Ints
 
 _FREQUENT_CODES, _DISTINCTIVE_CODES = 10, 5  # of each subtype
+_MOST_SYSTEMS, _CODES_OF_SYSTEM = 4, 5
+_SYSTEM = re.compile(r"\w+(:|//)")
 
 
 class VariableSummary(NamedTuple):
@@ -22,17 +26,18 @@ class VariableSummary(NamedTuple):
     lines: dict[str | None, list[TableCell]]
     effect: float | None
     result: TestResult
+    by_rank: bool = False
 
 
 def tabulate(variables: Iterable[tuple[Variable, bool]], labels: Ints, floor: int, untested: int = 0) -> list[Row]:
     """Each variable comes with whether the subtypes were made from it. Those are corrected apart from the others."""
     features: list[list[Row]] = []
     for variable, descriptive in variables:
-        lines, effect, (test, p) = summarise(variable, labels, floor)
+        lines, effect, (test, p), by_rank = summarise(variable, labels, floor)
         counts = [count for cells in lines.values() for count in (cells[0].count, cells[0].missing) if count]
         hidden = variable.kind != "number" and any(count.exact is None for count in counts)
         shared = {"feature": variable.name, "kind": variable.kind, "summary": variable.summary, "effect": effect}
-        shared |= {"test": test, "p": p, "banded": hidden, "descriptive": descriptive}
+        shared |= {"test": test, "p": p, "banded": hidden, "descriptive": descriptive, "by_rank": by_rank}
         rows = [{"level": level, "overall": cells[0], "subtypes": cells[1:]} for level, cells in lines.items()]
         if rows:
             features.append([Row.model_validate(shared | row) for row in rows])
@@ -50,7 +55,8 @@ def summarise(variable: Variable, labels: Ints, floor: int, test: bool = True) -
 
 
 def notable_codes(variables: CohortVariables, codes: list[ColumnLocation], labels: Ints) -> list[ColumnLocation]:
-    """Each subtype's most frequent codes, and those that it has most in excess."""
+    """Each subtype's most frequent codes, those that it has most in excess, and each code system's commonest, lest
+    routine drugs leave no room for a diagnosis."""
     if not codes:
         return []
     sizes = np.bincount(labels)
@@ -59,7 +65,13 @@ def notable_codes(variables: CohortVariables, codes: list[ColumnLocation], label
     excess = (counts / sizes - overall) / np.sqrt(overall * (1 - overall) + 1e-9)
     frequent = np.argsort(-counts, axis=0, kind="stable")[:_FREQUENT_CODES]
     distinctive = np.argsort(-excess, axis=0, kind="stable")[:_DISTINCTIVE_CODES]
-    return [codes[i] for i in np.union1d(frequent, distinctive)]
+    by_system = defaultdict[str, list[int]](list)
+    for i in np.argsort(-overall[:, 0], kind="stable").tolist():
+        if system := _SYSTEM.match(codes[i].column.name):
+            by_system[system[0]].append(i)
+    largest = sorted(by_system.values(), key=len, reverse=True)[:_MOST_SYSTEMS]
+    chosen = {*frequent.flat, *distinctive.flat, *(i for own in largest for i in own[:_CODES_OF_SYSTEM])}
+    return [codes[i] for i in sorted(chosen)]
 
 
 def _of_numbers(variable: Variable, labels: Ints, floor: int, test: bool) -> VariableSummary:
@@ -83,7 +95,8 @@ def _of_numbers(variable: Variable, labels: Ints, floor: int, test: bool) -> Var
         cells[k + 1] = _number_cell(group, size, missing[k]).model_copy(update={"difference": round(difference, 2)})
     cells[0] = _number_cell(pooled, sum(patients), cells[0].missing, rough=cells[0].missing.exact is None)
     effect = round(float(np.average(differences**2, weights=present[shown])) ** 0.5, 2) if len(shown) > 1 else None
-    return VariableSummary({None: cells}, effect, statistics.compare_numbers(groups, by_rank) if test else TestResult())
+    result = statistics.compare_numbers(groups, by_rank) if test else TestResult()
+    return VariableSummary({None: cells}, effect, result, by_rank)
 
 
 def _number_cell(values: Floats, patients: float, missing: Count, rough: bool = False) -> TableCell:

@@ -245,3 +245,19 @@ def test_an_input_that_gives_an_outcome_away_is_named():
     _, report = report_on(read("id,sodium,last_lactate,died\n" + "".join(rows)), method="glrm", n_subtypes=2)
     assert [(one.input, one.outcome) for one in report.giveaways] == [("last_lactate", "died")]
     assert "The outcome died is nearly given away" in report.reasons[-1]
+
+
+def test_an_undivided_cohort_is_described_as_a_whole():
+    rng = np.random.default_rng(0)
+    alt = rng.lognormal(3, 1, 61).round(1)
+    labs = [f"{i},0,alt,{alt[i]},U/L" for i in range(61)] + [f"{i},0,albumin,{3 + i / 50},g/dL" for i in range(30)]
+    codes = [f"{i},0,drug:{j},," for i in range(61) for j in range(20)] + [f"{i},0,icd10cm:I10,," for i in range(25)]
+    dataset = read("\n".join(["id,time,code,value,unit", *labs, *codes]))
+    _, report = report_on(dataset, method="glrm", n_subtypes=1)
+    page = report_page(report)
+    assert (report.units, row_of(report.table, "alt").by_rank) == ({"alt": "U/L", "albumin": "g/dL"}, True)
+    assert f"{np.median(alt):.3g} <span>[" in page
+    assert row_of(report.table, "icd10cm:I10").overall.count.exact == 25
+    assert page.index("<small>U/L") < page.index("<small>g/dL")
+    assert "were not divided" in page
+    assert not [words for words in ("Stability runs", "nothing varies", "bedside rule", "Effect") if words in page]

@@ -143,7 +143,9 @@ def count_values(inputs: Cohort) -> Floats:
     """The cells that each patient has. A code counts once at a visit."""
     records = inputs.records.columns
     as_values = np.zeros(len(records), bool)
-    in_record, _ = _count_inputs(inputs.records.cells, records.are_inputs, as_values, records.are_sparse_flags)
+    in_record, _ = _count_cells(
+        inputs.records.cells, records.are_inputs, as_values, records.are_sparse_flags, -1, -1, -1
+    )
     return np.asarray(in_record + np.diff(inputs.visits.cells.starts[inputs.timeline.starts]))
 
 
@@ -158,10 +160,9 @@ def years_between(births: Floats, dates: Floats, unit: TimeUnit) -> Floats:
 
 def _count_records(table: Table) -> _Counts:
     columns = table.columns
-    values, codes = _count_inputs(table.cells, columns.are_inputs, columns.are_codes, columns.are_sparse_flags)
-    if (age := table.find("anchor", AGE)) is not None:
-        values += ~np.isnan(table.column(age))
-    return _Counts(values + _anchor_counts(table, UNUSED_VALUES), codes + _anchor_counts(table, UNUSED_CODES))
+    age, values, codes = (columns.places.get(("anchor", name), -1) for name in (AGE, UNUSED_VALUES, UNUSED_CODES))
+    kinds = columns.are_inputs, columns.are_codes, columns.are_sparse_flags
+    return _Counts(*_count_cells(table.cells, *kinds, age, values, codes))
 
 
 def _time_zeros(cohort: Cohort, frame: Frame, at_visits: _Counts) -> Floats:
@@ -248,17 +249,21 @@ def _ages(window: Cohort) -> Floats:
 
 
 @kernel
-def _count_inputs(cells: Csr, inputs: Bools, codes: Bools, sparse_flags: Bools) -> tuple[Floats, Floats]:
+def _count_cells(
+    cells: Csr, inputs: Bools, codes: Bools, sparse_flags: Bools, age: int, unused_values: int, unused_codes: int
+) -> tuple[Floats, Floats]:
     """Each row's values and codes. A sparse flag counts, stored or not, until a NaN says otherwise."""
     n_rows = len(cells.starts) - 1
     n_values, n_codes = np.full(n_rows, float((inputs & sparse_flags).sum())), np.zeros(n_rows)
     for row in range(n_rows):
         for cell in range(cells.starts[row], cells.starts[row + 1]):
             column, value = cells.columns[cell], cells.values[cell]
-            if not inputs[column]:
-                continue
-            if codes[column]:
+            if column == unused_values:
+                n_values[row] += value
+            elif column == unused_codes or (inputs[column] and codes[column]):
                 n_codes[row] += value
+            elif not inputs[column]:
+                n_values[row] += column == age
             elif not sparse_flags[column]:
                 n_values[row] += 1
             elif np.isnan(value):

@@ -133,7 +133,8 @@ class Table:
         if len(selection.columns) == len(self.columns):
             return self
         moved = selection.renumbered[self.cells.columns]
-        return type(self)(selection.columns, only(self.cells._replace(columns=moved), moved >= 0))
+        cells = Csr(self.cells.starts, moved, self.cells.values)
+        return type(self)(selection.columns, cells if moved.min(initial=0) >= 0 else only(cells, moved >= 0))
 
     def with_explicit_noes(self, among: Bools | bool = True) -> Self:
         """Cells as they would be if these flags were not sparse: a no is stored, and a missing value is not."""

@@ -73,9 +73,7 @@ class _TableAligner:
     def _parse_value(self, column: int, value: float) -> _ParsedValue:
         cells, flags = CellLists(), set[str]()
         try:
-            self._reader.read_row(
-                self._ours, cells, *show_row([(self.theirs[column], value)], self._unit), flags, "", set()
-            )
+            self._reader.read_row(self._ours, cells, *show_row([(self.theirs[column], value)], self._unit), flags, "")
         except ValueError:
             return _ParsedValue([], [], [flag == "invalid" for flag in _FLAGS])
         return _ParsedValue(cells.columns, cells.values, [flag in flags for flag in _FLAGS])

@@ -1,6 +1,5 @@
 """Reading new patients into the columns that a model was trained on."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from itertools import compress
 from math import inf
@@ -53,6 +52,7 @@ class CellLists:
         self.lengths: list[int] = []  # of each row
         self.columns: list[int] = []
         self.values: list[float] = []
+        self.unused: set[tuple[str, float]] = set()  # the name keys and times of fields that are no inputs
 
 
 class ParsedPatient(NamedTuple):
@@ -124,19 +124,16 @@ class PatientReader:
             constants = {name: value for name, value in record.items() if name_key(name) in self.constant}
             record = {name: value for name, value in record.items() if name not in constants}
         try:
-            self.read_row(self.records, parsed.record, record, patient.get("codes"), parsed.flags, "record", set())
+            self.read_row(self.records, parsed.record, record, patient.get("codes"), parsed.flags, "record")
         except _FieldError as error:
             raise InputError(path(place, str(error))) from None
-        unused = defaultdict[float, set[str]](set)
         for position, visit in enumerate(visits):
             values = visit.get("values") or {}
             try:
                 time = read_time(visit["time"], conventions.time_unit, conventions.dated)
                 parsed.times.append(time)
                 values = constants | values if constants else values
-                self.read_row(
-                    self.visits, parsed.visits, values, visit.get("codes"), parsed.flags, "values", unused[time]
-                )
+                self.read_row(self.visits, parsed.visits, values, visit.get("codes"), parsed.flags, "values", time)
             except ValueError as error:
                 cause = error if isinstance(error, _FieldError) else f"time: {error}"
                 raise InputError(path(place, f"visits[{position}].{cause}")) from None
@@ -150,9 +147,8 @@ class PatientReader:
         codes: list[str] | None,
         flags: set[str],
         part: str,
-        unused: set[str],
+        time: float = 0,
     ) -> None:
-        """`unused` gathers the fields that are no inputs. Each counts once, however many visits share its time."""
         reals, columns, numbers, before = known.reals, cells.columns, cells.values, len(cells.columns)
         listed = list(codes) if codes else []
         for name, value in values.items():
@@ -169,14 +165,14 @@ class PatientReader:
                     if prefix := self.schema.conventions.code_columns.get(key):
                         listed += [f"{prefix}:{text.strip()}"] if is_code(text) else []
                     else:
-                        self._skip_field(known, cells, key, flags, unused)
+                        self._skip_field(known, cells, key, time, flags)
                     continue
                 number = feature.read(value)
             except ValueError as error:
                 raise _FieldError(f"{part}.{name}: {error}") from None
             if number is None:
                 flags.add("unknown_levels")
-                _count_unused(known, cells, name_key(name), unused)
+                _count_unused(known, cells, name_key(name), time)
             else:
                 columns.append(feature.column)
                 numbers.append(number)
@@ -191,12 +187,12 @@ class PatientReader:
                 flags.add("unknown_features")
         cells.lengths.append(len(columns) - before)
 
-    def _skip_field(self, known: Vocabulary, cells: CellLists, key: str, flags: set[str], unused: set[str]) -> None:
+    def _skip_field(self, known: Vocabulary, cells: CellLists, key: str, time: float, flags: set[str]) -> None:
         if key in self._withheld:
             return
         if key not in self._skipped:
             flags.add("unknown_features")
-        _count_unused(known, cells, key, unused)
+        _count_unused(known, cells, key, time)
 
     def cohort(self, patients: list[ParsedPatient]) -> tuple[Cohort, Ints]:
         """Also gives the row of the visits table that each visit went to."""
@@ -210,9 +206,10 @@ class PatientReader:
         return Cohort(ids, records, visits, timeline, self.schema.conventions), visit_rows
 
 
-def _count_unused(known: Vocabulary, cells: CellLists, key: str, unused: set[str]) -> None:
-    if key not in unused:
-        unused.add(key)
+def _count_unused(known: Vocabulary, cells: CellLists, key: str, time: float) -> None:
+    """A field counts as a record once, however many visits share its time."""
+    if (key, time) not in cells.unused:
+        cells.unused.add((key, time))
         cells.columns += known.unused_values
         cells.values += [1.0] * len(known.unused_values)
 

@@ -59,6 +59,16 @@ def judge_artefact(kind: Artefact, seed: int) -> Assessment:
             power = 0.25 + pl.col("patient_id").rank("dense") % 2 * 3.75
             frame = frame.with_columns((end * (pl.col("time") / end) ** power).fill_nan(0).alias("time"))
         return judged(frame, method="glrm", n_subtypes=2, seed=seed, params={"code_counts": "per_bin", "time_bins": 4})
+    if kind == "icd_version":  # the same diagnoses, coded before or after the change
+        rng = np.random.default_rng(seed)
+        diagnoses = [("401.9", "I10"), ("250.00", "E11.9"), ("428.0", "I50.9"), ("584.9", "N17.9"), ("486", "J18.9")]
+        rows = [
+            (patient, f"icd{('9', '10')[patient % 2]}cm:{codes[patient % 2]}")
+            for patient in range(plan.patients)
+            for codes in diagnoses
+            if rng.random() < 0.8
+        ]
+        return judged(pl.DataFrame(rows, ["patient_id", "code"], orient="row"), n_subtypes=2, seed=seed)
     frame = simulate(plan).frame
     other = pl.Series(np.random.default_rng(seed).random(plan.patients) < 0.5)
     columns = frame.columns[1:7]
@@ -66,7 +76,7 @@ def judge_artefact(kind: Artefact, seed: int) -> Assessment:
         frame = frame.with_columns(
             pl.col(columns) + 2.0 * other.cast(pl.Float64), site=other.replace_strict({False: "a", True: "b"})
         )
-        return judged(frame, "site", n_subtypes=2, seed=seed)
+        return judged(frame, "site", n_subtypes=2, seed=seed, adjust_for=[])
     # One form leaves some fields empty, and writes others as zero.
     emptied = (pl.when(~other).then(name).alias(name) for name in frame.columns[7:10])
     return judged(

@@ -41,7 +41,7 @@ def train_and_publish(context: JobContext, job: JobRow, announce: Announce) -> N
         about.version = earlier.version + 1
         for subtype, continued in zip(about.subtypes, subtypes.continues, strict=True):
             subtype.name = names.get(continued, subtype.name)
-    description.encoder_from = donor.id if donor and encoded else None
+    description.encoder_from = donor.id if donor and trained.reused_encoder else None
     description.refit = _refit(db, earlier, trained) if earlier else None
     announce("storing", 0.99)
     with leases.new_folder(db, job) as folder:

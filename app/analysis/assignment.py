@@ -26,6 +26,7 @@ Flag = Literal[
     "unknown_features",
     "unknown_levels",
     "unknown_units",
+    "unknown_covariates",
     "unread_records",
     "out_of_distribution",
     "ambiguous",
@@ -79,6 +80,8 @@ def _assign(pipeline: Pipeline, model_id: str, batch: PatientBatch) -> list[Assi
     probabilities = _probabilities(assigned.distances, assigned.confidence).tolist()
     distances, embeddings = assigned.distances.tolist(), assigned.embedding.tolist()
     n_outside = prepared.framed.n_outside.tolist()
+    adjustment = pipeline.model.features.adjustment
+    lacking = adjustment.lacking(prepared.framed.inputs.records) if adjustment else None
     answers = []
     for i, subtype in enumerate(subtypes):
         flags: list[Any] = sorted(batch.flags[i])
@@ -97,6 +100,8 @@ def _assign(pipeline: Pipeline, model_id: str, batch: PatientBatch) -> list[Assi
             visits_outside_window=n_outside[i],
         )
         if found:
+            if lacking is not None and lacking[i]:
+                flags.append("unknown_covariates")
             if assigned.out_of_distribution[i]:
                 flags.append("out_of_distribution")
             if assigned.ambiguous[i]:

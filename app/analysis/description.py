@@ -45,6 +45,7 @@ class Description(BaseModel):
     seed: int
     params: dict[str, Any] = Field(description="As used, with whatever the job chose.")
     targets: list[str]
+    adjusted_for: list[str] = Field([], description="What the subtypes are net of: as given, or as the job chose.")
     frame: Frame
     choice: Choice | None = Field(description="The curve behind the number of subtypes, if the job chose it.")
     code_map: Grouping | None
@@ -119,6 +120,7 @@ def describe(trained: TrainingResult, plan: Plan, n_patients: int) -> About:
         seed=plan.seed,
         params=params_as_used(model, plan),
         targets=plan.targets,
+        adjusted_for=model.features.adjusted_for,
         frame=plan.frame,
         choice=model.subtypes.choice if model.subtypes else None,
         code_map=trained.grouping,

@@ -19,7 +19,7 @@ from models.numerics.arrays import Floats, owners
 
 
 def impute(pipeline: Pipeline, patients: list[Patient], disclosure: Disclosure | None = None) -> list[Patient]:
-    """Whatever was sent stays as it was. Codes are never missing, so none is added."""
+    """Whatever was sent stays as it was. Codes are never missing, so none is added; nor is a covariate."""
     features = pipeline.model.features
     cohort, visit_rows = pipeline.reader.cohort(pipeline.reader.parse_all(patients))
     tables = (cohort.records, cohort.visits)
@@ -30,8 +30,13 @@ def impute(pipeline: Pipeline, patients: list[Patient], disclosure: Disclosure |
     # Where nothing fixes time zero, time counts from the first visit that was sent.
     origins = np.where(np.isnan(zeros), first_times(cohort.timeline, np.ones(len(times), bool)), origins)
     filled = pipeline.model.encoder.impute(inputs, Timeline(starts, times - origins[owners(starts)]))
-    records = _complete_rows(framed.records, features.records, filled.records, disclosure)
-    visits = _complete_rows(cohort.inputs().visits, features.visits, filled.visits, disclosure)
+    in_record, at_visits = filled.records, filled.visits
+    if features.adjustment:
+        of_record, of_visits = features.adjustment.explained(features.records.transform(framed.records)[0])
+        in_record = in_record + of_record[:, ~cohort.inputs().records.columns.are_codes]
+        at_visits = at_visits + of_visits[:, ~cohort.inputs().visits.columns.are_codes][owners(starts)]
+    records = _complete_rows(framed.records, features.records, in_record, disclosure, features.adjusted_for)
+    visits = _complete_rows(cohort.inputs().visits, features.visits, at_visits, disclosure, [])
     rows = iter(visit_rows.tolist())
     for patient, record in zip(patients, records, strict=True):
         if record:
@@ -43,13 +48,15 @@ def impute(pipeline: Pipeline, patients: list[Patient], disclosure: Disclosure |
 
 
 def _complete_rows(
-    table: Table, scales: Scales, estimates: Floats, disclosure: Disclosure | None
+    table: Table, scales: Scales, estimates: Floats, disclosure: Disclosure | None, covariates: list[str]
 ) -> list[dict[str, Any]]:
     measured = np.flatnonzero(~table.columns.are_codes).tolist()
     known = table.select(measured).dense()
     rows: list[dict[str, Any]] = [{} for _ in range(len(table))]
     for position, j in enumerate(measured):
         column, own = table.columns[j], known[:, position]
+        if column.name in covariates:
+            continue
         guesses = scales.restore(j, estimates[:, position])
         if disclosure:
             guesses = disclosure.limit_estimates(column, guesses)

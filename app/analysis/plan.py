@@ -12,7 +12,7 @@ from app.ingest.dataset import Summary
 from app.ingest.options import Name, Strict
 from app.ingest.values.spelling import name_key
 from app.validation import validate
-from models.data.study_frame import Frame
+from models.data.study_frame import AGE, Frame
 from models.glrm.params import CrossValidationParams
 from models.methods import METHODS, Method, encoder_class
 from models.params import Params
@@ -23,11 +23,11 @@ KnownMethod = Annotated[Method, GetPydanticSchema(lambda *_: literal_schema(list
 
 _FIXED_METHODS: dict[JobKind, Method] = {"compare": "tlstm", "cross_validate": "glrm"}
 _OWN_PARAMS: dict[JobKind, type[Params]] = {"compare": CompareParams, "cross_validate": CrossValidationParams}
-_GROUPING = ("code_map_id", "code_kind", "roll_up")
+_FITTING = {"method", "params", "frame", "code_map_id", "code_kind", "roll_up"}
 _FIELDS: dict[JobKind, set[str]] = {
-    "train": {"method", "n_subtypes", "targets", "params", "frame", *_GROUPING, "earlier_model"},
-    "compare": {"method", "n_subtypes", "targets", "labels", "params", "frame", *_GROUPING},
-    "cross_validate": {"method", "params", "frame", *_GROUPING},
+    "train": _FITTING | {"n_subtypes", "targets", "earlier_model", "adjust_for"},
+    "compare": _FITTING | {"n_subtypes", "targets", "labels"},
+    "cross_validate": _FITTING,
     "validate": {"model_id"},
     "assign": {"model_id"},
 }
@@ -43,6 +43,12 @@ class Plan(Strict):
     params: dict[str, Any] = Field({}, description="Those of the method or kind of job. An unknown one is refused.")
     frame: Frame = Frame()
     targets: list[Name] = Field([], max_length=1000, description="Outcome columns to predict.")
+    adjust_for: list[Name] | None = Field(
+        None,
+        max_length=20,
+        description="Inputs, covariates or the site that subtypes are to be net of. If absent, the job looks past "
+        "whichever its first subtypes only repeat; an empty list forbids that.",
+    )
     labels: Name | None = Field(None, description="compare: the outcome column of true subtypes, for the Rand index.")
     code_map_id: Name | None = Field(None, description="Groups the codes. The model keeps it, and takes raw codes.")
     code_kind: CodeKind | None = Field(None, description="What codes without dx: or pr: before them are, for the map.")
@@ -90,6 +96,11 @@ def settle(plan: Plan, dataset: Summary) -> Plan:
     spellings = {name_key(column.name): column.name for column in dataset.columns}
     zero = plan.frame.zero_column
     frame = plan.frame.model_copy(update={"zero_column": zero and spellings.get(name_key(zero), zero)})
-    settled = plan.model_copy(update={"method": method, "frame": frame, "targets": targets, "labels": labels})
+    if unknown := [name for name in plan.adjust_for or () if name_key(name) not in {*spellings, AGE}]:
+        raise InputError(f"adjust_for: the dataset has no column '{unknown[0]}'")
+    adjust_for = plan.adjust_for and sorted({spellings.get(name_key(name), AGE) for name in plan.adjust_for})
+    settled = plan.model_copy(
+        update={"method": method, "frame": frame, "targets": targets, "labels": labels, "adjust_for": adjust_for}
+    )
     settled.typed_params()
     return settled

@@ -1,16 +1,18 @@
 """A dataset as one job sees it: codes grouped, the frame applied once, and then only the columns that are in use."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, Field
 
+from app.analysis.covariates import with_covariates
 from app.analysis.rarity import LOWER_THE_FLOOR, common_levels, is_common, keep_levels
 from app.ingest.codes.rules import CodeRules
 from app.ingest.values.spelling import name_key
 from models.data.cohort import Cohort
+from models.data.constants import as_if_uploaded, constant_columns, move_to_record
 from models.data.knots import count_patients
 from models.data.study_frame import (
     AGE,
@@ -22,6 +24,7 @@ from models.data.study_frame import (
     ZERO_CODE,
     Frame,
     Framed,
+    age_column,
     apply_frame,
 )
 from models.data.table import Column, Columns, Role, Table
@@ -42,6 +45,7 @@ class Study(NamedTuple):
     visit_anchors: tuple[Column, ...]
     grouping: Grouping | None
     floor: int
+    from_visits: tuple[str, ...]  # the columns that went from the visits to the record
 
     def only_eligible(self) -> "Study":
         if self.framed.eligible.all():
@@ -50,10 +54,11 @@ class Study(NamedTuple):
         return self._replace(framed=self.framed.take(patients), outcomes=self.outcomes.take(patients))
 
 
-def prepare_study(dataset: Cohort, rules: CodeRules, floor: int = 1) -> Study:
+def prepare_study(dataset: Cohort, rules: CodeRules, floor: int = 1, adjust_for: Collection[str] = ()) -> Study:
     """Columns, codes and levels that fewer eligible patients have than `floor` are left out."""
     frame, grouping = rules.frame, Grouping()
-    cohort = _with_anchors(dataset, frame)
+    cohort, from_visits = _with_constants_in_record(dataset, frame)
+    cohort = with_covariates(_with_anchors(cohort, frame), adjust_for, frame.has_age_range)
     _check_listed_codes(cohort, rules)
     cohort = replace(
         cohort,
@@ -71,6 +76,8 @@ def prepare_study(dataset: Cohort, rules: CodeRules, floor: int = 1) -> Study:
 
     inputs, patients = _prefer_common_levels(cohort, frame, framed, floor), np.arange(len(cohort))
     records = _narrow(inputs.records, patients, framed.eligible, rules, floor, timed=False)
+    unwanted = {name for name in from_visits if not rules.keeps(name) and name not in adjust_for}
+    records = records.select([j for j, column in enumerate(records.columns) if column.name not in unwanted])
     visits = _narrow(inputs.visits, owners(inputs.timeline.starts), framed.eligible, rules, floor, timed=True)
     if not records.columns + visits.columns:
         few = f" that {floor} eligible patients share; {LOWER_THE_FLOOR}" if floor > 1 else ""
@@ -82,7 +89,19 @@ def prepare_study(dataset: Cohort, rules: CodeRules, floor: int = 1) -> Study:
         visit_anchors=_anchors(cohort.visits, visits, frame),
         grouping=grouping if rules.code_map else None,
         floor=floor,
+        from_visits=from_visits,
     )
+
+
+def _with_constants_in_record(cohort: Cohort, frame: Frame) -> tuple[Cohort, tuple[str, ...]]:
+    """At visits, such a column would weigh as much as a patient has visits. Also gives their names."""
+    # A first visit may lie outside any other window, and then its values must not be used.
+    places = constant_columns(cohort, first_visits_count=not (frame.start or frame.zero_column or frame.zero_codes))
+    if not places:
+        return cohort, ()
+    moved = move_to_record(cohort, places).without_empty_visits()
+    records = as_if_uploaded(moved.records, order=lambda column: (column.type == "code", name_key(column.name)))
+    return replace(moved, records=records), tuple(cohort.visits.columns[j].name for j in places)
 
 
 def _with_anchors(cohort: Cohort, frame: Frame) -> Cohort:
@@ -139,7 +158,7 @@ def _check_anchors(cohort: Cohort, frame: Frame) -> None:
         raise ModelError("No visit has any of the frame's `zero_codes`")
     if frame.required_codes and lacks("anchor", REQUIRED_CODE):
         raise ModelError("No patient has any of the frame's `required_codes`")
-    if frame.has_age_range and lacks("input", AGE):
+    if frame.has_age_range and age_column(cohort.records) is None and age_column(cohort.visits) is None:
         raise ModelError("An age range needs an input column `age`, or a column `birth_date` and dated visits")
 
 

@@ -1,12 +1,14 @@
 """From a dataset and a plan to a model that is ready to store."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from app.analysis.assignment import assign_cohort
+from app.analysis.covariates import columns_to_look_past, covariate_places
 from app.analysis.grouping import labels_with_groups, map_for_job
 from app.analysis.members import members_of, training_members
 from app.analysis.pipeline import Pipeline
@@ -29,10 +31,12 @@ from models.errors import ModelError
 from models.floor import COUNT_FLOOR
 from models.methods import encoder_class
 from models.model import Model, Prepared, check_number
-from models.numerics.arrays import owners, steps_within
+from models.numerics.arrays import Ints, owners, steps_within
 
 # Announces a stage and the share of the whole work that is done. It may raise, to cancel the work.
 Announce = Callable[[str, float], None]
+
+_MOST_REFITS = 2
 
 
 class TrainingResult(NamedTuple):
@@ -41,6 +45,7 @@ class TrainingResult(NamedTuple):
     members: pl.DataFrame | None
     grouping: Grouping | None
     earlier_members: pl.DataFrame | None  # the same patients, as the earlier model assigns them
+    reused_encoder: bool
 
 
 def stage(announce: Announce, name: str, start: float, end: float) -> Progress:
@@ -57,30 +62,66 @@ def train(
     encoded: Model | None = None,
     floor: int = COUNT_FLOOR,
 ) -> TrainingResult:
-    """`encoded` is a model with the very encoder that this plan would fit."""
-    params = plan.typed_params()
+    """`encoded` is a model with the very encoder that this plan would fit, if it is net of the same columns."""
     check_number(plan.n_subtypes, len(dataset.cohort))
     code_map = map_for_job(code_map, plan, dataset.cohort)
-    study = prepare_study(dataset.cohort, CodeRules(code_map, plan.frame), floor)
+    earlier_members = members_of(assign_cohort(earlier, "", dataset.cohort.batches(1000))) if earlier else None
+    fit = partial(_fit, dataset, plan, code_map, earlier_members, encoded, floor)
+    trained, study = fit(plan.adjust_for or [], announce)
+    for refit in range(_MOST_REFITS if plan.adjust_for is None and not plan.targets else 0):
+        adjusted_for = trained.pipeline.model.features.adjusted_for
+        subtypes = _numbers(trained.members)
+        if not (repeated := columns_to_look_past(dataset.cohort, study.framed, subtypes, adjusted_for, floor)):
+            break
+        try:
+            trained, study = fit(adjusted_for + repeated, _as_one_stage(announce, "adjusting", 0.97 + 0.01 * refit))
+        except ModelError:  # nothing else is recorded
+            break
+    return trained
+
+
+def _fit(
+    dataset: Dataset,
+    plan: Plan,
+    code_map: CodeMap | None,
+    earlier_members: pl.DataFrame | None,
+    encoded: Model | None,
+    floor: int,
+    adjust_for: list[str],
+    announce: Announce,
+) -> tuple[TrainingResult, Study]:
+    params = plan.typed_params()
+    study = prepare_study(dataset.cohort, CodeRules(code_map, plan.frame), floor, adjust_for)
     fitting = stage(announce, "training", 0.05, 0.8)
-    features = encoded.features if encoded else Features.fit(study.only_eligible().framed.inputs, params.scaling, floor)
-    prepared = Prepared.of(study.framed, features)
-    encoder = encoded.encoder if encoded else _fit_encoder(prepared, study, plan, fitting)
+    if encoded and set(encoded.features.adjusted_for) == set(adjust_for):
+        features, encoder = encoded.features, encoded.encoder
+        prepared = Prepared.of(study.framed, features)
+    else:
+        inputs = study.only_eligible().framed.inputs
+        features = Features.fit(inputs, params.scaling, floor, covariate_places(inputs.records, adjust_for))
+        prepared = Prepared.of(study.framed, features)
+        encoder = _fit_encoder(prepared, study, plan, fitting)
     model = Model(plan.method or "tlstm", plan.frame, features, encoder)
-    earlier_members = None
-    if plan.n_subtypes or not plan.targets or earlier:
+    if plan.n_subtypes or not plan.targets or earlier_members is not None:
         clustering = stage(announce, "clustering", 0.8, 0.95)
-        numbers = None
-        if earlier:
-            earlier_members = members_of(assign_cohort(earlier, "", dataset.cohort.batches(1000)))
-            numbers = earlier_members["subtype"].fill_null(-1).to_numpy()
+        numbers = None if earlier_members is None else _numbers(earlier_members)
         model = model.cluster(prepared, plan.n_subtypes, params.clustering, plan.seed, clustering, numbers)
     # Members come from the stored form, so they are what every later lookup answers.
     content = Pipeline(without_small_sizes(model, floor), input_schema(dataset, study, prepared, code_map)).to_bytes()
     pipeline = Pipeline.from_bytes(content)
-    assigning = stage(announce, "assigning", 0.95, 0.99)
+    assigning = stage(announce, "assigning", 0.95, 0.97)
     members = training_members(pipeline.model, study.framed, assigning) if model.subtypes else None
-    return TrainingResult(pipeline, content, members, study.grouping, earlier_members)
+    reused = encoded is not None and encoder is encoded.encoder
+    return TrainingResult(pipeline, content, members, study.grouping, earlier_members, reused), study
+
+
+def _as_one_stage(announce: Announce, name: str, start: float) -> Announce:
+    return lambda _, share: announce(name, start + 0.01 * share)
+
+
+def _numbers(members: pl.DataFrame | None) -> Ints:
+    """Each patient's subtype, or -1."""
+    return np.empty(0, np.int64) if members is None else members["subtype"].fill_null(-1).to_numpy()
 
 
 def _fit_encoder(prepared: Prepared, study: Study, plan: Plan, progress: Progress) -> Encoder:
@@ -115,14 +156,22 @@ def input_schema(dataset: Dataset, study: Study, prepared: Prepared, code_map: C
             map(digest_name, {name_key(one.name) for one in summary.columns if one.role != "input"} - read)
         ),
         constant=_constant_columns(inputs),
+        from_visits=_from_visits(study),
         code_map=code_map,
         count_floor=study.floor,
         labels=labels_of(records + visits, labels_with_groups(dataset, code_map, study.floor)),
     )
 
 
+def _from_visits(study: Study) -> list[str]:
+    """An upload puts a covariate into the record by itself, though it may have stood on each visit's row."""
+    inputs = study.framed.inputs
+    covariates = [column.name for column in inputs.records.columns if column.role == "covariate"]
+    return sorted(map(name_key, [*study.from_visits, *covariates])) if inputs.visits.columns else []
+
+
 def _constant_columns(inputs: Cohort) -> list[str]:
-    """The name keys of the visit columns that change for no patient, such as sex."""
+    """The name keys of those that stayed at the visits, though they change for no patient."""
     patients = owners(inputs.timeline.starts)
     stored = zip(inputs.visits.columns, inputs.visits.each_stored(), strict=True)
     return [

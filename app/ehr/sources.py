@@ -84,7 +84,7 @@ class Sources:
             for route in routes:
                 mapped[route.column.name].add(source)
         filled = {*mapped, *([AGE] if self.birth_date else [])}
-        inputs = (one for one in self._columns if one.role == "input" and not (self.native and ":" in one.name))
+        inputs = (one for one in self._columns if one.role != "anchor" and not (self.native and ":" in one.name))
         return Coverage(
             mapped={name: sorted(sources) for name, sources in sorted(mapped.items())},
             unmapped=[one.name for one in inputs if one.name not in filled] + [*filter(None, [self.lacking_zero])],

@@ -99,6 +99,7 @@ class DatasetOptions(FileOptions):
     competing_values: list[CellText] = Field([], description="Those of a competing event, such as a transplant.")
     inputs: list[Name] = Field([], description="Columns to learn from, though they seem to be outcomes or ids.")
     site: Name | None = Field(None, description="The column that says where a patient was seen. It is no input.")
+    covariates: list[Name] = Field([], description="Columns to adjust subtypes or outcomes for. They are no inputs.")
     ignore: list[Name] = Field([], description="Columns whose values are not stored.")
     relational: bool | None = Field(None, description="False reads a known export, or linked files, as plain tables.")
     code_systems: list[Name] = Field([], max_length=20, description="FHIR: those whose codes name a concept first.")
@@ -117,7 +118,13 @@ class DatasetOptions(FileOptions):
 
     def roles(self) -> dict[str, Role]:
         """By name key."""
-        roles: dict[str, Role] = {"site": "site", "outcomes": "outcome", "survival": "outcome", "ignore": "ignored"}
+        roles: dict[str, Role] = {
+            "covariates": "covariate",
+            "site": "site",
+            "outcomes": "outcome",
+            "survival": "outcome",
+            "ignore": "ignored",
+        }
         named = self.named_columns()
         return {name_key(name): role for option, role in roles.items() for name in named[option]}
 
@@ -131,6 +138,7 @@ class DatasetOptions(FileOptions):
             "outcomes": self.outcomes,
             "survival": [self.survival.time, self.survival.event] if self.survival else [],
             "site": [self.site] if self.site else [],
+            "covariates": self.covariates,
             "ignore": self.ignore,
         }
 

@@ -32,6 +32,7 @@ def describe_methods(model: Model, plan: Plan, cohort: Cohort, floor: int, null_
     sentences = [
         f"{window} were used." if model.features.visits.columns else "Each patient had one record, and no visits.",
         f"Codes were rolled up to their {plan.roll_up}." if plan.roll_up else "",
+        _adjustment(model, plan),
         f"Patients were encoded in {dimensions} dimensions by {model.encoder.description},",
         f"and {grouped} by {_CLUSTERINGS[params['clustering']]};",
         f"that number was {'set by the analyst' if plan.n_subtypes else 'chosen on held-out patients'}.",
@@ -53,6 +54,13 @@ def describe_methods(model: Model, plan: Plan, cohort: Cohort, floor: int, null_
         seed=plan.seed,
         versions=versions,
     )
+
+
+def _adjustment(model: Model, plan: Plan) -> str:
+    if not (names := ", ".join(model.features.adjusted_for)):
+        return ""
+    why = "" if plan.adjust_for else ", since a first fit's subtypes repeated a recorded category"
+    return f"Scaled continuous inputs were replaced by their residuals from a linear regression on {names}{why}."
 
 
 def data_checksum(cohort: Cohort) -> str:

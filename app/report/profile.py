@@ -33,8 +33,9 @@ def profile_cohort(everyone: Subjects, progress: Progress, codes: Collection[str
         skipped -= set(map(name_key, subjects.options.outcomes))
     outcomes = [one for one in others.locations if one.column.role == "outcome"]
     outcomes = [one for one in outcomes if name_key(one.column.name) not in skipped and one.column.type != "date"]
-    sites = [others.whole(one) for one in others.locations if one.column.role == "site"]
-    table = _table(everyone, subjects, inputs, inputs.whole, sites, progress, codes)
+    unseen = [one for one in others.locations if one.column.role != "outcome" and one.column.type != "date"]
+    background = [others.whole(one) for one in unseen if one.column.name not in everyone.model.features.adjusted_for]
+    table = _table(everyone, subjects, inputs, inputs.whole, background, progress, codes)
     of_outcomes = _rows(subjects, ((others.whole(one), was_target(subjects, one)) for one in outcomes))
     table.labels |= _labels(subjects, of_outcomes)
     return CohortProfile(

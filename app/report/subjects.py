@@ -30,7 +30,7 @@ class Subjects(NamedTuple):
     options: DatasetOptions
     cohort: Cohort  # inputs and anchors, also those outside the window
     recorded: Cohort  # the same, with the levels that the model does not know
-    others: Cohort  # outcomes and sites, in the dataset's own time unit
+    others: Cohort  # outcomes, sites and covariates, in the dataset's own time unit
     subtypes: Ints  # negative for a patient without one
     ambiguous: Bools
     out_of_distribution: Bools
@@ -102,7 +102,7 @@ def read_subjects(pipeline: Pipeline, dataset: Dataset, floor: int, progress: Pr
     if (subtypes < 0).all():
         cause = refusal or "none is eligible and has any of the model's inputs"
         raise InputError(f"No patient of this dataset gets a subtype: {cause}")
-    others = dataset.cohort.with_roles("outcome", "site")
+    others = dataset.cohort.with_roles("outcome", "site", "covariate")
     cohort, code_map = Cohort.stack(parts), pipeline.schema.code_map
     labels = labels_of(others.records.columns + others.visits.columns, dataset.summary.labels(floor))
     labels |= pipeline.schema.labels

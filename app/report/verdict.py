@@ -98,6 +98,8 @@ def assess(sample: EvaluationSample, progress: Progress, run_parts: RunParts = r
     outcomes = [one for one in others.locations if one.column.role == "outcome" and one.column.type != "date"]
     giveaways = find_giveaways(inputs.wholes(), list(map(others.whole, outcomes)), subjects.floor)
     reasons += _of_giveaways(giveaways, Wording(subjects.column_labels))
+    if adjusted_for := subjects.model.features.adjusted_for:
+        reasons.append(_of_adjustment(adjusted_for, sample.plan))
     return Assessment(
         verdict=decide(stabilities, null, checks, restated, continuum),
         reasons=reasons,
@@ -130,6 +132,13 @@ def _of_giveaways(giveaways: list[Giveaway], wording: Wording) -> list[str]:
             "outcomes prove nothing: list it under `outcomes`, or close the window earlier with `frame.end`."
         )
     return reasons
+
+
+def _of_adjustment(names: list[str], plan: Plan) -> str:
+    net = f"The subtypes are net of {', '.join(names)}."
+    if plan.adjust_for:
+        return net
+    return f"{net} The job chose that, since its first subtypes repeated a category; an empty `adjust_for` keeps those."
 
 
 def _of_null(null: NullTest, n_subtypes: int, continuum: bool) -> list[str]:

@@ -1,12 +1,12 @@
 """The one shape that every reader yields and every model takes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from models.data.table import Role, Stack, Table
+from models.data.table import Column, Columns, Role, Stack, Table
 from models.numerics.arrays import Bools, Floats, Growing, Ints, starts_of, take_runs
 from models.numerics.jit import kernel
 
@@ -133,8 +133,13 @@ class Cohort:
     def with_roles(self, *roles: Role) -> Self:
         return replace(self, records=self.records.with_roles(*roles), visits=self.visits.with_roles(*roles))
 
+    def with_columns(self, change: Callable[[Column], Column]) -> Self:
+        records, visits = (Table(Columns(map(change, one.columns)), one.cells) for one in (self.records, self.visits))
+        return replace(self, records=records, visits=visits)
+
     def inputs(self) -> Self:
-        return self.with_roles("input")
+        """With the covariates that a model is net of."""
+        return self.with_roles("input", "covariate")
 
     def without_empty_visits(self) -> Self:
         """A visit that holds no input would still tell its time, which may be that of an outcome."""

@@ -1,5 +1,6 @@
 """The scales of a cohort's inputs, fitted once and saved with the model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
@@ -7,6 +8,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from scipy.special import ndtri
 
+from models.data.adjustment import Adjustment
 from models.data.cohort import Cohort, Timeline, first_times
 from models.data.csr import Csr
 from models.data.knots import Line, Observed
@@ -109,13 +111,22 @@ class Features:
 
     records: Scales
     visits: Scales
+    adjustment: Adjustment | None = None
 
     @classmethod
-    def fit(cls, inputs: Cohort, scaling: Scaling, floor: int = 1) -> Self:
-        return cls(
+    def fit(cls, inputs: Cohort, scaling: Scaling, floor: int = 1, covariates: Sequence[int] = ()) -> Self:
+        """`covariates` are the record's columns that the others are to be net of."""
+        features = cls(
             Scales.fit(inputs.records, scaling, _RECORD_QUANTILES, np.arange(len(inputs)), floor),
             Scales.fit(inputs.visits, scaling, _VISIT_QUANTILES, owners(inputs.timeline.starts), floor),
         )
+        if not covariates:
+            return features
+        return replace(features, adjustment=Adjustment.fit(features.transform(inputs).inputs, covariates, floor))
+
+    @property
+    def adjusted_for(self) -> list[str]:
+        return [self.records.columns[j].name for j in self.adjustment.covariates] if self.adjustment else []
 
     def transform(self, inputs: Cohort, origins: Floats | None = None) -> Scaled:
         inputs = inputs.without_empty_visits()
@@ -124,15 +135,20 @@ class Features:
         records, extreme = self.records.transform(inputs.records)
         visits, extreme_visits = self.visits.transform(inputs.visits)
         timeline = Timeline(inputs.timeline.starts, _restart_clocks(inputs.timeline, origins, extreme_visits, extreme))
-        has_data = _has_data(records.cells, records.columns.are_sparse_flags.sum(), timeline)
-        return Scaled(Cohort(inputs.ids, records, visits, timeline, inputs.conventions), origins, extreme, has_data)
+        scaled = Cohort(inputs.ids, records, visits, timeline, inputs.conventions)
+        if self.adjustment:
+            scaled = self.adjustment.apply(scaled)
+        has_data = _has_data(scaled.records.cells, records.columns.are_sparse_flags.sum(), timeline)
+        return Scaled(scaled, origins, extreme, has_data)
 
     def save(self) -> Saved:
-        return Saved.join(records=self.records.save(), visits=self.visits.save())
+        adjustment = {"adjustment": self.adjustment.save()} if self.adjustment else {}
+        return Saved.join(records=self.records.save(), visits=self.visits.save(), **adjustment)
 
     @classmethod
     def load(cls, saved: Saved) -> Self:
-        return cls(Scales.load(saved.part("records")), Scales.load(saved.part("visits")))
+        adjustment = Adjustment.load(saved.part("adjustment")) if "adjustment" in saved.config else None
+        return cls(Scales.load(saved.part("records")), Scales.load(saved.part("visits")), adjustment)
 
 
 def _line(column: Column, observed: Observed, scaling: Scaling, quantiles: Floats, usual: tuple[float, float]) -> Line:

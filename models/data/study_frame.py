@@ -8,7 +8,7 @@ from pydantic import Field, StringConstraints, model_validator
 
 from models.data.cohort import DAYS_IN, Cohort, Timeline, TimeUnit, first_times
 from models.data.csr import Csr
-from models.data.table import Table
+from models.data.table import Role, Table
 from models.numerics.arrays import Bools, Floats, Ints, owners
 from models.numerics.jit import kernel
 from models.params import Params
@@ -62,7 +62,7 @@ ZERO_CODE, REQUIRED_CODE = "(time zero)", "(required)"  # stand beside each code
 UNUSED_VALUES, UNUSED_CODES = "(unused values)", "(unused codes)"  # count the records that are no inputs of a model
 BIRTH_DATES = ("birth_date", "birthdate", "birth date", "date_of_birth", "date of birth", "dob")
 RECORDED = "recorded"  # at a visit whose codes were written down later: when that was
-AGE = "age"  # an input, or an anchor where a model leaves it out but its frame has an age range
+AGE = "age"  # an input or covariate, or an anchor where a model leaves it out but its frame has an age range
 
 _WHOLE_RECORD = Frame()
 
@@ -215,9 +215,9 @@ def _count_required(cohort: Cohort, ends: Floats) -> Floats:
     return np.asarray(np.bincount(patients, timed, len(cohort)) + _anchor_counts(cohort.records, REQUIRED_CODE))
 
 
-def _age_column(table: Table) -> int | None:
-    column = table.find("input", AGE)
-    return table.find("anchor", AGE) if column is None else column
+def age_column(table: Table) -> int | None:
+    roles: tuple[Role, ...] = ("input", "covariate", "anchor")
+    return next((column for role in roles if (column := table.find(role, AGE)) is not None), None)
 
 
 def _with_ages(cohort: Cohort, zeros: Floats) -> Cohort:
@@ -225,7 +225,7 @@ def _with_ages(cohort: Cohort, zeros: Floats) -> Cohort:
     records = cohort.records
     if not cohort.conventions.dated or records.find("anchor", *BIRTH_DATES) is None:
         return cohort
-    column = _age_column(records)
+    column = age_column(records)
     if column is None or records.columns[column].type != "real":
         return cohort
     years = years_between(_record_values(cohort, *BIRTH_DATES), zeros, cohort.conventions.time_unit)
@@ -238,10 +238,10 @@ def _with_ages(cohort: Cohort, zeros: Floats) -> Cohort:
 
 def _ages(window: Cohort) -> Floats:
     """In completed years, from the record or else from the first visit that has one."""
-    if (column := _age_column(window.records)) is not None:
+    if (column := age_column(window.records)) is not None:
         return np.floor(window.records.column(column))
     ages = np.full(len(window), np.nan)
-    if (column := _age_column(window.visits)) is not None:
+    if (column := age_column(window.visits)) is not None:
         rows, values = window.visits.stored(column)
         patients, firsts = np.unique(owners(window.timeline.starts)[rows], return_index=True)
         ages[patients] = values[firsts]

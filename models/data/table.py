@@ -12,7 +12,8 @@ from models.numerics.arrays import Bools, Floats, Growing, Ints, owners, starts_
 
 ColumnType = Literal["real", "boolean", "epistemic", "ordinal", "categorical", "count", "periodic", "code", "date"]
 # An anchor places a patient in time, as a birth date does. Lookups read it, but it is no input.
-Role = Literal["input", "anchor", "outcome", "site", "ignored"]
+# A covariate is kept for adjusting. A model that is net of it reads it, but its encoder never sees it.
+Role = Literal["input", "anchor", "outcome", "site", "covariate", "ignored"]
 
 FLAG_TYPES = ("boolean", "epistemic")
 

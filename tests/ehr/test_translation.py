@@ -79,7 +79,7 @@ def test_a_diagnosis_without_a_date_is_no_no(sequences):
 
 
 def test_an_age_that_grew_from_visit_to_visit_in_training_does_so_at_lookup():
-    rows = (f"{i},{366 * year},{40.5 + i + year},{i % 2 + i / 40}\n" for i in range(30) for year in (0, 1))
+    rows = (f"{i},{366 * year},{40.5 + i + year},{i % 2 + i / 40 + year}\n" for i in range(30) for year in (0, 1))
     pipeline = fit(
         read("id,time,age,bili\n" + "".join(rows)), method="glrm", n_subtypes=2, frame={"min_age": 18}
     ).pipeline

@@ -15,8 +15,9 @@ from app.ingest.tables.codes import find_code_columns, is_code
 from app.ingest.values.cells import Cells, renumber
 from app.ingest.values.spelling import name_key
 from models.data.cohort import Cohort, Conventions, Timeline
+from models.data.constants import record_cells
 from models.data.study_frame import RECORDED
-from models.data.table import FLAG_TYPES, Column, Columns, Role, Table
+from models.data.table import Column, Columns, Role, Table
 from models.numerics.arrays import Bools, Floats, Growing, Ints
 
 
@@ -148,14 +149,7 @@ class _CohortBuilder:
     def _add_static(self, column: Column, patients: Ints, values: Floats) -> None:
         if not self._one_value_each(patients, values):
             self.notes.warnings.append(f"Some patients have several static values of '{column.name}'; they are merged")
-        if column.type in FLAG_TYPES:
-            flags = np.full(self.n_patients, np.nan)
-            flags[patients] = 0
-            flags[patients[values == 1]] = 1
-            if (flags == 0).sum() > np.isnan(flags).sum():
-                column = replace(column, sparse=True)
-                patients = np.flatnonzero(flags != 0)
-                values = flags[patients]
+        column, patients, values = record_cells(column, patients, values, self.n_patients)
         self.records.add([column], patients, np.zeros(len(patients), np.int32), values)
 
     def _one_value_each(self, patients: Ints, values: Floats) -> bool:

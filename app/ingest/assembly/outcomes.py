@@ -48,6 +48,10 @@ def names_death(name: str) -> bool:
     return bool(_DEATH.search(words(name)))
 
 
+def names_site(name: str) -> bool:
+    return bool(_SITE.fullmatch(words(name)))
+
+
 def names_event(name: str) -> bool:
     """Whether, beside a follow-up time, it says how follow-up ended."""
     return bool(_BESIDE_FOLLOW_UP.fullmatch(words(name))) or _is_named(name, _DEATH, _EVENT)
@@ -111,7 +115,7 @@ def outcome_warning(name: str) -> str:
 
 def role_warnings(name: str) -> list[str]:
     """Of an input that the user said nothing about."""
-    if _SITE.fullmatch(words(name)):
+    if names_site(name):
         return [f"Column '{name}' is an input; if it says where a patient was seen, name it as `site`"]
     if names_death(name):
         return [f"Column '{name}' is an input; if it is an outcome, list it under `outcomes` or `survival`"]

@@ -20,6 +20,7 @@ from app.ingest.values.spelling import name_key
 from app.ingest.values.times import LARGEST_TIME, milliseconds_in
 from app.ingest.values.units import UnitConversion
 from models.data.cohort import Cohort, Timeline, TimeUnit
+from models.data.constants import move_to_record
 from models.data.table import Columns, Table
 from models.numerics.arrays import Bools, Floats, Ints, owners, starts_of, take_runs
 from models.numerics.threads import Result, in_order
@@ -84,7 +85,13 @@ class Aligner:
 
     def __init__(self, reader: PatientReader, example: Cohort) -> None:
         self._reader, self._conventions = reader, reader.schema.conventions
-        example = self._in_model_time(example.take(np.arange(0)))
+        # Where a dataset calls them its site or covariates, they are read all the same.
+        self._covariates = {
+            name_key(column.name)
+            for column in example.records.columns + example.visits.columns
+            if column.role in ("site", "covariate") and name_key(column.name) in reader.records.features
+        }
+        example = self._as_model_reads(example.take(np.arange(0)))
         self._record_units = UnitConversion(example.records.columns, reader.units)
         self._visit_units = UnitConversion(example.visits.columns, reader.units)
         records, unit = self._record_units.columns, example.conventions.time_unit
@@ -100,7 +107,7 @@ class Aligner:
     def read(self, part: Cohort, first: int) -> PatientBatch:
         """`first` is the number of patients before this part."""
         self._check_times(part)
-        part = self._in_model_time(part).without_empty_visits()
+        part = self._as_model_reads(part)
         part = replace(
             part, records=self._record_units.apply(part.records), visits=self._visit_units.apply(part.visits)
         )
@@ -122,8 +129,15 @@ class Aligner:
             kinds = ("numbers", "dates")
             raise InputError(f"The dataset's times are {kinds[theirs]}, but the model's are {kinds[ours]}")
 
-    def _in_model_time(self, part: Cohort) -> Cohort:
-        return part.in_unit(self._conventions.time_unit, self._reader.frame.zero_column).with_roles("input", "anchor")
+    def _as_model_reads(self, part: Cohort) -> Cohort:
+        """In the model's time unit, with what it is net of, and with the record's facts in the record."""
+        if named := self._covariates:
+            part = part.with_columns(lambda one: replace(one, role="input") if name_key(one.name) in named else one)
+        part = part.in_unit(self._conventions.time_unit, self._reader.frame.zero_column).with_roles("input", "anchor")
+        facts = self._reader.from_visits
+        places = [j for j, one in enumerate(part.visits.columns) if facts and name_key(one.name) in facts]
+        measured = [j for j in places if part.visits.columns[j].type != "code"]
+        return move_to_record(part.without_empty_visits(), measured)
 
     def _times(self, part: Cohort) -> Floats:
         """NaN where a time would be refused."""

@@ -1,4 +1,4 @@
-"""A cohort's inputs and anchors, back in the JSON shape of a patient."""
+"""A cohort's inputs, anchors, site and covariates, back in the JSON shape of a patient."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -13,7 +13,7 @@ from models.data.table import FLAG_TYPES, Column, Table
 
 
 def to_patients(cohort: Cohort) -> Iterator[Patient]:
-    inputs = cohort.with_roles("input", "anchor").without_empty_visits()
+    inputs = cohort.with_roles("input", "anchor", "site", "covariate").without_empty_visits()
     unit = cohort.conventions.time_unit
     timed = zip(inputs.timeline.times.tolist(), _rows(inputs.visits, unit), strict=True)
     lengths = np.diff(inputs.timeline.starts).tolist()

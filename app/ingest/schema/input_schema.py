@@ -40,6 +40,7 @@ class InputSchema(BaseModel):
     skipped: list[str]  # name keys of the dataset's other common columns, which may be sent and are not read
     withheld: list[str] = []  # digests of the name keys of outcomes, sites and ignored columns, which are no records
     constant: list[str]  # name keys of visit columns that never changed for a patient, and so may stand in a record
+    from_visits: list[str] = []  # the reverse: name keys of facts of the record that may stand at visits
     code_map: CodeMap | None = None
     count_floor: int = 1  # the fewest patients behind anything that the model holds
     labels: dict[str, str] = {}  # by name, of these columns and their levels alone
@@ -53,6 +54,7 @@ class CellLists:
         self.columns: list[int] = []
         self.values: list[float] = []
         self.unused: set[tuple[str, float]] = set()  # the name keys and times of fields that are no inputs
+        self.facts: list[tuple[float, str, Any]] = []  # the time, name key and value of what belongs in the record
 
 
 class ParsedPatient(NamedTuple):
@@ -69,6 +71,11 @@ class ParsedPatient(NamedTuple):
         self.visits.values.extend(compress(other.visits.values, cells))
         self.times.extend(compress(other.times, kept))
         self.flags.update(other.flags)
+        for column, value in zip(other.record.columns, other.record.values, strict=True):
+            if column not in self.record.columns:  # a fact that stood at a visit
+                self.record.columns.append(column)
+                self.record.values.append(value)
+                self.record.lengths[0] += 1
 
 
 class PatientBatch(NamedTuple):
@@ -87,7 +94,7 @@ class _FieldError(ValueError):
 class PatientReader:
     def __init__(self, schema: InputSchema, frame: Frame) -> None:
         self.schema, self.frame = schema, frame
-        self.constant = set(schema.constant)
+        self.constant, self.from_visits = set(schema.constant), set(schema.from_visits)
         self._skipped, self._withheld = set(schema.skipped), NameDigests(schema.withheld)
         self.units = UnitColumns(schema.records + schema.visits)
         rules = CodeRules(schema.code_map, frame)
@@ -123,10 +130,6 @@ class PatientReader:
         if visits and self.constant:
             constants = {name: value for name, value in record.items() if name_key(name) in self.constant}
             record = {name: value for name, value in record.items() if name not in constants}
-        try:
-            self.read_row(self.records, parsed.record, record, patient.get("codes"), parsed.flags, "record")
-        except _FieldError as error:
-            raise InputError(path(place, str(error))) from None
         for position, visit in enumerate(visits):
             values = visit.get("values") or {}
             try:
@@ -137,6 +140,11 @@ class PatientReader:
             except ValueError as error:
                 cause = error if isinstance(error, _FieldError) else f"time: {error}"
                 raise InputError(path(place, f"visits[{position}].{cause}")) from None
+        try:
+            record = _with_facts(record, parsed.visits.facts) if parsed.visits.facts else record
+            self.read_row(self.records, parsed.record, record, patient.get("codes"), parsed.flags, "record")
+        except _FieldError as error:
+            raise InputError(path(place, str(error))) from None
         return parsed
 
     def read_row(
@@ -164,6 +172,8 @@ class PatientReader:
                     key, text = name_key(name), as_text(value)
                     if prefix := self.schema.conventions.code_columns.get(key):
                         listed += [f"{prefix}:{text.strip()}"] if is_code(text) else []
+                    elif known is self.visits and key in self.from_visits:
+                        cells.facts.append((time, key, value))
                     else:
                         self._skip_field(known, cells, key, time, flags)
                     continue
@@ -204,6 +214,13 @@ class PatientReader:
         visits = _table(self.visits, [patient.visits for patient in patients], visit_rows, len(timeline.times))
         ids = [patient.id or "" for patient in patients]
         return Cohort(ids, records, visits, timeline, self.schema.conventions), visit_rows
+
+
+def _with_facts(record: dict[str, Any], facts: list[tuple[float, str, Any]]) -> dict[str, Any]:
+    """What the record lacks comes from the earliest visit that has it."""
+    given = {name_key(name) for name, value in record.items() if value is not None}
+    latest_first = sorted(facts, key=lambda fact: (fact[0], str(fact[2])), reverse=True)
+    return record | {key: value for _, key, value in latest_first if key not in given}
 
 
 def _count_unused(known: Vocabulary, cells: CellLists, key: str, time: float) -> None:

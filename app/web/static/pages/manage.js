@@ -81,6 +81,7 @@ function settings(model) {
       ["Dataset", dataset ? link(`datasets/${dataset.id}`, datasetName(dataset)) : "Deleted"],
       ["Number of subtypes", model.n_subtypes && (model.choice ? "Chosen from the data" : "Given")],
       ["Time window", dataset?.n_visits > 0 && timeWindow(model.frame, dataset.conventions.time_unit)],
+      ["Net of", model.adjusted_for.join(", ") || null],
       ["Targets", model.targets.join(", ") || null],
       ["Seed", model.seed],
       ["Version", model.version],

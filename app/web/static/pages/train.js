@@ -48,6 +48,7 @@ export async function trainPage(signal, id, jobId) {
   const number = schemaFields({ n_subtypes: { ...plan.n_subtypes, ...NUMBER } }, asked);
   const frame = schemaFields(frameProperties(plan), asked.frame);
   const other = schemaFields(otherProperties(plan, models, maps), asked);
+  const adjusting = adjustingFields(plan, asked);
   const ownParams = el("div", {}, params[method].node);
 
   function choose(chosen) {
@@ -57,7 +58,7 @@ export async function trainPage(signal, id, jobId) {
 
   async function start() {
     const request = { dataset_id: id, method, ...number.read(), frame: frame.read(), params: params[method].read() };
-    const started = await call("POST", "jobs", { ...request, ...other.read() });
+    const started = await call("POST", "jobs", { ...request, ...adjusting.read(), ...other.read() });
     if (!signal.aborted) go(`jobs/${started.id}`);
   }
 
@@ -81,6 +82,7 @@ export async function trainPage(signal, id, jobId) {
           frame.node,
         ),
       ),
+      card(null, folded("Net of age, sex or site", Boolean(asked.adjust_for), adjusting.node)),
       card(null, folded("Parameters of the method", false, ownParams)),
       card(null, folded("Seed, targets and earlier models", false, other.node)),
       el("div", { class: "row sticky" }, submit("Train")),
@@ -91,6 +93,21 @@ export async function trainPage(signal, id, jobId) {
 function frameProperties(plan) {
   const entries = Object.entries(resolve(plan.frame).properties);
   return Object.fromEntries(entries.map(([name, property]) => [name, { ...property, label: FRAME_LABELS[name] }]));
+}
+
+/** A blank list leaves the choice to the job, so forbidding it needs a field of its own. */
+function adjustingFields(plan, { adjust_for }) {
+  const description = "Inputs, covariates or the site that the subtypes are to be net of.";
+  const automatic = {
+    type: "boolean",
+    default: true,
+    label: "If none is named, look past a category that the subtypes only repeat",
+  };
+  const { node, read } = schemaFields(
+    { adjust_for: { ...plan.adjust_for, description }, automatic },
+    { adjust_for, automatic: adjust_for?.length !== 0 },
+  );
+  return { node, read: () => ({ adjust_for: read().adjust_for ?? (read().automatic === false ? [] : undefined) }) };
 }
 
 function otherProperties(plan, models, maps) {

@@ -12,6 +12,7 @@ const FLAGS = {
   not_eligible: "The patient does not meet the study's criteria, so the model does not apply.",
   unknown_features: "Some fields or codes are unknown to the model, and were left out.",
   unknown_levels: "Some values are not among the levels seen in training, and count as missing.",
+  unknown_covariates: "A covariate, such as the site, is missing or new to the model. An average one was assumed.",
   out_of_distribution: "The patient is unlike those that the model was trained on. Check the values and their units.",
   ambiguous: "The patient lies between subtypes: another fits almost as well.",
 };

@@ -6,15 +6,17 @@ export const ROLES = {
   survival_time: "Survival: follow-up time",
   survival_event: "Survival: event",
   site: "Site",
+  covariate: "Covariate",
   ignored: "Ignore",
   patient_column: "Key: patient id",
   time_column: "Key: time of the visit",
   code_column: "Key: code of the event",
   value_column: "Key: value of the event",
 };
-export const SHARED_ROLES = ["input", "outcome", "ignored"];
+export const SHARED_ROLES = ["input", "outcome", "covariate", "ignored"];
 export const KEYS = Object.keys(ROLES).filter((role) => role.endsWith("_column"));
-export const COLUMN_OPTIONS = [...KEYS, "types", "levels", "periods", "inputs", "outcomes", "survival", "site", "ignore"];
+const ROLE_OPTIONS = ["inputs", "outcomes", "survival", "site", "covariates", "ignore"];
+export const COLUMN_OPTIONS = [...KEYS, "types", "levels", "periods", ...ROLE_OPTIONS];
 
 const keyOf = (name) => name.trim().toLowerCase();
 const byKey = (given) => new Map(Object.entries(given).map((entry) => [keyOf(entry[0]), entry]));
@@ -76,6 +78,7 @@ export function columnOptions(dataset, columns, edits, origin) {
     outcomes: named("outcome"),
     ignore: ignored(dataset.options, columns, edits),
     site: only("site"),
+    covariates: named("covariate"),
     survival: time && { time, event, origin },
   };
 }

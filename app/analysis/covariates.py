@@ -1,0 +1,89 @@
+"""What subtypes are net of: the columns that a job names, or that it finds its first subtypes to repeat."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from app.ingest.assembly.outcomes import names_site
+from app.ingest.values.spelling import name_key, words
+from models.data.cohort import Cohort
+from models.data.study_frame import AGE, Framed
+from models.data.table import FLAG_TYPES, Column, Table
+from models.errors import ModelError
+from models.evidence.confounders import follows_background, repeated_categories
+from models.evidence.variables import CohortVariables
+from models.numerics.arrays import Floats, Ints
+
+_SEX = re.compile(r"(patient_|birth_|is_)?(sex|gender|male|female)(_(code|at_birth))?")
+_CATEGORY_TYPES = (*FLAG_TYPES, "categorical")
+_COVARIATE_TYPES = (*_CATEGORY_TYPES, "real", "ordinal", "count")
+_MOST_PATIENTS = 2000
+
+
+def with_covariates(cohort: Cohort, adjust_for: Collection[str], has_age_range: bool) -> Cohort:
+    """Of sites and covariates, only those to adjust for keep the role `covariate`, and so reach the model."""
+    for name in adjust_for:
+        _check_covariate(cohort, name)
+
+    def with_role(column: Column) -> Column:
+        if column.role in ("site", "covariate") and column.name in adjust_for:
+            return replace(column, role="covariate")
+        if column.role == "covariate":
+            return replace(column, role="anchor" if has_age_range and name_key(column.name) == AGE else "ignored")
+        return column
+
+    return cohort.with_columns(with_role)
+
+
+def _check_covariate(cohort: Cohort, name: str) -> None:
+    column = next((one for one in cohort.records.columns if one.name == name), None)
+    if column is None and any(one.name == name for one in cohort.visits.columns):
+        raise ModelError(f"`adjust_for`: '{name}' changes between visits; give it once for each patient")
+    if column is None or column.role not in ("input", "covariate", "site"):
+        raise ModelError(f"`adjust_for`: '{name}' is no input, covariate or site of the dataset")
+    if column.type not in _COVARIATE_TYPES:
+        raise ModelError(f"`adjust_for`: '{name}' is no number, flag or category")
+
+
+def covariate_places(records: Table, adjust_for: Collection[str]) -> list[int]:
+    places = {column.name: place for place, column in enumerate(records.columns)}
+    for name in adjust_for:
+        if name not in places:
+            raise ModelError(f"`adjust_for`: '{name}' is excluded, or too few eligible patients share its values")
+    return sorted(places[name] for name in adjust_for)
+
+
+def columns_to_look_past(
+    dataset: Cohort, framed: Framed, subtypes: Ints, adjusted_for: Collection[str], floor: int
+) -> list[str]:
+    """`subtypes` is negative for a patient without one. Where sex or site makes the subtypes, age comes next, so all
+    of a patient's background goes at once."""
+    patients = np.random.default_rng(0).permutation(np.flatnonzero(subtypes >= 0))[:_MOST_PATIENTS]
+    labels = subtypes[patients]
+    inputs = CohortVariables(framed.inputs.take(patients), framed.zeros[patients], floor)
+    others = replace(inputs, cohort=dataset.with_roles("site", "covariate").take(patients))
+    background = {
+        one.column: values
+        for variables in (inputs, others)
+        for one in variables.locations
+        if not one.timed and _is_background(one.column) and one.column.name not in adjusted_for
+        if _varies(one.column, values := variables.last(one), floor)
+    }
+    categories = [values for column, values in background.items() if column.type in _CATEGORY_TYPES]
+    found = {column.name for column in background} if follows_background(categories, labels) else set()
+    return sorted((found | set(repeated_categories(inputs, labels))) - set(adjusted_for))
+
+
+def _is_background(column: Column) -> bool:
+    name = words(column.name)
+    named = name == AGE or bool(_SEX.fullmatch(name)) or names_site(column.name)
+    return column.type in _COVARIATE_TYPES and (named or column.role == "site")
+
+
+def _varies(column: Column, values: Floats, floor: int) -> bool:
+    """Among enough patients for a model to hold it."""
+    counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
+    enough = (counts >= floor).sum() > 1 if column.type in _CATEGORY_TYPES else counts.sum() >= floor
+    return len(counts) > 1 and bool(enough)

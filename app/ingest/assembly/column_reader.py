@@ -161,8 +161,10 @@ class ColumnReader:
     def _read_dates(
         self, column: Column, cells: ParsedCells, parts: list[ColumnPart], undeclared: bool
     ) -> tuple[Column, Floats]:
+        agree = len({part.source.own.date_order for part in parts}) == 1
+        options = self.options.under(parts[0].source.own) if agree else self.options
         try:
-            dates = read_dates(cells, ~cells.missing, self.options, self.notes, f"Column '{column.name}'")
+            dates = read_dates(cells, ~cells.missing, options, self.notes, f"Column '{column.name}'")
             cells.refuse(np.isnan(dates) & ~cells.missing, "is not a date")
         except InputError as error:
             if not undeclared:

@@ -77,7 +77,9 @@ def _repeating_id(sheet: Sheet, keys: KeyColumns, names: list[str]) -> str | Non
 def _likeness(ids: Cells) -> tuple[bool, bool, int]:
     """A schedule fits ids and times alike. Ids more often stand together, have few gaps, and are many."""
     numbers = plain_numbers(ids.labels)
+    counts = np.bincount(ids.index)
     is_dense = _are_long(ids) or not np.ptp(numbers) > 1.5 * len(numbers)
+    is_dense = is_dense and bool(counts.max() <= 20 * np.median(counts))  # everyone has a day 0
     return _stand_together(ids.index) and is_dense, is_dense, len(ids.labels)
 
 

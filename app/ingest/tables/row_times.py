@@ -22,18 +22,22 @@ _OFFSET_NAME = re.compile(r"offset|time|(^|_)age($|_)")
 
 def find_time_column(sheet: Sheet, keys: KeyColumns, options: ReadOptions) -> str | None:
     """The one column that dates every row, or else the one that names the visits."""
-    patients = sheet.columns[keys.patient or ""].index
-    others = open_columns(sheet, keys, options)
-    visits = [name for name in others if names_visits(sheet.columns[name], options)]
-    if options.visit_times and visits:
-        return visits[0]
-    repeats = len(sheet.columns[keys.patient or ""].labels) < len(sheet)
-    dates = _date_columns(sheet, keys, options) if repeats or keys.code or options.layout == "visits" else []
-    dates = [name for name in dates if not repeats or count_varying(patients, sheet.columns[name])]
-    complete = [name for name in dates if has_value(sheet.columns[name]).mean() >= 0.95]
-    if len(dates) > 1 and np.sum([has_value(sheet.columns[name]) for name in dates], axis=0).max() == 1:
-        return dates[0]  # each form has a date of its own
-    found = (dates if len(dates) == 1 else complete) if dates else visits * repeats
+    ids = sheet.columns[keys.patient or ""]
+    repeats = len(ids.labels) < len(sheet)
+    if not (repeats or keys.code or options.visit_times or options.layout == "visits"):
+        return None
+    visits = [name for name in open_columns(sheet, keys, options) if names_visits(sheet.columns[name], options)]
+    if options.visit_times and (visits or not (repeats or keys.code)):
+        return next(iter(visits), None)
+    dates = _date_columns(sheet, keys, options)
+    dated = {
+        name: has_value(sheet.columns[name])
+        for name in dates
+        if not repeats or count_varying(ids.index, sheet.columns[name])
+    }
+    if dated and np.sum(list(dated.values()), axis=0).max() == 1:
+        return next(iter(dated))  # the only one, or each form has a date of its own
+    found = [name for name, rows in dated.items() if rows.mean() >= 0.95] if dated else visits
     return found[0] if len(found) == 1 else None
 
 
@@ -82,7 +86,7 @@ def with_fallback_times(sheet: Sheet, keys: KeyColumns, options: ReadOptions) ->
     time, patients = keys.time or "", sheet.columns[keys.patient or ""].index
     cells, dated = sheet.columns[time], has_value(sheet.columns[time])
     listed = [sheet.find(name) for name in options.fallback_time_columns]
-    names = [name for name in listed if name and name != time]
+    names = [name for name in listed if name and name not in keys]
     if not listed and not dated.all() and holds_dates(cells):
         filled = {name: has_value(sheet.columns[name]) for name in _date_columns(sheet, keys, options)}
         apart = [name for name in filled if not (filled[name] & dated).any()]

@@ -62,21 +62,27 @@ def _split(field: SourceField, units: Cells, file: str) -> list[SourceField]:
 def _paired_by_name(sheet: Sheet, keys: KeyColumns, options: ReadOptions) -> dict[str, str]:
     """As `glucose` is with `glucose_unit`. By the name key of the column of values."""
     said = {name_key(name) for name in (*options.units.values(), *options.types, *options.inputs)}
+    holders = [name for name in _unit_columns(sheet, keys, options) if name_key(name) not in said]
+    others = [name for name in sheet.columns if holders and name not in keys]
+    numeric = {bare_name(name): name for name in others if holds_numbers(sheet.columns[name])}
     pairs = {}
-    for holder in _unit_columns(sheet, keys, options):
-        if name_key(holder) in said:
-            continue
-        numeric = [name for name in sheet.columns if name not in keys and holds_numbers(sheet.columns[name])]
-        owners = [name for name in numeric if bare_name(name) and bare_name(name) in bare_name(holder)]
-        if owners:
-            pairs[name_key(max(owners, key=len))] = holder
+    for holder in holders:
+        bare = bare_name(holder)
+        ends = (part for size in range(len(bare), 0, -1) for part in (bare[:size], bare[-size:]))
+        if owner := next((numeric[part] for part in ends if part in numeric and _says_unit(bare, part)), None):
+            pairs[name_key(owner)] = holder
         elif numeric and _has_several(sheet.columns[holder]):
-            example = numeric[0] if len(numeric) == 1 else "…"
+            example = next(iter(numeric.values())) if len(numeric) == 1 else "…"
             raise InputError(
                 f"{sheet.name}: column '{holder}' holds several units, whose values would be pooled; say whose they "
                 f'are, as in `"units": {{"{example}": "{holder}"}}`, or list the column under `inputs` or `ignore`'
             )
     return pairs
+
+
+def _says_unit(holder: str, owner: str) -> bool:
+    """A short name, such as k, begins many others by chance."""
+    return len(owner) > 3 or holder.replace(owner, "", 1).startswith("u")
 
 
 def _has_several(cells: Cells) -> bool:

@@ -59,8 +59,8 @@ def unpivot(sheet: Sheet, patient: str, options: ReadOptions) -> Unpivoted | Non
 
 
 def _are_dates(columns: list[Cells]) -> bool:
-    filled = [cells for cells in columns if has_value(cells).any()]
-    return bool(filled) and all(map(holds_dates, filled))
+    are_dates = (holds_dates(cells) for cells in columns if has_value(cells).any())
+    return next(are_dates, False) and all(are_dates)
 
 
 def _families(names: list[str], options: ReadOptions) -> Families:

@@ -170,6 +170,7 @@ def test_each_form_keeps_its_own_time_or_has_none():
         "2022-06-01": {"ldl": 2.5},
     }
     assert read(FORMS).summary.dropped == {"visit without a time": 1}
+    assert patients_in(FORMS, ignore=["form"], fallback_time_columns=["drawn", "id"]) == [patient]
     with pytest.raises(InputError, match=r"'ldl' has several values.*`fallback_time_columns`"):
         read(FORMS, ignore=["drawn"])
 

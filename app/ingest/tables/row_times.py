@@ -35,7 +35,8 @@ def find_time_column(sheet: Sheet, keys: KeyColumns, options: ReadOptions) -> st
         for name in dates
         if not repeats or count_varying(ids.index, sheet.columns[name])
     }
-    if dated and np.sum(list(dated.values()), axis=0).max() == 1:
+    per_row = np.sum(list(dated.values()), axis=0)
+    if per_row.max() == 1 and per_row.mean() >= 0.5:
         return next(iter(dated))  # the only one, or each form has a date of its own
     found = [name for name, rows in dated.items() if rows.mean() >= 0.95] if dated else visits
     return found[0] if len(found) == 1 else None

@@ -30,32 +30,28 @@ def unpivot(sheet: Sheet, patient: str, options: ReadOptions) -> Unpivoted | Non
     visit has its date: numbered columns may as well be a questionnaire's items."""
     is_told = options.layout == "wide"
     families = _families(open_columns(sheet, (patient,), options), options)
-    dated = [
-        name
-        for name, own in families.items()
-        if len(own) > 1 and _are_dates([sheet.columns[one] for one in own.values()])
-    ]
     named = [name for name in families if is_told and name_key(name) == name_key(options.time_column or "time")]
-    times = named or dated
-    if times and (len(times) == 1 or is_told):
+    repeated = {name: own for name, own in families.items() if len(own) > 1}
+    times = named or [
+        name for name, own in repeated.items() if _are_dates([sheet.columns[one] for one in own.values()])
+    ]
+    if len(times) == 1:
         time, visits = times[0], list(families[times[0]])
-    elif is_told:
-        time = _VISIT
-        visits = list(dict.fromkeys(visit for own in families.values() if len(own) > 1 for visit in own))
-        visits = [
-            visit for visit in map(words, options.visit_times) if any(visit in own for own in families.values())
-        ] or visits
+    elif is_told and not times:
+        found = [visit for own in repeated.values() for visit in own]
+        time, visits = _VISIT, list(dict.fromkeys(found))
     else:
         return None
-    # Alone, a name that ends in a digit, such as spo2, is a measure's own.
-    families = {
-        name: own
-        for name, own in families.items()
-        if own.keys() <= set(visits) and (len(own) > 1 or not words(next(iter(own.values())))[-2:-1].isalpha())
-    }
-    if not families.keys() - {time} or (len(times) > 1 and not named):
+    families = {name: own for name, own in families.items() if own.keys() <= set(visits) and not _is_own_digit(own)}
+    if not families.keys() - {time}:
         return None
     return Unpivoted(_stacked(sheet, patient, families, time, visits, options), time)
+
+
+def _is_own_digit(columns: dict[str, str]) -> bool:
+    """Alone, a name such as spo2 is of no visit."""
+    first, *others = columns.values()
+    return not others and bool(re.search(r"[a-z]\d+$", words(first)))
 
 
 def _are_dates(columns: list[Cells]) -> bool:

@@ -133,6 +133,8 @@ def test_codes_keep_their_dates():
     assert [(one["time"], one["codes"]) for one in patient["visits"]] == [("2015-03-10", ["A"]), ("2024-03-10", ["B"])]
     with pytest.raises(InputError, match=r"'onset' or 'resolved'.*time_column"):
         read(text.format("2015-04-01"))
+    with pytest.raises(InputError, match="column 'resolved'"):
+        read("resolved,patient,code\n2015-03-10,1,A\n,1,B\n,1,C\n2016-03-10,1,D\n,1,E\n")
     assert patients_in(text.format(""), ignore=["onset", "resolved"])[0]["codes"] == ["A", "B"]
     assert patients_in("patient,dob,code\n1,1950-03-10,A\n1,1950-03-10,B\n")[0]["codes"] == ["A", "B"]
 

@@ -94,23 +94,27 @@ class Aligner:
         example = self._as_model_reads(example.take(np.arange(0)))
         self._record_units = UnitConversion(example.records.columns, reader.units)
         self._visit_units = UnitConversion(example.visits.columns, reader.units)
-        records, unit = self._record_units.columns, example.conventions.time_unit
+        self._facts = [
+            j
+            for j, column in enumerate(self._visit_units.columns)
+            if column.type != "code" and name_key(column.name) in reader.from_visits
+        ]
+        example = move_to_record(self._in_model_units(example), self._facts)
+        records, unit = example.records.columns, example.conventions.time_unit
         # The model read these at each visit, though they never changed.
         self._constants = [
             j for j, column in enumerate(records) if column.type != "code" and name_key(column.name) in reader.constant
         ]
         records = Columns(replace(one, sparse=False) if j in self._constants else one for j, one in enumerate(records))
-        visits = Columns((*self._visit_units.columns, *(records[j] for j in self._constants)))
+        visits = Columns((*example.visits.columns, *(records[j] for j in self._constants)))
         self._records = _TableAligner(reader, reader.records, records, unit)
         self._visits = _TableAligner(reader, reader.visits, visits, unit)
 
     def read(self, part: Cohort, first: int) -> PatientBatch:
         """`first` is the number of patients before this part."""
         self._check_times(part)
-        part = self._as_model_reads(part)
-        part = replace(
-            part, records=self._record_units.apply(part.records), visits=self._visit_units.apply(part.visits)
-        )
+        sent = self._in_model_units(self._as_model_reads(part).without_empty_visits())
+        part = move_to_record(sent, self._facts)
         times, patients = self._times(part), owners(part.timeline.starts)
         timeline, visit_rows = Timeline.of(patients, times, len(part))
         records, flags = self._records.read(self._without_constants(part), np.arange(len(part)), len(part))
@@ -121,7 +125,7 @@ class Aligner:
         cohort = Cohort(part.ids, records, visits, timeline, self._conventions)
         batch = PatientBatch(cohort, list(part.ids), [set(compress(_FLAGS, own)) for own in flags.tolist()], {})
         invalid = np.flatnonzero(flags[:, _INVALID])
-        return self._with_errors(batch, part, invalid, first) if len(invalid) else batch
+        return self._with_errors(batch, sent, invalid, first) if len(invalid) else batch
 
     def _check_times(self, part: Cohort) -> None:
         theirs, ours = part.conventions.dated, self._conventions.dated
@@ -130,14 +134,14 @@ class Aligner:
             raise InputError(f"The dataset's times are {kinds[theirs]}, but the model's are {kinds[ours]}")
 
     def _as_model_reads(self, part: Cohort) -> Cohort:
-        """In the model's time unit, with what it is net of, and with the record's facts in the record."""
+        """In the model's time unit, and with what it is net of."""
         if named := self._covariates:
             part = part.with_columns(lambda one: replace(one, role="input") if name_key(one.name) in named else one)
-        part = part.in_unit(self._conventions.time_unit, self._reader.frame.zero_column).with_roles("input", "anchor")
-        facts = self._reader.from_visits
-        places = [j for j, one in enumerate(part.visits.columns) if facts and name_key(one.name) in facts]
-        measured = [j for j in places if part.visits.columns[j].type != "code"]
-        return move_to_record(part.without_empty_visits(), measured)
+        return part.in_unit(self._conventions.time_unit, self._reader.frame.zero_column).with_roles("input", "anchor")
+
+    def _in_model_units(self, part: Cohort) -> Cohort:
+        records, visits = self._record_units.apply(part.records), self._visit_units.apply(part.visits)
+        return replace(part, records=records, visits=visits)
 
     def _times(self, part: Cohort) -> Floats:
         """NaN where a time would be refused."""

@@ -50,6 +50,6 @@ def labels_with_groups(dataset: Dataset, code_map: CodeMap | None, floor: int) -
             if known and ":".join(known) == group and name in labels:  # the same code, spelt another way
                 labels.setdefault(group, labels[name])
         if usable:
-            borrowed[group] = f"{min(usable)[1]}, or related"
+            borrowed[group] = f"{min(usable)[1].removesuffix(', unspecified')} or related"
     of_groups = {name: as_one_line(label) for name, label in (borrowed | code_map.labels).items()}
     return of_groups | ATC_GROUPS | labels

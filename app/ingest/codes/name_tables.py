@@ -14,6 +14,7 @@ _NAMED = ("code", "icdcode", "itemid", "variable", "variablename", "column", "co
 _LABEL = ("label", "variablelabel", "fieldlabel", "display", "name", "title", "longtitle", "description")
 _SYSTEM = ("system", "codesystem", "vocabularyid", "icdversion", "kind")
 _MOST_COLUMNS = 8  # a wider table describes something else
+_MOST_REPEATS = 5
 _DIAGNOSIS_SYSTEMS = {"9": "icd9cm", "10": "icd10cm"}
 
 
@@ -24,9 +25,12 @@ class NameRow(NamedTuple):
 
 
 def is_name_table(sheet: Sheet) -> bool:
-    """If it has no patient ids either."""
+    """If it has no patient ids either. A column `label` that repeats a few values holds patients' classes."""
     named, label, _ = _key_columns(sheet)
-    return bool(named and label) and len(sheet.columns) <= _MOST_COLUMNS
+    if not (named and label) or len(sheet.columns) > _MOST_COLUMNS:
+        return False
+    cells = next(cells for name, cells in sheet.columns.items() if name_key(name) == label)
+    return bool(len(cells.labels) * _MOST_REPEATS >= cells.filled.sum())
 
 
 def read_name_table(sheet: Sheet) -> list[NameRow]:

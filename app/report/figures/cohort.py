@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from textwrap import fill
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from models.evidence.findings import Row, Trajectory
 from models.numerics.arrays import Floats
 
 _MOST_ROWS = 24
+_LONGEST_TITLE, _TITLE_WIDTH = 54, 30
 _ROW_INCHES = 0.22
 _DEEPEST = 1.5  # standard deviations
 _HEAT = (
@@ -58,7 +60,7 @@ def trajectories(found: list[Trajectory], profile: CohortProfile) -> ReportFigur
                 values, low, high = np.array([one or (np.nan,) * 3 for one in points]).T * (100 if course.share else 1)
                 axes.plot(course.times, values, markersize=3.5, **look(subtype))
                 axes.fill_between(course.times, low, high, color=look(subtype)["color"], alpha=0.15, lw=0)
-            axes.set_title(text(wording.of(course.feature)))
+            axes.set_title(fill(text(wording.of(course.feature), _LONGEST_TITLE), _TITLE_WIDTH))
             axes.set_ylabel("% of patients seen" if course.share else "mean")
         figure.supxlabel(f"{profile.time_unit.capitalize()} since time zero", fontsize=9.5)
         legend(figure, axes)

@@ -5,6 +5,8 @@ import pyreadstat
 import pytest
 
 from app.analysis.description import describe_inputs
+from app.ingest.codes.name_tables import is_name_table
+from app.ingest.formats.csv import read_delimited
 from app.ingest.removal import without_patients
 from benchmarks.writers import as_parquet, as_statistics_file
 from tests.ehr.fhir import SNOMED, bundle, diagnosis
@@ -43,6 +45,8 @@ def test_a_table_without_ids_takes_names_too_and_alone_is_no_table_of_names():
     names = "variable,label\nBILI,Bilirubin\nalb,Albumin\n"
     assert read("bili,age\n1.5,40\n2.5,50\n", names).summary.labels() == {"bili": "Bilirubin"}
     assert read("code,label,x\na,b,1.5\nc,d,2.5\n").summary.n_patients == 2
+    classes = pl.DataFrame({"code": range(30), "label": ["ill", "well"] * 15})
+    assert not is_name_table(read_delimited(classes.write_csv(), "classes.csv"))
 
 
 @pytest.mark.parametrize("write", [pyreadstat.write_dta, pyreadstat.write_sav, pyreadstat.write_xport])

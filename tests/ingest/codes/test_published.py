@@ -157,9 +157,9 @@ def test_a_lookup_gives_a_code_all_its_categories_in_either_version():
 
 def test_a_roll_up_settles_a_doubtful_code_by_the_rest_and_names_its_groups():
     rows = "".join(f"{i},{('250.01', '250.83', '401.9', '428.0')[i % 4]},{'V58.61' * (i % 3 > 0)}\n" for i in range(48))
-    names = "code,label\n250,Diabetes\n4019,Hypertension NOS\n"
+    names = 'code,label\n250,Diabetes\n4019,"Hypertension, unspecified"\n'
     schema = fit(read("id,dx1,dx2\n" + rows, names), method="glrm", n_subtypes=2, roll_up="category").pipeline.schema
     assert [column.name for column in schema.records] == ["icd9cm:250", "icd9cm:401", "icd9cm:428", "icd9cm:V58"]
-    assert schema.labels == {"icd9cm:250": "Diabetes", "icd9cm:401": "Hypertension NOS, or related"}
+    assert schema.labels == {"icd9cm:250": "Diabetes", "icd9cm:401": "Hypertension or related"}
     with pytest.raises(ModelError, match="set `code_kind`"):
         fit(read("id,code\n1,4019\n2,25000\n"), method="glrm", roll_up="category")

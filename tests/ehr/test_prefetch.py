@@ -38,7 +38,7 @@ WHOLE = {"bili": 2.5, "systolic": 140, "diabetes": True, "aspirin": True, "metfo
 
 @pytest.fixture(scope="module")
 def pipeline():
-    rows = (f"{i / 7},{100.5 + i},{i % 2},{i % 3 % 2},{i % 5 % 2}\n" for i in range(30))
+    rows = (f"{i / 7},{100.5 + i},{i % 2},{i % 3 % 2},{i % 5 % 2}\n" for i in range(60))
     return fit(read(",".join(WHOLE) + "\n" + "".join(rows)), method="glrm", n_subtypes=2).pipeline
 
 

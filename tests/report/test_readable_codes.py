@@ -72,7 +72,7 @@ def test_names_are_shown_as_text_and_only_for_codes_that_are_shown(report):
     assert "<b>" not in page
     assert ",Anticoagulants," in sheet
     assert ",=Pressure" not in sheet
-    assert "Rare" not in report.labels.values()
+    assert "Rare" not in report.model_dump_json()
     assert not any("icd10cm" in name for name in report.suggested_names)
 
 

@@ -6,9 +6,10 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import HTMLResponse
 from pydantic import BaseModel
+from starlette.concurrency import run_in_threadpool
 
 from app.api import examples
-from app.api.dependencies import Db, ServedModel, StoredModel, database, noted_answers, services
+from app.api.dependencies import Db, ServedModel, StoredModel, noted_answers, services
 from app.api.openapi import example, json_body
 from app.api.serving.caches import Served
 from app.api.serving.replies import Reply, read_body, respond, work_on
@@ -61,9 +62,9 @@ def read_report_page(row: StoredModel, served: ServedModel, db: Db) -> Response:
 
 
 @router.get("/report/table", responses=example(examples.TABLE, 200, TableOne) | _NOT_READY)
-def read_table(row: StoredModel, served: ServedModel, request: Request, at: At = None) -> Response:
+async def read_table(row: StoredModel, served: ServedModel, request: Request, at: At = None) -> Response:
     """Table 1. With `at` it has the last values up to then, of the patients who were followed that long."""
-    return _json(_table(request, row, served, at))
+    return _json(await _table(request, row, served, at))
 
 
 @router.get(
@@ -71,9 +72,9 @@ def read_table(row: StoredModel, served: ServedModel, request: Request, at: At =
     response_class=Response,
     responses=example(examples.TABLE_CSV, media_type="text/csv") | _NOT_READY,
 )
-def read_table_csv(row: StoredModel, served: ServedModel, request: Request, at: At = None) -> Response:
+async def read_table_csv(row: StoredModel, served: ServedModel, request: Request, at: At = None) -> Response:
     """The same table, for a spreadsheet."""
-    found = _table(request, row, served, at)
+    found = await _table(request, row, served, at)
     if isinstance(found, Waiting):
         return _json(found)
     return Response(table_csv(found, _names(row)), media_type="text/csv")
@@ -109,27 +110,34 @@ def _report(db: Database, row: ModelRow, served: Served) -> Report | Waiting:
     return limit_report(report, served.pipeline.schema)
 
 
-def _table(request: Request, row: ModelRow, served: Served, at: float | None) -> TableOne | Waiting:
-    db, floor = database(request), services(request).settings.count_floor
+async def _table(request: Request, row: ModelRow, served: Served, at: float | None) -> TableOne | Waiting:
     if at is None:
-        stored = reports.read(db, row.id)
-        if stored is None:
-            return _waiting(db, row)
-        return limit_table(TableOne.model_validate_json(stored), served.pipeline.schema)
+        return await run_in_threadpool(_stored_table, row, served)
+    floor = services(request).settings.count_floor
+    return await services(request).offloader.run("datasets", _table_at, served, row.dataset_id or "", floor, at)
+
+
+def _stored_table(row: ModelRow, served: Served) -> TableOne | Waiting:
+    stored = reports.read(served.db, row.id)
+    if stored is None:
+        return _waiting(served.db, row)
+    return limit_table(TableOne.model_validate_json(stored), served.pipeline.schema)
+
+
+def _table_at(served: Served, dataset_id: str, floor: int, at: float) -> TableOne:
     from app.report.profile import table_at  # SciPy's statistics are slow to load
     from app.report.subjects import read_subjects
 
-    reports.job_of(db, row.id)  # refuses a model without subtypes
-    dataset_id = row.dataset_id or ""
+    reports.job_of(served.db, served.id)  # refuses a model without subtypes
     try:
-        n_visits = datasets.ready(db, dataset_id)[1].n_visits
+        n_visits = datasets.ready(served.db, dataset_id)[1].n_visits
     except NotFoundError:
         raise ConflictError("at: the table would need the training dataset, which was deleted") from None
     if not n_visits:
         raise InputError("at: the dataset has no visits, and so no follow-up times")
     if n_visits > _MOST_VISITS:
         raise TooLargeError(f"at: a follow-up time can be chosen for at most {_MOST_VISITS:,} visits")
-    subjects = read_subjects(served.pipeline, datasets.load(db, dataset_id), floor, lambda _: None)
+    subjects = read_subjects(served.pipeline, datasets.load(served.db, dataset_id), floor, lambda _: None)
     return limit_table(table_at(subjects, at), served.pipeline.schema)
 
 

@@ -59,6 +59,7 @@ def test_short_requests_that_ask_for_much_work_go_to_a_child(service, clinic, mo
         ("POST", f"{model}/assign-batch", {"json": {"dataset_id": clinic["id"]}}),
         ("POST", f"{model}/impute", {"json": {"patients": [{}] * 2001}}),
         ("GET", f"/v1/datasets/{clinic['id']}/patients?limit=10000", {}),
+        ("GET", f"{model}/report/table?at=365", {}),
         ("POST", "/v1/datasets", {"content": gzip.compress(b"id,x\n1,1.5\n2,2.5\n")}),
         ("POST", "/v1/code-maps", {"content": gzip.compress(b"code,group\na,b\n")}),
     ]:

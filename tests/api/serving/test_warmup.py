@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
+from unittest.mock import Mock
 
 from fastapi.testclient import TestClient
 
@@ -63,7 +64,7 @@ def test_the_warmup_leaves_no_kernel_for_a_lookup_to_compile(tmp_path):
 def test_a_server_with_models_is_not_ready_and_imports_none_until_it_has_warmed_up(tmp_path, monkeypatch):
     may_end = threading.Event()
     monkeypatch.setattr(server, "warm_up", may_end.wait)
-    monkeypatch.setattr(server, "_tune_garbage_collector", lambda: None)
+    monkeypatch.setattr(server, "gc", Mock())  # so that it does not tune the collector of the tests
     monkeypatch.setattr(server, "set_up_logs", lambda: None)
     monkeypatch.setenv("PHENOSERVE_DATA_DIR", str(tmp_path))
     db = Database(Settings().database)

@@ -12,9 +12,9 @@ from models.data.cohort import Cohort
 from models.data.study_frame import AGE, Framed
 from models.data.table import FLAG_TYPES, Column, Table
 from models.errors import ModelError
-from models.evidence.confounders import follows_background, repeated_categories
+from models.evidence.confounders import follows_background, markers_of, repeated_categories
 from models.evidence.variables import CohortVariables
-from models.numerics.arrays import Floats, Ints
+from models.numerics.arrays import Bools, Floats, Ints, owners
 
 _SEX = re.compile(r"(patient_|birth_|is_)?(sex|gender|male|female)(_(code|at_birth))?")
 _CATEGORY_TYPES = (*FLAG_TYPES, "categorical")
@@ -53,6 +53,23 @@ def covariate_places(records: Table, adjust_for: Collection[str]) -> list[int]:
         if name not in places:
             raise ModelError(f"`adjust_for`: '{name}' is excluded, or too few eligible patients share its values")
     return sorted(places[name] for name in adjust_for)
+
+
+def without_markers(inputs: Cohort, eligible: Bools, adjust_for: Collection[str]) -> Cohort:
+    """A flag or code has no residual, so those that would give a category away are left out."""
+    covariates = covariate_places(inputs.records, adjust_for)
+    categories = [
+        np.where(eligible, inputs.records.column(j), np.nan)
+        for j in covariates
+        if inputs.records.columns[j].type in _CATEGORY_TYPES
+    ]
+    if not categories:
+        return inputs
+    in_record = np.any([markers_of(one, inputs.records, np.arange(len(inputs))) for one in categories], axis=0)
+    at_visits = np.any([markers_of(one, inputs.visits, owners(inputs.timeline.starts)) for one in categories], axis=0)
+    in_record[covariates] = False
+    records = inputs.records.select(np.flatnonzero(~in_record).tolist())
+    return replace(inputs, records=records, visits=inputs.visits.select(np.flatnonzero(~at_visits).tolist()))
 
 
 def columns_to_look_past(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel, Field
 
-from app.analysis.covariates import with_covariates
+from app.analysis.covariates import with_covariates, without_markers
 from app.analysis.rarity import LOWER_THE_FLOOR, common_levels, is_common, keep_levels
 from app.ingest.codes.rules import CodeRules
 from app.ingest.values.spelling import name_key
@@ -82,8 +82,9 @@ def prepare_study(dataset: Cohort, rules: CodeRules, floor: int = 1, adjust_for:
     if not records.columns + visits.columns:
         few = f" that {floor} eligible patients share; {LOWER_THE_FLOOR}" if floor > 1 else ""
         raise ModelError(f"This frame leaves no input{few}")
+    inputs = without_markers(replace(inputs, records=records, visits=visits), framed.eligible, adjust_for)
     return Study(
-        framed=framed._replace(inputs=replace(inputs, records=records, visits=visits).without_empty_visits()),
+        framed=framed._replace(inputs=inputs.without_empty_visits()),
         outcomes=dataset.with_roles("outcome"),
         record_anchors=_anchors(cohort.records, records, frame),
         visit_anchors=_anchors(cohort.visits, visits, frame),

@@ -60,7 +60,10 @@ def _adjustment(model: Model, plan: Plan) -> str:
     if not (names := ", ".join(model.features.adjusted_for)):
         return ""
     why = "" if plan.adjust_for else ", since a first fit's subtypes repeated a recorded category"
-    return f"Scaled continuous inputs were replaced by their residuals from a linear regression on {names}{why}."
+    return (
+        f"Scaled continuous inputs were replaced by their residuals from a linear regression on {names}{why}. "
+        "Any flag or code whose rate varied across the levels of one of these by 60% of its mean or more was left out."
+    )
 
 
 def data_checksum(cohort: Cohort) -> str:

@@ -4,14 +4,18 @@ from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
+from scipy.stats import chisquare
 
+from models.data.table import FLAG_TYPES, Table
 from models.evidence.artefacts import restated_columns
 from models.evidence.variables import CohortVariables
-from models.numerics.arrays import Floats, Ints
+from models.numerics.arrays import Bools, Floats, Ints
 
 # Of the best possible gain over guessing, in telling two subtypes apart by a category.
 _BY_BACKGROUND, _BY_CATEGORY, _BY_COMPANION = 0.8, 0.9, 0.5
 _FEWEST_PATIENTS = 10
+# Of a rate across a category's levels. With two equal levels, one has four times the other's rate.
+_LEAST_VARIATION, _ALPHA = 0.6, 1e-4
 
 
 def follows_background(categories: Sequence[Floats], labels: Ints) -> bool:
@@ -29,7 +33,7 @@ def repeated_categories(inputs: CohortVariables, labels: Ints) -> list[str]:
     """A category that is the subtypes, or that alone parts two of them, as a trial's arm may. Several categories
     that go together are a syndrome, and stay."""
     pairs = _pairs(labels)
-    kinds = ("boolean", "epistemic", "categorical")
+    kinds = (*FLAG_TYPES, "categorical")
     categories = [one for one in inputs.locations if not one.timed and one.column.type in kinds]
     separations = {one.column.name: _separations(inputs.last(one), labels) for one in categories}
     found: set[str] = set()
@@ -42,6 +46,25 @@ def repeated_categories(inputs: CohortVariables, labels: Ints) -> list[str]:
             patients = np.flatnonzero(np.isin(labels, pair))
             found |= parting.intersection(restated_columns(inputs.take(patients).wholes(), labels[patients]))
     return sorted(found)
+
+
+def markers_of(category: Floats, table: Table, patients: Ints) -> Bools:
+    """The flags and codes that belong to some of its levels, as pregnancy does to one sex. `patients` says whose
+    each row is, and `category` is NaN for one who does not count."""
+    known = ~np.isnan(category)
+    levels = np.full(len(category), -1)
+    _, levels[known], sizes = np.unique(category[known], return_inverse=True, return_counts=True)
+    markers = np.zeros(len(table.columns), bool)
+    for place, (rows, values) in enumerate(table.each_stored()):
+        if table.columns[place].type not in (*FLAG_TYPES, "code"):
+            continue
+        holders = levels[np.unique(patients[rows[values > 0]])]
+        observed = np.bincount(holders[holders >= 0], minlength=len(sizes))
+        if observed.any() and len(sizes) > 1:
+            test = chisquare(observed, sizes * observed.sum() / sizes.sum())
+            squared_variation = (test.statistic - (len(sizes) - 1)) / observed.sum()
+            markers[place] = test.pvalue < _ALPHA and squared_variation >= _LEAST_VARIATION**2
+    return markers
 
 
 def _pairs(labels: Ints) -> list[tuple[int, int]]:

@@ -79,6 +79,19 @@ def test_a_job_looks_past_a_category_of_any_name_but_not_past_a_syndrome():
     assert syndrome.pipeline.model.features.adjusted_for == []
 
 
+def test_codes_of_one_sex_do_not_make_the_subtypes():
+    rng = np.random.default_rng(0)
+    truth, sex = rng.integers(0, 2, (2, N))
+    patients = []
+    for number in range(N):
+        own = [f"sex{sex[number]}.{j}" for j in range(20)] + [f"kind{truth[number]}.{j}" for j in range(8)]
+        codes = [code for code in own if rng.random() < 0.6]
+        patients.append({"id": f"p{number:03}", "record": {"sex": "fm"[sex[number]]}, "codes": codes})
+    trained = fit(read(patients), **TABLE)
+    assert trained.pipeline.model.features.adjusted_for == ["sex"]
+    assert agreement(trained, truth) > 0.9
+
+
 def test_lookups_are_adjusted_as_members_were(net_of_site):
     dataset, trained, _ = net_of_site
     as_json = list(assign_each(trained.pipeline, "", to_patients(dataset.cohort)))

@@ -16,6 +16,7 @@ from app.ingest.formats.archives import File
 from app.ingest.formats.excel_markup import Place, SheetMarkup, read_markup
 from app.ingest.formats.sheet import HEADER_SAMPLE, UNCOMPUTED, Sheet, column_names, find_header, without_blanks
 from app.ingest.values.cells import Cells, as_labels, duration_labels
+from app.ingest.values.numbers import plain_numbers
 from app.ingest.values.spelling import name_key
 
 _DAY = 86_400_000  # milliseconds
@@ -80,6 +81,7 @@ def _marked_up_sheet(columns: list[Cells], markup: SheetMarkup, name: str) -> Sh
     shown = []
     for position, cells in enumerate(columns):
         if rows := markup.percentages.get(position):
+            _check_percentages(cells, rows, f"{name}, column {position + 1}")
             cells = _at_rows(cells, rows, _hundredfold(cells))
         if rows := uncomputed.get(position):
             cells = _at_rows(cells, rows, cells.relabel([UNCOMPUTED] * len(cells.labels)))
@@ -88,6 +90,15 @@ def _marked_up_sheet(columns: list[Cells], markup: SheetMarkup, name: str) -> Sh
             sources[span.start : span.stop] = span.start
         shown.append(cells.take(sources) if position in rows_merged else cells)
     return replace(_sheet(shown, markup.merged, name), has_uncomputed=bool(uncomputed))
+
+
+def _check_percentages(cells: Cells, rows: list[int], place: str) -> None:
+    """A 0.41 among percentages has probably lost its format, and would be a hundredth of the rest."""
+    numbers = np.abs(cells.values("number", plain_numbers)[cells.index])
+    is_shown = np.isin(np.arange(len(cells)), rows)
+    shown, others = numbers[is_shown & (numbers > 0)], numbers[~is_shown & (numbers > 0)]
+    if 0 < len(others) <= len(shown) and others.max() <= 1 and others.min() >= shown.min() / 2:
+        raise InputError(f"{place}: some numbers are shown as percentages and some as fractions; give all one format")
 
 
 def _hundredfold(cells: Cells) -> Cells:

@@ -95,6 +95,12 @@ def test_a_percentage_is_what_its_csv_shows():
     assert patients_in(content) == patients_in("id,ef,fat\n1,57.5%,21.5%\n2,7%,30.5\n")
 
 
+def test_a_fraction_among_percentages_is_refused():
+    content = workbook([["id", "ef"], [1, 0.575], [2, 0.41]], formats=[("B2", "0.0%")])
+    with pytest.raises(InputError, match="column 2: some numbers are shown as percentages"):
+        read(content)
+
+
 def test_a_formula_without_a_result_is_refused_unless_ignored():
     content = workbook([["id", "kg", "lb"], [1, 70.5, 155.4], [2, 80.5, "=B3*2.2"]])
     with pytest.raises(InputError, match="row 3, column 'lb': this formula has no saved result"):

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import compress
+from typing import TypeVar
 
 import numpy as np
 
-from app.ingest.options import DatasetOptions
+from app.ingest.options import DatasetOptions, FileOptions, TableFindings
 from app.ingest.values.spelling import name_key
 from models.data.cohort import Cohort
 from models.data.knots import count_patients
@@ -16,6 +17,8 @@ from models.errors import ModelError
 from models.evidence.suppression import suppress_parts
 from models.model import Model
 from models.numerics.arrays import Bools, Floats, Ints, owners
+
+Options = TypeVar("Options", bound=FileOptions)
 
 LOWER_THE_FLOOR = "a model holds nothing of fewer patients than PHENOSERVE_COUNT_FLOOR"
 
@@ -39,11 +42,32 @@ def skipped_names(dataset: Cohort, read: set[str], floor: int) -> set[str]:
     }
 
 
-def common_options(options: DatasetOptions, skipped: set[str]) -> DatasetOptions:
+def common_options(options: DatasetOptions, rare: set[str]) -> DatasetOptions:
     """Those that reading new files needs. The model's own columns give their types, levels and periods."""
-    outcomes = [name for name in options.outcomes if name_key(name) in skipped]
     unused: dict[str, object] = {"name": None, "types": {}, "levels": {}, "periods": {}, "inputs": []}
-    return options.model_copy(update=unused | {"outcomes": outcomes})
+    outcomes = [name for name in options.outcomes if name_key(name) not in rare]
+    files = {pattern: _without_columns(own, rare) for pattern, own in options.files.items()}
+    return _without_columns(options, rare).model_copy(update=unused | {"outcomes": outcomes, "files": files})
+
+
+def common_findings(tables: list[TableFindings] | None, rare: set[str]) -> list[TableFindings] | None:
+    def common(table: TableFindings) -> TableFindings:
+        columns = [key for key in table.columns if key not in rare]
+        n_unnamed = len(table.columns) - len(columns)
+        return TableFindings(columns=columns, n_unnamed=n_unnamed, options=_without_columns(table.options, rare))
+
+    return None if tables is None else list(map(common, tables))
+
+
+def _without_columns(options: Options, keys: set[str]) -> Options:
+    by_column = {field: getattr(options, field) for field in ("units", "missing_values")}
+    return options.model_copy(
+        update={
+            field: {name: value for name, value in given.items() if name_key(name) not in keys}
+            for field, given in by_column.items()
+            if isinstance(given, dict)
+        }
+    )
 
 
 def is_common(column: Column, values: Floats, patients: Ints, n_patients: int, floor: int) -> bool:

@@ -13,7 +13,7 @@ from app.analysis.grouping import labels_with_groups, map_for_job
 from app.analysis.members import members_of, training_members
 from app.analysis.pipeline import Pipeline
 from app.analysis.plan import Plan
-from app.analysis.rarity import common_options, common_target, skipped_names, without_small_sizes
+from app.analysis.rarity import common_findings, common_options, common_target, skipped_names, without_small_sizes
 from app.analysis.study import Grouping, Study, prepare_study
 from app.ingest.codes.labels import labels_of
 from app.ingest.codes.maps import CodeMap
@@ -143,13 +143,16 @@ def input_schema(dataset: Dataset, study: Study, prepared: Prepared, code_map: C
     visits = inputs.visits.columns + study.visit_anchors
     read = {name_key(column.name) for column in records + visits}
     skipped = skipped_names(dataset.cohort, read, study.floor)
+    rare = (
+        {name_key(one.name) for one in dataset.cohort.records.columns + dataset.cohort.visits.columns} - read - skipped
+    )
     return InputSchema(
         few_values=int(np.quantile(count_values(inputs)[prepared.usable], 0.05) / 2),
         records=records,
         visits=visits,
         conventions=inputs.conventions,
-        options=common_options(summary.options, skipped),
-        tables=summary.tables,
+        options=common_options(summary.options, rare),
+        tables=common_findings(summary.tables, rare),
         has_ids=summary.has_ids,
         skipped=sorted(skipped),
         withheld=sorted(

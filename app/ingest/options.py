@@ -147,6 +147,7 @@ class TableFindings(BaseModel):
     """How one table was read. A model keeps it, to read new files with the same columns in the same way."""
 
     columns: list[str]  # name keys
+    n_unnamed: int = 0  # further columns, which too few patients have for a model to name them
     options: FileOptions
 
 

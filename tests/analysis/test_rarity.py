@@ -11,9 +11,11 @@ from app.analysis.disclosure import Disclosure
 from app.analysis.imputation import impute
 from app.analysis.plan import Plan
 from app.analysis.prediction import predict
+from app.ingest.dataset import read_dataset
+from app.ingest.options import DatasetOptions
 from models.errors import ModelError
 from tests.support.markers import OPTIONS, marked_patients, markers_in, markers_in_file
-from tests.support.samples import CLINIC_OPTIONS, QUICK, clinic_patients, fit, read
+from tests.support.samples import CLINIC_OPTIONS, QUICK, as_file, clinic_patients, fit, read
 
 JOBS = {
     "glrm": {"method": "glrm"},
@@ -102,3 +104,13 @@ def test_a_few_late_visits_do_not_show_in_the_scale_of_time(method):
     assert (
         markers_in_file(fit(read(patients, **CLINIC_OPTIONS), method=method, n_subtypes=2, params=params).content) == []
     )
+
+
+def test_a_rare_column_is_not_named_in_how_new_files_are_to_be_read():
+    header = "who,day,x,marker_lab\n"
+    rows = "".join(f"p{i},{t},{i % 2 * 5 + i / 50 + t},{'' if i else 2.5}\n" for i in range(40) for t in (0, 1))
+    options = {"patient_column": "who", "units": {"marker_lab": "mg/dL"}, "missing_values": {"marker_lab": ["-9"]}}
+    trained = fit(read(header + rows, **options), method="glrm", n_subtypes=2)
+    assert markers_in_file(trained.content) == []
+    new = read_dataset([as_file(header + "q,0,1.5,2\n")], DatasetOptions(), trained.pipeline.options_for_new_files())
+    assert "x" in [column.name for column in new.cohort.visits.columns]

@@ -30,16 +30,20 @@ def with_own_options(sheet: Sheet, options: ReadOptions) -> Sheet:
 
 def _like_in_training(header: set[str], options: ReadOptions) -> FileOptions:
     """A few new patients would not show a table's structure again."""
+
+    def n_unknown(table: TableFindings) -> int:
+        return max(len(header.difference(table.columns)) - table.n_unnamed, 0)
+
     alike = [
         table
         for table in options.findings or ()
-        if 2 * len(header.intersection(table.columns)) > len(header)
+        if 2 * n_unknown(table) < len(header)
         and header >= {name_key(name) for name in table.options.key_columns().values()}.intersection(table.columns)
     ]
     if not alike:
         return FileOptions()
     best = min(alike, key=lambda table: len(header.symmetric_difference(table.columns)))
-    same_rows = header <= set(best.columns) or best.options.layout == "wide"
+    same_rows = not n_unknown(best) or best.options.layout == "wide"
     return best.options if same_rows else best.options.model_copy(update={"layout": None})
 
 

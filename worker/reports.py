@@ -44,15 +44,18 @@ def make_report(context: JobContext, job: JobRow, announce: Announce) -> None:
 
 
 def validate_dataset(context: JobContext, job: JobRow, announce: Announce) -> None:
+    from app.report.replication import replicate
     from app.report.validation import compare
 
     db, floor = context.db, context.settings.count_floor
     row, pipeline, dataset = _load(db, job)
     training = limit_table(_training_profile(db, row, pipeline, floor, announce), pipeline.schema)
-    subjects = read_subjects(pipeline, dataset, floor, stage(announce, "assigning", 0.3, 0.7))
+    subjects = read_subjects(pipeline, dataset, floor, stage(announce, "assigning", 0.1, 0.2))
     codes = [one.feature for one in training.table if one.kind == "code"]
-    second = profile_cohort(subjects, stage(announce, "describing", 0.7, 1), codes)
-    validation = compare(row.id, job.dataset_id, dataset.summary.options.name, training, second)
+    second = profile_cohort(subjects, stage(announce, "describing", 0.2, 0.3), codes)
+    plan = Plan.model_validate(reports.job_of(db, row.id).request)
+    replication = replicate(pipeline, plan, dataset, subjects, stage(announce, "deriving the subtypes again", 0.3, 1))
+    validation = compare(row.id, job.dataset_id, dataset.summary.options.name, training, second, replication)
     publish(db, job, limit_validation(validation, pipeline.schema).model_dump_json().encode())
 
 
@@ -65,5 +68,5 @@ def _training_profile(db: Database, row: ModelRow, pipeline: Pipeline, floor: in
         dataset = datasets.load(db, row.dataset_id or "")
     except NotFoundError:
         raise ConflictError("The model has neither a report nor its training dataset here to compare with") from None
-    progress = stage(announce, "describing the training cohort", 0, 0.3)
+    progress = stage(announce, "describing the training cohort", 0, 0.1)
     return profile_cohort(read_subjects(pipeline, dataset, floor, lambda _: progress(0)), progress)

@@ -139,14 +139,19 @@ def _zero_column(cohort: Cohort, name: str) -> int:
     raise ModelError(f"`zero_column` must name a column of the record that holds a {wanted}, as the times do")
 
 
-def _check_listed_codes(cohort: Cohort, rules: CodeRules) -> None:
-    """A misspelt entry would leave its column among the inputs, or out of them."""
+def unmatched_entries(cohort: Cohort, rules: CodeRules) -> dict[str, list[str]]:
+    """Those of `include_codes` and `exclude_codes` that match nothing in this cohort."""
     if not (rules.frame.include_codes or rules.frame.exclude_codes):
-        return
+        return rules.unmatched(())
     columns = cohort.records.columns + cohort.visits.columns
     names = [column.name for column in columns]
     names += [group for column in columns if _is_input_code(column) for group in _groups_of(column.name, rules)]
-    for field, entries in rules.unmatched(names).items():
+    return rules.unmatched(names)
+
+
+def _check_listed_codes(cohort: Cohort, rules: CodeRules) -> None:
+    """A misspelt entry would leave its column among the inputs, or out of them."""
+    for field, entries in unmatched_entries(cohort, rules).items():
         if entries:
             raise ModelError(f"`{field}`: no code or column of the dataset matches '{entries[0]}'")
 

@@ -1,6 +1,6 @@
 """How the page, the figures and the spreadsheet show a number and a subtype's colour."""
 
-from models.evidence.findings import Count, Interval
+from models.evidence.findings import Count, Interval, Row
 
 # Okabe and Ito's, which stay distinct under each kind of colour blindness.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#000000")
@@ -28,6 +28,14 @@ def count(patients: Count) -> str:
     if patients.exact is not None:
         return f"{patients.exact:,}"
     return f"<{patients.at_most + 1}" if patients.at_least == 1 else f"{patients.at_least:,} to {patients.at_most:,}"
+
+
+def effect(row: Row) -> str:
+    if row.effect is not None:
+        return f"{row.effect:.2f}"
+    if row.effect_range:
+        return "{:.2f} to {:.2f}".format(*row.effect_range)
+    return "withheld" if row.banded or row.partial else ""
 
 
 def ratio(value: float) -> str:

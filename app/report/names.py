@@ -35,7 +35,7 @@ def suggest_names(table: TableOne, periods: list[Row], labels: dict[str, str]) -
 
 
 def _salience(row: Row, place: int) -> float:
-    difference = row.subtypes[place].difference or 0
+    difference = row.subtypes[place].best_difference or 0
     # What a subtype has says more than what it lacks.
     if row.kind == "number" or difference > 0:
         return abs(difference)
@@ -43,7 +43,7 @@ def _salience(row: Row, place: int) -> float:
 
 
 def _phrase(row: Row, place: int, wording: Wording) -> str:
-    higher = (row.subtypes[place].difference or 0) > 0
+    higher = (row.subtypes[place].best_difference or 0) > 0
     if row.kind == "number":
         return f"{'high' if higher else 'low'} {wording.of(row.feature)}"
     return wording.of(row.feature, row.level) if higher else f"less {wording.of(row.feature)}"

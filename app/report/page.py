@@ -18,7 +18,7 @@ _MOST_FEATURES = 40
 def _by_effect(rows: list[Row]) -> list[list[Row]]:
     """Each feature's rows, the feature that differs most first, and of equals the one that more patients have."""
     features = [list(own) for _, own in groupby(rows, lambda row: (row.feature, row.summary, row.kind))]
-    return sorted(features, key=lambda own: (-(own[0].effect or 0), own[0].overall.missing.middle))
+    return sorted(features, key=lambda own: (-own[0].rough_effect, own[0].overall.missing.middle))
 
 
 _templates = Environment(
@@ -32,6 +32,7 @@ _templates = Environment(
 _templates.globals |= {"policy": POLICY, "most_features": _MOST_FEATURES}
 _templates.filters |= {
     "number": formatting.number,
+    "effect": formatting.effect,
     "ratio": formatting.ratio,
     "percent": formatting.percent,
     "percents": formatting.percents,

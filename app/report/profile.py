@@ -118,7 +118,7 @@ def _rows(subjects: Subjects, variables: Iterator[tuple[Variable, bool]], untest
 def _codes(rows: list[Row], place: int, subtype: int) -> Codes:
     cells = [(row.feature, row.subtypes[place]) for row in rows if row.kind == "code"]
     counts = [(name, cell.count.at_least) for name, cell in cells if cell.count and cell.count.at_least > 1]
-    excesses = [(name, cell.difference or 0) for name, cell in cells if (cell.difference or 0) >= _DISTINCTIVE]
+    excesses = [(name, excess) for name, cell in cells if (excess := cell.best_difference or 0) >= _DISTINCTIVE]
     frequent = [name for name, _ in nlargest(_LISTED_CODES, counts, key=itemgetter(1))]
     distinctive = [name for name, _ in nlargest(_LISTED_CODES, excesses, key=itemgetter(1))]
     return Codes(subtype=subtype, frequent=frequent, distinctive=distinctive)

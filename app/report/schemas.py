@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 from models.data.cohort import TimeUnit
 from models.evidence import findings
-from models.evidence.findings import Count, Interval, Row
+from models.evidence.findings import Count, Interval, Replication, Row
 from models.subtypes.model_selection import Choice
 
 
@@ -53,11 +53,13 @@ class Share(BaseModel):
     interval: Interval
 
 
-class Replication(BaseModel):
+class SubtypeComparison(BaseModel):
     subtype: int
     training: Share | None
     second: Share | None
-    correlation: float | None = Field(description="Between its differences from the cohort's mean, here and there.")
+    correlation: float | None = Field(
+        description="Of its profiles here and there. Assigning makes it high, even in noise."
+    )
 
 
 class FeatureDrift(BaseModel):
@@ -70,6 +72,7 @@ class FeatureDrift(BaseModel):
     difference: float | None = Field(description="Standardised. For a hidden count, from the middle of its range.")
     missing: tuple[float, float] = Field(description="The share without a value: in training, and in the second.")
     drifted: bool
+    approximate: bool = Field(False, description="A count is hidden, so shares are those of its range's middle.")
 
 
 class Validation(BaseModel):
@@ -77,7 +80,8 @@ class Validation(BaseModel):
     dataset_id: str
     dataset_name: str | None
     findings: list[str]
-    subtypes: list[Replication]
+    replication: Replication | None = Field(None, description="Null in a result from 0.2.0.")
+    subtypes: list[SubtypeComparison]
     drift: list[FeatureDrift] = Field(description="The largest first.")
     training: CohortProfile
     second: CohortProfile

@@ -4,27 +4,32 @@ import numpy as np
 
 from app.report.figures import cohort as cohort_figures
 from app.report.formatting import count, p_is, percent
-from app.report.schemas import CohortProfile, FeatureDrift, Replication, Share, Validation
+from app.report.replication import describe_replication
+from app.report.schemas import CohortProfile, FeatureDrift, Share, SubtypeComparison, Validation
 from app.report.wording import Wording
-from models.evidence.findings import Row, TableCell
+from models.evidence.findings import Replication, Row, TableCell
 from models.evidence.statistics import wilson_interval
 from models.evidence.suppression import count_range
 
 # In standard deviations, and as a change in the share that is missing.
 DRIFTED, DRIFTED_MISSING = 0.25, 0.15
-ALIKE = 0.7
 
 _FEWEST_CORRELATED = 3
 _NAMED = 5
 
 
 def compare(
-    model_id: str, dataset_id: str, name: str | None, training: CohortProfile, second: CohortProfile
+    model_id: str,
+    dataset_id: str,
+    name: str | None,
+    training: CohortProfile,
+    second: CohortProfile,
+    replication: Replication,
 ) -> Validation:
     """Only the two profiles are compared, so nothing is said that they hide."""
     pairs = _paired(training, second)
     subtypes = [
-        Replication(
+        SubtypeComparison(
             subtype=subtype,
             training=_share(training, subtype),
             second=_share(second, subtype),
@@ -39,7 +44,8 @@ def compare(
         model_id=model_id,
         dataset_id=dataset_id,
         dataset_name=name,
-        findings=_findings(subtypes, drift, training, second),
+        findings=describe_replication(replication) + _findings(subtypes, drift, training, second),
+        replication=replication,
         subtypes=subtypes,
         drift=drift,
         training=training,
@@ -74,7 +80,9 @@ def _correlation(
     if subtype not in training.described or subtype not in second.described:
         return None
     there, here = training.described.index(subtype), second.described.index(subtype)
-    both = np.array([[old.subtypes[there].difference, new.subtypes[here].difference] for old, new in pairs], float)
+    both = np.array(
+        [[old.subtypes[there].best_difference, new.subtypes[here].best_difference] for old, new in pairs], float
+    )
     both = both.reshape(-1, 2)[~np.isnan(both.reshape(-1, 2)).any(axis=1)]
     if len(both) < _FEWEST_CORRELATED or not np.ptp(both, axis=0).all():
         return None
@@ -97,6 +105,7 @@ def _drift(before: Row, now: Row, n_before: int, n_now: int) -> FeatureDrift:
         second=new and new[0],
         difference=difference,
         missing=missing,
+        approximate=not (before.overall.is_exact and now.overall.is_exact),
         drifted=moved or abs(missing[1] - missing[0]) >= max(DRIFTED_MISSING, _noise(n_before, n_now) / 2),
     )
 
@@ -115,7 +124,7 @@ def _moments(cell: TableCell, patients: int) -> tuple[float, float] | None:
 
 
 def _findings(
-    subtypes: list[Replication], drift: list[FeatureDrift], training: CohortProfile, second: CohortProfile
+    subtypes: list[SubtypeComparison], drift: list[FeatureDrift], training: CohortProfile, second: CohortProfile
 ) -> list[str]:
     if not second.n_patients:
         return [f"No subtype has {second.count_floor} patients in this dataset, so nothing can be compared."]
@@ -124,10 +133,6 @@ def _findings(
         findings.append(f"Too few patients to describe here: subtype {', '.join(scarce)}.")
     if moves := [abs(one.second.share - one.training.share) for one in subtypes if one.second and one.training]:
         findings.append(f"The subtypes' shares differ by up to {100 * max(moves):.1f} percentage points.")
-    if unlike := [str(one.subtype) for one in subtypes if one.correlation is not None and one.correlation < ALIKE]:
-        findings.append(f"The profile of subtype {', '.join(unlike)} is not the same here (correlation under {ALIKE}).")
-    elif correlations := [one.correlation for one in subtypes if one.correlation is not None]:
-        findings.append(f"The profiles are alike in both cohorts (correlation {min(correlations):.2f} or more).")
     wording = Wording(training.labels)
     drifted = [wording.of(one.feature, one.level) for one in drift if one.drifted]
     more = f" and {len(drifted) - _NAMED} more" if len(drifted) > _NAMED else ""

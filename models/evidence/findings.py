@@ -1,10 +1,11 @@
 """The shapes of the evidence. This module imports nothing heavy, since the API describes them."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 Verdict = Literal["supported", "weak", "none"]
+ReplicationVerdict = Literal["replicated", "partial", "failed"]
 Artefact = Literal["utilisation", "missingness", "timing", "site", "icd_version"]
 Test = Literal["chi-square", "Fisher", "F", "Kruskal-Wallis"]
 Interval = tuple[float, float]
@@ -32,6 +33,16 @@ class TableCell(BaseModel):
     deviation: float | None = None
     quartiles: tuple[float, float, float] | None = None
     difference: float | None = Field(None, description="From the cohort's mean, in the cohort's standard deviations.")
+    rough_difference: float | None = Field(None, description="Where that is withheld: as the published ranges suggest.")
+
+    @property
+    def best_difference(self) -> float | None:
+        """For drawing and ordering."""
+        return self.rough_difference if self.difference is None else self.difference
+
+    @property
+    def is_exact(self) -> bool:
+        return self.missing.exact is not None and (self.count is None or self.count.exact is not None)
 
 
 class Row(BaseModel):
@@ -42,12 +53,38 @@ class Row(BaseModel):
     overall: TableCell
     subtypes: list[TableCell] = Field(description="For each of `described`.")
     effect: float | None = Field(description="From 0 to 1: the correlation ratio (of ranks, if skewed) or Cramér's V.")
+    effect_range: Interval | None = Field(None, description="Where a count is hidden: what the effect lies within.")
     by_rank: bool = Field(False, description="A number that is skewed or graded, and so goes by its median.")
     test: Test | None
     p: float | None
     q: float | None = Field(None, description="After Benjamini and Hochberg's false-discovery correction.")
     banded: bool = Field(description="A count is hidden, so p and q are rounded up to 0.001, 0.01, 0.05 or 1.")
     descriptive: bool = Field(description="The subtypes were made from this feature, so p and q prove nothing.")
+    partial: bool = Field(False, description="A subtype has too few values, which count nowhere in this row.")
+
+    @model_validator(mode="after")
+    def _withhold_inexact(self) -> Self:
+        """A figure that was computed from a range, or without some patients, must not pass for the true one."""
+        self.partial = self.kind == "number" and any(
+            cell.mean is None and cell.missing.exact is None for cell in self.subtypes
+        )
+        if self.partial or (self.banded and self.effect_range != (self.effect, self.effect)):
+            self.effect = None
+        for cell in (self.overall, *self.subtypes):
+            if cell.count and not cell.is_exact:
+                cell.mean = None
+            if self.partial or (cell.count and not (cell.is_exact and self.overall.is_exact)):
+                cell.difference, cell.rough_difference = None, cell.best_difference
+        return self
+
+    @property
+    def rough_effect(self) -> float:
+        """For ordering."""
+        if self.effect is not None:
+            return self.effect
+        if self.effect_range:
+            return self.effect_range[0]
+        return max((abs(cell.best_difference or 0) for cell in self.subtypes), default=0) / 2
 
 
 class NullTest(BaseModel):
@@ -87,6 +124,7 @@ class SubtypeSurvival(BaseModel):
     curve: Curve | None = Field(None, description="Null if its steps would show a hidden count.")
     hazard_ratio: float | None = Field(None, description="Against `reference`: Cox, unadjusted, with Efron's ties.")
     interval: Interval | None = None
+    no_ratio: str | None = Field(None, description="Why there is no hazard ratio.")
 
 
 class SurvivalComparison(BaseModel):
@@ -103,16 +141,33 @@ class Trajectory(BaseModel):
     share: bool = Field(description="Whether the values are shares of patients, or else means.")
     times: list[float] = Field(description="The middle of each period, from time zero.")
     subtypes: list[list[tuple[float, float, float] | None]] = Field(description="A value and its 95% interval.")
+    withheld: list[list[bool]] = Field(
+        [], description="Where a count is hidden, and the value is the interval's middle."
+    )
 
 
 class Condition(BaseModel):
-    """It does not hold for a patient whose value is unknown."""
-
     feature: str
     summary: str
     relation: Literal["above", "at_most", "is", "present"]
     value: float | str | None
-    points: list[int] = Field([], description="For each of `described`.")
+    points: list[int] = Field([], description="For each of `described`, if it holds.")
+    unknown_points: list[int] = Field([], description="Likewise, if the value is unknown: those of an average patient.")
+
+
+class Replication(BaseModel):
+    """The model's assignments in a second dataset, against subtypes that were derived there from scratch."""
+
+    verdict: ReplicationVerdict
+    agreement: float | None = Field(default=None, description="The share of patients whose two subtypes match.")
+    adjusted_rand_index: float | None = None
+    kappas: list[float | None] = Field(
+        default=[], description="Cohen's, for each subtype. Null if it is too small here."
+    )
+    independent_markers: bool = Field(
+        default=False, description="The subtypes only cut unrelated columns, so it fails."
+    )
+    not_derived: str | None = Field(default=None, description="Why no subtypes could be derived.")
 
 
 class Rule(BaseModel):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from heapq import nlargest
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -20,7 +20,7 @@ MOST_POINTS = 10
 _CANDIDATES = 600
 _LEAST_GAIN = 0.01  # of the variation in membership, for a condition beyond the first three
 
-Question = tuple[Condition, Bools]
+Question = tuple[Condition, Floats]  # with each answer: 1, 0, or NaN if unknown
 
 
 def bedside_rule(variables: Iterable[Variable], labels: Ints, floor: int) -> Rule | None:
@@ -33,23 +33,26 @@ def bedside_rule(variables: Iterable[Variable], labels: Ints, floor: int) -> Rul
     members = (members - members.mean(axis=0)) / np.sqrt(members.mean(axis=0))
 
     def score(question: Question) -> float:
-        holds = question[1][train]
+        holds = _filled(question[1][train])
         return float(((holds @ members) ** 2).sum() / holds.var())
 
     questions = (one for variable in variables for one in _questions(variable, train, floor))
     chosen = _select(nlargest(_CANDIDATES, questions, key=score), train, members)
-    if not chosen:
+    while chosen:
+        points, unknown_points = _points(chosen, train, labels)
+        if all(worth := [own.any() for own in points[1:]]):
+            break
+        chosen = list(compress(chosen, worth))
+    else:
         return None
-    answers = np.stack([np.ones(len(labels)), *(holds for _, holds in chosen)], axis=1)
-    points = _points(answers[train], labels[train])
-    predicted, truth = (answers[~train] @ points).argmax(axis=1), labels[~train]
+    predicted, truth = _totals(_answers(chosen)[~train], points, unknown_points).argmax(axis=1), labels[~train]
     agreed = int(np.sum(predicted == truth))
     low, high = wilson_interval(count_range(agreed, agreed), len(truth))
     return Rule(
         start=points[0].tolist(),
         conditions=[
-            condition.model_copy(update={"points": own})
-            for (condition, _), own in zip(chosen, points[1:].tolist(), strict=True)
+            condition.model_copy(update={"points": own, "unknown_points": unknown})
+            for (condition, _), own, unknown in zip(chosen, points[1:].tolist(), unknown_points.tolist(), strict=True)
         ],
         agreement=round(agreed / len(truth), 2),
         interval=(round(low, 2), round(high, 2)),
@@ -68,12 +71,16 @@ def _questions(variable: Variable, train: Bools, floor: int) -> list[Question]:
         asked = [("present", None, values == 1)]
     elif len(known):
         for cut in _round_cuts(known):
-            asked += [("above", cut, values > cut), ("at_most", cut, values <= cut)]
+            is_high_rare = np.mean(known > cut) <= 0.5  # points go to the unusual answer
+            asked.append(("above", cut, values > cut) if is_high_rare else ("at_most", cut, values <= cut))
     fields = {"feature": variable.name, "summary": variable.summary}
     return [
-        (Condition.model_validate(fields | {"relation": relation, "value": value}), holds)
+        (
+            Condition.model_validate(fields | {"relation": relation, "value": value}),
+            np.where(np.isnan(values), np.nan, holds),
+        )
         for relation, value, holds in asked
-        if floor <= holds[train].sum() <= train.sum() - floor
+        if floor <= holds[train].sum() <= len(known) - floor
     ]
 
 
@@ -90,7 +97,7 @@ def _select(questions: list[Question], train: Bools, members: Floats) -> list[Qu
     """Forward selection by least squares. The first three are about different variables, where there are so many."""
     if not questions:
         return []
-    residuals = np.stack([holds[train] for _, holds in questions], axis=1).astype(float)
+    residuals = np.stack([_filled(holds[train]) for _, holds in questions], axis=1)
     residuals -= residuals.mean(axis=0)
     names = np.array([condition.feature for condition, _ in questions])
     chosen: list[int] = []
@@ -107,12 +114,33 @@ def _select(questions: list[Question], train: Bools, members: Floats) -> list[Qu
     return [questions[i] for i in chosen]
 
 
-def _points(answers: Floats, labels: Ints) -> Ints:
-    """(1 + conditions, subtypes): logistic weights as whole numbers, at the scale that loses least by rounding."""
-    model = LogisticRegression(max_iter=500).fit(answers[:, 1:], labels)
+def _filled(answers: Floats) -> Floats:
+    """An unknown answer is no evidence either way, as in the model, so it counts as the average one."""
+    return np.where(np.isnan(answers), np.nanmean(answers, axis=0), answers)
+
+
+def _answers(questions: list[Question]) -> Floats:
+    return np.stack([answers for _, answers in questions], axis=1)
+
+
+def _totals(answers: Floats, points: Ints, unknown_points: Ints) -> Ints:
+    return np.asarray(points[0] + (answers == 1) @ points[1:] + np.isnan(answers) @ unknown_points)
+
+
+def _points(questions: list[Question], train: Bools, labels: Ints) -> tuple[Ints, Ints]:
+    """Logistic weights as whole numbers, at the scale that loses least by rounding.
+
+    (1 + conditions, subtypes) to start with and for each yes, and (conditions, subtypes) for each unknown answer.
+    """
+    answers, labels = _answers(questions)[train], labels[train]
+    model = LogisticRegression(max_iter=500).fit(_filled(answers), labels)
     weights = np.vstack([model.intercept_, model.coef_.T])
     weights = np.hstack([np.zeros_like(weights), weights]) if weights.shape[1] == 1 else weights
     weights -= weights.min(axis=1, keepdims=True)
     weights /= weights[1:].max() or 1
-    scaled: list[Ints] = [np.rint(weights * most).astype(int) for most in range(MOST_POINTS // 2, MOST_POINTS + 1)]
-    return max(scaled, key=lambda points: np.sum((answers @ points).argmax(axis=1) == labels))
+    average = weights[1:] * np.nanmean(answers, axis=0)[:, None]
+    scaled = [
+        (np.rint(weights * most).astype(int), np.rint(average * most).astype(int))
+        for most in range(MOST_POINTS // 2, MOST_POINTS + 1)
+    ]
+    return max(scaled, key=lambda points: np.sum(_totals(answers, *points).argmax(axis=1) == labels))

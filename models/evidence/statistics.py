@@ -70,7 +70,7 @@ def mean_interval(mean: float, deviation: float, patients: float) -> Interval:
 
 
 def wilson_interval(count: Count, patients: float) -> Interval:
-    """For a hidden count it covers the whole range. `patients` may be the middle of one, which SciPy refuses."""
+    """For a hidden count it covers the whole range."""
 
     def end(successes: float, side: int) -> float:
         successes = min(successes, patients)

@@ -43,6 +43,21 @@ def total(counts: Iterable[Count]) -> Count:
     return count_range(sum(low for low, _ in ranges), sum(high for _, high in ranges))
 
 
+def suppress_total(parts: list[Count], truth: int, floor: int, may_be_exact: bool = False) -> Count:
+    """The sum of some hidden counts, as narrowly as leaves each of them about its whole range.
+
+    Only one total of a table may be exact, since several could be solved together.
+    """
+    widest = total(parts)
+    n_hidden, slack = sum(part.exact is None for part in parts), min(truth - widest.at_least, widest.at_most - truth)
+    if may_be_exact and n_hidden > 1 and slack >= floor - 2 and truth >= floor:
+        return count_range(truth, truth)
+    if widest.at_most - widest.at_least < floor:
+        return widest
+    start = min(max(truth - truth % floor, widest.at_least), widest.at_most - floor + 1)
+    return count_range(start, start + floor - 1)
+
+
 def band(p: float) -> float:
     """An exact p-value could be solved for a hidden count."""
     return next(limit for limit in _BANDS if min(p, 1) <= limit)

@@ -38,12 +38,19 @@ def compare_survival(times: Floats, ended: Bools, labels: Ints, subtypes: list[i
     risk_times = _round_times(np.sort(times)[-min(floor, len(times))], _RISK_STEPS)
     groups = [_group(one, times[labels == k], ended[labels == k], risk_times, floor) for k, one in enumerate(subtypes)]
     compared = [k for k, group in enumerate(groups) if group.curve and ended[labels == k].any()]
+    for k, group in enumerate(groups):
+        if k not in compared:
+            group.no_ratio = "no events" if group.curve else f"withheld: fewer than {floor} events"
+        elif len(compared) == 1:
+            group.no_ratio = "no other subtype to compare with"
     if len(compared) > 1:
         logs, errors = log_hazard_ratios(RiskTable.of(times, ended, labels, compared))
         for k, log, error in zip(compared[1:], logs, errors, strict=True):
             if error < _LARGEST_ERROR:
                 groups[k].hazard_ratio = math.exp(log)
                 groups[k].interval = math.exp(log - Z * error), math.exp(log + Z * error)
+            else:
+                groups[k].no_ratio = "not estimable: the subtypes' events do not overlap in time"
     return SurvivalComparison(
         logrank_p=log_rank(RiskTable.of(times, ended, labels, list(range(len(subtypes))))),
         reference=subtypes[compared[0]] if len(compared) > 1 else None,

@@ -9,15 +9,16 @@ import numpy as np
 from scipy.stats import rankdata
 
 from models.evidence import statistics
-from models.evidence.findings import Count, Row, TableCell
+from models.evidence.findings import Count, Interval, Row, TableCell
 from models.evidence.statistics import TestResult
-from models.evidence.suppression import band, suppress_parts, total
+from models.evidence.suppression import band, suppress_parts, suppress_total
 from models.evidence.variables import CohortVariables, ColumnLocation, Variable
 from models.numerics.arrays import Floats, Ints
 
 _FREQUENT_CODES, _DISTINCTIVE_CODES = 10, 5  # of each subtype
 _MOST_SYSTEMS, _CODES_OF_SYSTEM = 4, 5
 _SYSTEM = re.compile(r"\w+(:|//)")
+_MARGIN = 0.01  # for the rounding of an effect
 
 
 class VariableSummary(NamedTuple):
@@ -27,17 +28,18 @@ class VariableSummary(NamedTuple):
     effect: float | None
     result: TestResult
     by_rank: bool = False
+    effect_range: Interval | None = None
 
 
 def tabulate(variables: Iterable[tuple[Variable, bool]], labels: Ints, floor: int, untested: int = 0) -> list[Row]:
     """Each variable comes with whether the subtypes were made from it. Those are corrected apart from the others."""
     features: list[list[Row]] = []
     for variable, descriptive in variables:
-        lines, effect, (test, p), by_rank = summarise(variable, labels, floor)
-        counts = [count for cells in lines.values() for count in (cells[0].count, cells[0].missing) if count]
-        hidden = variable.kind != "number" and any(count.exact is None for count in counts)
-        shared = {"feature": variable.name, "kind": variable.kind, "summary": variable.summary, "effect": effect}
-        shared |= {"test": test, "p": p, "banded": hidden, "descriptive": descriptive, "by_rank": by_rank}
+        lines, effect, (test, p), by_rank, effect_range = summarise(variable, labels, floor)
+        hidden = variable.kind != "number" and not all(cell.is_exact for cells in lines.values() for cell in cells)
+        shared: dict[str, object] = {"feature": variable.name, "kind": variable.kind, "summary": variable.summary}
+        shared |= {"effect": effect, "effect_range": effect_range, "by_rank": by_rank}
+        shared |= {"test": test, "p": p, "banded": hidden, "descriptive": descriptive}
         rows = [{"level": level, "overall": cells[0], "subtypes": cells[1:]} for level, cells in lines.items()]
         if rows:
             features.append([Row.model_validate(shared | row) for row in rows])
@@ -79,7 +81,7 @@ def _of_numbers(variable: Variable, labels: Ints, floor: int, test: bool) -> Var
     sizes = np.bincount(labels)
     present = np.bincount(labels[known], minlength=len(sizes))
     missing = [suppress_parts(np.array([own, size - own]), floor)[1] for own, size in zip(present, sizes, strict=True)]
-    cells = [TableCell(missing=count) for count in (total(missing), *missing)]
+    cells = [TableCell(missing=count) for count in (suppress_total(missing, int(np.sum(~known)), floor), *missing)]
     # The values of too few patients count nowhere, or the cohort's mean would give theirs away.
     shown = np.flatnonzero(present >= floor).tolist()
     if not shown:
@@ -87,7 +89,7 @@ def _of_numbers(variable: Variable, labels: Ints, floor: int, test: bool) -> Var
     groups = [variable.values[known & (labels == k)] for k in shown]
     by_rank = variable.graded or statistics.is_skewed(groups)
     pooled = np.concatenate(groups)
-    patients = [sizes[k] - missing[k].middle for k in shown]
+    patients = [max(sizes[k] - missing[k].at_most, floor) for k in shown]  # the fewest possible, so intervals err wide
     scores = rankdata(pooled) if by_rank else pooled
     own_scores = np.split((scores - scores.mean()) / (scores.std() or 1), np.cumsum(present[shown])[:-1])
     differences = np.array([own.mean() for own in own_scores])
@@ -117,31 +119,56 @@ def _of_levels(variable: Variable, labels: Ints, floor: int, test: bool) -> Vari
     table = np.bincount(places, minlength=len(sizes) * (width + 1)).reshape(len(sizes), -1)  # the last is unknown
     counts = [suppress_parts(own, floor, spare=0 if is_flag else None) for own in table]
     missing = [own[width] for own in counts]
+    all_missing = suppress_total(missing, int(table[:, width].sum()), floor)
     patients = (sizes - np.array([count.middle for count in missing])).clip(0)
+    commonest = table[:, :width].sum(axis=0).argmax() if width else None
     lines: dict[str | None, list[TableCell]] = {}
-    nearest = np.zeros((len(sizes), width))
+    expected, nearest, furthest = np.zeros((3, len(sizes), width))
     for level in range(width):
         having = [own[level] for own in counts]
-        usual = min(total(having).middle / (patients.sum() or 1), 1)
-        # A hidden count is taken to be as near to the cohort's share as its range allows.
-        nearest[:, level] = np.clip(usual * patients, [c.at_least for c in having], [c.at_most for c in having])
+        overall = suppress_total(having, int(table[:, level].sum()), floor, width == 2 or level == commonest)
+        usual = min(overall.middle / (patients.sum() or 1), 1)
+        # A hidden count is taken to be as near to the cohort's share as its range allows, and as far.
+        low, high = np.array([(count.at_least, count.at_most) for count in having]).T
+        expected[:, level] = usual * patients
+        nearest[:, level] = np.clip(expected[:, level], low, high)
+        furthest[:, level] = np.where(2 * expected[:, level] < low + high, high, low)
         differences = (nearest[:, level] / patients.clip(1) - usual) / ((usual * (1 - usual)) ** 0.5 or 1)
         if level or not is_flag:
-            cells = map(_level_cell, having, patients.tolist(), missing, differences.tolist())
-            overall = _level_cell(total(having), float(patients.sum()), total(missing), None)
-            lines[None if is_flag else variable.levels[level]] = [overall, *cells]
-    effect = statistics.cramers_v(nearest)
+            cells = map(_level_cell, having, sizes.tolist(), missing, differences.tolist())
+            name = None if is_flag else variable.levels[level]
+            lines[name] = [_level_cell(overall, len(labels), all_missing, None), *cells]
     result = statistics.compare_counts(table[:, :width]) if test else TestResult()
-    return VariableSummary(lines, None if effect is None else round(effect, 2), result)
+    effect = statistics.cramers_v(table[:, :width].astype(float))
+    if effect is None:
+        return VariableSummary(lines, None, result)
+    if all(count.exact is not None for own in counts for count in own):
+        return VariableSummary(lines, round(effect, 2), result)
+    bounds = _effect_range(effect, expected, nearest, furthest)
+    return VariableSummary(lines, bounds[0] if bounds and bounds[0] == bounds[1] else None, result, effect_range=bounds)
 
 
-def _level_cell(count: Count, patients: float, missing: Count, difference: float | None) -> TableCell:
-    if not patients:
+def _effect_range(effect: float, expected: Floats, nearest: Floats, furthest: Floats) -> Interval | None:
+    """It comes from the published ranges alone. None in the rare case that it misses the true effect."""
+    filled = expected > 0
+    largest_chi_square = ((furthest - expected)[filled] ** 2 / expected[filled]).sum()
+    freedom = max(min(filled.any(axis=0).sum(), filled.any(axis=1).sum()) - 1, 1)
+    low = round(statistics.cramers_v(nearest) or 0, 2)
+    high = round(float(largest_chi_square / expected.sum() / freedom) ** 0.5, 2)
+    if low == high == round(effect, 2):
+        return low, high
+    low, high = max(round(low - _MARGIN, 2), 0), min(round(high + _MARGIN, 2), 1)
+    return (low, high) if low <= effect <= high else None
+
+
+def _level_cell(count: Count, size: int, missing: Count, difference: float | None) -> TableCell:
+    most, fewest = size - missing.at_least, max(size - missing.at_most, count.at_least, 1)
+    if most <= 0:
         return TableCell(missing=missing, count=count)
     return TableCell(
         missing=missing,
         count=count,
-        mean=None if count.exact is None else min(count.exact / patients, 1),
-        interval=statistics.wilson_interval(count, patients),
+        mean=None if count.exact is None or missing.exact is None else count.exact / most,
+        interval=(statistics.wilson_interval(count, most)[0], statistics.wilson_interval(count, fewest)[1]),
         difference=None if difference is None else round(difference, 2),
     )

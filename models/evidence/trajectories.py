@@ -33,7 +33,9 @@ def trajectories(variables: CohortVariables, labels: Ints) -> list[Trajectory]:
         points = [[_point(cells[k + 1]) if cells else None for cells in lines] for k in range(labels.max() + 1)]
         if any(map(any, points)):
             share = by_period[0].kind in ("flag", "code")
-            courses.append(Trajectory(feature=by_period[0].name, share=share, times=times, subtypes=points))
+            withheld = [[bool(cells and cells[k + 1].mean is None) for cells in lines] for k in range(len(points))]
+            name = by_period[0].name
+            courses.append(Trajectory(feature=name, share=share, times=times, subtypes=points, withheld=withheld))
     return courses
 
 

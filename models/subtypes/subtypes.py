@@ -25,6 +25,7 @@ _MAX_FITTED = 20_000  # patients that a mixture is fitted to, or the number of s
 _MAX_CROSS_FITTED = 10_000
 _FOLDS = 5
 _CHUNK = 2048  # patients scored at once
+_LEAST_DICE = 0.5  # the overlap with an earlier subtype that it takes to continue it, and so to inherit its name
 _KMEANS_STARTS = 10
 _REFIT_ITERATIONS = 10
 
@@ -174,8 +175,10 @@ def align_labels(labels: Ints, n_subtypes: int, earlier: Ints) -> tuple[Ints, tu
     contingency = np.zeros((n_subtypes, earlier.max(initial=-1) + 1), np.int64)
     np.add.at(contingency, (labels[known], earlier[known]), 1)
     matches = zip(*linear_sum_assignment(contingency, maximize=True), strict=True)
-    continued = {int(new): int(old) for new, old in matches if contingency[new, old] > 0}
-    kept = {old: new for new, old in continued.items() if old < n_subtypes}
+    matched = {int(new): int(old) for new, old in matches if contingency[new, old] > 0}
+    kept = {old: new for new, old in matched.items() if old < n_subtypes}
+    dice = 2 * contingency / (contingency.sum(axis=1, keepdims=True) + contingency.sum(axis=0)).clip(1)
+    continued = {new: old for new, old in matched.items() if dice[new, old] >= _LEAST_DICE}
     largest_first = np.argsort(-np.bincount(labels, minlength=n_subtypes), kind="stable").tolist()
     others = (new for new in largest_first if new not in kept.values())
     order = [kept[number] if number in kept else next(others) for number in range(n_subtypes)]

@@ -21,6 +21,7 @@ from app.report.profile import profile_cohort, table_at
 from app.report.spreadsheet import table_csv
 from app.report.subjects import read_subjects
 from app.report.validation import compare
+from models.evidence.findings import Replication
 from models.evidence.rule import bedside_rule
 from models.evidence.variables import Variable
 from tests.support.samples import QUICK, fit, followed_patients, read
@@ -158,7 +159,8 @@ def test_validation_finds_a_shift_a_lost_column_and_other_shares(clinic):
 
     def validated(patients, **options):
         subjects = read_subjects(trained.pipeline, read(patients, **options), 11, quietly)
-        return compare("m", "d", None, report, profile_cohort(subjects, quietly))
+        replication = Replication(verdict="failed", not_derived="Not tried")
+        return compare("m", "d", None, report, profile_cohort(subjects, quietly), replication)
 
     patients, options = followed_patients(180, seed=1)
     alike = validated(patients, **options)

@@ -32,6 +32,9 @@ At = Annotated[
     float | None,
     Query(ge=-LARGEST_TIME, le=LARGEST_TIME, description="A follow-up time, from time zero, in the dataset's unit."),
 ]
+Exact = Annotated[
+    bool, Query(description="Hide no count. Not for sharing. Without `at`, the JSON also has outcomes and survival.")
+]
 
 _NOT_READY = example(examples.WAITING, 202, Waiting)
 _RETRY = {"Retry-After": "2"}
@@ -62,9 +65,11 @@ def read_report_page(row: StoredModel, served: ServedModel, db: Db) -> Response:
 
 
 @router.get("/report/table", responses=example(examples.TABLE, 200, TableOne) | _NOT_READY)
-async def read_table(row: StoredModel, served: ServedModel, request: Request, at: At = None) -> Response:
+async def read_table(
+    row: StoredModel, served: ServedModel, request: Request, at: At = None, exact: Exact = False
+) -> Response:
     """Table 1. With `at` it has the last values up to then, of the patients who were followed that long."""
-    return _json(await _table(request, row, served, at))
+    return _json(await _table(request, row, served, at, exact))
 
 
 @router.get(
@@ -72,9 +77,11 @@ async def read_table(row: StoredModel, served: ServedModel, request: Request, at
     response_class=Response,
     responses=example(examples.TABLE_CSV, media_type="text/csv") | _NOT_READY,
 )
-async def read_table_csv(row: StoredModel, served: ServedModel, request: Request, at: At = None) -> Response:
+async def read_table_csv(
+    row: StoredModel, served: ServedModel, request: Request, at: At = None, exact: Exact = False
+) -> Response:
     """The same table, for a spreadsheet."""
-    found = await _table(request, row, served, at)
+    found = await _table(request, row, served, at, exact)
     if isinstance(found, Waiting):
         return _json(found)
     return Response(table_csv(found, _names(row)), media_type="text/csv")
@@ -110,11 +117,11 @@ def _report(db: Database, row: ModelRow, served: Served) -> Report | Waiting:
     return limit_report(report, served.pipeline.schema)
 
 
-async def _table(request: Request, row: ModelRow, served: Served, at: float | None) -> TableOne | Waiting:
-    if at is None:
+async def _table(request: Request, row: ModelRow, served: Served, at: float | None, exact: bool) -> TableOne | Waiting:
+    if at is None and not exact:
         return await run_in_threadpool(_stored_table, row, served)
-    floor = services(request).settings.count_floor
-    return await services(request).offloader.run("datasets", _table_at, served, row.dataset_id or "", floor, at)
+    floor = 1 if exact else services(request).settings.count_floor
+    return await services(request).offloader.run("datasets", _make_table, served, row.dataset_id or "", at, floor)
 
 
 def _stored_table(row: ModelRow, served: Served) -> TableOne | Waiting:
@@ -124,21 +131,23 @@ def _stored_table(row: ModelRow, served: Served) -> TableOne | Waiting:
     return limit_table(TableOne.model_validate_json(stored), served.pipeline.schema)
 
 
-def _table_at(served: Served, dataset_id: str, floor: int, at: float) -> TableOne:
-    from app.report.profile import table_at  # SciPy's statistics are slow to load
+def _make_table(served: Served, dataset_id: str, at: float | None, floor: int) -> TableOne:
+    from app.report.profile import profile_cohort, table_at  # SciPy's statistics are slow to load
     from app.report.subjects import read_subjects
 
     reports.job_of(served.db, served.id)  # refuses a model without subtypes
+    option = "exact" if at is None else "at"
     try:
         n_visits = datasets.ready(served.db, dataset_id)[1].n_visits
     except NotFoundError:
-        raise ConflictError("at: the table would need the training dataset, which was deleted") from None
-    if not n_visits:
+        raise ConflictError(f"{option}: the table would need the training dataset, which was deleted") from None
+    if at is not None and not n_visits:
         raise InputError("at: the dataset has no visits, and so no follow-up times")
     if n_visits > _MOST_VISITS:
-        raise TooLargeError(f"at: a follow-up time can be chosen for at most {_MOST_VISITS:,} visits")
+        raise TooLargeError(f"{option}: a table is made on request for at most {_MOST_VISITS:,} visits")
     subjects = read_subjects(served.pipeline, datasets.load(served.db, dataset_id), floor, lambda _: None)
-    return limit_table(table_at(subjects, at), served.pipeline.schema)
+    table = profile_cohort(subjects, lambda _: None) if at is None else table_at(subjects, at)
+    return limit_table(table, served.pipeline.schema)
 
 
 def _waiting(db: Database, row: ModelRow) -> Waiting:

@@ -66,8 +66,8 @@ def trajectories(found: list[Trajectory], profile: CohortProfile) -> ReportFigur
         legend(figure, axes)
         which = "The features whose courses differ most" if len(profile.described) > 1 else "The commonest measures"
         caption = (
-            f"{which}, with 95% intervals. A patient counts once in each period in "
-            "which they were seen. Where a count is hidden, the band covers its whole range."
+            f"{which}, with 95% intervals. A patient counts once in each period in which they were seen. "
+            "Where a count is hidden, the band covers its whole range, and the line runs through its middle."
         )
         return finish(figure, "trajectories", "Courses over time", caption)
 
@@ -110,7 +110,7 @@ def _names(rows: Iterable[Row], profile: CohortProfile) -> list[str]:
 
 
 def _differences(rows: list[Row]) -> Floats:
-    return np.array([[cell.difference for cell in row.subtypes] for row in rows], float)
+    return np.array([[cell.best_difference for cell in row.subtypes] for row in rows], float)
 
 
 def _heads(profile: CohortProfile, room: int) -> list[str]:

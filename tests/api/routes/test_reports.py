@@ -28,6 +28,19 @@ def test_the_page_and_the_table_show_the_current_names(service, reported):
     assert service.get(f"{model}/report/table?at=nan").status_code == 422
 
 
+def test_exact_tables_hide_nothing_and_the_report_still_does(service, reported):
+    _, model = reported
+
+    def hidden(table):
+        cells = [cell for row in table["table"] for cell in row["subtypes"]]
+        return sum(count["exact"] is None for cell in cells for count in (cell["count"], cell["missing"]) if count)
+
+    exact = service.call("GET", f"{model}/report/table?exact=true")
+    assert (hidden(exact), exact["count_floor"], len(exact["survival"]["subtypes"])) == (0, 1, 3)
+    assert hidden(service.call("GET", f"{model}/report")) > 0
+    assert "<11" not in service.call("GET", f"{model}/report/table.csv?exact=true")
+
+
 def test_a_patient_is_explained(service, reported):
     patient = followed_patients(3, seed=2)[0][2]
     explained, assigned = (service.call("POST", f"{reported[1]}/{route}", patient) for route in ("explain", "assign"))
@@ -41,6 +54,7 @@ def test_validation_outlives_the_training_dataset_and_joins_the_report(service, 
     service.call("DELETE", f"/v1/datasets/{dataset['id']}")
     result = service.result(second, kind="validate", model_id=model.split("/")[-1])
     assert [one["second"]["share"] for one in result["subtypes"]] == pytest.approx([1 / 3] * 3, abs=0.03)
+    assert (result["replication"]["verdict"], result["replication"]["agreement"] > 0.9) == ("replicated", True)
     assert service.call("GET", f"{model}/report")["validations"] == [result]
     assert "Other clinic" in service.call("GET", f"{model}/report.html")
     assert service.get(f"{model}/report/table?at=365").status_code == 409

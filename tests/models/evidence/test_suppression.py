@@ -52,3 +52,36 @@ def test_a_few_events_get_no_curve_and_curves_end_before_few_are_left():
     assert (few.events.exact, few.curve, few.hazard_ratio) == (None, None, None)
     for k, group in enumerate(others):
         assert np.sum(times[k == LABELS] >= group.curve.times[-1]) >= 11
+
+
+@given(st.integers(0, 10_000), st.sampled_from(["flag", "level", "number"]), st.sampled_from([0, 0.03, 0.9]))
+def test_each_figure_is_the_exact_one_or_is_withheld(seed, kind, unknown):
+    rng = np.random.default_rng(seed)
+    width = 2 if kind == "flag" else 5
+    values = np.concatenate([rng.choice(width, n, p=rng.dirichlet([0.5] * width)) for n in np.bincount(LABELS)])
+    variable = Variable("x", kind, "", np.where(rng.random(450) < unknown, np.nan, values), tuple("abcde"))
+    shown, exact = (tabulate([(variable, True)], LABELS, floor) for floor in (11, 1))
+    for row, true in zip(shown, exact, strict=True):
+        assert row.effect in (None, true.effect)
+        assert row.effect_range is None or row.effect_range[0] <= true.effect <= row.effect_range[1]
+        for cell, right in zip([row.overall, *row.subtypes], [true.overall, *true.subtypes], strict=True):
+            assert cell.difference in (None, right.difference)
+            assert cell.mean in (None, pytest.approx(right.mean, rel=0.005)) or (row.partial and cell is row.overall)
+            for count, truth in ((cell.count, right.count), (cell.missing, right.missing)):
+                assert count is None or count.at_least <= truth.exact <= count.at_most
+                assert count is None or not 0 < (count.exact or 0) < 11
+        assert all(one.at_most - one.at_least <= 10 for one in (row.overall.count, row.overall.missing) if one)
+
+
+def test_a_total_over_many_hidden_counts_is_exact_and_an_effect_has_its_range():
+    labels = np.repeat(np.arange(6), 60)
+    values = np.arange(360) % 60 >= np.array([1, 2, 3, 6, 8, 10])[labels]
+    (row,) = tabulate([(Variable("x", "flag", "", 1.0 * values), True)], labels, 11)
+    assert (row.overall.count.exact, row.effect) == (330, None)
+    assert row.effect_range[0] < 0.2 < row.effect_range[1] < 0.4
+
+
+def test_a_missing_hazard_ratio_has_its_true_reason():
+    labels, ended = np.repeat([0, 1], [32, 100]), np.isin(np.arange(132), [*range(31), 40, 41])
+    many, few = compare_survival(np.arange(132.0) % 50 + 1, ended, labels, [0, 1], 11).subtypes
+    assert (many.no_ratio, few.no_ratio) == ("no other subtype to compare with", "withheld: fewer than 11 events")

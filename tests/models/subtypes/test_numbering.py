@@ -46,3 +46,8 @@ def test_no_other_order_keeps_more_patients(pairs):
     assert sorted(order) == [0, 1, 2, 3]
     most = max((np.array(numbers)[labels] == earlier).sum() for numbers in permutations(range(4)))
     assert (np.argsort(order)[labels] == earlier).sum() == most
+
+
+def test_a_slight_overlap_continues_nothing():
+    labels, earlier = np.repeat([[0, 0, 1, 1], [0, 1, 0, 1]], [200, 40, 49, 3], axis=1)
+    assert align_labels(labels, 2, earlier)[1] == (0, None)

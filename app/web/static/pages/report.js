@@ -24,6 +24,7 @@ async function report({ id }, signal) {
       print,
       download("Download the report", "report.html", "report.html"),
       download("Download Table 1", "report/table.csv", "table-1.csv"),
+      download("Download exact counts, not for sharing", "report/table.csv?exact=true", "exact-table-1.csv"),
     ),
     frame,
   ];

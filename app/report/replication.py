@@ -1,0 +1,103 @@
+"""Deriving a model's subtypes again in a second dataset, with nothing kept but the job's settings."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from app.analysis.pipeline import Pipeline
+from app.analysis.plan import Plan, settle
+from app.analysis.study import unmatched_entries
+from app.analysis.training import train
+from app.errors import InputError
+from app.ingest.codes.rules import CodeRules
+from app.ingest.dataset import Dataset
+from app.ingest.values.spelling import name_key
+from app.ingest.values.units import UnitConversion
+from app.report.subjects import Subjects
+from models.data.cohort import Cohort
+from models.data.study_frame import Frame
+from models.encoder import Progress
+from models.errors import ModelError
+from models.evidence.findings import Replication
+from models.evidence.replication import LEAST_KAPPA, compare_derivations, has_come_back
+from models.evidence.variables import CohortVariables, Variable
+
+_MOST_DERIVED = 20_000
+
+
+def replicate(pipeline: Pipeline, plan: Plan, dataset: Dataset, subjects: Subjects, progress: Progress) -> Replication:
+    """`plan` trained the model, and `subjects` are the second dataset's."""
+    n_subtypes = len(subjects.sizes)
+    if n_subtypes < 2:
+        return Replication(verdict="failed", not_derived="The model has only one group")
+    shuffled = np.random.default_rng(plan.seed).permutation(np.flatnonzero(subjects.subtypes >= 0))[:_MOST_DERIVED]
+    patients = np.sort(shuffled)
+    cohort = dataset.cohort.take(patients).in_unit(pipeline.schema.conventions.time_unit, plan.frame.zero_column)
+    same_job: dict[str, object] = {
+        "n_subtypes": n_subtypes,
+        "earlier_model": None,
+        "frame": _same_inputs(pipeline, cohort),
+    }
+    same_job["adjust_for"] = pipeline.model.features.adjusted_for  # also where the first job chose it
+    try:
+        members = train(
+            Dataset(cohort, dataset.summary),
+            settle(plan.model_copy(update=same_job), dataset.summary),
+            lambda _, done: progress(done),
+            pipeline.schema.code_map,
+            floor=subjects.floor,
+        ).members
+    except (InputError, ModelError) as error:
+        return Replication(verdict="failed", not_derived=str(error))
+    assert members is not None  # a number of subtypes was given
+    derived = members["subtype"].fill_null(-1).to_numpy()[np.searchsorted(patients, shuffled)]
+    compared = subjects.take(shuffled)
+    return compare_derivations(
+        compared.subtypes, derived, n_subtypes, _separate(compared.histories()[0]), subjects.floor
+    )
+
+
+def describe_replication(found: Replication) -> list[str]:
+    if found.not_derived:
+        return [f"Not replicated: the subtypes could not be derived again here. {found.not_derived}."]
+    headline = {"replicated": "Replicated", "partial": "Partly replicated", "failed": "Not replicated"}[found.verdict]
+    said = [
+        f"{headline}: subtypes that were derived anew in this dataset agree with the model's for {found.agreement:.0%} "
+        f"of patients (adjusted Rand index {found.adjusted_rand_index:.2f}, where 0 is chance)."
+    ]
+    if found.independent_markers:
+        said.append(
+            "The inputs that mark the subtypes are unrelated to each other here, so any agreement is that of "
+            "cutting single columns alike, which shuffled data gives too."
+        )
+    if lost := [
+        str(subtype) for subtype, kappa in enumerate(found.kappas) if kappa is not None and not has_come_back(kappa)
+    ]:
+        said.append(f"Subtype {', '.join(lost)} did not come back (a kappa of {LEAST_KAPPA} is needed).")
+    if small := [str(subtype) for subtype, kappa in enumerate(found.kappas) if kappa is None]:
+        said.append(f"Subtype {', '.join(small)} has too few patients here, or all of them, and cannot be judged.")
+    return said
+
+
+def _same_inputs(pipeline: Pipeline, cohort: Cohort) -> Frame:
+    """The model's frame, without the entries that match nothing here and the measurements that it does not read."""
+    frame, reader = pipeline.model.frame, pipeline.reader
+    absent = unmatched_entries(cohort, CodeRules(pipeline.schema.code_map, frame))
+    included = [entry for entry in frame.include_codes if entry not in absent["include_codes"]]
+    excluded = [entry for entry in frame.exclude_codes if entry not in absent["exclude_codes"]]
+    theirs = cohort.records.columns + cohort.visits.columns
+    read = reader.records.features.keys() | reader.visits.features.keys()
+    for column, renamed in zip(theirs, UnitConversion(theirs, reader.units).columns, strict=True):
+        if column.role == "input" and column.type != "code" and name_key(renamed.name) not in read:
+            excluded.append(column.name)
+    return frame.model_copy(
+        update={"include_codes": tuple(included) or frame.include_codes, "exclude_codes": tuple(excluded)}
+    )
+
+
+def _separate(inputs: CohortVariables) -> Iterator[Variable]:
+    """No two of them share a recorded value, as a whole course would with its thirds."""
+    thirds = list(inputs.thirds())
+    courses = {one.name for one in thirds}
+    yield from thirds
+    yield from (one for one in inputs.wholes() if one.name not in courses)

@@ -1,0 +1,100 @@
+"""Whether subtypes that are derived anew in a second cohort are those that a model assigns there."""
+
+from collections.abc import Iterable
+from heapq import nlargest
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from sklearn.metrics import adjusted_rand_score, cohen_kappa_score
+
+from models.evidence.findings import Replication, ReplicationVerdict
+from models.evidence.variables import Variable
+from models.numerics.arrays import Bools, Floats, Ints
+
+LEAST_KAPPA = 0.6  # where Landis and Koch's "substantial" begins
+
+_BINS, _MOST_MARKERS = 5, 10
+_LEAST_EXPLAINED = 0.1  # of the variation in membership, for a variable to mark the subtypes
+_LEAST_DEPENDENCE = 2.5  # in standard errors
+
+
+def compare_derivations(
+    assigned: Ints, derived: Ints, n_subtypes: int, variables: Iterable[Variable], floor: int
+) -> Replication:
+    """Patients must come in random order. One whom the new model gives no subtype has -1, and agrees with nobody."""
+    matched = _match(assigned, derived, n_subtypes)
+    kappas = [
+        round(float(cohen_kappa_score(assigned == k, matched == k)), 2) if floor <= size < len(assigned) else None
+        for k, size in enumerate(np.bincount(assigned, minlength=n_subtypes).tolist())
+    ]
+    independent = has_independent_markers(variables, assigned)
+    return Replication(
+        verdict="failed" if independent else _decide(kappas),
+        agreement=round(float(np.mean(assigned == matched)), 2),
+        adjusted_rand_index=round(float(adjusted_rand_score(assigned, derived)), 2),
+        kappas=kappas,
+        independent_markers=independent,
+    )
+
+
+def has_come_back(kappa: float | None) -> bool:
+    return kappa is not None and kappa >= LEAST_KAPPA
+
+
+def _decide(kappas: list[float | None]) -> ReplicationVerdict:
+    come_back = list(map(has_come_back, kappas))
+    return "replicated" if all(come_back) else "partial" if any(come_back) else "failed"
+
+
+def _match(assigned: Ints, derived: Ints, n_subtypes: int) -> Ints:
+    """The derived subtypes under the numbers that agree best, by the Hungarian method."""
+    shared = np.zeros((n_subtypes, n_subtypes), np.int64)
+    np.add.at(shared, (derived[derived >= 0], assigned[derived >= 0]), 1)
+    return np.append(linear_sum_assignment(shared, maximize=True)[1], -1)[derived]
+
+
+def has_independent_markers(variables: Iterable[Variable], labels: Ints) -> bool:
+    """Whether the variables that mark the subtypes have nothing to do with each other.
+
+    Shuffled columns keep their shapes, so any two cohorts of them are cut alike at a lumpy column. Real subtypes make
+    their markers agree about a patient. Each half of the patients says what a marker predicts, and the other tests it.
+    """
+    binned = [_binned(one) for one in variables if len(np.unique(one.values[~np.isnan(one.values)])) > 1]
+    members = np.eye(labels.max() + 1)[labels]
+    members -= members.mean(axis=0)
+    if len(binned) < 2 or not members.any():
+        return False
+    first_half = np.arange(len(labels)) % 2 == 0
+    explained, dependence = np.mean(
+        [_test_markers(binned, members, half) for half in (first_half, ~first_half)], axis=0
+    )
+    return bool(explained >= _LEAST_EXPLAINED and dependence < _LEAST_DEPENDENCE)
+
+
+def _binned(variable: Variable) -> Ints:
+    """From 1, with 0 for an unknown value."""
+    values, known = variable.values, ~np.isnan(variable.values)
+    if variable.kind == "number":
+        cuts = np.quantile(values[known], np.arange(1, _BINS) / _BINS)
+        values = (np.searchsorted(cuts, values, "left") + np.searchsorted(cuts, values, "right")).astype(float)
+    return np.where(known, values + 1, 0).astype(np.int64)
+
+
+def _test_markers(binned: list[Ints], members: Floats, learning: Bools) -> tuple[float, float]:
+    """The share of membership that the best marker explains, and the markers' covariance in standard errors."""
+    predictions = (_predict(bins, members, learning) for bins in binned)
+    markers = np.array(nlargest(_MOST_MARKERS, predictions, key=lambda own: float((own[learning] ** 2).sum())))
+    markers, members = markers[:, ~learning], members[~learning]  # (markers, patients, subtypes)
+    explained = 1 - ((members - markers[0]) ** 2).sum() / (members**2).sum()
+    markers -= markers.mean(axis=1, keepdims=True)
+    products = (markers.sum(axis=0) ** 2 - (markers**2).sum(axis=0)).sum(axis=1)
+    return float(explained), float(products.mean() * len(products) ** 0.5 / max(products.std(), 1e-9))
+
+
+def _predict(bins: Ints, members: Floats, learning: Bools) -> Floats:
+    """Each patient's membership, as the mean in their bin. An unknown value predicts nothing."""
+    size = bins.max() + 1
+    sums = np.stack([np.bincount(bins[learning], own, size) for own in members[learning].T], axis=1)
+    means = sums / (np.bincount(bins[learning], minlength=size)[:, None] + 1)
+    means[0] = 0
+    return np.asarray(means[bins])

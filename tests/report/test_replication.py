@@ -1,0 +1,66 @@
+"""Planted subtypes replicate, and noise does not, however alike it is cut."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from app.analysis.plan import Plan, settle
+from app.report.replication import describe_replication, replicate
+from app.report.subjects import read_subjects
+from models.evidence.replication import compare_derivations
+from models.evidence.variables import Variable
+from tests.support.samples import QUICK, fit, read
+
+JOB = {"method": "glrm", "n_subtypes": 3, "params": QUICK["glrm"]}
+KINDS = np.arange(300) % 3
+
+
+def planted(seed):
+    centres = 4 * np.tile(np.eye(3), 2)
+    return pl.DataFrame(centres[KINDS] + np.random.default_rng(seed).normal(size=(300, 6)))
+
+
+def noise(seed):
+    return pl.DataFrame(np.random.default_rng(seed).normal(size=(300, 6)))
+
+
+def replicated(first, second, **job):
+    first, second, job = read(first), read(second), JOB | job
+    pipeline, plan = fit(first, **job).pipeline, settle(Plan(**job), first.summary)
+    return replicate(pipeline, plan, second, read_subjects(pipeline, second, 11, lambda _: None), lambda _: None)
+
+
+def test_planted_subtypes_replicate_from_the_models_own_inputs():
+    """The second dataset lacks a column that the frame names, and has others with a stronger pattern."""
+    others = {f"other_{j}": 9.0 * (np.arange(300) % 2) + noise(5)[:, j] for j in range(6)}
+    first = planted(0).with_columns(spare=noise(2)[:, 0])
+    found = replicated(first, planted(1).with_columns(**others), frame={"exclude_codes": ["spare"]})
+    assert (found.verdict, found.agreement > 0.95, found.adjusted_rand_index > 0.9) == ("replicated", True, True)
+
+
+def test_noise_fails():
+    found = replicated(noise(0), noise(1))
+    assert found.verdict == "failed"
+    assert describe_replication(found)[0].startswith("Not replicated")
+
+
+def test_a_dataset_that_is_too_small_fails_with_the_cause():
+    found = replicated(planted(0), planted(1)[:9])
+    assert (found.verdict, found.agreement) == ("failed", None)
+    assert "11 eligible patients" in found.not_derived
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_cutting_one_lumpy_column_alike_is_no_replication(seed):
+    rng = np.random.default_rng(seed)
+    columns = [Variable(str(j), "number", "", 5.0 * KINDS + rng.normal(size=300)) for j in range(4)]
+    shuffled = [columns[0], *(one._replace(values=rng.permutation(one.values)) for one in columns[1:])]
+    verdicts = [compare_derivations(KINDS, (KINDS + 1) % 3, 3, own, 11).verdict for own in (columns, shuffled)]
+    assert verdicts == ["replicated", "failed"]
+
+
+def test_one_subtype_of_three_is_a_partial_replication():
+    derived = np.where(KINDS == 0, 2, np.arange(300) // 3 % 2)
+    found = compare_derivations(KINDS, derived, 3, [], 11)
+    # The other two each share half of their patients with their match: (2/3 - 5/9) / (1 - 5/9).
+    assert (found.verdict, found.agreement, found.kappas) == ("partial", 0.67, [1, 0.25, 0.25])

@@ -11,6 +11,16 @@ _DIAGNOSIS = _VERSION.replace_strict({"9": "icd9cm", "10": "icd10cm"}, default=N
 _PROCEDURE = _VERSION.replace_strict({"9": "icd9proc", "10": "icd10pcs"}, default=None)
 _ICD, _ITEM, _TITLE = col("icd_code"), whole("itemid"), col("long_title")
 _UNIT, _DRUG = col("first_careunit"), col("drug")
+_ADMISSION_TYPE = col("admission_type")
+_ADMISSION_LABEL = _ADMISSION_TYPE.str.to_lowercase().replace(
+    {
+        "ew emer.": "emergency",
+        "direct emer.": "direct emergency",
+        "eu observation": "observation in the emergency unit",
+        "observation admit": "observation",
+        "surgical same day admission": "same-day surgery",
+    }
+)
 _BIRTH_YEAR = col("anchor_year").cast(pl.Float64, strict=False) - col("anchor_age").cast(pl.Float64, strict=False)
 # Glucose is measured in blood, urine and more, under one label.
 _FLUID = col("fluid").str.to_lowercase()
@@ -37,7 +47,7 @@ MIMIC = Export(
             key="hadm_id",
             facts=(
                 Facts("encounter", pl.lit("IMP"), pl.lit("Hospital admission")),
-                Facts("admission", col("admission_type"), col("admission_type").str.to_titlecase() + " admission"),
+                Facts("admission", _ADMISSION_TYPE, "Admission: " + _ADMISSION_LABEL),
             ),
             death=Death(
                 col("deathtime").is_not_null() | (whole("hospital_expire_flag") == "1"), ("deathtime", "dischtime")

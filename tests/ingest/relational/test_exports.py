@@ -152,7 +152,7 @@ def test_mimic_dates_a_diagnosis_by_its_admission_and_ends_at_death():
         "event without a time": 1,
     }
     labels = {"lab:50912": "Creatinine", "lab:51478": "Glucose, urine", "icd9cm:0389": "Unspecified septicemia"}
-    assert summary.labels().items() >= labels.items()
+    assert summary.labels().items() >= (labels | {"admission:URGENT": "Admission: urgent"}).items()
 
 
 def test_the_names_and_order_of_files_change_nothing():

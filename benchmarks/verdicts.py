@@ -58,7 +58,8 @@ def judge_artefact(kind: Artefact, seed: int) -> Assessment:
             end = pl.col("time").max().over("patient_id")
             power = 0.25 + pl.col("patient_id").rank("dense") % 2 * 3.75
             frame = frame.with_columns((end * (pl.col("time") / end) ** power).fill_nan(0).alias("time"))
-        return judged(frame, method="glrm", n_subtypes=2, seed=seed, params={"code_counts": "per_bin", "time_bins": 4})
+        params = {"code_counts": "per_bin", "time_bins": 4, "view": "encoder"}
+        return judged(frame, method="glrm", n_subtypes=2, seed=seed, params=params)
     if kind == "icd_version":  # the same diagnoses, coded before or after the change
         rng = np.random.default_rng(seed)
         diagnoses = [("401.9", "I10"), ("250.00", "E11.9"), ("428.0", "I50.9"), ("584.9", "N17.9"), ("486", "J18.9")]

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
+import numpy as np
+
 from models.data.cohort import Cohort, Timeline
 from models.data.features import Features
 from models.data.table import Column
@@ -28,6 +30,12 @@ class Encoding(NamedTuple):
 
     embedding: Floats  # (patients, dimensions), float64
     covariance: Floats | None = None  # (patients, dimensions, dimensions)
+
+    @staticmethod
+    def concatenate(parts: Sequence["Encoding"]) -> "Encoding":
+        covariances = [part.covariance for part in parts if part.covariance is not None]
+        embedding = np.concatenate([part.embedding for part in parts])
+        return Encoding(embedding, np.concatenate(covariances) if covariances else None)
 
     def take(self, patients: Ints | slice) -> "Encoding":
         return Encoding(self.embedding[patients], None if self.covariance is None else self.covariance[patients])

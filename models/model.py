@@ -8,13 +8,19 @@ import numpy as np
 from models.data.cohort import Cohort
 from models.data.features import Features, Scaled
 from models.data.study_frame import Frame, Framed, apply_frame
-from models.encoder import Encoder, Encoding, Progress
+from models.encoder import Encoder, Encoding, Progress, part_of
 from models.errors import ModelError
 from models.methods import Method, encoder_class
 from models.numerics.arrays import Bools, Ints
-from models.params import Clustering
+from models.numerics.threads import one_library_thread
+from models.params import MethodParams, ViewName
 from models.saved import Saved
-from models.subtypes.subtypes import Assigned, Subtypes
+from models.subtypes.alternatives import Alternative, find_alternatives
+from models.subtypes.em import MAX_SEARCHED
+from models.subtypes.forms import Candidate, FormSearch
+from models.subtypes.spheres import group_means
+from models.subtypes.subtypes import Assigned, Subtypes, check_encoding, shuffled
+from models.subtypes.views import View
 
 # Patients are encoded this many at a time, since each brings a covariance matrix.
 BATCH = 5_000
@@ -47,6 +53,16 @@ class Model:
     features: Features
     encoder: Encoder
     subtypes: Subtypes | None = None
+    view: View | None = None  # what the subtypes lie in, unless that is the encoder's embedding
+    alternatives: tuple[Alternative, ...] = ()
+
+    @property
+    def view_name(self) -> ViewName:
+        return self.view.summariser.kind if self.view else "encoder"
+
+    def locate(self, inputs: Cohort) -> Encoding:
+        """Where patients lie among the subtypes. `inputs` are scaled."""
+        return (self.view or self.encoder).encode(inputs)
 
     def prepare(self, cohort: Cohort) -> Prepared:
         """`cohort` has the model's inputs and anchors."""
@@ -56,26 +72,58 @@ class Model:
         self,
         prepared: Prepared,
         n_subtypes: int | None,
-        clustering: Clustering,
+        params: MethodParams,
         seed: int,
         progress: Progress,
         earlier: Ints | None = None,
+        floor: int = 1,
     ) -> Self:
         """`earlier` holds each patient's subtype in a model whose numbers are to be kept, or -1."""
         inputs = prepared.scaled.inputs
         dimensions = self.encoder.encode(inputs.take(np.arange(1))).embedding.shape[1]
         most = min(_MOST_CLUSTERED, _MOST_COVARIANCE_CELLS // dimensions**2)
         chosen = np.sort(np.random.default_rng(seed).permutation(np.flatnonzero(prepared.usable))[:most])
-        parts = []
-        for batch in inputs.take(chosen).batches(BATCH):
-            parts.append(self.encoder.encode(batch))
-            progress(0)
-        covariances = [part.covariance for part in parts if part.covariance is not None]
-        encoding = Encoding(
-            np.concatenate([part.embedding for part in parts]), np.concatenate(covariances) if covariances else None
+        inputs = inputs.take(chosen)
+        embedded = _in_batches(self.encoder, inputs, progress)
+        check_encoding(embedded, n_subtypes or 1)
+        best, alternatives = self._choose_form(
+            inputs, embedded, n_subtypes, params, seed, floor, part_of(progress, 0, 2)
         )
+        view, choice = (best.view, best.choice) if best else (None, None)
+        n_subtypes = choice.n_subtypes if choice else n_subtypes or 1
+        encoding = _in_batches(view, inputs, part_of(progress, 1, 2)) if view else embedded
         kept = None if earlier is None else earlier[chosen]
-        return replace(self, subtypes=Subtypes.fit(encoding, n_subtypes, clustering, seed, progress, kept))
+        found = best.mixture if best and n_subtypes > 1 else None
+        fitting = part_of(progress, 1, 2)
+        subtypes = Subtypes.fit(encoding, n_subtypes, params.clustering, seed, fitting, kept, found=found)
+        if view:
+            centroids = group_means(embedded.embedding, subtypes.assign(encoding).subtype, n_subtypes)
+            subtypes = replace(subtypes, centroids=centroids)
+        return replace(self, subtypes=replace(subtypes, choice=choice), view=view, alternatives=tuple(alternatives))
+
+    def _choose_form(
+        self,
+        inputs: Cohort,
+        embedded: Encoding,
+        n_subtypes: int | None,
+        params: MethodParams,
+        seed: int,
+        floor: int,
+        progress: Progress,
+    ) -> tuple[Candidate | None, list[Alternative]]:
+        """None where the job leaves nothing to choose."""
+        is_mixture = params.clustering == "mixture"
+        view = params.view or (None if is_mixture and not self.encoder.targets else "encoder")
+        if n_subtypes == 1 or (n_subtypes and view == "encoder" and not is_mixture):
+            return None, []
+        order = shuffled(len(inputs), seed)
+        search = FormSearch(inputs.take(order[:MAX_SEARCHED]), embedded.take(order), self.features, seed, floor)
+        with one_library_thread():
+            candidates = search.candidates(n_subtypes, view, params.spread if is_mixture else "shared", progress)
+            best = candidates[0]
+            if best.choice and not search.has_structure(best):
+                return best._replace(choice=best.choice.without_subtypes()), []
+            return best, find_alternatives(search, candidates)
 
     def assign(self, cohort: Cohort) -> Assigned:
         return self.assign_prepared(self.prepare(cohort))
@@ -85,23 +133,38 @@ class Model:
         if self.subtypes is None:
             raise ModelError("This model predicts targets and has no subtypes; train one with `n_subtypes`")
         framed, scaled = prepared
-        nearest = self.subtypes.assign(self.encoder.encode(scaled.inputs))
+        embedded = self.encoder.encode(scaled.inputs)
+        nearest = self.subtypes.assign(self.view.encode(scaled.inputs) if self.view else embedded)
         return nearest._replace(
+            embedding=embedded.embedding,
             subtype=np.where(framed.eligible, np.where(scaled.has_data, nearest.subtype, NO_DATA), NOT_ELIGIBLE),
             out_of_distribution=nearest.out_of_distribution | scaled.extreme,
         )
 
     def save(self) -> Saved:
         parts = {"features": self.features.save(), "encoder": self.encoder.save()}
-        saved = Saved.join(**parts, **({"subtypes": self.subtypes.save()} if self.subtypes else {}))
-        return Saved(saved.config | {"method": self.method, "frame": self.frame.model_dump(mode="json")}, saved.arrays)
+        parts |= {name: part.save() for name, part in (("subtypes", self.subtypes), ("view", self.view)) if part}
+        config, arrays = Saved.join(**parts)
+        config |= {"method": self.method, "frame": self.frame.model_dump(mode="json")}
+        return Saved(config | {"alternatives": [one.model_dump() for one in self.alternatives]}, arrays)
 
     @classmethod
     def load(cls, saved: Saved) -> Self:
         method = saved.config["method"]
         subtypes = Subtypes.load(saved.part("subtypes")) if "subtypes" in saved.config else None
         encoder = encoder_class(method).load(saved.part("encoder"))
-        return cls(method, Frame(**saved.config["frame"]), Features.load(saved.part("features")), encoder, subtypes)
+        features = Features.load(saved.part("features"))
+        view = View.load(saved.part("view"), features) if "view" in saved.config else None
+        alternatives = tuple(Alternative(**one) for one in saved.config.get("alternatives", ()))
+        return cls(method, Frame(**saved.config["frame"]), features, encoder, subtypes, view, alternatives)
+
+
+def _in_batches(encoder: Encoder | View, inputs: Cohort, progress: Progress) -> Encoding:
+    parts = []
+    for batch in inputs.batches(BATCH):
+        parts.append(encoder.encode(batch))
+        progress(0)
+    return Encoding.concatenate(parts)
 
 
 def check_number(n_subtypes: int | None, n_patients: int) -> None:

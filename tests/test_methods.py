@@ -31,8 +31,8 @@ from app.analysis.plan import Plan
 from app.report.assembly import build_report
 from tests.support.samples import patients_in, read
 table, out = sys.argv[1:]
-cli(["fit", table, "--out", out, "--method", "pca", "--n-subtypes", "3", "--params", '{"components": 3}'],
-    standalone_mode=False)
+cli(["fit", table, "--out", out, "--method", "pca", "--n-subtypes", "3", "--params",
+     '{"components": 3, "view": "encoder"}'], standalone_mode=False)
 content, upload = pathlib.Path(out).read_bytes(), pathlib.Path(table).read_text()
 pipeline = Pipeline.from_bytes(content)
 subtypes = [answer["subtype"] for answer in assign_each(pipeline, "m", patients_in(upload))]

@@ -12,6 +12,7 @@ from app.store import chunks, code_maps, datasets, leases, models, reports
 from app.store.database import Database
 from app.store.keys import digest
 from app.store.rows import DatasetRow, JobRow, ModelRow
+from models.params import SUBTYPE_PARAMS
 from worker.context import JobContext
 
 
@@ -34,7 +35,7 @@ def train_and_publish(context: JobContext, job: JobRow, announce: Announce) -> N
         encoded=encoded,
         floor=floor,
     )
-    about = describe(trained, plan, len(dataset.cohort))
+    about = describe(trained, plan, len(dataset.cohort), job.dataset_id)
     description = about.description
     if earlier and (subtypes := trained.pipeline.model.subtypes):
         names = {one["subtype"]: one["name"] for one in earlier.subtypes}
@@ -58,7 +59,7 @@ def train_and_publish(context: JobContext, job: JobRow, announce: Announce) -> N
 def _keys(dataset: DatasetRow, plan: Plan, floor: int) -> tuple[str, str]:
     """Digests of all that decides the encoder, and of all that then decides the subtypes."""
     params = plan.typed_params().model_dump(mode="json")
-    subtypes = [plan.n_subtypes, plan.earlier_model, params.pop("clustering")]
+    subtypes = [plan.n_subtypes, plan.earlier_model, *(params.pop(name) for name in SUBTYPE_PARAMS)]
     rest = plan.model_dump(exclude={"n_subtypes", "earlier_model", "params"})
     encoder = [version("phenoserve"), dataset.folder, params, rest, floor]  # erasing a patient moves the folder
     return digest(json.dumps(encoder, sort_keys=True)), digest(json.dumps(subtypes, sort_keys=True))

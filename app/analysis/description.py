@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, Field
 
+from app.analysis.alternatives import Offer, offers
 from app.analysis.pipeline import Pipeline
 from app.analysis.plan import KnownMethod, Plan
 from app.analysis.study import Grouping
@@ -18,8 +19,9 @@ from models.data.table import ColumnType
 from models.evidence.findings import Count
 from models.evidence.suppression import suppress_parts
 from models.model import Model
-from models.subtypes.mixture import Mixture
+from models.params import SUBTYPE_PARAMS
 from models.subtypes.model_selection import Choice
+from models.subtypes.spheres import Spheres
 
 
 class Move(BaseModel):
@@ -47,7 +49,11 @@ class Description(BaseModel):
     targets: list[str]
     adjusted_for: list[str] = Field([], description="What the subtypes are net of: as given, or as the job chose.")
     frame: Frame
-    choice: Choice | None = Field(description="The curve behind the number of subtypes, if the job chose it.")
+    choice: Choice | None = Field(
+        description="If the job chose the number: whether the subtypes are distinct, overlapping or grades, "
+        "and the curve behind it."
+    )
+    alternatives: list[Offer] = Field([], description="At most two other good subtypings of the same patients.")
     code_map: Grouping | None
     refit: Refit | None = None
     encoder_from: str | None = Field(None, description="The model whose encoder this one reuses.")
@@ -104,13 +110,16 @@ class Inputs(BaseModel):
 
 def params_as_used(model: Model, plan: Plan) -> dict[str, Any]:
     """An encoder may be shared by models that cluster differently, and a mixture may have fallen back to k-means."""
-    clustering = plan.typed_params().clustering
-    if clustering == "mixture" and model.subtypes and not isinstance(model.subtypes.geometry, Mixture):
-        clustering = "kmeans"
-    return model.encoder.params.model_dump(mode="json") | {"clustering": clustering}
+    asked = plan.typed_params()
+    used = {name: getattr(asked, name) for name in SUBTYPE_PARAMS}
+    if model.subtypes:
+        used |= {"view": model.view_name, "spread": model.subtypes.spread}
+        if asked.clustering == "mixture" and isinstance(model.subtypes.geometry, Spheres):
+            used["clustering"] = "kmeans"
+    return model.encoder.params.model_dump(mode="json") | used
 
 
-def describe(trained: TrainingResult, plan: Plan, n_patients: int) -> About:
+def describe(trained: TrainingResult, plan: Plan, n_patients: int, dataset_id: str | None = None) -> About:
     model = trained.pipeline.model
     description = Description(
         method=model.method,
@@ -123,6 +132,7 @@ def describe(trained: TrainingResult, plan: Plan, n_patients: int) -> About:
         adjusted_for=model.features.adjusted_for,
         frame=plan.frame,
         choice=model.subtypes.choice if model.subtypes else None,
+        alternatives=offers(trained.pipeline, plan, dataset_id),
         code_map=trained.grouping,
     )
     sizes = Counter([] if trained.members is None else trained.members["subtype"])

@@ -105,7 +105,7 @@ def _fit(
     if plan.n_subtypes or not plan.targets or earlier_members is not None:
         clustering = stage(announce, "clustering", 0.8, 0.95)
         numbers = None if earlier_members is None else _numbers(earlier_members)
-        model = model.cluster(prepared, plan.n_subtypes, params.clustering, plan.seed, clustering, numbers)
+        model = model.cluster(prepared, plan.n_subtypes, params, plan.seed, clustering, numbers, floor)
     # Members come from the stored form, so they are what every later lookup answers.
     content = Pipeline(without_small_sizes(model, floor), input_schema(dataset, study, prepared, code_map)).to_bytes()
     pipeline = Pipeline.from_bytes(content)

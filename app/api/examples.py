@@ -62,10 +62,19 @@ MODEL: Example = {
     "subtypes": [{"subtype": 0, "name": "Subtype 0", "size": 160}, {"subtype": 1, "name": "Late flare", "size": 85}],
     "n_patients": 245,
     "seed": 0,
-    "params": {"scaling": "normal_scores", "clustering": "mixture"},
+    "params": {"scaling": "normal_scores", "clustering": "mixture", "view": "encoder", "spread": "shared"},
     "targets": [],
     "frame": {"end": 1095, "min_visits": 2},
     "choice": None,
+    "alternatives": [
+        {
+            "job": {"dataset_id": _DATASET_ID, "n_subtypes": 2, "params": {"view": "change", "spread": "shared"}},
+            "summary": "Patients are grouped by how their measurements change from baseline (above all bili), and not "
+            "by their whole record, as the encoder sees it.",
+            "n_subtypes": 2,
+            "agreement": 0.08,
+        }
+    ],
     "code_map": None,
     "dataset_id": _DATASET_ID,
     "job_id": _JOB_ID,

@@ -20,8 +20,15 @@ from models.evidence.rule import bedside_rule
 from models.evidence.table_one import tabulate
 from models.evidence.trajectories import trajectories
 from models.subtypes.model_selection import choose
+from models.subtypes.stages import stages_among
 
 _MOST_FOR_RULE, _MOST_FOR_CHOICE = 10_000, 3000
+_STRUCTURES = {
+    "distinct": "The job chose this number for distinct subtypes, with few patients between them.",
+    "overlapping": "The job chose this number for overlapping subtypes: they fit the patients better than one cloud "
+    "does, but some shade into each other.",
+    "grades": "The job found a continuum, and divided it into grades. Their borders are a convenience.",
+}
 
 
 def build_report(
@@ -37,9 +44,15 @@ def build_report(
     everyone = read_subjects(pipeline, dataset, floor, stage(announce, "assigning", 0, 0.1))
     sample = EvaluationSample.of(everyone, plan)
     assessment = assess(sample, stage(announce, "resampling", 0.1, 0.4), run_parts)
-    few = sample.encoding.take(np.arange(min(len(sample.subjects.subtypes), _MOST_FOR_CHOICE)))
+    few = np.arange(min(len(sample.subjects.subtypes), _MOST_FOR_CHOICE))
     choosing = stage(announce, "trying other numbers", 0.4, 0.5)
-    choice = (model.subtypes and model.subtypes.choice) or choose(few, np.random.default_rng(seed), choosing)
+    choice = model.subtypes.choice if model.subtypes else None
+    if choice and choice.structure in _STRUCTURES:
+        assessment.reasons.append(_STRUCTURES[choice.structure])
+    if choice is None:
+        stages = stages_among(model.prepare(sample.subjects.cohort.take(few)).scaled.inputs, model.features, floor)
+        rng, has_structure = np.random.default_rng(seed), assessment.verdict != "none"
+        choice = choose(sample.encoding.take(few), rng, choosing, has_structure, stages)
     if choice.n_subtypes not in (1, len(everyone.sizes)):
         assessment.reasons.append(f"Held-out patients point to {choice.n_subtypes} subtypes, which may be worth a try.")
     profile = profile_cohort(everyone, stage(announce, "describing", 0.5, 0.7))

@@ -14,8 +14,8 @@ from models.encoder import Encoding, Progress, part_of
 from models.evidence.artefacts import check_artefacts, check_icd_version, restated_columns
 from models.evidence.findings import Artefact, ArtefactCheck, Giveaway, NullTest
 from models.evidence.giveaways import LEAST_STRENGTH, find_giveaways
-from models.evidence.verdict import RESAMPLES, STABLE, SUGGESTIVE_GAP, compare_with_null, decide, is_continuum, resample
-from models.subtypes.model_selection import LEAST_GAP, MOST_OVERLAP
+from models.evidence.verdict import RESAMPLES, STABLE, compare_with_null, decide, is_continuum, resample
+from models.subtypes.model_selection import LEAST_GAP, MOST_OVERLAP, SUGGESTIVE_GAP
 
 PARTS = 4
 
@@ -51,17 +51,18 @@ class EvaluationSample(NamedTuple):
         model = everyone.model
         dimensions = model.subtypes.centroids.shape[1] if model.subtypes else 1
         subjects = everyone.sample(min(_MOST_EVALUATED, _MOST_COVARIANCE_CELLS // dimensions**2), plan.seed)
-        return EvaluationSample(subjects, model.encoder.encode(model.prepare(subjects.cohort)[1].inputs), plan)
+        return EvaluationSample(subjects, model.locate(model.prepare(subjects.cohort)[1].inputs), plan)
 
     def part(self, number: int, progress: Progress) -> bytes:
         """Some of the resamples. Each depends on the seed and its own number alone."""
         labels, n_subtypes = self.subjects.subtypes, len(self.subjects.sizes)
         clustering = self.plan.typed_params().clustering
+        spread = self.subjects.model.subtypes.spread if self.subjects.model.subtypes else "shared"
         resamples = range(number, RESAMPLES, PARTS)
         indices = []
         for done, one in enumerate(resamples):
             seed, own_progress = [self.plan.seed, one], part_of(progress, done, len(resamples))
-            indices.append(resample(self.encoding, labels, n_subtypes, clustering, seed, own_progress).tolist())
+            indices.append(resample(self.encoding, labels, n_subtypes, clustering, spread, seed, own_progress).tolist())
         return orjson.dumps(indices)
 
 

@@ -77,6 +77,11 @@ class Scales:
         values, extreme = _scale(table.cells, self.curves)
         return Table(self.scaled_columns, Csr(table.cells.starts, table.cells.columns, values)), extreme
 
+    def restore_table(self, table: Table) -> Table:
+        """Real columns and counts, from the model's units back to their own."""
+        backwards = self.curves._replace(given=self.curves.scaled, scaled=self.curves.given)
+        return Table(self.scaled_columns, table.cells._replace(values=_scale(table.cells, backwards)[0]))
+
     def restore(self, column: int, scaled: Floats) -> Floats:
         """A column's values, from the model's units back to its own."""
         if self.columns[column].type == "periodic":

@@ -24,7 +24,7 @@ class Occlusion(NamedTuple):
     runner_up: int
 
     def log_odds(self, copies: Cohort) -> Floats:
-        squares = self.subtypes.assign(self.model.encoder.encode(copies.without_empty_visits())).distances ** 2
+        squares = self.subtypes.assign(self.model.locate(copies.without_empty_visits())).distances ** 2
         return np.asarray(squares[:, self.runner_up] - squares[:, self.subtype]) / 2
 
     def by_feature(self, features: Ints) -> Floats:

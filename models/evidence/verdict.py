@@ -4,41 +4,43 @@ from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
-from scipy.stats import rankdata
-from sklearn.utils.extmath import randomized_svd
 
 from models.encoder import Encoding, Progress
 from models.errors import ModelError
 from models.evidence.findings import ArtefactCheck, NullTest, Verdict
 from models.evidence.variables import Variable
 from models.numerics.arrays import Floats, Ints
-from models.params import Clustering
+from models.params import Clustering, Spread
 from models.subtypes.em import Sample, informative_axes
 from models.subtypes.mixture import Mixture
-from models.subtypes.model_selection import LEAST_GAP, MOST_OVERLAP, SplitHalf, jaccard, split_in_halves
+from models.subtypes.model_selection import LEAST_GAP, MOST_OVERLAP, SUGGESTIVE_GAP, SplitHalf, jaccard, split_in_halves
+from models.subtypes.pattern import find_pattern
 from models.subtypes.subtypes import Subtypes
 
 RESAMPLES = 12
 # For a mean Jaccard index: a stable subtype, and one that dissolves.
 STABLE, DISSOLVED = 0.75, 0.5
-SUGGESTIVE_GAP = 2.0
 
 _MOST_REFITTED = 3000
-_SHUFFLES = 3
-_OVER_NOISE = 1.5  # times the strongest pattern among independent columns
 _LEAST_COLUMNS = 2  # worth of variance: one measure that was recorded twice is no pattern
 _LEAST_EXPLAINED = 0.25
 
 
 def resample(
-    encoding: Encoding, labels: Ints, n_subtypes: int, clustering: Clustering, seed: list[int], progress: Progress
+    encoding: Encoding,
+    labels: Ints,
+    n_subtypes: int,
+    clustering: Clustering,
+    spread: Spread,
+    seed: list[int],
+    progress: Progress,
 ) -> Floats:
     """Each subtype's Jaccard index with its match, when one bootstrap sample is clustered from scratch."""
     rng = np.random.default_rng(seed)
     drawn = rng.integers(len(labels), size=min(len(labels), _MOST_REFITTED))
     own_seed = int(rng.integers(2**32))
     try:
-        refitted = Subtypes.fit(encoding.take(drawn), n_subtypes, clustering, own_seed, progress, labels[drawn])
+        refitted = Subtypes.fit(encoding.take(drawn), n_subtypes, clustering, own_seed, progress, labels[drawn], spread)
     except ModelError:  # the sample does not hold that many groups, so none of them came back
         return np.zeros(n_subtypes)
     return jaccard(labels, refitted.assign(encoding).subtype, n_subtypes)
@@ -75,20 +77,9 @@ def is_continuum(columns: Iterable[Variable], labels: Ints, seed: int) -> bool:
 
     Several columns must vary together, far more than when each is shuffled, and the groups must differ in that.
     """
-    ranks = [rankdata(one.values, nan_policy="omit") for one in columns if one.kind != "level"]
-    varying = [own for own in ranks if len(np.unique(own[~np.isnan(own)])) > 1]
-    if len(varying) <= _LEAST_COLUMNS:
+    values = [one.values for one in columns if one.kind != "level"]
+    pattern = find_pattern(np.column_stack(values), seed) if values else None
+    if pattern is None or pattern.strength <= _LEAST_COLUMNS:
         return False
-    matrix = np.column_stack([np.nan_to_num(own - np.nanmean(own)) for own in varying])
-    matrix /= np.linalg.norm(matrix, axis=0)
-    rng = np.random.default_rng(seed)
-    in_noise = max(_first_component(rng.permuted(matrix, axis=0), seed)[0] for _ in range(_SHUFFLES))
-    strength, scores = _first_component(matrix, seed)
-    explained = (np.bincount(labels, scores) ** 2 / np.bincount(labels).clip(1)).sum()
-    return bool(strength > max(_OVER_NOISE * in_noise, _LEAST_COLUMNS) and explained >= _LEAST_EXPLAINED)
-
-
-def _first_component(matrix: Floats, seed: int) -> tuple[float, Floats]:
-    """The first principal component's variance, in columns, and the patients' scores on it, of length 1."""
-    scores, sizes, _ = randomized_svd(matrix, 1, random_state=seed)
-    return float(sizes[0] ** 2), scores[:, 0]
+    explained = (np.bincount(labels, pattern.scores) ** 2 / np.bincount(labels).clip(1)).sum()
+    return bool(explained >= _LEAST_EXPLAINED)

@@ -16,10 +16,10 @@ Tick = Callable[[], None]  # called after every step of the work
 _MAX_AXES = 32
 _MIN_RELIABILITY = 0.02  # the share of an axis's prior variance that records take away
 _MIN_VARIANCE = 1e-6  # of the spread, as a share of the cohort's
-_MAX_SEARCHED = 3000  # patients
+MAX_SEARCHED = 3000  # patients
 # Small cohorts have more local optima, and starts cost them less.
 _PATIENTS_IN_ALL_STARTS, _MIN_STARTS, _MAX_STARTS = 12_000, 4, 24
-_SHORT_RUN, _LONG_RUN, _FINAL_RUN = 6, 50, 10  # iterations
+_SHORT_RUN, _LONG_RUN = 6, 50  # iterations
 # Where the likelihood is this flat, further iterations drift towards quirks of single columns.
 _SEARCH_TOLERANCE = 1e-3
 _EXPLAINED_WEIGHT = 1.5
@@ -36,13 +36,8 @@ class EmRun(NamedTuple):
         return self.log_likelihood + _EXPLAINED_WEIGHT * self.explained
 
 
-def fit_mixture(encoding: Encoding, n_subtypes: int, rng: np.random.Generator, tick: Tick) -> Mixture:
-    """Patients must come in random order."""
-    patients = len(encoding.embedding)
-    axes = informative_axes(encoding)
-    starts = int(np.clip(_PATIENTS_IN_ALL_STARTS // patients, _MIN_STARTS, _MAX_STARTS))
-    mixture = MultiStart(encoding, axes, tick).fit(n_subtypes, starts, rng)
-    return Sample(encoding, axes, tick).refit(mixture, _FINAL_RUN if patients > _MAX_SEARCHED else 0)
+def starts_for(patients: int) -> int:
+    return int(np.clip(_PATIENTS_IN_ALL_STARTS // patients, _MIN_STARTS, _MAX_STARTS))
 
 
 def informative_axes(encoding: Encoding) -> Ints:
@@ -118,7 +113,7 @@ class MultiStart:
     """Patients must come in random order, as the first ones stand for all."""
 
     def __init__(self, encoding: Encoding, axes: Ints, tick: Tick) -> None:
-        self.sample = Sample(encoding.take(slice(_MAX_SEARCHED)), axes, tick)
+        self.sample = Sample(encoding.take(slice(MAX_SEARCHED)), axes, tick)
         labels = np.zeros(len(self.sample.points), np.int64)
         self.one_component = self.sample.run_em(self.sample.initial_mixture(labels, 1), _LONG_RUN)
 

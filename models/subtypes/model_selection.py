@@ -1,6 +1,7 @@
 """How many subtypes there are: a mixture is refitted on each half of the patients, and scored on the other half."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -12,14 +13,18 @@ from models.subtypes.mixture import Mixture, Posterior, e_step
 from models.subtypes.unimodality import Valleys, find_valleys
 
 LEAST_STABILITY = 0.7
-LEAST_GAP = 3.0
+LEAST_GAP, SUGGESTIVE_GAP = 3.0, 2.0
 MOST_OVERLAP = 1.25
 _MAX_SUBTYPES = 12
 _MIN_GAIN = 0.01  # however many patients there are
 _PATIENCE = 3  # numbers in a row that do not gain that much
 _MIN_MEMBERS = 10
-_STARTS = 3
+_MIN_STARTS, _PATIENTS_IN_ALL_STARTS = 3, 800
+_OVERLAPPING_GAIN = 0.05  # after the penalty
 _REFIT_ITERATIONS = 15
+
+
+Structure = Literal["distinct", "overlapping", "grades", "none"]
 
 
 class Trial(BaseModel):
@@ -35,14 +40,39 @@ class Trial(BaseModel):
         "centroid. Well above 1, they are slices of one peak."
     )
     groups: int = Field(description="How many are left when subtypes with no valley between them count as one.")
+    stages: bool = Field(False, description="Whether two of them are only stages of one course.")
+
+    @property
+    def is_stable(self) -> bool:
+        return self.stability >= LEAST_STABILITY and not self.stages
+
+    @property
+    def is_sound(self) -> bool:
+        return self.is_stable and (self.overlap or 0) <= MOST_OVERLAP
+
+    @property
+    def has_gap(self) -> bool:
+        return self.is_sound and (self.gap or 0) >= LEAST_GAP
 
 
 class Choice(BaseModel):
     n_subtypes: int
+    structure: Structure | None = Field(
+        None,
+        description="`distinct` subtypes have valleys between them. `overlapping` ones fit far better than one cloud, "
+        "but shade into each other. `grades` are slices of a continuum. With `none`, there is one subtype.",
+    )
     trials: list[Trial]
     least_stability: float = Field(LEAST_STABILITY, description="A number with a lower stability is not chosen.")
     most_overlap: float = Field(MOST_OVERLAP, description="Nor is one with more overlap.")
-    least_gap: float = Field(LEAST_GAP, description="Unless one of the others has this gap, there are no subtypes.")
+    least_gap: float = Field(LEAST_GAP, description="Subtypes are distinct only with this gap.")
+
+    @property
+    def has_gap(self) -> bool:
+        return any(trial.has_gap for trial in self.trials)
+
+    def without_subtypes(self) -> "Choice":
+        return self.model_copy(update={"n_subtypes": 1, "structure": "none"})
 
 
 class SplitHalf(NamedTuple):
@@ -80,13 +110,19 @@ def jaccard(first: Ints, second: Ints, n_subtypes: int) -> Floats:
     return np.asarray(jaccard_score(first, second, labels=range(n_subtypes), average=None, zero_division=0))
 
 
-def choose(encoding: Encoding, rng: np.random.Generator, progress: Progress) -> Choice:
-    """Patients must come in random order."""
+def choose(
+    encoding: Encoding,
+    rng: np.random.Generator,
+    progress: Progress,
+    has_structure: bool = False,
+    has_stages: Callable[[Ints], bool] = lambda _: False,
+) -> Choice:
+    """Patients must come in random order. Unless they are known to have structure, subtypes need a valley."""
     patients = len(encoding.embedding)
     max_subtypes = min(_MAX_SUBTYPES, patients // _MIN_MEMBERS)
     trials = [Trial(n_subtypes=1, gain=0, stability=1, gap=None, overlap=None, groups=1)]
     if max_subtypes < 2:
-        return Choice(n_subtypes=1, trials=trials)
+        return Choice(n_subtypes=1, structure="none", trials=trials)
 
     def tick() -> None:
         progress(len(trials) / max_subtypes)
@@ -97,23 +133,36 @@ def choose(encoding: Encoding, rng: np.random.Generator, progress: Progress) -> 
     # What a further subtype must gain: the Bayesian information criterion's penalty for its centroid and share.
     penalty = max((len(axes) + 1) * np.log(patients) / (2 * patients), _MIN_GAIN)
     one_component = SplitHalf.fit(halves, search.one_component.mixture)
+    starts = max(_PATIENTS_IN_ALL_STARTS // max(patients, 80), _MIN_STARTS)
     for n_subtypes in range(2, max_subtypes + 1):
-        split = SplitHalf.fit(halves, search.fit(n_subtypes, _STARTS, rng))
+        mixture = search.fit(n_subtypes, starts, rng)
+        split = SplitHalf.fit(halves, mixture)
         gain = split.log_likelihood - one_component.log_likelihood
-        trials.append(Trial(n_subtypes=n_subtypes, gain=gain, stability=split.stability, **split.valleys._asdict()))
-        if n_subtypes - _best_penalised(trials, penalty) >= _PATIENCE:
+        stages = has_stages(e_step(search.sample.y, mixture).labels)
+        valleys = split.valleys._asdict()
+        trials.append(Trial(n_subtypes=n_subtypes, gain=gain, stability=split.stability, stages=stages, **valleys))
+        if (
+            n_subtypes - _best_penalised([trial for trial in trials if trial.is_stable], penalty).n_subtypes
+            >= _PATIENCE
+        ):
             break
-    return Choice(n_subtypes=_decide(trials, penalty), trials=trials)
+    chosen = _decide(trials[1:], penalty)
+    choice = Choice(n_subtypes=chosen.n_subtypes, structure=_structure(chosen, penalty), trials=trials)
+    return choice if has_structure or choice.has_gap else choice.without_subtypes()
 
 
-def _best_penalised(trials: list[Trial], penalty: float) -> int:
-    return max(trials, key=lambda trial: trial.gain - penalty * trial.n_subtypes).n_subtypes
+def _best_penalised(trials: list[Trial], penalty: float) -> Trial:
+    return max(trials, key=lambda trial: trial.gain - penalty * trial.n_subtypes)
 
 
-def _decide(trials: list[Trial], penalty: float) -> int:
-    sound = [trial for trial in trials if trial.stability >= LEAST_STABILITY and (trial.overlap or 0) <= MOST_OVERLAP]
-    if all((trial.gap or 0) < LEAST_GAP for trial in sound):
-        return 1
-    # Slicing distinct subtypes further may fit better, but finds nothing unless it opens a new valley.
-    distinct = [trial for trial in sound if trial.groups == trial.n_subtypes]
-    return _best_penalised(distinct + [trial for trial in sound if trial.groups > distinct[-1].groups], penalty)
+def _decide(trials: list[Trial], penalty: float) -> Trial:
+    """Among two or more subtypes."""
+    sound = [trial for trial in trials if trial.is_sound]
+    return _best_penalised(sound or [trial for trial in trials if trial.is_stable] or trials[:1], penalty)
+
+
+def _structure(trial: Trial, penalty: float) -> Structure:
+    if trial.has_gap:
+        return "distinct" if trial.groups == trial.n_subtypes else "overlapping"
+    gains = trial.gain - penalty * (trial.n_subtypes - 1) >= _OVERLAPPING_GAIN
+    return "overlapping" if trial.is_stable and (gains or (trial.gap or 0) >= SUGGESTIVE_GAP) else "grades"

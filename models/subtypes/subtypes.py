@@ -10,16 +10,17 @@ from models.encoder import Encoding, Progress
 from models.errors import ModelError
 from models.numerics.arrays import Bools, Floats, Ints
 from models.numerics.threads import one_library_thread
-from models.params import Clustering
+from models.params import Clustering, Spread
 from models.saved import Saved
 from models.subtypes.deconvolution import clipped
-from models.subtypes.em import Sample, Tick, fit_mixture
+from models.subtypes.em import MAX_SEARCHED, MultiStart, Sample, Tick, informative_axes, starts_for
 from models.subtypes.mixture import Mixture
-from models.subtypes.model_selection import Choice, choose
+from models.subtypes.model_selection import Choice
 from models.subtypes.scores import Scores, Thresholds
 from models.subtypes.spheres import Spheres, count_distinct, group_means, kmeans, ward
+from models.subtypes.unequal import UnequalMixture, fit_unequal
 
-Geometry = Mixture | Spheres
+Geometry = Mixture | UnequalMixture | Spheres
 
 _MAX_FITTED = 20_000  # patients that a mixture is fitted to, or the number of subtypes chosen on
 _MAX_CROSS_FITTED = 10_000
@@ -43,7 +44,7 @@ class Assigned(NamedTuple):
 class Subtypes:
     geometry: Geometry
     thresholds: Thresholds
-    centroids: Floats  # (subtypes, dimensions)
+    centroids: Floats  # (subtypes, dimensions): in a model, those of the encoder
     sizes: Ints  # among the patients that `fit` was given
     continues: tuple[int | None, ...]  # for each subtype, the earlier model's number for it
     choice: Choice | None  # unless the number was given
@@ -52,35 +53,42 @@ class Subtypes:
     def fit(
         cls,
         encoding: Encoding,
-        n_subtypes: int | None,
+        n_subtypes: int,
         clustering: Clustering,
         seed: int,
         progress: Progress,
         earlier: Ints | None = None,
+        spread: Spread = "shared",
+        found: Mixture | UnequalMixture | None = None,
     ) -> Self:
-        """`earlier` holds each patient's subtype under an earlier model, or -1, and has its numbers kept."""
-        _check(encoding, n_subtypes or 1)
+        """`earlier` holds each patient's subtype under an earlier model, or -1, and has its numbers kept.
+
+        `found` is a mixture that a search has fitted already, to the first patients of `shuffled`.
+        """
+        check_encoding(encoding, n_subtypes)
         points = clipped(encoding.embedding)
-        shuffle_rng, choice_rng, cluster_rng = np.random.default_rng(seed).spawn(3)
-        sample = encoding.take(shuffle_rng.permutation(len(points))[:_MAX_FITTED])
-        choice = None
+        rng, tick = np.random.default_rng(seed).spawn(3)[2], partial(progress, 0)
+        sample = encoding.take(shuffled(len(points), seed))
         with one_library_thread():
-            if n_subtypes is None:
-                choice = choose(sample, choice_rng, lambda done: progress(0.8 * done))
-                n_subtypes = choice.n_subtypes
-            tick = partial(progress, 0.8 if choice else 0)
-            geometry = _cluster(points, sample, n_subtypes, clustering, cluster_rng, tick)
-            thresholds = Thresholds.fit(_cross_fit(geometry, sample, partial(progress, 0.9)))
+            geometry: Geometry | None = None
+            if clustering == "mixture":
+                geometry = _finish(found or _search(sample, n_subtypes, spread, rng, tick), sample, tick)
+            geometry = geometry or _spheres(points, n_subtypes, clustering, rng, tick)
+            thresholds = Thresholds.fit(_cross_fit(geometry, sample, partial(progress, 0.5)))
 
         labels = _score(geometry, encoding).labels
         sizes = np.bincount(labels, minlength=n_subtypes)
         if not sizes.all():
             raise ModelError(f"with {n_subtypes} subtypes, one is left without patients; ask for fewer")
         centroids = group_means(points, labels, n_subtypes)
-        centroids[:, geometry.axes if isinstance(geometry, Mixture) else slice(None)] = geometry.centroids
+        centroids[:, slice(None) if isinstance(geometry, Spheres) else geometry.axes] = geometry.centroids
         order, continues = align_labels(labels, n_subtypes, np.full(len(labels), -1) if earlier is None else earlier)
         progress(1)
-        return cls(geometry.reordered(order), thresholds, centroids[order], sizes[order], continues, choice)
+        return cls(geometry.reordered(order), thresholds, centroids[order], sizes[order], continues, None)
+
+    @property
+    def spread(self) -> Spread:
+        return "own" if isinstance(self.geometry, UnequalMixture) else "shared"
 
     def assign(self, encoding: Encoding) -> Assigned:
         scores = _score(self.geometry, encoding)
@@ -97,7 +105,7 @@ class Subtypes:
         }
         return Saved.join(
             summary=Saved(config, {"centroids": self.centroids, "sizes": self.sizes}),
-            geometry=Saved({"mixture": isinstance(self.geometry, Mixture)}, self.geometry._asdict()),
+            geometry=Saved({"mixture": not isinstance(self.geometry, Spheres)}, self.geometry._asdict()),
         )
 
     @classmethod
@@ -106,8 +114,9 @@ class Subtypes:
         geometry = saved.part("geometry")
         # Copies, because an array that is read-only or strided would have the kernel compiled anew.
         parts = {name: np.array(array, order="C") for name, array in geometry.arrays.items()}
+        mixture = UnequalMixture if "spreads" in parts else Mixture
         return cls(
-            geometry=Mixture(**parts) if geometry.config["mixture"] else Spheres(**parts),
+            geometry=mixture(**parts) if geometry.config["mixture"] else Spheres(**parts),
             thresholds=Thresholds(**config["limits"]),
             centroids=arrays["centroids"],
             sizes=arrays["sizes"],
@@ -116,7 +125,12 @@ class Subtypes:
         )
 
 
-def _check(encoding: Encoding, n_subtypes: int) -> None:
+def shuffled(n_patients: int, seed: int) -> Ints:
+    """The patients that a mixture is fitted to, in random order."""
+    return np.random.default_rng(seed).spawn(1)[0].permutation(n_patients)[:_MAX_FITTED]
+
+
+def check_encoding(encoding: Encoding, n_subtypes: int) -> None:
     if encoding.embedding.size == 0:
         raise ModelError("there are no patients with data to find subtypes among")
     if not all(np.isfinite(part).all() for part in encoding if part is not None):
@@ -126,16 +140,31 @@ def _check(encoding: Encoding, n_subtypes: int) -> None:
         raise ModelError(f"{n_subtypes} subtypes were asked for, but the model tells only {distinct} patients apart")
 
 
-def _cluster(
-    points: Floats, sample: Encoding, n_subtypes: int, clustering: Clustering, rng: np.random.Generator, tick: Tick
-) -> Geometry:
+def _search(
+    sample: Encoding, n_subtypes: int, spread: Spread, rng: np.random.Generator, tick: Tick
+) -> Mixture | UnequalMixture:
+    search = MultiStart(sample, informative_axes(sample), tick)
+    shared = search.fit(n_subtypes, starts_for(len(sample.embedding)), rng)
+    return fit_unequal(search.sample, UnequalMixture.of(shared)).mixture if spread == "own" else shared
+
+
+def _finish(mixture: Mixture | UnequalMixture, sample: Encoding, tick: Tick) -> Geometry | None:
+    """None where records say so little that a small subtype is never the likeliest."""
+    finished = _refit(mixture, sample, _REFIT_ITERATIONS if len(sample.embedding) > MAX_SEARCHED else 0, tick)
+    return finished if len(np.unique(_score(finished, sample).labels)) == len(mixture.shares) else None
+
+
+def _refit(geometry: Geometry, sample: Encoding, iterations: int, tick: Tick) -> Geometry:
+    if isinstance(geometry, Spheres):
+        return geometry.refit(sample)
+    if isinstance(geometry, UnequalMixture):
+        return fit_unequal(Sample(sample, geometry.axes, tick), geometry, iterations).mixture
+    return Sample(sample, geometry.axes, tick).refit(geometry, iterations)
+
+
+def _spheres(points: Floats, n_subtypes: int, clustering: Clustering, rng: np.random.Generator, tick: Tick) -> Spheres:
     if clustering == "ward":
         return Spheres.from_labels(points, ward(points, n_subtypes, tick), n_subtypes)
-    if clustering == "mixture":
-        mixture = fit_mixture(sample, n_subtypes, rng, tick)
-        # Records may say so little that a small subtype is never the likeliest. Plain distances still divide them.
-        if len(np.unique(_score(mixture, sample).labels)) == n_subtypes:
-            return mixture
     runs = []
     for _ in range(_KMEANS_STARTS):
         tick()
@@ -149,11 +178,7 @@ def _cross_fit(geometry: Geometry, sample: Encoding, tick: Tick) -> Scores:
     scores = []
     for fold in np.array_split(patients, min(_FOLDS, len(patients))):
         training = sample.take(np.delete(patients, fold) if len(patients) > 1 else fold)
-        if isinstance(geometry, Spheres):
-            refit: Geometry = geometry.refit(training)
-        else:
-            refit = Sample(training, geometry.axes, tick).refit(geometry, _REFIT_ITERATIONS)
-        scores.append(refit.score(sample.take(fold)))
+        scores.append(_refit(geometry, training, _REFIT_ITERATIONS, tick).score(sample.take(fold)))
     return Scores.concatenate(scores)
 
 

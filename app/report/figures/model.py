@@ -21,6 +21,7 @@ from models.subtypes.model_selection import Choice
 _MOST_DOTS = 2000
 _MOST_LOADINGS, _MOST_LATENT, _MOST_LEAVES = 24, 12, 36
 _RANK_PATIENTS = 2000
+_KINDS = {"distinct": "distinct subtypes", "overlapping": "overlapping subtypes", "grades": "grades of a continuum"}
 
 
 def embedding(points: Floats, subtypes: Ints, described: list[int]) -> ReportFigure | None:
@@ -69,10 +70,15 @@ def number_of_subtypes(choice: Choice, used: int) -> ReportFigure | None:
                 axes.axhline(needed, color=INK, linestyle=":")
             axes.set(title=title, xlabel="Number of subtypes")
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-        best = "no subtypes" if choice.n_subtypes == 1 else f"{choice.n_subtypes} subtypes"
+        best = (
+            "no subtypes"
+            if choice.n_subtypes == 1
+            else f"{choice.n_subtypes} {_KINDS.get(choice.structure or '', 'subtypes')}"
+        )
         caption = (
-            f"These curves point to {best}. The grey bar marks this model's {used}, and the dotted lines what is "
-            "needed. Each number is fitted anew here, so the values may differ from those of the verdict."
+            f"These curves point to {best}. The grey bar marks this model's {used}, and the dotted lines what "
+            "distinct subtypes need. Each number is fitted anew here, so the values "
+            "may differ from those of the verdict."
         )
         return finish(figure, "choice", "How many subtypes", caption)
 

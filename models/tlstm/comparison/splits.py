@@ -111,7 +111,7 @@ def _try_cell(
             column = sum(other.timeline is not None for other in test.targets[:position])
             predictions = predictions[at.visits.stored(column)[0]]
         trial.errors[target.column.name] = score(target.column, target.values, predictions)
-    if test.labels is not None:
+    if test.labels is not None and n_subtypes:
         subtypes = Subtypes.fit(
             model.encode(training.inputs), n_subtypes, params.clustering, seed, lambda _: progress(1)
         )

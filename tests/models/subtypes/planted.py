@@ -3,6 +3,7 @@
 import numpy as np
 
 from models.encoder import Encoding
+from models.subtypes.model_selection import choose
 from models.subtypes.subtypes import Subtypes
 
 
@@ -30,6 +31,7 @@ def planted(patients, rng, shares=(0.5, 0.3, 0.2), traits=2):
 
 
 def fit(encoding, n_subtypes, clustering="mixture", seed=0, earlier=None):
+    n_subtypes = n_subtypes or choose(encoding, np.random.default_rng(seed), lambda _: None).n_subtypes
     return Subtypes.fit(encoding, n_subtypes, clustering, seed, lambda _: None, earlier)
 
 

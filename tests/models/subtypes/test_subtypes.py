@@ -66,14 +66,6 @@ def test_a_seed_repeats_in_threads_that_fit_at_once(clustering):
     assert_same(first.arrays.values(), second.arrays.values())
 
 
-def test_choosing_a_number_gives_the_model_that_asking_for_it_does():
-    encoding, _ = cohort()
-    chosen, asked = fit(encoding, None), fit(encoding, 3)
-    assert asked.choice is None
-    assert Subtypes.load(chosen.save()).choice == chosen.choice
-    assert_same(chosen.assign(encoding), asked.assign(encoding))
-
-
 def test_ward_and_kmeans_match_scikit_learn():
     points = np.random.default_rng(0).normal(size=(300, 3))
     labels = AgglomerativeClustering(5).fit_predict(points)
@@ -126,7 +118,7 @@ def test_impossible_requests_give_a_reason(clustering):
 
 def test_progress_rises_to_1_and_can_cancel():
     encoding, reports = cohort()[0], []
-    Subtypes.fit(encoding, None, "mixture", 0, reports.append)
+    Subtypes.fit(encoding, 3, "mixture", 0, reports.append)
     assert reports == sorted(reports)
     assert 0 <= reports[0] < reports[-1] == 1
 

@@ -1,5 +1,5 @@
 // What can be changed about a model, and how it was trained.
-import { announce, button, downloadButton, form, refresh, submit } from "../actions.js";
+import { announce, button, downloadButton, form, go, refresh, submit } from "../actions.js";
 import { call, every, get } from "../api.js";
 import { card, el, facts, folded, hint, link, row } from "../dom.js";
 import { modelHeading, modelNamer } from "../parts/catalogue.js";
@@ -14,6 +14,7 @@ export async function managePage(signal, id) {
   return [
     modelHeading(model, 1),
     model.subtypes.length > 0 && card("Subtypes", names(model, signal)),
+    model.dataset && model.alternatives.length > 0 && card("Other subtypings", model.alternatives.map(alternative)),
     card("Aliases", aliases(model)),
     card("How it was trained", settings(model)),
   ];
@@ -73,6 +74,11 @@ function aliases(model) {
   ];
 }
 
+function alternative({ job, summary }) {
+  const train = async () => go(`jobs/${(await call("POST", "jobs", job)).id}`);
+  return form(train, el("p", {}, summary), row(submit("Train this subtyping")));
+}
+
 function settings(model) {
   const { dataset } = model;
   const listed = (values) => facts(Object.entries(values).map(([name, value]) => [titled(name), shown(value)]));
@@ -80,6 +86,7 @@ function settings(model) {
     facts([
       ["Dataset", dataset ? link(`datasets/${dataset.id}`, datasetName(dataset)) : "Deleted"],
       ["Number of subtypes", model.n_subtypes && (model.choice ? "Chosen from the data" : "Given")],
+      ["Structure", model.choice?.structure && titled(model.choice.structure)],
       ["Time window", dataset?.n_visits > 0 && timeWindow(model.frame, dataset.conventions.time_unit)],
       ["Net of", model.adjusted_for.join(", ") || null],
       ["Targets", model.targets.join(", ") || null],

@@ -25,7 +25,9 @@ _logger = logging.getLogger(__name__)
 
 def queue_of(job: JobRow) -> Queue:
     kind = job.request["of"] if job.kind == "part" else job.kind
-    return "short" if kind in ("read", "assign") else "reports" if kind in ("report", "validate") else "training"
+    if kind in ("report", "validate", "outcomes"):
+        return "reports"
+    return "short" if kind in ("read", "assign") else "training"
 
 
 class Loader(AppLoader):  # type: ignore[misc]

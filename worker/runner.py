@@ -14,7 +14,7 @@ from app.store.database import Database
 from app.store.leases import LeaseLostError
 from app.store.rows import JobRow
 from models.errors import ModelError
-from worker import datasets, models, reports, results
+from worker import datasets, models, outcomes, reports, results
 from worker.context import Heartbeat, JobContext
 from worker.fan_out import Compute, compute_part
 
@@ -42,6 +42,7 @@ _WORK: dict[str, Callable[[JobContext, JobRow, Announce], None]] = {
     "assign": results.assign_dataset,
     "report": reports.make_report,
     "validate": reports.validate_dataset,
+    "outcomes": outcomes.model_outcomes,
     "part": _compute_part,
 }
 

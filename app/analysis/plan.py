@@ -5,11 +5,12 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, GetPydanticSchema, StrictInt
 from pydantic_core.core_schema import literal_schema
 
+from app.analysis.outcomes_plan import OutcomesPlan, settled_outcomes
 from app.errors import InputError
 from app.ingest.codes.hierarchy import RollUp
 from app.ingest.codes.icd import CodeKind
 from app.ingest.dataset import Summary
-from app.ingest.options import Name, Strict
+from app.ingest.options import Name
 from app.ingest.values.spelling import name_key
 from app.validation import validate
 from models.data.study_frame import AGE, Frame
@@ -18,7 +19,7 @@ from models.methods import METHODS, Method, encoder_class
 from models.params import Params
 from models.tlstm.params import CompareParams
 
-JobKind = Literal["train", "compare", "cross_validate", "validate", "assign"]
+JobKind = Literal["train", "compare", "cross_validate", "validate", "assign", "outcomes"]
 KnownMethod = Annotated[Method, GetPydanticSchema(lambda *_: literal_schema(list(METHODS)))]
 
 _FIXED_METHODS: dict[JobKind, Method] = {"compare": "tlstm", "cross_validate": "glrm"}
@@ -30,10 +31,11 @@ _FIELDS: dict[JobKind, set[str]] = {
     "cross_validate": _FITTING,
     "validate": {"model_id"},
     "assign": {"model_id"},
+    "outcomes": {"model_id", *OutcomesPlan.model_fields},
 }
 
 
-class Plan(Strict):
+class Plan(OutcomesPlan):
     kind: JobKind = "train"
     method: KnownMethod | None = Field(None, description="By default tlstm for visits or targets, and else glrm.")
     n_subtypes: Annotated[StrictInt, Field(ge=1, le=2**31)] | None = Field(
@@ -54,7 +56,7 @@ class Plan(Strict):
     code_kind: CodeKind | None = Field(None, description="What codes without dx: or pr: before them are, for the map.")
     roll_up: RollUp | None = Field(None, description="Gathers ICD and ATC codes by their own hierarchy, with no map.")
     earlier_model: Name | None = Field(None, description="train: a model whose subtype numbers and names to keep.")
-    model_id: Name | None = Field(None, description="validate, assign: the model, or its alias.")
+    model_id: Name | None = Field(None, description="validate, assign, outcomes: the model, or its alias.")
 
     def typed_params(self) -> Any:
         shape = _OWN_PARAMS.get(self.kind) or encoder_class(self.method or "tlstm").params_type
@@ -69,10 +71,10 @@ def settle(plan: Plan, dataset: Summary) -> Plan:
     """Check a plan against its dataset, choose the method, and spell columns as the dataset does."""
     for name in plan.model_dump(exclude_defaults=True).keys() - _FIELDS[plan.kind] - {"kind", "seed"}:
         raise InputError(f"{name}: a job of the kind {plan.kind} has no use for it")
-    if plan.kind in ("validate", "assign"):
+    if "model_id" in _FIELDS[plan.kind]:
         if plan.model_id is None:
             raise InputError(f"model_id: a job of the kind {plan.kind} needs it")
-        return plan
+        return plan.model_copy(update=settled_outcomes(plan, dataset)) if plan.kind == "outcomes" else plan
     has_visits = any(column.part == "visits" and column.role == "input" for column in dataset.columns)
     method = _FIXED_METHODS.get(plan.kind) or plan.method or ("tlstm" if has_visits or plan.targets else "glrm")
     if plan.method not in (None, method):

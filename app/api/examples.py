@@ -38,6 +38,7 @@ JOB_REQUESTS: Example = {
         ("predict", "Predict an outcome", {"targets": ["died"]}),
         ("compare", "Compare cells", {"kind": "compare", "targets": ["died"]}),
         ("cross_validate", "Cross-validate ranks", {"kind": "cross_validate", "params": {"ranks": [2, 4, 8]}}),
+        ("outcomes", "Model outcomes", {"kind": "outcomes", "model_id": "production", "covariates": ["age"]}),
         ("assign", "Assign a large dataset", {"kind": "assign", "model_id": "production"}),
     )
 }
@@ -274,6 +275,7 @@ REPORT: Example = TABLE | {
     },
     "pictures": [{"name": "heat_map", "title": "Subtypes against the cohort", "caption": "", "svg": "<svg/>"}],
 }
+OUTCOMES_PAGE = "<!doctype html><title>Outcome models</title>"
 REPORT_PAGE = "<!doctype html><title>Subtype report</title>"
 EXPLANATION: Example = {
     "patient_id": "p17",

@@ -6,6 +6,8 @@ from itertools import groupby
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from app.report import formatting
+from app.report.outcomes.schemas import Outcomes
+from app.report.outcomes.wording import MEASURES, with_interval
 from app.report.schemas import Report, Waiting
 from app.report.wording import Wording
 from models.evidence.findings import Row
@@ -39,6 +41,7 @@ _templates.filters |= {
     "patients": formatting.count,
     "p_value": formatting.p_value,
     "p_is": formatting.p_is,
+    "with_interval": with_interval,
     "wording": Wording,
     "colour": formatting.colour,
     "by_effect": _by_effect,
@@ -48,6 +51,10 @@ _templates.filters |= {
 
 def report_page(report: Report) -> str:
     return _templates.get_template("report.html").render(report=report)
+
+
+def outcomes_page(outcomes: Outcomes) -> str:
+    return _templates.get_template("outcomes.html").render(report=outcomes, measures=MEASURES)
 
 
 def waiting_page(waiting: Waiting) -> str:

@@ -78,7 +78,8 @@ def test_every_page_fits_a_phone_and_passes_axe(page, service, ward, pair):
 
     job = service.call("GET", f"/v1/models/{pair[0]}")["job_id"]
     datasets = ["datasets", f"datasets/{ward['id']}", f"datasets/{ward['id']}/train/{job}"]
-    for path in (*datasets, "jobs", f"jobs/{job}", "models", f"models/{pair[0]}/manage"):
+    tabs = ("manage", "outcomes")
+    for path in (*datasets, "jobs", f"jobs/{job}", "models", *(f"models/{pair[0]}/{tab}" for tab in tabs)):
         visit(page, path)
         check()
     visit(page, f"models/{pair[0]}")

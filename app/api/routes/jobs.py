@@ -4,13 +4,17 @@ import json
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Request, Response
+from fastapi.responses import HTMLResponse
 
 from app.analysis.plan import Plan, settle
 from app.api import examples
 from app.api.dependencies import Cursor, Db, IdempotencyKey, Limit, services
 from app.api.openapi import example
+from app.api.routes.reports import PAGE_HEADERS
 from app.api.schemas import Assignments, Job, JobRequest, Jobs
-from app.errors import ConflictError
+from app.errors import ConflictError, InputError
+from app.report.outcomes.schemas import Outcomes
+from app.report.page import outcomes_page
 from app.store import code_maps, datasets, idempotency, jobs, keys, models
 from app.store.database import Database
 from app.store.rows import JobRow
@@ -52,10 +56,22 @@ def read_job(job_id: str, db: Db) -> Job:
     return _show(jobs.get(db, job_id))
 
 
-@router.get("/{job_id}/result", responses=example({"assignments": [examples.ASSIGNMENT]}, 200, Assignments))
+@router.get("/{job_id}/result", responses=example({"assignments": [examples.ASSIGNMENT]}, 200, Assignments | Outcomes))
 def read_result(job_id: str, db: Db) -> Response:
-    """The result of a compare, cross_validate, validate or assign job."""
+    """The result of a compare, cross_validate, validate, assign or outcomes job."""
     return Response(jobs.result(db, job_id), media_type="application/json")
+
+
+@router.get(
+    "/{job_id}/result.html",
+    response_class=HTMLResponse,
+    responses=example(examples.OUTCOMES_PAGE, media_type="text/html"),
+)
+def read_result_page(job_id: str, db: Db) -> Response:
+    """The result of an outcomes job, as one self-contained file."""
+    if jobs.get(db, job_id).kind != "outcomes":
+        raise ConflictError("Only a job of the kind outcomes has a page")
+    return HTMLResponse(outcomes_page(Outcomes.model_validate_json(jobs.result(db, job_id))), headers=PAGE_HEADERS)
 
 
 @router.post("/{job_id}/cancel", responses=example(examples.JOB | {"status": "cancelled", "stage": "cancelled"}))
@@ -75,6 +91,8 @@ def _settled(db: Database, asked: JobRequest) -> dict[str, Any]:
     plan = settle(plan, datasets.ready(db, asked.dataset_id)[1])
     if plan.code_map_id:
         code_maps.get(db, plan.code_map_id, "groups")
+    if plan.model_id and plan.reference and plan.reference >= len(models.get(db, plan.model_id).subtypes):
+        raise InputError(f"reference: the model has no subtype {plan.reference}")
     stored = plan.model_dump(exclude_none=True)
     # An alias means the model that it points to now.
     return stored | {name: _with_subtypes(db, stored[name]) for name in ("earlier_model", "model_id") if name in stored}

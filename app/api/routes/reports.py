@@ -38,7 +38,7 @@ Exact = Annotated[
 
 _NOT_READY = example(examples.WAITING, 202, Waiting)
 _RETRY = {"Retry-After": "2"}
-_PAGE_HEADERS = {
+PAGE_HEADERS = {
     "Content-Security-Policy": f"{POLICY}; frame-ancestors 'self'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
@@ -60,8 +60,8 @@ def read_report_page(row: StoredModel, served: ServedModel, db: Db) -> Response:
     """The report as one self-contained file. The status is 202 until it is ready."""
     found = _report(db, row, served)
     if isinstance(found, Waiting):
-        return HTMLResponse(waiting_page(found), 202, _PAGE_HEADERS | _RETRY)
-    return HTMLResponse(report_page(found), headers=_PAGE_HEADERS)
+        return HTMLResponse(waiting_page(found), 202, PAGE_HEADERS | _RETRY)
+    return HTMLResponse(report_page(found), headers=PAGE_HEADERS)
 
 
 @router.get("/report/table", responses=example(examples.TABLE, 200, TableOne) | _NOT_READY)

@@ -10,6 +10,7 @@ import { jobsPage } from "./pages/jobs.js";
 import { lookupPage } from "./pages/lookup.js";
 import { managePage } from "./pages/manage.js";
 import { modelsPage } from "./pages/models.js";
+import { outcomesPage } from "./pages/outcomes.js";
 import { reportPage } from "./pages/report.js";
 import { signInPage } from "./pages/sign-in.js";
 import { trainPage } from "./pages/train.js";
@@ -27,6 +28,7 @@ const ROUTES = [
   [`jobs/${ID}`, jobPage],
   ["models", modelsPage],
   [`models/${ID}`, reportPage],
+  [`models/${ID}/outcomes`, outcomesPage],
   [`models/${ID}/manage`, managePage],
   [`compare(?:/${ID})?(?:/${ID})?`, comparePage],
   [`lookup(?:/${ID})?`, lookupPage],

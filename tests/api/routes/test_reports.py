@@ -48,6 +48,22 @@ def test_a_patient_is_explained(service, reported):
     assert service.post(f"{reported[1]}/explain", json={"record": {"age": "old"}}).status_code == 422
 
 
+def test_outcome_models_come_as_json_and_as_a_page(service, reported):
+    dataset, model = reported
+    asked = {"kind": "outcomes", "model_id": model.split("/")[-1], "covariates": ["age"]}
+    job = service.submit(dataset, **asked, reference=1, treatment="centre")
+    service.ended(job, "succeeded")
+    result, page = service.call("GET", f"{job}/result"), service.get(f"{job}/result.html")
+    assert [one["subtype"] for one in result["hazard_ratios"]] == [0, 2]
+    assert all(one["low"] < one["estimate"] < one["high"] for one in result["hazard_ratios"])
+    assert 0 < result["interaction"]["p"] < 1
+    assert "<h1>Outcome models</h1>" in page.text
+    assert page.headers["content-security-policy"].startswith("default-src 'none'")
+    assert service.get(f"/v1/jobs/{service.call('GET', model)['job_id']}/result.html").status_code == 409
+    for wrong in ({"reference": 3}, {"covariates": ["died"]}, {"n_subtypes": 2}):
+        assert service.post("/v1/jobs", json=asked | wrong | {"dataset_id": dataset["id"]}).status_code == 422
+
+
 def test_validation_outlives_the_training_dataset_and_joins_the_report(service, reported):
     (dataset, model), (patients, options) = reported, followed_patients(120, seed=1)
     second = service.call("POST", "/v1/datasets", {"patients": patients, "name": "Other clinic", **options})

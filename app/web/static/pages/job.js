@@ -1,7 +1,8 @@
 // One job, followed until it ends.
 import { button, downloadButton, later } from "../actions.js";
-import { call, get, waitFor } from "../api.js";
-import { card, el, fill, heading, hint, link, note, prose, row } from "../dom.js";
+import { call, get, send, waitFor } from "../api.js";
+import { card, el, fill, heading, hint, link, note, prose, row, waiting } from "../dom.js";
+import { framed } from "../parts/frame.js";
 import { counted, methodName, moment, percent, shortId, titled } from "../words.js";
 
 export const isActive = (job) => job.status === "queued" || job.status === "running";
@@ -44,9 +45,25 @@ function ending(job, signal) {
     job.kind === "train" && link(`datasets/${job.dataset_id}/train/${job.id}`, "Change and train again", "button");
   if (job.status === "failed") return [note("bad", "The job failed. ", prose(job.error)), row(again)];
   if (job.status === "cancelled") return [note("plain", "The job was cancelled, and nothing was kept."), row(again)];
+  if (job.kind === "outcomes") return later(waiting("Reading the result"), outcomeModels(job, signal));
   const outcome =
     job.kind === "train"
       ? link(`models/${job.model_id}`, "Read the report", "button primary")
       : downloadButton("Download the result", `jobs/${job.id}/result`, `result-${shortId(job.id)}.json`, signal);
   return [note("good", "The job has succeeded."), row(outcome, again)];
+}
+
+async function outcomeModels({ id, request }, signal) {
+  const frame = framed(await (await send("GET", `jobs/${id}/result.html`)).text(), "Outcome models");
+  const download = (text, route, ending) =>
+    downloadButton(text, `jobs/${id}/${route}`, `outcomes-${shortId(id)}.${ending}`, signal);
+  return [
+    row(
+      button("Print", () => frame.contentWindow.print()),
+      download("Download the page", "result.html", "html"),
+      download("Download the result", "result", "json"),
+      link(`models/${request.model_id}/outcomes`, "Ask another question", "button"),
+    ),
+    frame,
+  ];
 }

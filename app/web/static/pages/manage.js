@@ -12,7 +12,7 @@ export async function managePage(signal, id) {
   const [stored, named] = await Promise.all([get(`models/${id}`), modelNamer()]);
   const model = named(stored);
   return [
-    modelHeading(model, 1),
+    modelHeading(model, 2),
     model.subtypes.length > 0 && card("Subtypes", names(model, signal)),
     model.dataset && model.alternatives.length > 0 && card("Other subtypings", model.alternatives.map(alternative)),
     card("Aliases", aliases(model)),

@@ -1,7 +1,8 @@
 import { button, downloadButton, later } from "../actions.js";
 import { get, whenReady } from "../api.js";
-import { card, el, note, row, waiting } from "../dom.js";
+import { card, note, row, waiting } from "../dom.js";
 import { modelHeading, modelNamer } from "../parts/catalogue.js";
+import { framed } from "../parts/frame.js";
 import { shortId } from "../words.js";
 
 export async function reportPage(signal, id) {
@@ -15,7 +16,7 @@ export async function reportPage(signal, id) {
 }
 
 async function report({ id }, signal) {
-  const frame = framed(await (await whenReady(`models/${id}/report.html`, signal)).text());
+  const frame = framed(await (await whenReady(`models/${id}/report.html`, signal)).text(), "Report");
   const download = (text, route, file) =>
     downloadButton(text, `models/${id}/${route}`, `${shortId(id)}-${file}`, signal);
   const print = button("Print", () => frame.contentWindow.print());
@@ -28,21 +29,4 @@ async function report({ id }, signal) {
     ),
     frame,
   ];
-}
-
-/** The frame can run no script and fetch nothing. It is as tall as the report, so that only the page scrolls. */
-function framed(html) {
-  const onload = () => {
-    const root = frame.contentDocument.documentElement;
-    root.innerHTML = html;
-    const fit = () => (frame.style.height = `${Math.ceil(root.getBoundingClientRect().height)}px`);
-    new ResizeObserver(() => requestAnimationFrame(fit)).observe(root);
-  };
-  const frame = el("iframe", {
-    title: "Report",
-    sandbox: "allow-same-origin allow-modals",
-    src: "report-frame",
-    onload,
-  });
-  return frame;
 }

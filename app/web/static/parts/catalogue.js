@@ -22,10 +22,14 @@ export async function namedModels() {
 
 export const modelChoices = (models) => models.map((model) => [model.id, model.label]);
 
-/** The top of both of a model's pages. */
+/** The top of each of a model's pages. */
 export function modelHeading(model, current) {
   const about = [`Model ${shortId(model.id)}`, counted(model.n_patients, "patient"), moment(model.created_at)];
-  const tabs = [link(`models/${model.id}`, "Report"), link(`models/${model.id}/manage`, "Names, aliases and settings")];
+  const tabs = [
+    link(`models/${model.id}`, "Report"),
+    link(`models/${model.id}/outcomes`, "Outcomes"),
+    link(`models/${model.id}/manage`, "Names, aliases and settings"),
+  ];
   tabs[current].ariaCurrent = "page";
   const compare = model.n_subtypes !== null && link(`compare/${model.id}`, "Compare", "button");
   return [

@@ -1,0 +1,1 @@
+"""The outcome models of a study, as a job of the kind `outcomes` reports them."""

@@ -1,0 +1,214 @@
+"""From a model and a dataset to the patients, outcomes and covariates that outcome models take."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.special import softmax
+
+from app.analysis.outcomes_plan import MOST_OUTCOMES, OutcomesPlan
+from app.errors import InputError
+from app.ingest.options import DatasetOptions
+from app.ingest.values.spelling import name_key
+from app.report.landmark import Landmarked, NotComparedError, from_landmark, was_target
+from app.report.outcomes.columns import KnownBy
+from app.report.subjects import Subjects
+from models.data.cohort import Cohort
+from models.evidence.variables import OTHER, CohortVariables, ColumnLocation, Variable
+from models.model import BATCH
+from models.numerics.arrays import Bools, Floats, Ints
+from models.outcomes.effects import Outcome
+from models.outcomes.follow_up import FollowUp
+from models.outcomes.sample import Sample
+from models.outcomes.sampling import Sampling
+from models.outcomes.three_step import bch_weights, classification_table
+
+
+@dataclass
+class Notes:
+    left_out: dict[str, int] = field(default_factory=dict)
+    not_modelled: dict[str, str] = field(default_factory=dict)
+
+    def leave_out(self, reason: str, patients: Bools) -> None:
+        if patients.any():
+            self.left_out[reason] = int(patients.sum())
+
+
+class OutcomeStudy:
+    def __init__(self, everyone: Subjects, dataset: Cohort, plan: OutcomesPlan) -> None:
+        self.plan, self.notes, self._everyone = plan, Notes(), everyone
+        inputs, others = everyone.histories()
+        self.time_unit = inputs.cohort.conventions.time_unit
+        self.has_visits = bool(inputs.cohort.visits.columns)
+        self._known, self._ever = KnownBy(dataset, inputs, self._deadline()), KnownBy(dataset, inputs, np.inf)
+        self._described = np.isin(everyone.subtypes, everyone.described)
+        if len(everyone.described) < 2:
+            raise InputError(f"Outcome models need two subtypes of at least {everyone.floor} patients each")
+        self.notes.leave_out("Not eligible, without data or in too small a subtype", ~self._described)
+        self._analysed, sampling = self._sample()
+        self._patients = np.flatnonzero(self._analysed)
+
+        options = everyone.options
+        self._competing_column = plan.competing or options.competing_column
+        self.competing = plan.competing or (
+            _event_name(options, options.competing_values) if options.competing_column else None
+        )
+        self.landmark: float | None = None
+        outcomes = [*self._survival(inputs, others), *self._other_outcomes(others)]
+        self.outcomes = [outcome.take(self._patients) for outcome in outcomes]
+        covariates = [self._variable("covariates", name) for name in plan.covariates or ()]
+        self.predictors = covariates
+        if plan.predictors is not None:
+            self.predictors = [self._variable("predictors", name) for name in plan.predictors]
+
+        reference = self._reference(covariates)
+        subtypes = [reference, *(one for one in everyone.described if one != reference)]
+        self.classification = self._classification(subtypes)
+        self.sample = Sample(
+            subtypes=subtypes,
+            labels=_places(everyone.subtypes[self._patients], subtypes),
+            correction=bch_weights(self.classification),
+            sampling=sampling,
+            covariates=covariates,
+            treatment=self._treatment(),
+            floor=everyone.floor,
+            least_shown=everyone.floor,
+        )
+
+    def _deadline(self) -> float:
+        """For covariates and the treatment: when follow-up starts."""
+        end, survival = self._everyone.model.frame.end, self._everyone.options.survival
+        if survival and survival.origin == "inputs_end":
+            return np.inf if end is None else end
+        return max(end or 0, 0) if self.has_visits else 0
+
+    def _sample(self) -> tuple[Bools, Sampling]:
+        """A survey's variance rests on all who were sampled, also those who have no subtype."""
+        design = self._ever.design(self.plan)
+        sampled = ~np.isnan(sum(design.values(), np.zeros(len(self._described))))
+        self.notes.leave_out("No weight, stratum or cluster", self._described & ~sampled)
+        analysed = sampled & self._described
+        if analysed.sum() < 2 * self._everyone.floor:
+            raise InputError(
+                "Too few patients have a subtype and a value in each of `weights`, `strata` and `clusters`"
+            )
+        sampling = Sampling.of(int(sampled.sum()), **{name: values[sampled] for name, values in design.items()})
+        sampling = sampling.take(np.flatnonzero(analysed[sampled]))
+        if sampling.freedom < 1:
+            raise InputError("clusters: there must be more of them than of strata")
+        return analysed, sampling
+
+    def _survival(self, inputs: CohortVariables, others: CohortVariables) -> list[Outcome]:
+        if (survival := self._everyone.options.survival) is None:
+            return []
+        try:
+            followed = from_landmark(self._everyone, inputs, others)
+        except NotComparedError as error:
+            self.notes.not_modelled[survival.event] = str(error)
+            return []
+        self.landmark = followed.landmark
+        reason = "Follow-up is unknown" + (", or ended within the input window" if followed.landmark else "")
+        self.notes.leave_out(reason, self._analysed & ~followed.kept)
+        entries = self._entries(followed)
+        entered = entries < followed.times
+        self.notes.leave_out(
+            "Entry is unknown, or not before follow-up ended", self._analysed & followed.kept & ~entered
+        )
+        competing = np.zeros(len(entries), bool)
+        if self._competing_column:
+            competing = self._ever.read("competing", self._competing_column)[1] > 0
+            if (competing & followed.events).any():
+                raise InputError(
+                    f"competing: some patients have both '{self.competing}' and the event; both columns must say how "
+                    "follow-up ended, and the time must be that of whichever came first"
+                )
+        follow_up = FollowUp(entries, followed.times, followed.events, competing)
+        event = _event_name(self._everyone.options, self._everyone.options.event_values)
+        causes = {event: follow_up} | ({self.competing: follow_up.of_competing()} if self.competing else {})
+        return [
+            Outcome(name, "hazard_ratio", np.where(followed.kept & entered, own.events, np.nan), own)
+            for name, own in causes.items()
+        ]
+
+    def _entries(self, followed: Landmarked) -> Floats:
+        if not self.plan.entry:
+            return np.full(len(followed.times), -np.inf)
+        column, values = self._ever.read("entry", self.plan.entry)
+        if (column.type == "date") != (followed.clock.type == "date"):
+            raise InputError(f"entry: '{column.name}' and '{followed.clock.name}' must both be dates, or both numbers")
+        entries = values * followed.stretch - followed.origins
+        return np.where(entries <= 0, -np.inf, entries)
+
+    def _other_outcomes(self, others: CohortVariables) -> list[Outcome]:
+        plan, options = self.plan, self._everyone.options
+        locations = {name_key(one.column.name): one for one in others.locations if one.column.role == "outcome"}
+        if plan.outcomes is None:
+            taken = (*options.survival_columns, plan.entry, plan.competing, plan.weights, plan.strata, plan.clusters)
+            wanted = locations.keys() - {name_key(name) for name in taken if name}
+        else:
+            wanted = set(map(name_key, plan.outcomes))
+        outcomes: list[Outcome] = []
+        for location in (one for key, one in locations.items() if key in wanted and one.column.type != "date"):
+            found = self._outcome(others, location)
+            if isinstance(found, Outcome) and len(outcomes) < MOST_OUTCOMES:
+                outcomes.append(found)
+            elif location.column.type != "code" or len(others.holders(location)) >= others.floor:
+                too_many = f"A job models at most {MOST_OUTCOMES} outcomes; choose them with `outcomes`."
+                self.notes.not_modelled[location.column.name] = found if isinstance(found, str) else too_many
+        return outcomes
+
+    def _outcome(self, others: CohortVariables, location: ColumnLocation) -> Outcome | str:
+        """Or else why it is not modelled."""
+        if was_target(self._everyone, location):
+            return "The model was trained to predict it, so a difference would prove nothing."
+        variable = others.whole(location)
+        name = f"{variable.name} ({variable.summary})" if variable.summary else variable.name
+        if variable.kind == "number":
+            return Outcome(name, "difference", variable.values)
+        if len(variable.levels) > 2:
+            return "It has more than two levels; upload a yes or no column for the one that matters."
+        if variable.levels and (len(variable.levels) < 2 or OTHER in variable.levels):
+            return "Too few patients differ in it."
+        if variable.kind == "code" and len(others.holders(location)) < others.floor:
+            return "Too few patients have it."
+        return Outcome(f"{name}: {variable.levels[1]}" if variable.levels else name, "odds_ratio", variable.values)
+
+    def _variable(self, field: str, name: str) -> Variable:
+        variable = self._known.variable(field, name)
+        self.notes.leave_out(f"No value of {name}", self._analysed & np.isnan(variable.values))
+        return variable._replace(values=variable.values[self._patients])
+
+    def _treatment(self) -> Variable | None:
+        if not self.plan.treatment:
+            return None
+        arms = self._known.arms(self.plan.treatment, self.plan.control)
+        self.notes.leave_out(f"In no arm of {arms.name}, or a rare one", self._analysed & np.isnan(arms.values))
+        return arms._replace(values=arms.values[self._patients])
+
+    def _reference(self, covariates: list[Variable]) -> int:
+        described, floor = self._everyone.described, self._everyone.floor
+        if self.plan.reference is not None:
+            if self.plan.reference not in described:
+                raise InputError(f"reference: subtype {self.plan.reference} has fewer than {floor} patients here")
+            return self.plan.reference
+        for outcome in self.outcomes[:1]:
+            known = ~np.isnan(outcome.values + sum(one.values for one in covariates))
+            for subtype in described:
+                if outcome.support(known & (self._everyone.subtypes[self._patients] == subtype)) >= floor:
+                    return subtype
+        return described[0]
+
+    def _classification(self, subtypes: list[int]) -> Floats:
+        """Among all who have a subtype, since how often it errs is the model's property and no outcome's."""
+        assigned = self._everyone.large_subtypes()
+        distances = np.vstack([assigned.model.assign(batch).distances for batch in assigned.cohort.batches(BATCH)])
+        probabilities = softmax(-(distances[:, subtypes] ** 2) / 2, axis=1)
+        return classification_table(probabilities, _places(assigned.subtypes, subtypes))
+
+
+def _event_name(options: DatasetOptions, values: list[str]) -> str:
+    column = options.survival.event if options.survival else ""
+    return f"{column} = {' or '.join(values)}" if values else column
+
+
+def _places(numbers: Ints, subtypes: list[int]) -> Ints:
+    return np.argsort(subtypes)[np.searchsorted(sorted(subtypes), numbers)]

@@ -1,0 +1,146 @@
+"""Each subtype's risk and restricted mean survival at fixed horizons."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from models.data.cohort import TimeUnit
+from models.evidence.suppression import suppress_count
+from models.numerics.arrays import Bools, Floats
+from models.outcomes.estimation import NOT_ESTIMABLE, wald_estimate
+from models.outcomes.findings import Estimate, IncidenceCurve, Risk, Risks
+from models.outcomes.follow_up import FollowUp
+from models.outcomes.incidence import Incidence, Linearised
+from models.outcomes.sample import TOO_FEW, TOO_FEW_IN_REFERENCE, Sample
+from models.outcomes.sampling import Sampling
+
+_ROUND = tuple(digit * 10.0**power for power in range(-3, 9) for digit in (1, 2, 5))
+_USUAL_HORIZONS: dict[TimeUnit, tuple[float, ...]] = {
+    "hours": (1, 6, 12, 24, 48, 72, 168, 336, 720, 2160, 8760),
+    "days": (1, 3, 7, 14, 30, 90, 180, 365, 730, 1096, 1826, 3652, 7305),
+    "weeks": (1, 2, 4, 12, 26, 52, 104, 260, 520),
+    "months": (1, 3, 6, 12, 24, 36, 60, 120, 240),
+}
+_CURVE_STEPS = 100
+
+_Figures = tuple[Linearised | None, Linearised | None, Linearised | None]  # risk, competing risk and restricted mean
+
+
+def estimate_risks(follow_up: FollowUp, sample: Sample, horizons: Sequence[float], unit: TimeUnit) -> Risks:
+    """Without `horizons`, it takes the usual ones that the follow-up supports best."""
+    start = _start(follow_up, sample)
+    kept = np.flatnonzero(follow_up.times >= start)
+    follow_up, sample = follow_up.take(kept), sample.take(kept)
+    members = [sample.labels == label for label in range(len(sample.subtypes))]
+    reaches = [_reach(follow_up.times[own], sample.floor) for own in members]
+    rows = []
+    for horizon in horizons or _usual_horizons(follow_up, members, sample.floor, unit):
+        figures = [_figures(follow_up, sample, own, start, horizon) for own in members]
+        for label in np.argsort(sample.subtypes).tolist():
+            risk, competing, mean = figures[label]
+            at_risk = int(follow_up.take(members[label]).n_at_risk(np.array([horizon]))[0])
+            row = Risk(
+                subtype=sample.subtypes[label],
+                horizon=horizon,
+                at_risk=suppress_count(at_risk, sample.least_shown),
+                risk=_as_risk(risk, sample.sampling),
+                risk_difference=_difference(risk, figures[0][0], sample.sampling) if label else None,
+                competing_risk=_as_risk(competing, sample.sampling) if follow_up.competing.any() else None,
+                restricted_mean=_as_mean(mean, sample.sampling),
+                restricted_mean_difference=_difference(mean, figures[0][2], sample.sampling) if label else None,
+            )
+            rows.append(row)
+    curves = [
+        _curve(subtype, follow_up.take(own), sample.sampling.weights[own], start, reach)
+        for subtype, own, reach in zip(sample.subtypes, members, reaches, strict=True)
+        if reach > start and not 0 < (follow_up.events & own & (follow_up.times <= reach)).sum() < sample.least_shown
+    ]
+    return Risks(start=start, horizons=rows, curves=sorted(curves, key=lambda curve: curve.subtype))
+
+
+def _start(follow_up: FollowUp, sample: Sample) -> float:
+    """Once enough of each subtype have entered. An event among the first few would wreck the whole curve."""
+    entries = [np.sort(follow_up.entries[sample.labels == label]) for label in range(len(sample.subtypes))]
+    start = max((own[sample.floor - 1] for own in entries if len(own) >= sample.floor), default=0)
+    return _two_digits(start, np.ceil) if start > 0 else 0
+
+
+def _reach(times: Floats, floor: int) -> float:
+    """How long enough patients were followed, rounded so that it is nobody's own time."""
+    last = np.sort(times)[-floor] if len(times) >= floor else 0
+    return _two_digits(last, np.floor) if last > 0 else 0
+
+
+def _two_digits(time: float, rounding: np.ufunc) -> float:
+    step = 10 ** (np.floor(np.log10(time)) - 1)
+    return float(f"{rounding(time / step) * step:.3g}")
+
+
+def _usual_horizons(follow_up: FollowUp, members: list[Bools], floor: int, unit: TimeUnit) -> list[float]:
+    """The three at which the most subtypes have enough events, and enough patients left. The later wins a tie."""
+    usual = np.array(_USUAL_HORIZONS.get(unit, _ROUND), float)
+    n_supported = np.zeros(len(usual))
+    for own in map(follow_up.take, members):
+        n_events = np.searchsorted(np.sort(own.times[own.events]), usual, side="right")
+        n_supported += np.minimum(n_events, own.n_at_risk(usual)) >= floor
+    best = np.argsort(n_supported, kind="stable")[-3:]
+    return sorted(usual[best[n_supported[best] > 0]].tolist())
+
+
+def _figures(follow_up: FollowUp, sample: Sample, members: Bools, start: float, horizon: float) -> _Figures:
+    own = follow_up.take(members)
+    if horizon <= start or own.n_at_risk(np.array([horizon]))[0] < sample.least_shown:
+        return None, None, None
+    incidence = Incidence(own, sample.sampling.weights[members], horizon)
+
+    def shown(figure: Linearised, cause: Bools) -> Linearised | None:
+        if 0 < (cause & (own.times <= horizon)).sum() < sample.least_shown:
+            return None
+        influence = np.zeros(len(members))
+        influence[members] = figure.influence
+        return Linearised(figure.value, influence)
+
+    return (
+        shown(incidence.risk(own.events), own.events),
+        shown(incidence.risk(own.competing), own.competing),
+        shown(incidence.restricted_mean(start), own.events | own.competing),
+    )
+
+
+def _variance(influence: Floats, sampling: Sampling) -> float:
+    return float(sampling.covariance(influence[:, None])[0, 0])
+
+
+def _as_mean(figure: Linearised | None, sampling: Sampling) -> Estimate:
+    if figure is None:
+        return TOO_FEW
+    found = wald_estimate(figure.value, _variance(figure.influence, sampling), sampling.freedom)
+    return Estimate(estimate=figure.value, low=found.low, high=found.high)
+
+
+def _as_risk(figure: Linearised | None, sampling: Sampling) -> Estimate:
+    """The interval is made on the complementary log-log scale. There is none at 0 or 1."""
+    if figure is None:
+        return TOO_FEW
+    if not 1e-12 < figure.value < 1 - 1e-12:
+        return Estimate(estimate=round(figure.value))
+    hazard = -np.log1p(-figure.value)
+    variance = _variance(figure.influence / (hazard * (1 - figure.value)), sampling)
+    found = wald_estimate(np.log(hazard), variance, sampling.freedom, as_ratio=True)
+    low, high = (None if one is None else -np.expm1(-one) for one in (found.low, found.high))
+    return Estimate(estimate=figure.value, low=low, high=high)
+
+
+def _difference(own: Linearised | None, reference: Linearised | None, sampling: Sampling) -> Estimate:
+    if own is None or reference is None:
+        return TOO_FEW if own is None else TOO_FEW_IN_REFERENCE
+    if not (own.influence.any() and reference.influence.any()):  # without events, one side's variance is unknown
+        return NOT_ESTIMABLE
+    variance = _variance(own.influence - reference.influence, sampling)
+    return wald_estimate(own.value - reference.value, variance, sampling.freedom)
+
+
+def _curve(subtype: int, follow_up: FollowUp, weights: Floats, start: float, reach: float) -> IncidenceCurve:
+    times = np.linspace(start, reach, _CURVE_STEPS + 1)
+    risks = Incidence(follow_up, weights, reach).curve(times)
+    return IncidenceCurve(subtype=subtype, times=times.tolist(), risks=risks.tolist())

@@ -44,6 +44,7 @@ class OutcomesPlan(Strict):
     weights: Name | None = Field(None, description="outcomes: the column of survey weights.")
     strata: Name | None = Field(None, description="outcomes: the column of a survey's strata.")
     clusters: Name | None = Field(None, description="outcomes: the column of sampling units, or of other clusters.")
+    exact: bool | None = Field(None, description="outcomes: shows what rests on few patients, so is not for sharing.")
 
 
 def settled_outcomes(plan: OutcomesPlan, dataset: Summary) -> dict[str, Any]:

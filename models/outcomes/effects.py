@@ -64,7 +64,7 @@ class _Regression:
         self.fit = self._solve(shares) if shares is not None and outcome.support(sample.labels >= 0) else None
 
     def spare_small_subtypes(self) -> Self:
-        """A small subtype's negative weights can leave the correction without a solution. The others' hold without it."""
+        """A small subtype's negative weights can leave the correction without a solution. It then goes without."""
         shares, has_events = self._sample.correction, self._outcome.support(self._sample.labels >= 0)
         if self.fit is None and shares is not None and has_events:
             supports = [self._outcome.support(self._sample.labels == label) for label in range(len(shares))]

@@ -42,7 +42,7 @@ class Sample(NamedTuple):
 
     def group(self, members: Bools, events: Bools | None) -> Group:
         size, least = int(members.sum()), self.least_shown
-        shown = suppress_flags(events[members], least) if events is not None and size >= least else None
+        shown = suppress_flags(events[members], least) if events is not None and not 0 < size < least else None
         return Group(patients=suppress_count(size, least), events=shown)
 
     def arms(self, members: Bools, in_arm: Bools, events: Bools | None) -> list[Group]:

@@ -20,8 +20,9 @@ OPTIONS = {
     "competing_values": [1],
     "outcomes": ["relapse", "cost"],
     "site": "ward",
+    "covariates": ["age", "arm", "joined", "weight"],
 }
-FRAME = {"end": END, "include_codes": ["a", "b"], "exclude_codes": ["age", "arm", "joined", "weight"]}
+FRAME = {"end": END, "include_codes": ["a", "b"]}
 
 
 def trial_tables():
@@ -117,6 +118,10 @@ def test_nothing_rests_on_or_gives_away_a_few_patients(trial, result):
         )
     for effect in model.treatment.effects:
         assert (effect.treated.events is None) == (effect.controls.events is None) == (effect.subtype in (rare, None))
+    exact = outcomes(trial[3], trial[2], covariates=["age", "ward"], outcomes=["relapse"], exact=True)
+    assert next(one for one in exact.models[2].groups if one.subtype == rare).events.exact == n_relapses
+    assert exact.hazard_ratios == result.hazard_ratios
+    assert "For sharing" in exact.cautions[0]
     shown = result.model_dump_json() + outcomes_page(result)
     assert "secret ward" not in shown
     assert not any(f'"{patient}"' in shown for patient in trial[0]["id"])

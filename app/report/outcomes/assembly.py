@@ -70,7 +70,7 @@ def build_outcomes(
         classification=Classification(
             subtypes=everyone.described, table=study.classification[np.ix_(order, order)].round(3).tolist()
         ),
-        left_out={reason: suppress_count(count, floor) for reason, count in study.notes.left_out.items()},
+        left_out={reason: suppress_count(count, sample.least_shown) for reason, count in study.notes.left_out.items()},
         cautions=cautions(study, everyone, models, about.verdict),
         methods=describe_methods(study, models),
     )

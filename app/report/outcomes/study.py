@@ -71,7 +71,7 @@ class OutcomeStudy:
             covariates=covariates,
             treatment=self._treatment(),
             floor=everyone.floor,
-            least_shown=everyone.floor,
+            least_shown=1 if plan.exact else everyone.floor,
         )
 
     def _deadline(self) -> float:

@@ -15,6 +15,8 @@ def cautions(study: OutcomeStudy, subjects: Subjects, models: list[OutcomeModel]
     columns = subjects.cohort.records.columns + subjects.cohort.visits.columns
     inputs = {name_key(one.name) for one in columns if one.role == "input"}
     found = [*_of_treatment(study, subjects), *_of_inputs(study, inputs), *_of_fits(study, subjects, models)]
+    if study.plan.exact:
+        found.insert(0, "Small counts are shown, which may identify patients. For sharing, run it without `exact`.")
     if verdict in ("weak", "none"):
         found.append(f"The report's verdict on these subtypes is '{verdict}', and these results rest on them.")
     return found

@@ -83,7 +83,7 @@ function sections(model, dataset, properties) {
   };
   const candidates = names(beforehand.filter((column) => column.type !== "code"));
   const covariates = candidates.length > MOST_CHECKBOXES ? fields("covariates") : checkboxes(candidates);
-  const [reference, treatment] = [fields("reference"), fields("treatment", "control", "randomised")];
+  const [reference, treatment] = [fields("reference", "exact"), fields("treatment", "control", "randomised")];
   const more = fields("outcomes", "predictors", "horizons", "entry", "competing", "weights", "strata", "clusters");
   return [
     {

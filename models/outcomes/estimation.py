@@ -52,8 +52,9 @@ def solve(equations: Equations, n_coefficients: int, patients: Ints, sampling: S
     """By Newton's method. `patients` says whose each row is. None if the equations have no solution."""
     coefficients, last_step, longest = np.zeros(n_coefficients), np.zeros(n_coefficients), 1.0
     for _ in range(_MOST_STEPS):
-        scores, information = equations(coefficients)
-        if not np.isfinite(information).all():
+        with np.errstate(all="ignore"):  # without a solution, the coefficients run off until they overflow
+            scores, information = equations(coefficients)
+        if not (np.isfinite(information).all() and np.isfinite(scores).all()):
             return None
         curvatures, axes = np.linalg.eigh(information)
         inverse = (axes / np.abs(curvatures).clip(_RIDGE)) @ axes.T

@@ -30,6 +30,11 @@ def terms_of(variables: Sequence[Variable], floor: int) -> list[Term]:
     return terms
 
 
+def has_terms(variable: Variable, floor: int) -> bool:
+    known = variable.values[~np.isnan(variable.values)]
+    return bool(len(known) and terms_of([variable._replace(values=known)], floor))
+
+
 def design_of(terms: Sequence[Term], n_patients: int) -> Floats:
     return np.array([term.values for term in terms]).reshape(-1, n_patients).T
 
@@ -39,7 +44,7 @@ def _level_terms(variable: Variable, floor: int) -> Iterator[Term]:
     members = {level: variable.values == index for index, level in enumerate(variable.levels)}
     groups = {level: own for level, own in members.items() if own.sum() >= floor}
     if (rest := ~np.any([np.zeros(len(variable.values), bool), *groups.values()], axis=0)).any():
-        groups[OTHER] = rest
+        groups[OTHER] = rest | groups.get(OTHER, False)
     against, *others = groups
     for level in others:
         yield Term(variable.name, groups[level].astype(float), 1, level, against, (groups[level], groups[against]))

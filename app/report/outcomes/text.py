@@ -7,6 +7,7 @@ from app.report.formatting import number, p_is
 from app.report.outcomes.study import OutcomeStudy
 from app.report.subjects import Subjects
 from models.outcomes.findings import OutcomeModel
+from models.outcomes.terms import has_terms
 
 _FEW_CLUSTERS = 15
 
@@ -56,6 +57,9 @@ def _of_inputs(study: OutcomeStudy, inputs: set[str]) -> Iterator[str]:
 def _of_fits(study: OutcomeStudy, subjects: Subjects, models: list[OutcomeModel]) -> Iterator[str]:
     if study.has_visits and subjects.model.frame.end is None and any(not one.follow_up for one in study.outcomes):
         yield "No input window was set, so the subtypes may rest on records made after an outcome. Set `frame.end`."
+    variables = (*study.sample.covariates, *study.predictors)
+    for name in dict.fromkeys(one.name for one in variables if not has_terms(one, study.sample.floor)):
+        yield f"{name} is in no model, since it does not vary or all its levels are rare."
     if study.sample.correction is None:
         yield "Membership is too uncertain to be corrected for. The other estimates understate any true difference."
     if study.sample.sampling.freedom < _FEW_CLUSTERS:
@@ -75,7 +79,7 @@ def describe_methods(study: OutcomeStudy, models: list[OutcomeModel]) -> str:
     plan, measures = study.plan, {model.measure for model in models}
     covariates = ", ".join(plan.covariates or ())
     sentences = [
-        f"Patients were assigned to their likeliest subtype, and {study.sample.subtypes[0]} was the reference."
+        f"Patients were assigned to their likeliest subtype, and subtype {study.sample.subtypes[0]} was the reference."
     ]
     if "hazard_ratio" in measures:
         sentences += _survival_methods(study)

@@ -19,7 +19,7 @@ from models.data.study_frame import Frame
 from models.encoder import Progress
 from models.errors import ModelError
 from models.evidence.findings import Replication
-from models.evidence.replication import LEAST_KAPPA, compare_derivations, has_come_back
+from models.evidence.replication import LEAST_KAPPA, compare_derivations
 from models.evidence.variables import CohortVariables, Variable
 
 _MOST_DERIVED = 20_000
@@ -71,11 +71,13 @@ def describe_replication(found: Replication) -> list[str]:
             "cutting single columns alike, which shuffled data gives too."
         )
     if lost := [
-        str(subtype) for subtype, kappa in enumerate(found.kappas) if kappa is not None and not has_come_back(kappa)
+        str(subtype) for subtype, kappa in enumerate(found.kappas) if kappa is not None and kappa < LEAST_KAPPA
     ]:
         said.append(f"Subtype {', '.join(lost)} did not come back (a kappa of {LEAST_KAPPA} is needed).")
     if small := [str(subtype) for subtype, kappa in enumerate(found.kappas) if kappa is None]:
-        said.append(f"Subtype {', '.join(small)} has too few patients here, or all of them, and cannot be judged.")
+        said.append(
+            f"Subtype {', '.join(small)} counts in the verdict, but is so small here that its kappa is withheld."
+        )
     return said
 
 

@@ -162,7 +162,7 @@ class Replication(BaseModel):
     agreement: float | None = Field(default=None, description="The share of patients whose two subtypes match.")
     adjusted_rand_index: float | None = None
     kappas: list[float | None] = Field(
-        default=[], description="Cohen's, for each subtype. Null if it is too small here."
+        default=[], description="Cohen's, for each subtype. Null if it is under the floor."
     )
     independent_markers: bool = Field(
         default=False, description="The subtypes only cut unrelated columns, so it fails."

@@ -23,26 +23,23 @@ def compare_derivations(
 ) -> Replication:
     """Patients must come in random order. One whom the new model gives no subtype has -1, and agrees with nobody."""
     matched = _match(assigned, derived, n_subtypes)
+    sizes = np.bincount(assigned, minlength=n_subtypes).tolist()
     kappas = [
-        round(float(cohen_kappa_score(assigned == k, matched == k)), 2) if floor <= size < len(assigned) else None
-        for k, size in enumerate(np.bincount(assigned, minlength=n_subtypes).tolist())
+        round(float(cohen_kappa_score(assigned == k, matched == k)), 2) if 0 < size < len(assigned) else 0.0
+        for k, size in enumerate(sizes)
     ]
     independent = has_independent_markers(variables, assigned)
     return Replication(
         verdict="failed" if independent else _decide(kappas),
         agreement=round(float(np.mean(assigned == matched)), 2),
         adjusted_rand_index=round(float(adjusted_rand_score(assigned, derived)), 2),
-        kappas=kappas,
+        kappas=[None if 0 < size < floor else kappa for kappa, size in zip(kappas, sizes, strict=True)],
         independent_markers=independent,
     )
 
 
-def has_come_back(kappa: float | None) -> bool:
-    return kappa is not None and kappa >= LEAST_KAPPA
-
-
-def _decide(kappas: list[float | None]) -> ReplicationVerdict:
-    come_back = list(map(has_come_back, kappas))
+def _decide(kappas: list[float]) -> ReplicationVerdict:
+    come_back = [kappa >= LEAST_KAPPA for kappa in kappas]
     return "replicated" if all(come_back) else "partial" if any(come_back) else "failed"
 
 

@@ -64,3 +64,9 @@ def test_one_subtype_of_three_is_a_partial_replication():
     found = compare_derivations(KINDS, derived, 3, [], 11)
     # The other two each share half of their patients with their match: (2/3 - 5/9) / (1 - 5/9).
     assert (found.verdict, found.agreement, found.kappas) == ("partial", 0.67, [1, 0.25, 0.25])
+
+
+def test_a_small_subtype_counts_though_its_kappa_is_withheld():
+    labels = np.repeat([0, 1, 2], [50, 40, 8])
+    found = compare_derivations(labels, labels, 3, [], 11)
+    assert (found.verdict, found.kappas) == ("replicated", [1, 1, None])

@@ -96,6 +96,7 @@ INPUTS: Example = {
     "unmapped": ["bili"],
     "unknown_columns": [],
 }
+ASSIGNMENTS_CSV = "patient_id,subtype,confidence,flags,…,probability_0,…\np17,1,0.91,,…,0.09,…\n"
 MEMBERS = "patient_id,subtype,confidence\np17,1,0.91\np18,0,0.99\n"
 ASSIGNMENT: Example = {
     "patient_id": "p17",

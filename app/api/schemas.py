@@ -135,6 +135,7 @@ class Batch(Strict):
 
 class Assignments(BaseModel):
     assignments: list[Assignment]
+    warnings: list[str] = Field([], description="Only for files: what their reading left out or changed.")
 
 
 class Predictions(BaseModel):

@@ -116,14 +116,19 @@ def fit(
     roll_up: Annotated[
         Literal["subcategory", "category", "chapter"] | None, typer.Option(help="Gather ICD and ATC codes with no map.")
     ] = None,
+    job: Annotated[str, typer.Option(metavar="JSON", help="Any other fields of a job, such as `adjust_for`.")] = "{}",
+    report: Annotated[
+        Path | None, typer.Option(dir_okay=False, help="Write the report too: a page, or JSON if the name ends so.")
+    ] = None,
 ) -> None:
     """Train a model on files, with no server."""
     from app.cli.offline import fit_files
-    from app.validation import parse_json
+    from app.validation import parse_json, validate
 
     plan = {"method": method, "n_subtypes": n_subtypes, "seed": seed, "frame": parse_json(frame, "--frame")}
-    plan |= {"roll_up": roll_up, "code_kind": code_kind} if roll_up else {}
-    fit_files(files, out, plan | {"params": parse_json(params, "--params")}, options, code_map or [], code_kind)
+    plan |= {"params": parse_json(params, "--params"), "roll_up": roll_up}
+    plan |= {"code_kind": code_kind} if roll_up or code_map else {}
+    fit_files(files, out, plan | validate(dict, parse_json(job, "--job"), "--job"), options, code_map or [], report)
 
 
 @cli.command()
@@ -131,11 +136,14 @@ def assign(
     model: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A file that `fit` wrote.")],
     files: Files,
     options: OptionsJson = "{}",
+    out: Annotated[
+        Path | None, typer.Option(dir_okay=False, help="Write whole assignments to this .csv or .parquet file instead.")
+    ] = None,
 ) -> None:
     """Print each patient's subtype as CSV, with no server. Files are read as the training files were."""
     from app.cli.offline import assign_files
 
-    assign_files(model, files, options)
+    assign_files(model, files, options, out)
 
 
 def main() -> None:

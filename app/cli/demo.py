@@ -12,9 +12,9 @@ import numpy as np
 import typer
 
 from app.cli.administration import prepare
-from app.cli.progress import progress_bar
 from app.cli.service import address, check_port, run_service
 from app.ingest.schema.patients import Patient, Visit
+from app.progress import progress_bar
 
 _PATIENTS = 300
 _COURSES = ("stable", "kidney decline", "early inflammation")

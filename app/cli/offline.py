@@ -2,89 +2,86 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Any
 
 import typer
 
-from app.analysis.assignment import Assignment, assign_cohort
-from app.analysis.description import describe
-from app.analysis.members import members_of, to_csv
+from app.analysis.assignment_table import CSV, PARQUET, remarks_on, write_table
+from app.analysis.members import to_csv
+from app.analysis.new_files import ReadFiles, read_files
 from app.analysis.pipeline import Pipeline
-from app.analysis.plan import Plan, settle
-from app.analysis.training import train
-from app.cli.progress import progress_bar
+from app.analysis.plan import Plan
 from app.errors import InputError
-from app.ingest.codes.icd import CodeKind
-from app.ingest.codes.map_files import read_code_map
-from app.ingest.dataset import Summary, read_dataset
-from app.ingest.formats.archives import File, is_hidden
+from app.ingest.formats.archives import File
 from app.ingest.options import DatasetOptions
+from app.local import LocalModel, files_at, write_whole
+from app.progress import progress_bar
+from app.report.page import report_page
 from app.settings import Settings
 from app.validation import parse_json, validate
 
+_TABLE_TYPES = {".csv": CSV, ".parquet": PARQUET}
+
 
 def fit_files(
-    paths: list[Path], out: Path, job: dict[str, Any], options: str, map_paths: list[Path], code_kind: CodeKind | None
+    paths: list[Path], out: Path, job: dict[str, Any], options: str, map_paths: list[Path], report: Path | None
 ) -> None:
-    if any(out.resolve().is_relative_to(path.resolve()) for path in paths + map_paths):
-        raise InputError("--out: the model would overwrite one of the input files, or lie among them")
-    if not os.access(out.parent, os.W_OK):
-        raise InputError("--out: its folder is missing or cannot be written to")
-    plan, floor = validate(Plan, job), Settings().count_floor
+    _check_output("--out", "model", out, paths + map_paths)
+    if report:
+        _check_output("--report", "report", report, [*paths, *map_paths, out])
+    validate(Plan, job)  # before the reading, which may take long
     with progress_bar("Fitting") as announce:
         announce("reading", 0)
-        dataset = read_dataset(_files(paths), validate(DatasetOptions, parse_json(options, "--options"), "options"))
-        _show_notes(dataset.summary)
-        code_map = read_code_map(_files(map_paths)).model_copy(update={"bare_kind": code_kind}) if map_paths else None
-        plan = settle(plan, dataset.summary)
-        trained = train(dataset, plan, announce, code_map, floor=floor)
-    # Written beside its place and then moved, so that a failure leaves an earlier model whole.
-    about = describe(trained, plan, len(dataset.cohort)).for_sharing(floor)
-    with NamedTemporaryFile(dir=out.parent, delete=False) as draft:
-        draft.write(trained.pipeline.to_bytes(about.model_dump_json()))
-    Path(draft.name).replace(out)
-    sizes = Counter([] if trained.members is None else trained.members["subtype"].drop_nulls())
+        model = LocalModel.fit(_read(paths, options), job, _files(map_paths), Settings().count_floor, announce)
+    write_whole(out, model.to_bytes())
+    members = model.training and model.training.members
+    sizes = Counter([] if members is None else members["subtype"].drop_nulls())
     listed = ", ".join(str(sizes[k]) for k in sorted(sizes))
     found = f"subtypes of {listed} patients" if len(sizes) > 1 else "no subtypes"
-    typer.echo(f"Wrote {out}: {trained.pipeline.model.method} found {found}", err=True)
+    typer.echo(f"Wrote {out}: {model.pipeline.model.method} found {found}", err=True)
+    if report:
+        _write_report(model, report)
+        write_whole(out, model.to_bytes())  # now with the verdict
 
 
-def assign_files(model: Path, paths: list[Path], options: str) -> None:
-    pipeline = Pipeline.from_bytes(model.read_bytes(), str(model))
-    given = validate(DatasetOptions, parse_json(options, "--options"), "options")
-    flags: Counter[str] = Counter()
+def assign_files(model_path: Path, paths: list[Path], options: str, out: Path | None = None) -> None:
+    if out:
+        _check_output("--out", "table", out, [model_path, *paths])
+        if out.suffix.lower() not in _TABLE_TYPES:
+            raise InputError("--out: its name must end in .csv or .parquet")
+    model = LocalModel.from_bytes(model_path.read_bytes(), str(model_path))
     with progress_bar("Assigning") as announce:
         announce("reading", 0)
-        cohort, summary = read_dataset(_files(paths), given, pipeline.options_for_new_files())
-        _show_notes(summary)
+        table = model.assign(_read(paths, options, model.pipeline), announce)
+    if out:
+        write_whole(out, write_table(table, _TABLE_TYPES[out.suffix.lower()]))
+    else:
+        typer.echo(to_csv(table.select("patient_id", "subtype", "confidence").sort("patient_id")), nl=False)
+    for line in remarks_on(table):
+        typer.echo(line, err=True)
 
-        def assignments() -> Iterator[Assignment]:
-            for done, assignment in enumerate(assign_cohort(pipeline, "", cohort.batches(1000))):
-                announce("encoding", done / len(cohort))
-                flags.update(assignment["flags"])
-                if "error" in assignment and flags["invalid"] == 1:
-                    typer.echo(f"The first invalid patient, in the order of ids: {assignment['error']}", err=True)
-                yield assignment
 
-        members = members_of(assignments())
-    typer.echo(to_csv(members), nl=False)
-    for flag, count in sorted(flags.items()):
-        typer.echo(f"Flagged {flag}: {count}", err=True)
+def _write_report(model: LocalModel, path: Path) -> None:
+    with progress_bar("Reporting") as announce:
+        report = model.report(announce)
+    write_whole(path, (report.model_dump_json() if path.suffix.lower() == ".json" else report_page(report)).encode())
+    typer.echo(f"Wrote {path}: the verdict is {report.verdict}", err=True)
+
+
+def _check_output(flag: str, what: str, path: Path, others: list[Path]) -> None:
+    if any(path.resolve().is_relative_to(other.resolve()) for other in others):
+        raise InputError(f"{flag}: the {what} would overwrite one of the other files, or lie among the inputs")
+    if not os.access(path.parent, os.W_OK):
+        raise InputError(f"{flag}: its folder is missing or cannot be written to")
+
+
+def _read(paths: list[Path], options: str, pipeline: Pipeline | None = None) -> ReadFiles:
+    read = read_files(_files(paths), validate(DatasetOptions, parse_json(options, "--options"), "options"), pipeline)
+    for line in read.warnings:
+        typer.echo(line, err=True)
+    return read
 
 
 def _files(paths: list[Path]) -> list[File]:
-    """A folder stands for all the files below it."""
-    files = []
-    for path in paths:
-        inside = {one.relative_to(path).as_posix(): one for one in sorted(path.rglob("*")) if one.is_file()}
-        named = inside if path.is_dir() else {path.name: path}
-        files += [File(name, one.read_bytes()) for name, one in named.items() if one is path or not is_hidden(name)]
-    return files
-
-
-def _show_notes(summary: Summary) -> None:
-    for line in (*summary.warnings, *(f"Dropped {count}: {reason}" for reason, count in summary.dropped.items())):
-        typer.echo(line, err=True)
+    return [file for path in paths for file in files_at(path)]

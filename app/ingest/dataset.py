@@ -98,6 +98,11 @@ class Dataset(NamedTuple):
     summary: Summary
 
 
+def notes_of(warnings: list[str], dropped: dict[str, int]) -> list[str]:
+    """What to tell whoever sent the files."""
+    return [*warnings, *(f"Dropped {count}: {reason}" for reason, count in dropped.items())]
+
+
 @contextmanager
 def _collection_paused() -> Iterator[None]:
     """Reading JSON makes millions of objects and no cycles. Looking for cycles among them would double its time."""
@@ -109,10 +114,12 @@ def _collection_paused() -> Iterator[None]:
 
 
 @_collection_paused()
-def read_dataset(files: list[File], options: DatasetOptions, defaults: ReadOptions | None = None) -> Dataset:
+def read_dataset(
+    files: list[File], options: DatasetOptions, defaults: ReadOptions | None = None, notes: Notes | None = None
+) -> Dataset:
     """`options` wins over those beside `patients` in a JSON file, and both over `defaults`, which alone may name
     columns that these files lack."""
-    notes = Notes()
+    notes = notes or Notes()
     intake = Intake(files, notes, defaults.by_content if defaults else True)
     given = validate(DatasetOptions, intake.inline_options | options.model_dump(exclude_unset=True))
     options = (defaults or ReadOptions()).model_copy(

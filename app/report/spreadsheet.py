@@ -20,6 +20,10 @@ _MARKS = {"p and q are upper bounds": pl.Boolean, "descriptive": pl.Boolean}
 
 
 def table_csv(table: TableOne, names: list[str]) -> str:
+    return to_csv(table_frame(table, names))
+
+
+def table_frame(table: TableOne, names: list[str]) -> pl.DataFrame:
     """A heading starts with the subtype's number, so no name can make it a formula."""
     groups = ["all", *(f"{subtype} {names[subtype]}" for subtype in table.described)]
     schema = _ABOUT | {f"{group}: {field}": kind for group in groups for field, kind in _CELL.items()} | _TEST | _MARKS
@@ -33,7 +37,7 @@ def table_csv(table: TableOne, names: list[str]) -> str:
         labels = [table.labels.get(row.feature), table.labels.get(row.level or "")]
         withheld = [(effect(row) or None) if row.effect is None else None, row.partial]
         rows.append([row.feature, row.level, row.summary or None, *cells, *tested, *labels, *withheld])
-    return to_csv(pl.DataFrame(rows, schema, orient="row"))
+    return pl.DataFrame(rows, schema, orient="row")
 
 
 def _values(cell: TableCell) -> list[Any]:

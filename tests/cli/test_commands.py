@@ -3,8 +3,10 @@ import os
 import subprocess
 import sys
 
+import polars as pl
 import pytest
 
+from app.cli.offline import assign_files, fit_files
 from tests.support.samples import QUICK, fit, read
 from tests.support.service import COMMAND, free_port, launched, wait_for
 
@@ -27,16 +29,27 @@ def run(tmp_path_factory):
         return subprocess.run([COMMAND, *arguments], cwd=folder, env=settings, capture_output=True, text=True)
 
     flags = ["--n-subtypes", "2", "--options", json.dumps(OPTIONS), "--params", json.dumps(QUICK["glrm"])]
+    flags += ["--job", '{"adjust_for": []}']
     fitted = command("fit", "all.csv", "--out", "model", *flags, all=TABLE)
     assert (fitted.returncode, fitted.stdout) == (0, ""), fitted.stderr
     return command
 
 
 def test_assign_prints_the_members_also_for_one_patient_with_fewer_columns(run):
-    members = fit(read(TABLE, **OPTIONS), method="glrm", n_subtypes=2).members
+    members = fit(read(TABLE, **OPTIONS), method="glrm", n_subtypes=2, adjust_for=[]).members
     assert run("assign", "model", "all.csv").stdout == members.write_csv()
     alone = run("assign", "model", "one.csv", one="who,x,kind,grade\n" + ROWS[1][:-3])
     assert alone.stdout == members[1].write_csv()
+
+
+def test_fit_writes_a_report_and_assign_a_table_with_its_verdict(tmp_path):
+    table, model, report, out = (tmp_path / name for name in ("all.csv", "model", "report.html", "out.parquet"))
+    table.write_text("who,x,kind,grade,died\n" + "".join(ROWS[::-1]))
+    fit_files([table], model, {"n_subtypes": 2, "params": QUICK["glrm"]}, json.dumps(OPTIONS), [], report)
+    assign_files(model, [table], "{}", out)
+    rows = pl.read_parquet(out)
+    assert rows["patient_id"].to_list() == [row[:3] for row in ROWS[::-1]]
+    assert rows["verdict"][0] in report.read_text()
 
 
 @pytest.mark.parametrize(
@@ -45,6 +58,7 @@ def test_assign_prints_the_members_also_for_one_patient_with_fewer_columns(run):
         (["assign", "all.csv", "all.csv"], "Error: all.csv is not a phenoserve model"),
         (["backup", "copy"], "holds no database"),
         (["fit", "all.csv", "--out", "all.csv"], "Error: --out: the model would overwrite"),
+        (["fit", "all.csv", "--out", "other", "--report", "other"], "Error: --report: the report would overwrite"),
         (["fit", "all.csv", "--out", "other", "--n-subtypes", "49"], "Error: 49 subtypes cannot be found"),
     ],
 )

@@ -3,12 +3,16 @@
 import json
 from typing import Annotated, Any
 
+import orjson
 from fastapi import APIRouter, Body, Request, Response
 from fastapi.responses import HTMLResponse
+from starlette.concurrency import run_in_threadpool
 
+from app.analysis.assignment_table import CSV, PARQUET, tabulate_assignments, write_table
 from app.analysis.plan import Plan, settle
 from app.api import examples
 from app.api.dependencies import Cursor, Db, IdempotencyKey, Limit, services
+from app.api.formats import JSON, accepted, with_tables
 from app.api.openapi import example
 from app.api.routes.reports import PAGE_HEADERS
 from app.api.schemas import Assignments, Job, JobRequest, Jobs
@@ -56,10 +60,19 @@ def read_job(job_id: str, db: Db) -> Job:
     return _show(jobs.get(db, job_id))
 
 
-@router.get("/{job_id}/result", responses=example({"assignments": [examples.ASSIGNMENT]}, 200, Assignments | Outcomes))
-def read_result(job_id: str, db: Db) -> Response:
-    """The result of a compare, cross_validate, validate, assign or outcomes job."""
-    return Response(jobs.result(db, job_id), media_type="application/json")
+@router.get(
+    "/{job_id}/result",
+    responses=with_tables(
+        example({"assignments": [examples.ASSIGNMENT]}, 200, Assignments | Outcomes), examples.ASSIGNMENTS_CSV
+    ),
+)
+async def read_result(job_id: str, request: Request, db: Db) -> Response:
+    """The result of any job but training. Assignments also come as CSV or Parquet."""
+    media_type = accepted(request, JSON, CSV, PARQUET)
+    if media_type == JSON:
+        return Response(await run_in_threadpool(jobs.result, db, job_id), media_type=JSON)
+    table = await services(request).offloader.run("datasets", _result_as_table, db, job_id, media_type)
+    return Response(table, media_type=media_type)
 
 
 @router.get(
@@ -84,6 +97,12 @@ def cancel_job(job_id: str, db: Db) -> Job:
 def delete_job(job_id: str, db: Db) -> None:
     """Remove a job that has ended, with its result. Its model stays."""
     jobs.delete(db, job_id)
+
+
+def _result_as_table(db: Database, job_id: str, media_type: str) -> bytes:
+    if jobs.get(db, job_id).kind != "assign":
+        raise ConflictError("Only a job of the kind assign has a table as its result; accept JSON")
+    return write_table(tabulate_assignments(orjson.loads(jobs.result(db, job_id))["assignments"]), media_type)
 
 
 def _settled(db: Database, asked: JobRequest) -> dict[str, Any]:

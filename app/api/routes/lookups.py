@@ -7,20 +7,26 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from pydantic_core import to_json
+from starlette.concurrency import run_in_threadpool
 
 from app import limits
 from app.analysis.assignment import Assignment, assign_cohort, assign_each, assign_parsed
+from app.analysis.assignment_table import CSV, PARQUET, tabulate_assignments, write_table
 from app.analysis.imputation import impute
+from app.analysis.new_files import assign_in_order, read_files
 from app.analysis.prediction import predict
 from app.api import examples
 from app.api.dependencies import noted_answers, noted_patients, serve_model
-from app.api.openapi import example, json_body
+from app.api.formats import JSON, accepted, with_tables
+from app.api.openapi import example, json_body, upload_body
 from app.api.schemas import Assignments, Batch, Patients, Predictions
 from app.api.serving.caches import Served
 from app.api.serving.disclosures import disclosure_for
-from app.api.serving.replies import LIGHT_BYTES, Reply, read_body, respond, work_on
+from app.api.serving.replies import LIGHT_BYTES, Reply, offload, read_body, respond, work_on
+from app.api.uploads import Upload, receive_upload
 from app.ehr.observation import to_observation
 from app.errors import ForbiddenError, InputError, TooLargeError
+from app.ingest.options import DatasetOptions
 from app.ingest.schema.input_schema import ParsedPatient
 from app.ingest.schema.patients import Patient
 from app.ingest.standards.fhir.bundles import read_bundle
@@ -41,7 +47,7 @@ class _DirectRoute(APIRoute):
 
 router = APIRouter(prefix="/v1/models/{model}", tags=["Lookups"], route_class=_DirectRoute)
 
-_JSON, _FHIR = "application/json", "application/fhir+json"
+_FHIR = "application/fhir+json"
 _SOME_PATIENTS = {"patients": [examples.PATIENT]}
 # A lookup this small takes less time than handing it to a thread.
 _QUICK_BYTES = 32_768
@@ -68,15 +74,22 @@ async def assign_patient(model: str, request: Request) -> Response:
 
 @router.post(
     "/assign-batch",
-    responses=example({"assignments": [examples.ASSIGNMENT]}, 200, Assignments),
-    openapi_extra=json_body(Batch, _SOME_PATIENTS),
+    responses=with_tables(example({"assignments": [examples.ASSIGNMENT]}, 200, Assignments), examples.ASSIGNMENTS_CSV),
+    openapi_extra=upload_body({}, Batch, _SOME_PATIENTS),
 )
 async def assign_batch(model: str, request: Request) -> Response:
-    """The same answers as for each patient alone. One who cannot be read is flagged `invalid`."""
-    served, body = await serve_model(model, request), await read_body(request)
+    """The same answers as for each patient alone. One who cannot be read is flagged `invalid`. Files are read as the
+    training files were, and are not stored. `Accept` may ask for CSV or Parquet."""
+    served, media_type = await serve_model(model, request), accepted(request, JSON, CSV, PARQUET)
+    if request.headers.get("content-type", "").lower().startswith("multipart/"):
+        async with receive_upload(request) as upload:
+            held = await run_in_threadpool(upload.in_memory)
+        # However small: a file's size does not tell what it unpacks to.
+        return respond(request, await offload(request, "datasets", _assign_files, served, held, media_type))
+    body = await read_body(request)
     heavy = _has_more_rows(body, _LIGHT_ROWS) or b"dataset_id" in body
     may_read = request.state.caller.may("train")
-    return respond(request, await work_on(request, _assign_batch, served, body, may_read, heavy=heavy))
+    return respond(request, await work_on(request, _assign_batch, served, body, may_read, media_type, heavy=heavy))
 
 
 @router.post(
@@ -119,7 +132,7 @@ def _read_patient(served: Served, body: bytes, is_fhir: bool) -> ParsedPatient:
 
 def _show_assignment(served: Served, assignment: Assignment, as_fhir: bool) -> Reply:
     answer = to_observation(assignment, served.names) if as_fhir else assignment
-    return Reply(to_json(answer), noted_answers([assignment]), _FHIR if as_fhir else _JSON)
+    return Reply(to_json(answer), noted_answers([assignment]), _FHIR if as_fhir else JSON)
 
 
 def _assign_one(served: Served, body: bytes, gets_fhir: bool, wants_fhir: bool) -> Reply:
@@ -127,7 +140,7 @@ def _assign_one(served: Served, body: bytes, gets_fhir: bool, wants_fhir: bool) 
     return _show_assignment(served, assignment, wants_fhir)
 
 
-def _assign_batch(served: Served, body: bytes, may_read_datasets: bool) -> Reply:
+def _assign_batch(served: Served, body: bytes, may_read_datasets: bool, media_type: str) -> Reply:
     batch = validate(Batch, parse_json(body, "The body"))
     if batch.patients is not None and batch.dataset_id is None:
         assignments = list(assign_each(served.pipeline, served.id, batch.patients))
@@ -139,12 +152,30 @@ def _assign_batch(served: Served, body: bytes, may_read_datasets: bool) -> Reply
         noted = noted_answers({**one, "flags": None} for one in assignments)  # these are no drift
     else:
         raise InputError("body: send either `patients` or `dataset_id`")
-    return Reply(to_json({"assignments": assignments}), noted)
+    return Reply(_show_batch(served, assignments, media_type), noted, media_type)
+
+
+def _assign_files(served: Served, upload: Upload, media_type: str) -> Reply:
+    read = read_files(upload.files(), validate(DatasetOptions, upload.options, "options"), served.pipeline)
+    _check_size(len(read.order))
+    assignments = list(assign_in_order(served.pipeline, served.id, read))
+    content = _show_batch(served, assignments, media_type, warnings=read.warnings)
+    return Reply(content, noted_answers(assignments), media_type, {"Phenoserve-Warnings": str(len(read.warnings))})
+
+
+def _show_batch(served: Served, assignments: list[Assignment], media_type: str, **more: Any) -> bytes:
+    if media_type == JSON:
+        return to_json({"assignments": assignments} | more)
+    return write_table(tabulate_assignments(assignments, len(served.names)), media_type)
+
+
+def _check_size(n_patients: int) -> None:
+    if n_patients > limits.BATCH_PATIENTS:
+        raise TooLargeError(f"For over {limits.BATCH_PATIENTS:,} patients, start a job of the kind assign")
 
 
 def _assign_stored(served: Served, dataset_id: str) -> list[Assignment]:
-    if datasets.ready(served.db, dataset_id)[1].n_patients > limits.BATCH_PATIENTS:
-        raise TooLargeError(f"For over {limits.BATCH_PATIENTS:,} patients, start a job of the kind assign")
+    _check_size(datasets.ready(served.db, dataset_id)[1].n_patients)
     return list(assign_cohort(served.pipeline, served.id, datasets.parts(served.db, dataset_id)))
 
 

@@ -7,11 +7,12 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Request, Response
 from starlette.concurrency import run_in_threadpool
 
+from app.analysis.assignment_table import CSV, PARQUET, write_table
 from app.analysis.description import describe_inputs
 from app.analysis.drift import Drift, measure_drift
-from app.analysis.members import to_csv
 from app.api import examples
 from app.api.dependencies import CodeMapId, Cursor, Db, Limit, ServedModel, StoredModel, database, services
+from app.api.formats import accepted, with_tables
 from app.api.openapi import example
 from app.api.schemas import ModelInputs, ModelResponse, Models, SubtypeName
 from app.api.serving.caches import FRESH_SECONDS
@@ -80,10 +81,13 @@ def read_factors(served: ServedModel) -> Factors:
     return factors
 
 
-@router.get("/{model}/members", response_class=Response, responses=example(examples.MEMBERS, media_type="text/csv"))
-def read_members(row: StoredModel, db: Db) -> Response:
+@router.get(
+    "/{model}/members", response_class=Response, responses=with_tables({200: {"content": {}}}, examples.MEMBERS)
+)
+def read_members(row: StoredModel, request: Request, db: Db) -> Response:
     """The training cohort's subtypes. A patient with no data has none."""
-    return Response(to_csv(models.members(db, row)), media_type="text/csv")
+    media_type = accepted(request, CSV, PARQUET)
+    return Response(write_table(models.members(db, row), media_type), media_type=media_type)
 
 
 @router.delete("/{model}/members", status_code=204)

@@ -22,6 +22,7 @@ class Reply(NamedTuple):
     content: bytes
     answers: list[Answer] | PackedBatch  # for the audit trail
     media_type: str = "application/json"
+    headers: dict[str, str] | None = None
 
 
 async def read_body(request: Request) -> bytes:
@@ -57,4 +58,4 @@ def _work_and_pack(hasher: Hasher, work: Callable[..., Reply], *arguments: Any) 
 
 def respond(request: Request, reply: Reply) -> Response:
     request.scope["state"]["answers"] = reply.answers
-    return Response(reply.content, media_type=reply.media_type)
+    return Response(reply.content, headers=reply.headers, media_type=reply.media_type)

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from app import limits
 from app.errors import InputError, TooLargeError
@@ -90,6 +91,7 @@ def _locate_rows(sources: list[SourceTable], notes: Notes) -> tuple[list[str], T
     times = np.concatenate([source.times for source in sources])
     # The events of one visit mostly follow each other, and then only the first needs sorting.
     firsts = np.append(True, (everyone[1:] != everyone[:-1]) | (times[1:] != times[:-1]))[: len(times)]
+    notes.order = pl.Series(everyone[firsts]).unique(maintain_order=True).to_numpy(writable=True)
     timed = firsts & ~np.isnan(times)
     visits = np.full(len(times), -1)
     timeline, visits[timed] = Timeline.of(everyone[timed], times[timed], len(ids))

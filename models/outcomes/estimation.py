@@ -18,7 +18,7 @@ Equations = Callable[[Floats], tuple[Floats, Floats]]
 
 NOT_ESTIMABLE = Estimate(withheld="not estimable")
 
-_MOST_STEPS, _TOLERANCE = 200, 1e-10
+_MOST_STEPS, _MOST_INDEFINITE_STEPS, _TOLERANCE = 200, 10, 1e-10
 # A coefficient that is infinite, or that repeats others, thus gets a vast variance and leaves the rest alone.
 _RIDGE = 1e-8
 _LARGEST_VARIANCE = 100  # of a coefficient of a column whose values spread by about 1
@@ -51,12 +51,17 @@ class Fit(NamedTuple):
 def solve(equations: Equations, n_coefficients: int, patients: Ints, sampling: Sampling, robust: bool) -> Fit | None:
     """By Newton's method. `patients` says whose each row is. None if the equations have no solution."""
     coefficients, last_step, longest = np.zeros(n_coefficients), np.zeros(n_coefficients), 1.0
+    n_indefinite = 0
     for _ in range(_MOST_STEPS):
         with np.errstate(all="ignore"):  # without a solution, the coefficients run off until they overflow
             scores, information = equations(coefficients)
         if not (np.isfinite(information).all() and np.isfinite(scores).all()):
             return None
         curvatures, axes = np.linalg.eigh(information)
+        # Negative weights can imply fewer than no patients of some kind, and then there is no maximum.
+        n_indefinite = n_indefinite + 1 if curvatures.min() < -_RIDGE * max(curvatures.max(), 1) else 0
+        if n_indefinite > _MOST_INDEFINITE_STEPS:
+            return None
         inverse = (axes / np.abs(curvatures).clip(_RIDGE)) @ axes.T
         score = scores.sum(axis=0)
         step = inverse @ score
@@ -68,7 +73,7 @@ def solve(equations: Equations, n_coefficients: int, patients: Ints, sampling: S
         coefficients = coefficients + last_step
     else:
         return None
-    if curvatures.min() < -_RIDGE * max(curvatures.max(), 1):
+    if n_indefinite:
         return None
     if not robust:
         return Fit(coefficients, inverse, inverse, np.inf)

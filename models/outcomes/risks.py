@@ -77,13 +77,17 @@ def _two_digits(time: float, rounding: np.ufunc) -> float:
 
 
 def _usual_horizons(follow_up: FollowUp, members: list[Bools], floor: int, unit: TimeUnit) -> list[float]:
-    """The three at which the most subtypes have enough events, and enough patients left. The later wins a tie."""
+    """Three at which the most subtypes have enough events and enough patients left, spread over the follow-up."""
     usual = np.array(_USUAL_HORIZONS.get(unit, _ROUND), float)
     n_supported = np.zeros(len(usual))
     for own in map(follow_up.take, members):
         n_events = np.searchsorted(np.sort(own.times[own.events]), usual, side="right")
         n_supported += np.minimum(n_events, own.n_at_risk(usual)) >= floor
     best = np.argsort(n_supported, kind="stable")[-3:]
+    n_events = np.searchsorted(np.sort(follow_up.times[follow_up.events]), usual, side="right")
+    tied = np.flatnonzero((n_supported == n_supported.max()) & (n_events >= follow_up.events.sum() / 3))
+    if len(tied) > len(best):
+        best = tied[[0, len(tied) // 2, -1]]
     return sorted(usual[best[n_supported[best] > 0]].tolist())
 
 

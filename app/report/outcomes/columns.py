@@ -11,7 +11,7 @@ from models.evidence.variables import CohortVariables, Variable
 from models.numerics.arrays import Floats, owners
 
 _MOST_ARMS = 6
-_CONTROLS = ("placebo", "control", "usual care", "standard care", "standard", "sham", "none", "untreated")
+_CONTROLS = ("placebo", "control", "usual care", "standard care", "standard", "sham", "untreated", "none", "no")
 _LARGEST = 1e100  # no square overflows
 
 

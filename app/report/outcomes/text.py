@@ -62,6 +62,11 @@ def _of_fits(study: OutcomeStudy, subjects: Subjects, models: list[OutcomeModel]
         yield f"{name} is in no model, since it does not vary or all its levels are rare."
     if study.sample.correction is None:
         yield "Membership is too uncertain to be corrected for. The other estimates understate any true difference."
+    elif any(one.low is not None and one.corrected.withheld for model in models for one in model.effects):
+        yield (
+            "The correction for uncertain membership has no solution for some estimates. That happens when a subtype "
+            "has few events, or when a covariate all but decides the subtype; try without such a covariate."
+        )
     if study.sample.sampling.freedom < _FEW_CLUSTERS:
         yield "There are few clusters, so the intervals are rough."
     for model in models:

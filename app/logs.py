@@ -2,11 +2,14 @@
 
 import json
 import logging
+import os
 import sys
 import traceback
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any
+
+LEVEL_VARIABLE = "PHENOSERVE_LOG_LEVEL"
 
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
@@ -36,7 +39,9 @@ class SafeFormatter(logging.Formatter):
         return "".join(traceback.format_tb(error.__traceback__)) + type(error).__name__
 
 
-def set_up_logs(level: int = logging.INFO) -> None:
+def set_up_logs() -> None:
+    """Every process calls this before it reads its settings, so the level comes straight from the environment."""
+    level = logging.WARNING if os.environ.get(LEVEL_VARIABLE, "").lower() == "warning" else logging.INFO
     handler = logging.StreamHandler()
     handler.setFormatter(SafeFormatter(for_people=sys.stderr.isatty()))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)

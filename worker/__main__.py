@@ -23,12 +23,13 @@ _REPORT_NICENESS = 5
 def stop_with_parent() -> None:
     """The parent holds the other end of standard input, which closes however it ends."""
     os.read(sys.stdin.fileno(), 1)
-    os.kill(os.getpid(), signal.SIGQUIT)  # Celery's cold shutdown, which hands a running job back
+    # Celery's cold shutdown hands a running job back. Without it, as on Windows, the job's lease runs out.
+    os.kill(os.getpid(), getattr(signal, "SIGQUIT", signal.SIGTERM))
 
 
 def main(queue: Queue) -> None:
     set_up_logs()
-    if queue == "reports":
+    if queue == "reports" and hasattr(os, "nice"):
         os.nice(_REPORT_NICENESS)
     warnings.simplefilter("ignore", SecurityWarning)  # it is about pickled messages, which are refused
     # As an option, this would be passed on to SQLAlchemy, which refuses it.

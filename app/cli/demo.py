@@ -1,6 +1,7 @@
 """`demo`: the whole service at work on a generated cohort, over HTTP."""
 
 import json
+import os
 import shlex
 import threading
 import time
@@ -14,6 +15,7 @@ import typer
 from app.cli.administration import prepare
 from app.cli.service import address, check_port, run_service
 from app.ingest.schema.patients import Patient, Visit
+from app.logs import LEVEL_VARIABLE
 from app.progress import progress_bar
 
 _PATIENTS = 300
@@ -22,6 +24,7 @@ _COURSES = ("stable", "kidney decline", "early inflammation")
 
 def run_demo(host: str, port: int) -> None:
     check_port(host, port)
+    os.environ.setdefault(LEVEL_VARIABLE, "warning")  # a line for each request would bury the results
     settings = prepare()
     # The line to copy names where the key is, so that the key stays out of terminals and their logs.
     key_source = "$PHENOSERVE_API_KEY" if settings.api_key else f"$(cat {shlex.quote(str(settings.key_file))})"
@@ -61,7 +64,8 @@ def _tour(url: str, key: str, key_source: str) -> None:
                 f"{method}: subtypes of {sizes} patients. A new patient with {_COURSES[1]} is in subtype "
                 f"{answer['subtype']}, with confidence {answer['confidence']:.2f}."
             )
-    typer.echo(f"\nServing on {url} until Ctrl-C; the routes are described at {url}/docs. Try:\n")
+    typer.echo(f"\nServing until Ctrl-C. The pages are at {url}, and the routes are described at {url}/docs.")
+    typer.echo(f"To sign in, print the key with: echo {key_source}\nTo look up a patient:\n")
     headers = f"""-H "Authorization: Bearer {key_source}" -H 'Content-Type: application/json'"""
     typer.echo(f"curl {url}{model}/assign {headers} -d {shlex.quote(json.dumps(newcomer))}")
 

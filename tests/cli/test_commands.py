@@ -80,6 +80,7 @@ def test_the_demo_prints_a_curl_line_that_works_with_a_key_of_its_own(tmp_path, 
         lines = wait_for(lambda: [line for line in (tmp_path / "log.txt").read_text().splitlines() if "curl " in line])
         answer = subprocess.check_output(lines[0], shell=True, env=os.environ | {"no_proxy": "*"})
     assert json.loads(answer)["subtype"] in (0, 1, 2)
+    assert '"level"' not in (tmp_path / "log.txt").read_text()
     key = tmp_path / "data" / "api-key"
     assert key.stat().st_mode & 0o777 == 0o600
     assert key.read_text().strip() not in (tmp_path / "log.txt").read_text()

@@ -8,6 +8,7 @@ import select
 import signal
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, lru_cache
 from threading import Thread
@@ -114,9 +115,13 @@ def main() -> None:
 
 def _end_with_parent() -> None:
     """The parent holds the other end of standard input, which hangs up however it ends."""
-    watch = select.poll()
-    watch.register(sys.stdin, select.POLLHUP)
-    watch.poll()
+    if sys.platform == "linux":
+        watch = select.poll()
+        watch.register(sys.stdin, select.POLLHUP)
+        watch.poll()
+    else:  # Windows has no poll, and only on Linux has it been tried
+        with suppress(psutil.NoSuchProcess):
+            psutil.Process(os.getppid()).wait()
     os._exit(0)
 
 

@@ -24,9 +24,13 @@ def open_columns(sheet: Sheet, keys: tuple[str | None, ...], options: ReadOption
 
 def some_patients(sheet: Sheet, patient: str) -> Sheet:
     """All rows of enough patients to show the table's structure."""
-    ids = sheet.columns[patient]
-    step = min(len(sheet) // _SAMPLE_ROWS, len(ids.labels) // 20)
-    return sheet.keep(ids.index.astype(np.int64) % step == 0) if step > 1 else sheet
+    return sheet.keep(rows_of_some(sheet.columns[patient], _SAMPLE_ROWS))
+
+
+def rows_of_some(ids: Cells, n_rows: int) -> Bools:
+    """About this many, or those of 20 ids if they are more."""
+    step = max(min(len(ids) // n_rows, len(ids.labels) // 20), 1)
+    return np.asarray(ids.index.astype(np.int64) % step == 0)
 
 
 def has_value(cells: Cells) -> Bools:

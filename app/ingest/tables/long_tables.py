@@ -18,6 +18,7 @@ _MOST_COLUMNS = 60
 _FEWEST_VISITS = 3
 _AVOIDED_TIES = 8  # the chance of none is then 3 in 10,000
 _OWN_SCALES = 0.6  # of the variance of ranks; two tests that do not overlap give 0.75
+_MOST_DOSES = 4  # of a drug
 _SCALES_APART = 5  # the ratio of two tests' medians
 
 
@@ -37,6 +38,13 @@ def check_long_columns(sheet: Sheet, keys: KeyColumns, options: ReadOptions) -> 
         return
     cause = f"rows of one patient and time differ in column '{found.code}', and would be merged into one value"
     fix = f'`"code_column": "{found.code}"`'
+    has_more = keys.layout == "visits" and len(content.open_columns(sheet, keys, options)) > 2
+    if found.value and has_more and not _has_own_scales(sheet, found.code, found.value):
+        # As with two eyes or postures, where every other column is a measure.
+        raise InputError(
+            f'{sheet.name}: {cause}; set `"layout": "{keys.layout}"` to average them, or {fix} and '
+            f'`"value_column": "{found.value}"` to keep that column apart for each, without the other columns'
+        )
     if found.value:
         cause = f"column '{found.value}' seems to hold another test for each '{found.code}', and these would be mixed"
         fix += f' and `"value_column": "{found.value}"`'
@@ -64,16 +72,15 @@ def _long_columns(sheet: Sheet, keys: KeyColumns, options: ReadOptions) -> _Long
     values.sort(key=lambda name: (name_key(name) != name_key(options.value_column or ""), -len(columns[name].labels)))
     if not is_crowded:
         pairs = ((code, value) for code in codes for value in values if len(numeric) <= 2)
+        # A drug and its few doses, beside another measure, are columns of a visit.
+        pairs = (pair for pair in pairs if len(values) == 1 or not _are_doses(sheet, *pair))
         return next((_LongColumns(*pair, False) for pair in pairs if _scales_differ(sheet, *pair)), None)
     if not codes or (keys.code and not values):
         return None
     code, value = codes[0], next(iter(values), None)
     informative = {name for name, cells in columns.items() if len(cells.labels) > 1}
-    is_certain = informative <= {code, value} and (
-        content.explained_share(sheet.columns[code].index, content.numbers_in(columns[value])) >= _OWN_SCALES
-        if value
-        else code not in numeric
-    )
+    is_telling = _has_own_scales(sheet, code, value) if value else code not in numeric
+    is_certain = informative <= {code, value} and is_telling
     return _LongColumns(code, value, is_certain) if value or code not in numeric else None
 
 
@@ -91,11 +98,19 @@ def _is_serial(cells: Cells) -> bool:
     return len(cells.labels) == len(cells) >= 20 and not (content.numbers_in(cells) % 1 > 0).any()
 
 
+def _are_doses(sheet: Sheet, code: str, value: str) -> bool:
+    return len(sheet.columns[value].labels) <= _MOST_DOSES * len(sheet.columns[code].labels)
+
+
+def _has_own_scales(sheet: Sheet, code: str, value: str) -> bool:
+    return content.explained_share(sheet.columns[code].index, content.numbers_in(sheet.columns[value])) >= _OWN_SCALES
+
+
 def _scales_differ(sheet: Sheet, code: str, value: str) -> bool:
     """Where each test has a time of its own, only their scales show that they are not one measure."""
-    codes, numbers = sheet.columns[code].index, content.numbers_in(sheet.columns[value])
-    if content.explained_share(codes, numbers) < _OWN_SCALES:
+    if not _has_own_scales(sheet, code, value):
         return False
+    codes, numbers = sheet.columns[code].index, content.numbers_in(sheet.columns[value])
     commonest = np.argsort(-np.bincount(codes))[:20]
     medians = [np.median(own) for one in commonest if len(own := numbers[(codes == one) & (numbers > 0)]) >= 5]
     return len(medians) > 1 and bool(max(medians) >= _SCALES_APART * min(medians))

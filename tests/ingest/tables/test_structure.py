@@ -86,6 +86,85 @@ def test_one_cohort_in_many_shapes_under_unknown_names(shape, seed):
     assert patients_in(frame, **summary.options.model_dump()) == expected
 
 
+def events(seed, n_patients=60):
+    """Patients differ in their number of visits, and visits in their number of codes."""
+    rng, rows = np.random.default_rng(seed), []
+    for number in range(n_patients):
+        for day in rng.choice(900, rng.geometric(0.3), replace=False).tolist():
+            codes = {f"D{code:03}" for code in rng.zipf(1.3, rng.integers(1, 5)) % 200}
+            rows += [{"who": number, "when": day, "what": code} for code in sorted(codes)]
+    return pl.DataFrame(rows).sample(fraction=1, shuffle=True, seed=seed)
+
+
+EVENT_SHAPES = {
+    "codes": lambda frame: frame,
+    "one code a visit": lambda frame: frame.unique(["who", "when"], keep="first", maintain_order=True),
+    "long ids": lambda frame: frame.with_columns(pl.col("who") * 7919 + 10**6),
+    "values": lambda frame: frame.with_columns(much=pl.int_range(pl.len()) % 97 / 7),
+    "numbered rows": lambda frame: frame.with_row_index("id"),
+}
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("shape", EVENT_SHAPES)
+def test_shuffled_events_under_unknown_names_never_become_patients(shape, seed):
+    frame = EVENT_SHAPES[shape](events(seed))
+    frame = frame.select(np.random.default_rng(seed).permutation(frame.columns).tolist())
+    with pytest.raises(InputError, match='"patient_column": "who"'):
+        read(frame)
+    assert len(read_as_advised(frame, time_column="when", code_column="what").cohort) == 60
+
+
+def test_ids_show_in_a_table_whose_first_rows_repeat_none():
+    rng = np.random.default_rng(0)
+    ids = rng.permutation(np.arange(30_000).repeat(rng.geometric(0.6, 30_000)))
+    frame = pl.DataFrame({"nr": ids * 31 + 10**6, "sex": rng.integers(0, 2, 30_000)[ids], "x": rng.random(len(ids))})
+    with pytest.raises(InputError, match='"patient_column": "nr"'):
+        read(frame)
+
+
+def test_an_id_of_visits_does_not_hide_that_of_patients():
+    frame = long(visits()).with_columns(stay=pl.struct("who", "when").rank("dense") + 70_000)
+    with pytest.raises(InputError, match=r"'stay'.*'who'"):
+        read(frame)
+
+
+@pytest.mark.parametrize("group", ["family_id", "Household", "pair", "centre"])
+def test_a_group_of_patients_is_no_doubt(group):
+    rows = [{group: number, "rank": turn, "x": number + turn / 7} for number in range(30) for turn in range(3)]
+    assert len(read(pl.DataFrame(rows)).cohort) == 90
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_narrow_table_of_patients_without_ids_is_no_doubt(seed):
+    rng, n = np.random.default_rng(seed), 1500
+    ages, weights, heights = rng.integers(0, 90, n), rng.normal(80, 12, n).round(), rng.normal(170, 8, n).round()
+    columns = {"age": ages, "weight": weights, "bmi": (weights / heights**2 * 1e4).round(1)}
+    columns |= {
+        "days": rng.exponential(60, n).round(),
+        "score": rng.poisson(ages / 4),
+        "centile": rng.integers(1, 101, n),
+    }
+    assert len(read(pl.DataFrame(columns)).cohort) == n
+
+
+def test_a_drug_and_its_dose_are_columns_of_a_visit():
+    drugs = pl.DataFrame({"drug": ["amlodipine", "labetalol"] * 24, "dose": [5, 200, 10, 400] * 12})
+    frame = visits().select("natrium", id="who", date="when").hstack(drugs)
+    assert [column.name for column in read(frame).cohort.visits.columns] == ["dose", "drug", "natrium"]
+
+
+def test_two_eyes_are_not_taken_for_two_tests():
+    rng, frame = np.random.default_rng(0), visits().rename({"who": "id", "when": "date"})
+    eyes = [
+        frame.select("id", "date", eye=pl.lit(eye), iop=rng.normal(16, 3, 48), cct=rng.normal(540, 30, 48))
+        for eye in "LR"
+    ]
+    with pytest.raises(InputError, match="differ in column 'eye'"):
+        read(pl.concat(eyes))
+    assert {"iop", "cct"} <= {column.name for column in read_as_advised(pl.concat(eyes)).cohort.visits.columns}
+
+
 def test_a_study_number_is_the_patient_id():
     frame = visits().rename({"who": "RID", "when": "EXAMDATE"}).with_row_index("ID", 500)
     assert read(frame).cohort.ids == [f"K{number:03}" for number in range(16)]

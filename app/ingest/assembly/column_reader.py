@@ -11,7 +11,7 @@ import numpy as np
 
 from app.errors import InputError
 from app.ingest.assembly.identifiers import is_identifier
-from app.ingest.assembly.outcomes import as_event, follow_up_warnings, outcome_warning, role_warnings
+from app.ingest.assembly.outcomes import as_event, follow_up_unit, follow_up_warnings, outcome_warning, role_warnings
 from app.ingest.assembly.source import ColumnPart, Notes, SourceField, checked_name, rows_of
 from app.ingest.options import ReadOptions
 from app.ingest.values.missing_codes import find_missing_codes
@@ -149,9 +149,17 @@ class ColumnReader:
         column = replace(column, levels=levels, period=period)
         column, by_label = read_column(column, cells, self.notes, key in self.options.model_typed)
         values = by_label[cells.index]
-        if key == self.follow_up:
-            self.notes.warnings += follow_up_warnings(column, values, self.options.unit)
-        return column, values
+        return self._as_follow_up(column, values, parts) if key == self.follow_up else (column, values)
+
+    def _as_follow_up(self, column: Column, values: Floats, parts: list[ColumnPart]) -> tuple[Column, Floats]:
+        """In the dataset's unit, like the times of visits."""
+        unit = self.options.unit
+        units = [follow_up_unit(column.name, part.source.own, self.options) for part in parts]
+        self.notes.warnings += follow_up_warnings(column, values, set(units), unit)
+        if column.levels or set(units) == {unit}:
+            return column, values
+        steps = np.repeat(list(map(milliseconds_in, units)), [len(part.field.rows) for part in parts])
+        return replace(column, type="real"), values * steps / milliseconds_in(unit)
 
     def _reason_to_ignore(self, column: Column, cells: ParsedCells, parts: list[ColumnPart]) -> str | None:
         if not cells.missing.all() and is_identifier(column, cells, rows_of(parts).patients):

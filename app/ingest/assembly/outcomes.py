@@ -9,6 +9,7 @@ from scipy.stats import spearmanr
 
 from app.errors import InputError
 from app.ingest.assembly.source import ColumnPart
+from app.ingest.options import FileOptions, ReadOptions
 from app.ingest.tables.time_columns import unit_in_name
 from app.ingest.values.numbers import plain_numbers
 from app.ingest.values.parsed import ParsedCells
@@ -140,13 +141,21 @@ def as_event(name: str, cells: ParsedCells, event_values: list[str], option: str
     return replace(cells, distinct=labels.to_frame())
 
 
-def follow_up_warnings(column: Column, values: Floats, unit: TimeUnit) -> list[str]:
+def follow_up_unit(name: str, own: FileOptions, options: ReadOptions) -> TimeUnit:
+    """A file's `time_unit` may be meant for its visits alone, so the name comes first, unless the upload has one."""
+    if options.time_unit and not own.time_unit:
+        return options.time_unit
+    return unit_in_name(name) or own.time_unit or options.unit
+
+
+def follow_up_warnings(column: Column, values: Floats, units: set[TimeUnit], unit: TimeUnit) -> list[str]:
+    """`units` are those in which its files were read, and `unit` is the dataset's."""
     place = f"Column '{column.name}', the `survival` time,"
     if column.levels:
         return [f"{place} holds neither numbers nor dates, so survival cannot be compared"]
     warnings = []
     if negative := int((values < 0).sum()):
         warnings.append(f"{place} has {negative} negative values, which are left out of survival")
-    if (named := unit_in_name(column.name) or unit) != unit:
-        warnings.append(f"{place} is named for {named}, but is read in {unit}; convert it, or set `time_unit`")
-    return warnings
+    if (named := unit_in_name(column.name)) and units != {named}:
+        warnings.append(f"{place} is named for {named}, but is read in {unit}, as `time_unit` says")
+    return warnings + [f"{place} is converted from {own} to {unit}" for own in sorted(units - {unit})]

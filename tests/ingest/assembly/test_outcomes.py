@@ -146,8 +146,25 @@ def test_a_competing_event_is_kept_beside_the_event():
 def test_an_unusable_follow_up_time_gets_a_warning():
     assert "1 negative values" in read("id,t,e,x\n1,-5,1,1.5\n2,9,1,2.5\n", survival=SURVIVAL).summary.warnings[0]
     text, survival = "id,os_months,e,x\n1,5,1,1.5\n2,6,0,2.5\n", {"time": "os_months", "event": "e"}
-    assert "`time_unit`" in read(text, survival=survival).summary.warnings[0]
+    assert "`time_unit`" in read(text, survival=survival, time_unit="days").summary.warnings[0]
     assert not read(text, survival=survival, time_unit="months").summary.warnings
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "expected"),
+    [
+        ("t", {"files": {"1.csv": {"time_unit": "weeks"}}}, [14, 21]),
+        ("t", {"files": {"1.csv": {"time_unit": "weeks"}}, "time_unit": "hours"}, [336, 504]),
+        ("t", {"files": {"2.csv": {"time_unit": "weeks"}}}, [2, 3]),
+        ("fu_weeks", {}, [14, 21]),
+        ("fu_weeks", {"files": {"1.csv": {"time_unit": "hours"}}}, [14, 21]),
+        ("fu_weeks", {"time_unit": "days"}, [2, 3]),
+    ],
+)
+def test_a_follow_up_time_is_in_the_unit_of_the_dataset(name, options, expected):
+    patients, visits = f"id,{name},e\n1,2,1\n2,3,0\n", "id,visit_date,x\n1,2020-01-01,1.5\n2,2020-01-01,2.5\n"
+    dataset = read(patients, visits, survival={"time": name, "event": "e"}, **options)
+    assert [time for _, time in outcome_values(dataset)] == expected
 
 
 def test_a_model_reads_new_files_as_it_read_its_own():

@@ -12,7 +12,7 @@ from app.analysis.rarity import LOWER_THE_FLOOR, common_levels, is_common, keep_
 from app.ingest.codes.rules import CodeRules
 from app.ingest.values.spelling import name_key
 from models.data.cohort import Cohort
-from models.data.constants import as_if_uploaded, constant_columns, move_to_record
+from models.data.constants import as_if_uploaded, constant_columns, is_same_for_all, move_to_record
 from models.data.knots import count_patients
 from models.data.study_frame import (
     AGE,
@@ -82,6 +82,10 @@ def prepare_study(dataset: Cohort, rules: CodeRules, floor: int = 1, adjust_for:
     if not records.columns + visits.columns:
         few = f" that {floor} eligible patients share; {LOWER_THE_FLOOR}" if floor > 1 else ""
         raise ModelError(f"This frame leaves no input{few}")
+    records = _varying(records, patients, framed.eligible, adjust_for)
+    visits = _varying(visits, owners(inputs.timeline.starts), framed.eligible, adjust_for)
+    if not records.columns + visits.columns:
+        raise ModelError("Every input has the same value for all eligible patients")
     inputs = without_markers(replace(inputs, records=records, visits=visits), framed.eligible, adjust_for)
     return Study(
         framed=framed._replace(inputs=inputs.without_empty_visits()),
@@ -233,6 +237,17 @@ def _narrow(table: Table, patients: Ints, eligible: Bools, rules: CodeRules, flo
     has_levels = np.array([column.type == "categorical" for column in table.columns], bool)
     dropped = has_levels[table.cells.columns] & (table.cells.values < 0)
     return table.keep_cells(~dropped) if dropped.any() else table
+
+
+def _varying(table: Table, patients: Ints, eligible: Bools, adjust_for: Collection[str]) -> Table:
+    """One value for everybody teaches a model nothing, yet another value would move a lookup."""
+    n_rows, n_eligible = int(eligible[patients].sum()), int(eligible.sum())
+    places = [
+        place
+        for place, (column, values, _) in enumerate(_among_eligible(table, patients, eligible))
+        if column.name in adjust_for or not is_same_for_all(column, values, n_rows, n_eligible)
+    ]
+    return table if len(places) == len(table.columns) else table.select(places)
 
 
 def _levels_to_keep(table: Table, patients: Ints, eligible: Bools, floor: int) -> dict[int, Bools]:

@@ -1,4 +1,4 @@
-"""Facts about a patient that stand on the rows of visits, as sex does in many exports."""
+"""Columns that never change: within a patient, as sex on the rows of visits, or within a whole cohort."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -12,6 +12,9 @@ from models.numerics.arrays import Floats, Ints, owners, steps_within
 
 # A rare test that happened to give the same result twice is no such fact.
 _LEAST_SHARE_OF_PATIENTS, _LEAST_SHARE_OF_VISITS = 0.5, 0.9
+# Where more rows lack it, having a value may be what the column says, as with a box that is ticked or left blank.
+_LEAST_SHARE_OF_ROWS = 0.95
+_FEWEST_PATIENTS = 10
 
 
 def constant_columns(cohort: Cohort, first_visits_count: bool) -> list[int]:
@@ -39,6 +42,16 @@ def constant_columns(cohort: Cohort, first_visits_count: bool) -> list[int]:
         else:
             changing = True
     return constant if changing else []
+
+
+def is_same_for_all(column: Column, values: Floats, n_rows: int, n_patients: int) -> bool:
+    """`values` are those that are stored in these rows."""
+    if column.type == "code" or n_patients < _FEWEST_PATIENTS:
+        return False
+    known = values[~np.isnan(values)]
+    if column.sparse:
+        known = np.append(known, np.zeros(n_rows - len(values)))
+    return len(known) >= max(_LEAST_SHARE_OF_ROWS * n_rows, 1) and not np.ptp(known)
 
 
 def move_to_record(cohort: Cohort, places: Sequence[int]) -> Cohort:

@@ -44,7 +44,7 @@ def test_what_the_floors_patients_share_is_kept():
     assert any("given" in name for name in found)
 
 
-@pytest.mark.parametrize(("n_yes", "kept"), [(0, True), (10, False), (11, True), (79, True), (80, False)])
+@pytest.mark.parametrize(("n_yes", "kept"), [(0, False), (10, False), (11, True), (79, True), (80, False)])
 def test_a_flag_needs_the_floors_patients_on_each_side_that_has_any(n_yes, kept):
     upload = "x,flag\n" + "".join(f"{i / 7},{int(i < n_yes)}\n" for i in range(90))
     pipeline = fit(read(upload), method="glrm", n_subtypes=1, params={"rank": 1}).pipeline

@@ -12,7 +12,6 @@ from models.data.cohort import Cohort
 from models.data.study_frame import AGE, Framed
 from models.data.table import FLAG_TYPES, Column, Table
 from models.errors import ModelError
-from models.evidence.confounders import follows_background, markers_of, repeated_categories
 from models.evidence.variables import CohortVariables
 from models.numerics.arrays import Bools, Floats, Ints, owners
 
@@ -65,6 +64,8 @@ def without_markers(inputs: Cohort, eligible: Bools, adjust_for: Collection[str]
     ]
     if not categories:
         return inputs
+    from models.evidence.confounders import markers_of  # slow to import, and lookups do not need it
+
     in_record = np.any([markers_of(one, inputs.records, np.arange(len(inputs))) for one in categories], axis=0)
     at_visits = np.any([markers_of(one, inputs.visits, owners(inputs.timeline.starts)) for one in categories], axis=0)
     in_record[covariates] = False
@@ -77,6 +78,8 @@ def columns_to_look_past(
 ) -> list[str]:
     """`subtypes` is negative for a patient without one. Where sex or site makes the subtypes, age comes next, so all
     of a patient's background goes at once."""
+    from models.evidence.confounders import follows_background, repeated_categories
+
     patients = np.random.default_rng(0).permutation(np.flatnonzero(subtypes >= 0))[:_MOST_PATIENTS]
     labels = subtypes[patients]
     inputs = CohortVariables(framed.inputs.take(patients), framed.zeros[patients], floor)

@@ -92,7 +92,7 @@ def test_members_stay_text_in_a_spreadsheet(service):
 
 
 def test_another_number_reuses_the_encoder_and_gives_what_a_fresh_fit_gives(service, clinic, model):
-    reused, fresh = (service.call("GET", service.train(clinic, n_subtypes=4, **GLRM)) for _ in range(2))
+    reused, fresh = (service.call("GET", service.train(clinic, n_subtypes=4, adjust_for=[], **GLRM)) for _ in range(2))
     assert (f"/v1/models/{reused['encoder_from']}", fresh["encoder_from"]) == (model, None)
     assert reused["checksum"] == fresh["checksum"]
 

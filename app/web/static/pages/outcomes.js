@@ -51,8 +51,8 @@ export async function outcomesPage(signal, id) {
   const own = jobs.filter((job) => job.kind === "outcomes" && job.request.model_id === model.id);
   return [
     top,
-    form(start, card(null, hint(about), field("Dataset", chooser)), place, row(submit("Model the outcomes"))),
     own.length > 0 && card("Earlier results", table(["Started", "Covariates", "Treatment", "Status"], own.map(earlier))),
+    form(start, card(null, hint(about), field("Dataset", chooser)), place, row(submit("Model the outcomes"))),
   ];
 }
 

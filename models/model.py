@@ -41,6 +41,11 @@ class Prepared(NamedTuple):
     def of(framed: Framed, features: Features) -> "Prepared":
         return Prepared(framed, features.transform(framed.inputs, framed.origins))
 
+    def take(self, patients: Ints) -> "Prepared":
+        inputs, origins, extreme, has_data = self.scaled
+        scaled = Scaled(inputs.take(patients), origins[patients], extreme[patients], has_data[patients])
+        return Prepared(self.framed.take(patients), scaled)
+
     @property
     def usable(self) -> Bools:
         return self.framed.eligible & self.scaled.has_data

@@ -11,7 +11,7 @@ from app.analysis.description import params_as_used
 from app.analysis.plan import Plan
 from app.report.schemas import Methods
 from models.data.cohort import Cohort
-from models.evidence.verdict import RESAMPLES
+from models.evidence.verdict import RESAMPLES, is_retrained
 from models.model import Model
 
 _LIBRARIES = ("phenoserve", "numpy", "scipy", "scikit-learn", "numba", "torch", "matplotlib")
@@ -42,6 +42,10 @@ def describe_methods(model: Model, plan: Plan, cohort: Cohort, floor: int, null_
         _of_subtypes(model, plan, params["clustering"]),
         f"Stability is the mean Jaccard index over {RESAMPLES} bootstrap samples, each clustered from scratch with the "
         f"{'components' if model.view else 'encoder'} held fixed.",
+        f"Where lower, it is the index after refitting {'those' if model.view else 'that'} too, from another seed "
+        "on 90% of up to 5,000 patients."
+        if is_retrained(model)
+        else "",
         f"{null} between and at the centroids." if null_tested else "",
         "Artefacts were sought by cross-validated logistic regression on the amount of care, "
         "missingness, timing and site. Features were compared by chi-square or Fisher's test, and by F or, where "

@@ -39,6 +39,8 @@ def replicate(pipeline: Pipeline, plan: Plan, dataset: Dataset, subjects: Subjec
         "frame": _same_inputs(pipeline, cohort),
     }
     same_job["adjust_for"] = pipeline.model.features.adjusted_for  # also where the first job chose it
+    if subtypes := pipeline.model.subtypes:
+        same_job["params"] = plan.params | {"view": pipeline.model.view_name, "spread": subtypes.spread}
     try:
         members = train(
             Dataset(cohort, dataset.summary),

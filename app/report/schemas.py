@@ -100,7 +100,10 @@ class Methods(BaseModel):
 class Assessment(BaseModel):
     verdict: findings.Verdict
     reasons: list[str]
-    stability: list[float] = Field(description="Each subtype's mean Jaccard index over bootstrap samples.")
+    stability: list[float] = Field(
+        description="Each subtype's mean Jaccard index over bootstrap samples, or `retrained` if that is lower."
+    )
+    retrained: list[float] | None = Field(None, description="Its Jaccard index with a model from another seed.")
     null: findings.NullTest | None
     restated: list[str] = Field([], description="Columns such as sex, if the subtypes differ in nothing else.")
     artefacts: list[findings.Artefact] = Field(description="Those found.")

@@ -14,7 +14,17 @@ from models.encoder import Encoding, Progress, part_of
 from models.evidence.artefacts import check_artefacts, check_icd_version, restated_columns
 from models.evidence.findings import Artefact, ArtefactCheck, Giveaway, NullTest
 from models.evidence.giveaways import LEAST_STRENGTH, find_giveaways
-from models.evidence.verdict import RESAMPLES, STABLE, compare_with_null, decide, is_continuum, resample
+from models.evidence.verdict import (
+    RESAMPLES,
+    STABLE,
+    compare_with_null,
+    decide,
+    is_continuum,
+    is_retrained,
+    resample,
+    retrain,
+)
+from models.model import Model
 from models.subtypes.model_selection import LEAST_GAP, MOST_OVERLAP, SUGGESTIVE_GAP
 
 PARTS = 4
@@ -73,15 +83,21 @@ def run_in_turn(compute: Callable[[int, Progress], bytes], progress: Progress) -
 def assess(sample: EvaluationSample, progress: Progress, run_parts: RunParts = run_in_turn) -> Assessment:
     subjects = sample.subjects
     subtypes = subjects.model.subtypes
-    indices = [row for part in run_parts(sample.part, lambda done: progress(0.8 * done)) for row in orjson.loads(part)]
-    stabilities = np.mean(indices, axis=0).round(3).tolist()
+    indices = [row for part in run_parts(sample.part, lambda done: progress(0.4 * done)) for row in orjson.loads(part)]
+    few = subjects.take(np.arange(min(len(subjects.subtypes), _MOST_CHECKED)))
+    retrained = None
+    if is_retrained(subjects.model):
+        prepared, params = subjects.model.prepare(few.cohort), sample.plan.typed_params()
+        other_seed = (sample.plan.seed + 1) % 2**32
+        retrained = retrain(subjects.model, prepared, few.subtypes, params, other_seed, part_of(progress, 1, 2))
+    resampled = np.mean(indices, axis=0)
+    stabilities = np.minimum(resampled, 1 if retrained is None else retrained).round(3).tolist()
     null = None
     if subtypes:
-        null = compare_with_null(subtypes, sample.encoding, subjects.subtypes, lambda _: progress(0.8))
-    few = subjects.take(np.arange(min(len(subjects.subtypes), _MOST_CHECKED)))
+        null = compare_with_null(subtypes, sample.encoding, subjects.subtypes, lambda _: progress(1))
     inputs, others = few.histories()
     sites = next((others.last(one) for one in others.locations if one.column.role == "site"), np.empty(0))
-    checks = check_artefacts(inputs, sites, few.subtypes, lambda _: progress(0.9))
+    checks = check_artefacts(inputs, sites, few.subtypes, lambda _: progress(1))
     if not np.isnan(few.icd10_shares).all():
         checks.append(check_icd_version(few.icd10_shares, few.subtypes))
     restated = restated_columns(inputs.summaries(), few.subtypes)
@@ -93,7 +109,7 @@ def assess(sample: EvaluationSample, progress: Progress, run_parts: RunParts = r
     if null is None:
         reasons.append(_UNDIVIDED if len(stabilities) == 1 else "Too few patients allow no test.")
     else:
-        reasons += [*_of_null(null, len(stabilities), continuum), _of_stability(stabilities)]
+        reasons += [*_of_null(null, len(stabilities), continuum), _of_stability(stabilities, subjects.model)]
         if any(check.auc is not None for check in checks) and not any(check.found for check in checks):
             reasons.append("Nothing that was checked about how patients were recorded explains the subtypes.")
     outcomes = [one for one in others.locations if one.column.role == "outcome" and one.column.type != "date"]
@@ -105,6 +121,7 @@ def assess(sample: EvaluationSample, progress: Progress, run_parts: RunParts = r
         verdict=decide(stabilities, null, checks, restated, continuum),
         reasons=reasons,
         stability=stabilities,
+        retrained=None if retrained is None else retrained.round(3).tolist(),
         null=null,
         restated=restated,
         artefacts=[check.kind for check in checks if check.found],
@@ -163,8 +180,10 @@ def _of_null(null: NullTest, n_subtypes: int, continuum: bool) -> list[str]:
     return reasons
 
 
-def _of_stability(stabilities: list[float]) -> str:
-    how = f"when {RESAMPLES} resamples of the patients are clustered anew, with the encoder kept as it is"
+def _of_stability(stabilities: list[float], model: Model) -> str:
+    refitted = "components are" if model.view else "encoder is"
+    again = f"and when the {refitted} fitted anew" if is_retrained(model) else "with the encoder kept as it is"
+    how = f"when {RESAMPLES} resamples of the patients are clustered anew, {again}"
     unstable = [str(subtype) for subtype, index in enumerate(stabilities) if index < STABLE]
     score = f"(lowest Jaccard index {min(stabilities):.2f}; {STABLE} is needed)"
     if not unstable:

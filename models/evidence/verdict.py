@@ -1,16 +1,18 @@
 """Whether the subtypes come back in other samples, and whether one cloud of patients, or a continuum, explains them."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from models.encoder import Encoding, Progress
+from models.encoder import Encoding, Progress, part_of
 from models.errors import ModelError
 from models.evidence.findings import ArtefactCheck, NullTest, Verdict
 from models.evidence.variables import Variable
+from models.model import Model, Prepared
 from models.numerics.arrays import Floats, Ints
-from models.params import Clustering, Spread
+from models.params import Clustering, MethodParams, Spread
 from models.subtypes.em import Sample, informative_axes
 from models.subtypes.mixture import Mixture
 from models.subtypes.model_selection import LEAST_GAP, MOST_OVERLAP, SUGGESTIVE_GAP, SplitHalf, jaccard, split_in_halves
@@ -22,6 +24,7 @@ RESAMPLES = 12
 STABLE, DISSOLVED = 0.75, 0.5
 
 _MOST_REFITTED = 3000
+_RETRAINED_SHARE = 0.9
 _LEAST_COLUMNS = 2  # worth of variance: one measure that was recorded twice is no pattern
 _LEAST_EXPLAINED = 0.25
 
@@ -40,10 +43,40 @@ def resample(
     drawn = rng.integers(len(labels), size=min(len(labels), _MOST_REFITTED))
     own_seed = int(rng.integers(2**32))
     try:
-        refitted = Subtypes.fit(encoding.take(drawn), n_subtypes, clustering, own_seed, progress, labels[drawn], spread)
+        refitted = Subtypes.fit(
+            encoding.take(drawn), n_subtypes, clustering, own_seed, progress, labels[drawn], spread, calibrated=False
+        )
     except ModelError:  # the sample does not hold that many groups, so none of them came back
         return np.zeros(n_subtypes)
     return jaccard(labels, refitted.assign(encoding).subtype, n_subtypes)
+
+
+def is_retrained(model: Model) -> bool:
+    """An encoder that was trained on targets is kept, since the report's patients come without them."""
+    is_divided = model.subtypes is not None and len(model.subtypes.centroids) > 1
+    return is_divided and (model.view is not None or not model.encoder.targets)
+
+
+def retrain(
+    model: Model, prepared: Prepared, labels: Ints, params: MethodParams, seed: int, progress: Progress
+) -> Floats:
+    """Each subtype's Jaccard index with its match, when the encoder or the view is fitted anew too, from another seed.
+
+    Patients must come in random order, as the last tenth of them is left out.
+    """
+    assert model.subtypes
+    n_subtypes = len(model.subtypes.centroids)
+    params = params.model_copy(update={"view": model.view_name, "spread": model.subtypes.spread})
+    seen = np.arange(round(_RETRAINED_SHARE * len(labels)))
+    training = prepared.take(seen)
+    try:
+        if model.view is None:
+            encoder = type(model.encoder).fit(training.scaled.inputs, (), params, seed, part_of(progress, 0, 2))
+            model = replace(model, encoder=encoder)
+        model = model.cluster(training, n_subtypes, params, seed, part_of(progress, 1, 2), labels[seen])
+    except ModelError:  # the sample does not hold that many groups
+        return np.zeros(n_subtypes)
+    return jaccard(labels, model.assign_prepared(prepared).subtype, n_subtypes)
 
 
 def compare_with_null(subtypes: Subtypes, encoding: Encoding, labels: Ints, progress: Progress) -> NullTest | None:

@@ -22,12 +22,13 @@ class Alternative(BaseModel):
 
 
 def find_alternatives(search: FormSearch, candidates: list[Candidate]) -> list[Alternative]:
-    """Beside the first candidate. They come in the order of their merit."""
+    """Beside the first of the candidates, which come in the order of their merit."""
     from sklearn.metrics import adjusted_rand_score  # slow to import, and lookups do not need it
 
     taken = candidates[:1]
     for one in sorted(candidates[1:], key=lambda one: VIEWS.index(one.form.view)):
-        is_good = one.merit >= _LEAST_MERIT and len(np.unique(one.labels)) == len(one.mixture.shares)
+        has_merit = one.merit >= _LEAST_MERIT or (one.view is None and search.has_pattern)
+        is_good = has_merit and len(np.unique(one.labels)) == len(one.mixture.shares)
         is_new = one.form.view not in [other.form.view for other in taken[1:]]
         if is_good and is_new and all(adjusted_rand_score(one.labels, old.labels) < _MOST_AGREEMENT for old in taken):
             taken.append(one)

@@ -33,7 +33,7 @@ _COMPONENTS = 6
 _MOST_SUBTYPES = 12  # in any view but the encoder's
 _LEAST_COVERAGE = 1 / 3
 _LEAST_MEMBERS, _LEAST_SHARE = 10, 0.02
-_VIEW_STARTS, _KMEANS_STARTS = 4, 3
+_MOST_VIEW_STARTS, _KMEANS_STARTS = 6, 3
 _MOST_PATTERN_COLUMNS = 300
 
 
@@ -71,9 +71,9 @@ class FormSearch:
             own = None if name == "encoder" else self._view(name, n_subtypes, asked_for=bool(view))
             if own or name == "encoder":
                 found += self._in_view(own, n_subtypes, spread, part_of(progress, place, len(names)))
-        found = [one for one in found if one.view is None or self._has_large_subtypes(one)] or found
+        found = [one for one in found if one.form == ("encoder", "shared") or self._has_large_subtypes(one)]
         if not found:
-            raise ModelError(f"the view '{view}' finds no columns in which these patients differ; leave `view` unset")
+            raise ModelError("this `view` and `spread` give no subtypes that are all large enough; leave them unset")
         return sorted(found, key=lambda one: -one.merit - MARGIN * (one.view is None))
 
     def has_structure(self, best: Candidate) -> bool:
@@ -107,10 +107,11 @@ class FormSearch:
             n_subtypes = choice.n_subtypes
         tick = partial(progress, 1 if choice else 0)
         search = MultiStart(encoding, informative_axes(encoding), tick)
-        shared = search.fit(n_subtypes, _VIEW_STARTS if view else starts_for(len(encoding.embedding)), cluster_rng)
+        starts = starts_for(len(encoding.embedding))
+        shared = search.fit(n_subtypes, min(starts, _MOST_VIEW_STARTS) if view else starts, cluster_rng)
         sample, size = search.sample, len(shared.axes)
-        slices = (kmeans(sample.noise_scaled, n_subtypes, cluster_rng) for _ in range(_KMEANS_STARTS))
-        most_explained = max(_explained(labels, sample.noise_scaled) for labels in slices)
+        slices = kmeans(sample.noise_scaled, n_subtypes, cluster_rng, _KMEANS_STARTS)
+        most_explained = _explained(slices, sample.noise_scaled)
 
         def candidate(spread: Spread, mixture: Mixture | UnequalMixture, log_likelihood: float) -> Candidate:
             labels = mixture.score(encoding.take(slice(MAX_SEARCHED))).labels

@@ -10,6 +10,8 @@ from models.numerics.arrays import Floats, Ints
 REMOTE_FALSE_ALARMS = 0.01
 # Of those who get the right subtype, at most this share is called ambiguous.
 AMBIGUOUS_FALSE_ALARMS = 0.05
+# The limit is set for fewer, since an encoder is surer of the patients that it was trained on.
+_AMBIGUOUS_IN_TRAINING = 0.03
 _NEVER_AMBIGUOUS = 0.9
 
 
@@ -21,6 +23,9 @@ class Scores(NamedTuple):
     def concatenate(cls, parts: list["Scores"]) -> "Scores":
         return cls(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
 
+    def softened(self, softening: float) -> "Scores":
+        return self._replace(deviances=self.deviances / softening)
+
     @property
     def distances(self) -> Floats:
         return np.sqrt(self.deviances)
@@ -31,9 +36,12 @@ class Scores(NamedTuple):
 
     @property
     def confidence(self) -> Floats:
-        """The largest posterior probability."""
+        return np.asarray(self.probabilities.max(axis=1))
+
+    @property
+    def probabilities(self) -> Floats:
         odds = np.exp((self.deviances.min(axis=1, keepdims=True) - self.deviances) / 2)
-        return np.asarray(1 / odds.sum(axis=1))
+        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
     @property
     def remoteness(self) -> Floats:
@@ -49,7 +57,7 @@ class Thresholds(NamedTuple):
     def fit(cls, held_out: Scores) -> "Thresholds":
         # A confidence is the chance of being right, so weighing by it stands in for knowing who is.
         confidence = held_out.confidence
-        ambiguous = np.quantile(confidence, AMBIGUOUS_FALSE_ALARMS, weights=confidence, method="inverted_cdf")
+        ambiguous = np.quantile(confidence, _AMBIGUOUS_IN_TRAINING, weights=confidence, method="inverted_cdf")
         # A new patient is equally likely to take each of the n + 1 ranks among these.
         remote = np.quantile(held_out.remoteness, 1 - REMOTE_FALSE_ALARMS, method="weibull")
         return cls(min(float(ambiguous), _NEVER_AMBIGUOUS), float(remote))

@@ -51,11 +51,11 @@ def count_distinct(points: Floats, enough: int) -> int:
     return len(seen)
 
 
-def kmeans(points: Floats, n_groups: int, rng: np.random.Generator) -> Ints:
+def kmeans(points: Floats, n_groups: int, rng: np.random.Generator, starts: int = 1) -> Ints:
     from sklearn.cluster import KMeans  # slow to import, and lookups do not need it
 
     n_groups = count_distinct(points, n_groups)
-    return np.asarray(KMeans(n_groups, n_init=1, random_state=rng.integers(2**32)).fit(points).labels_)
+    return np.asarray(KMeans(n_groups, n_init=starts, random_state=rng.integers(2**32)).fit(points).labels_)
 
 
 def ward(points: Floats, n_groups: int, tick: Callable[[], None]) -> Ints:

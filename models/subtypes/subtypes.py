@@ -12,6 +12,7 @@ from models.numerics.arrays import Bools, Floats, Ints
 from models.numerics.threads import one_library_thread
 from models.params import Clustering, Spread
 from models.saved import Saved
+from models.subtypes.calibration import fit_softening
 from models.subtypes.deconvolution import clipped
 from models.subtypes.em import MAX_SEARCHED, MultiStart, Sample, Tick, informative_axes, starts_for
 from models.subtypes.mixture import Mixture
@@ -25,6 +26,8 @@ Geometry = Mixture | UnequalMixture | Spheres
 _MAX_FITTED = 20_000  # patients that a mixture is fitted to, or the number of subtypes chosen on
 _MAX_CROSS_FITTED = 10_000
 _FOLDS = 5
+_RIVALS, _RIVAL_STARTS, _MOST_RIVALLED = 4, 2, 2000
+_LEAST_RIVALLED = 10  # patients for each subtype
 _CHUNK = 2048  # patients scored at once
 _LEAST_DICE = 0.5  # the overlap with an earlier subtype that it takes to continue it, and so to inherit its name
 _KMEANS_STARTS = 10
@@ -48,6 +51,7 @@ class Subtypes:
     sizes: Ints  # among the patients that `fit` was given
     continues: tuple[int | None, ...]  # for each subtype, the earlier model's number for it
     choice: Choice | None  # unless the number was given
+    softening: float = 1  # divides every squared distance
 
     @classmethod
     def fit(
@@ -60,6 +64,7 @@ class Subtypes:
         earlier: Ints | None = None,
         spread: Spread = "shared",
         found: Mixture | UnequalMixture | None = None,
+        calibrated: bool = True,
     ) -> Self:
         """`earlier` holds each patient's subtype under an earlier model, or -1, and has its numbers kept.
 
@@ -69,12 +74,14 @@ class Subtypes:
         points = clipped(encoding.embedding)
         rng, tick = np.random.default_rng(seed).spawn(3)[2], partial(progress, 0)
         sample = encoding.take(shuffled(len(points), seed))
+        starts = starts_for(len(sample.embedding))
         with one_library_thread():
             geometry: Geometry | None = None
             if clustering == "mixture":
-                geometry = _finish(found or _search(sample, n_subtypes, spread, rng, tick), sample, tick)
+                geometry = _finish(found or _search(sample, n_subtypes, spread, starts, rng, tick), sample, tick)
             geometry = geometry or _spheres(points, n_subtypes, clustering, rng, tick)
-            thresholds = Thresholds.fit(_cross_fit(geometry, sample, partial(progress, 0.5)))
+            softening = _softening(geometry, sample, rng, tick) if calibrated else 1
+            thresholds = Thresholds.fit(_cross_fit(geometry, sample, partial(progress, 0.5)).softened(softening))
 
         labels = _score(geometry, encoding).labels
         sizes = np.bincount(labels, minlength=n_subtypes)
@@ -84,14 +91,14 @@ class Subtypes:
         centroids[:, slice(None) if isinstance(geometry, Spheres) else geometry.axes] = geometry.centroids
         order, continues = align_labels(labels, n_subtypes, np.full(len(labels), -1) if earlier is None else earlier)
         progress(1)
-        return cls(geometry.reordered(order), thresholds, centroids[order], sizes[order], continues, None)
+        return cls(geometry.reordered(order), thresholds, centroids[order], sizes[order], continues, None, softening)
 
     @property
     def spread(self) -> Spread:
-        return "own" if isinstance(self.geometry, UnequalMixture) else "shared"
+        return _spread_of(self.geometry)
 
     def assign(self, encoding: Encoding) -> Assigned:
-        scores = _score(self.geometry, encoding)
+        scores = _score(self.geometry, encoding).softened(self.softening)
         confidence = scores.confidence
         ambiguous = confidence < self.thresholds.confidence
         remote = scores.remoteness > self.thresholds.remoteness
@@ -100,6 +107,7 @@ class Subtypes:
     def save(self) -> Saved:
         config = {
             "limits": self.thresholds._asdict(),
+            "softening": self.softening,
             "continues": list(self.continues),
             "choice": None if self.choice is None else self.choice.model_dump(),
         }
@@ -122,6 +130,7 @@ class Subtypes:
             sizes=arrays["sizes"],
             continues=tuple(config["continues"]),
             choice=None if config["choice"] is None else Choice(**config["choice"]),
+            softening=config.get("softening", 1),
         )
 
 
@@ -141,10 +150,10 @@ def check_encoding(encoding: Encoding, n_subtypes: int) -> None:
 
 
 def _search(
-    sample: Encoding, n_subtypes: int, spread: Spread, rng: np.random.Generator, tick: Tick
+    sample: Encoding, n_subtypes: int, spread: Spread, starts: int, rng: np.random.Generator, tick: Tick
 ) -> Mixture | UnequalMixture:
     search = MultiStart(sample, informative_axes(sample), tick)
-    shared = search.fit(n_subtypes, starts_for(len(sample.embedding)), rng)
+    shared = search.fit(n_subtypes, starts, rng)
     return fit_unequal(search.sample, UnequalMixture.of(shared)).mixture if spread == "own" else shared
 
 
@@ -170,6 +179,23 @@ def _spheres(points: Floats, n_subtypes: int, clustering: Clustering, rng: np.ra
         tick()
         runs.append(Spheres.from_labels(points, kmeans(points, n_subtypes, rng), n_subtypes))
     return min(runs, key=lambda spheres: spheres.variance[0])
+
+
+def _softening(geometry: Geometry, sample: Encoding, rng: np.random.Generator, tick: Tick) -> float:
+    """Rivals are searched for from scratch: a refit would stay at the same optimum, and hide the main doubt."""
+    n_subtypes, patients = len(geometry.centroids), len(sample.embedding)
+    if isinstance(geometry, Spheres) or n_subtypes == 1 or patients < _LEAST_RIVALLED * n_subtypes:
+        return 1
+    pairs = []
+    for _ in range(_RIVALS):
+        seen, unseen = map(sample.take, np.array_split(rng.permutation(patients)[:_MOST_RIVALLED], 2))
+        rival = _search(seen, n_subtypes, _spread_of(geometry), _RIVAL_STARTS, rng, tick)
+        pairs.append((geometry.score(unseen), _refit(rival, seen, 0, tick).score(unseen)))
+    return fit_softening(pairs)
+
+
+def _spread_of(geometry: Geometry) -> Spread:
+    return "own" if isinstance(geometry, UnequalMixture) else "shared"
 
 
 def _cross_fit(geometry: Geometry, sample: Encoding, tick: Tick) -> Scores:

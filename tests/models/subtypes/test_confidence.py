@@ -1,7 +1,10 @@
 """Confidences and flags mean what they say, for patients that the fit never saw."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from scipy.optimize import linear_sum_assignment
 
 from models.encoder import Encoding
 from models.subtypes.scores import AMBIGUOUS_FALSE_ALARMS, REMOTE_FALSE_ALARMS
@@ -48,6 +51,20 @@ def test_confidence_is_calibrated_when_the_encoder_overstates_its_noise(populati
     assert calibration_error(fit(timid(fitted), 3).assign(timid(new)), labels) < 0.02
 
 
+def test_confidence_allows_for_a_small_cohort_that_shows_its_subtypes_faintly(population):
+    fitted, new, labels = population
+    rng, excesses = np.random.default_rng(7), []
+    for patients in np.split(fitted[:600], 4):
+        subtypes, unseen = fit(observe(patients, 2, rng), 3), observe(new, 2, rng)
+        counts = np.histogram2d(subtypes.assign(unseen).subtype, labels, 3)[0]
+        right = counts[linear_sum_assignment(counts, maximize=True)].sum() / len(labels)
+        excesses.append(
+            [one.assign(unseen).confidence.mean() - right for one in (subtypes, replace(subtypes, softening=1))]
+        )
+    softened, plain = np.mean(excesses, axis=0)
+    assert abs(softened) < 0.05 < plain
+
+
 def test_a_patient_with_no_data_gets_the_shares(subtypes):
     assigned = subtypes.assign(Encoding(np.zeros((1, 4)), np.eye(4)[None]))
     odds = np.exp(-(assigned.distances[0] ** 2) / 2)
@@ -60,7 +77,7 @@ def test_ambiguous_keeps_its_false_alarm_rate_and_catches_mistakes(population, s
     _, new, labels = population
     assigned = subtypes.assign(observe(new, NOISE, np.random.default_rng(4)))
     right = assigned.subtype == labels
-    assert assigned.ambiguous[right].mean() == pytest.approx(AMBIGUOUS_FALSE_ALARMS, abs=0.015)
+    assert 0.02 < assigned.ambiguous[right].mean() < AMBIGUOUS_FALSE_ALARMS
     assert assigned.ambiguous[~right].mean() > 0.4
 
 

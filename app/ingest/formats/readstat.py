@@ -14,7 +14,7 @@ from app import limits
 from app.errors import InputError, TooLargeError
 from app.ingest.formats import readstat_process
 from app.ingest.formats.archives import File
-from app.ingest.formats.sheet import Sheet, check_header
+from app.ingest.formats.sheet import Sheet, check_header, without_blanks
 from app.ingest.formats.stat_times import as_times, is_business_date
 from app.ingest.values.cells import Cells
 
@@ -71,7 +71,8 @@ def read_statistics_file(file: File, reader: str, by_content: bool) -> Sheet:
         raise damaged
     check_header(list(columns), file.name)
     rows = np.arange(1, heights.pop() + 1)
-    return Sheet(file.name, columns, rows, variable_labels=variable_labels, warnings=tuple(warnings))
+    sheet = Sheet(file.name, columns, rows, variable_labels=variable_labels, warnings=tuple(warnings))
+    return without_blanks(sheet, list(columns)) if by_content else sheet
 
 
 def _read_column(cells: list[Any], display: str, labels: dict[Any, str], reader: str) -> Cells:

@@ -64,6 +64,11 @@ def test_a_stata_file_with_months_and_labelled_missing_values():
     ]
 
 
+def test_the_empty_cases_of_an_spss_file_are_no_patients():
+    frame = pl.DataFrame({"id": [1, 2, None], "sex": ["f", "m", ""], "x": [1.5, 2.5, None]})
+    assert read(as_statistics_file(pyreadstat.write_sav, frame)).cohort.ids == ["1", "2"]
+
+
 def test_labelled_numbers_are_the_times_of_visits():
     frame = pl.DataFrame({"id": [1, 1, 1], "time": [0, 3, 12], "x": [1.5, 2.5, 3.5]})
     labels = {"time": {0: "Start", 3: "Early", 12: "Late"}}

@@ -21,10 +21,14 @@ from models.data.study_frame import RECORDED
 from models.data.table import Column, Columns, Role, Table
 from models.numerics.arrays import Bools, Floats, Growing, Ints
 
+_FEWEST_SPLIT = 3
+
 
 def assemble(sources: list[SourceTable], options: ReadOptions, notes: Notes) -> tuple[Cohort, list[Column], set[str]]:
     """Also returns the ignored columns, whose values are not kept, and the name keys of all columns."""
     _check_joinable(sources)
+    if options.by_content:
+        _check_leading_zeros(sources)
     ids, timeline, rows = _locate_rows(sources, notes)
     parts = [
         ColumnPart(source, own, field) for source, own in zip(sources, rows, strict=True) for field in source.fields
@@ -74,6 +78,21 @@ def _check_joinable(sources: list[SourceTable]) -> None:
     timed = {source.dated: source.name for source in sources if not np.isnan(source.times).all()}
     if len(timed) > 1:
         raise InputError(f"The times of {timed[True]} are dates, but those of {timed[False]} are numbers")
+
+
+def _check_leading_zeros(sources: list[SourceTable]) -> None:
+    """A spreadsheet drops them, and each patient would then count as two."""
+    for padded in sources if len(sources) > 1 else ():
+        ids = padded.ids.labels
+        bare = ids.filter(ids.str.contains(r"^0+[1-9]\d*$")).str.strip_chars_start("0")
+        bare = bare.filter(~bare.is_in(ids.implode()))
+        for other in sources if len(bare) else ():
+            theirs = other.ids.labels
+            if not theirs.str.starts_with("0").any() and bare.is_in(theirs.implode()).sum() >= _FEWEST_SPLIT:
+                raise InputError(
+                    f"The patient ids of {padded.name} have leading zeros, which those of {other.name} seem to have "
+                    "lost, so they would not join; save them alike, as text, or give different patients different ids"
+                )
 
 
 def _locate_rows(sources: list[SourceTable], notes: Notes) -> tuple[list[str], Timeline, list[RowPositions]]:

@@ -27,6 +27,7 @@ _EVENT = re.compile(
 _FOLLOW_UP = re.compile(
     r"(^|_)(survival|(time|days|months|years)_to_(event|relapse|recurrence|progression|last_\w+)|tte)($|_)"
     r"|(^|_)(os|pfs|dfs|efs|rfs|dss|fu|surv|follow_?up)_?(time|days|months|years|status|event)($|_)"
+    r"|(^|_)(time|days|months|years)_(of_)?(last_)?follow(ed|_?up)($|_)"
     r"|^(d_?time|lenfol|permth_(int|exm))$"
 )
 _STAY = re.compile(r"(^|_)((s|icu|hosp)?los|length_?of_?stay)($|_)")
@@ -41,6 +42,7 @@ _DEATH_CODES = frozenset(("death", "died", "dead", "deceased"))
 _SITE = re.compile(r"(study_)?(site|center|centre|hospital|clinic|institution|facility)(_?(id|name|code|no))?")
 _VITAL_STATUSES = dict.fromkeys(_DEATH_CODES, "yes") | dict.fromkeys(("alive", "living", "censored"), "no")
 
+_MOST_STATUSES = 8
 _FEWEST_FOLLOWED = 30
 _LEAST_CORRELATION = 0.7
 
@@ -67,13 +69,22 @@ def _is_named(name: str, *patterns: re.Pattern[str]) -> bool:
 def evident_outcomes(parts: list[ColumnPart], timeline: Timeline, dated: bool) -> set[str]:
     """Name keys."""
     names = {part.field.name for part in parts}
-    events = set(filter(names_event, names))
+    vital = {part.field.name for part in parts if _holds_vital_status(part)}
+    events = vital | set(filter(names_event, names))
     follow_ups = {name for name in names if _is_named(name, _FOLLOW_UP) or (events and words(name) == "time")}
     if len(timeline.times):
         spans = _spans(timeline, dated)
         follow_ups |= {part.field.name for part in parts if _outlasts_visits(part, spans)}
-    evident = follow_ups | {name for name in names if _is_named(name, _DEATH, _EVENT, _STAY)}
+    evident = vital | follow_ups | {name for name in names if _is_named(name, _DEATH, _EVENT, _STAY)}
     return set(map(name_key, evident | events if follow_ups else evident))
+
+
+def _holds_vital_status(part: ColumnPart) -> bool:
+    """Dead and alive, under any name but a relative's."""
+    labels = part.field.cells.labels
+    if len(labels) > _MOST_STATUSES or _KNOWN_IN_TIME.search(words(part.field.name)):
+        return False
+    return {_VITAL_STATUSES.get(label.casefold()) for label in labels} >= {"yes", "no"}
 
 
 def death_codes(parts: Iterable[ColumnPart]) -> set[str]:

@@ -12,7 +12,15 @@ from app.ingest.assembly.outcomes import names_site
 from app.ingest.formats.sheet import Sheet
 from app.ingest.options import ReadOptions
 from app.ingest.tables import id_signs as signs
-from app.ingest.tables.content import avoided_ties, holds_dates, open_columns, rows_of_some
+from app.ingest.tables.content import (
+    avoided_ties,
+    count_varying,
+    groups_of,
+    holds_dates,
+    open_columns,
+    rows_of_some,
+    some_patients,
+)
 from app.ingest.tables.keys import KeyColumns
 from app.ingest.values.cells import Cells
 from app.ingest.values.spelling import bare_name, name_key, words
@@ -61,6 +69,27 @@ def check_patient_column(sheet: Sheet, keys: KeyColumns, options: ReadOptions) -
             f"{sheet.name}: column '{name}' repeats as a patient's id does, but each row would be taken for a patient; "
             f'set `"patient_column": "{name}"`{rivals}, or `"layout": "{keys.layout}"` if each row is another patient'
         )
+
+
+def check_ids_across_sites(sheet: Sheet, keys: KeyColumns, options: ReadOptions) -> None:
+    """Where each site numbers its patients from 1, several people would become one."""
+    site = sheet.find(options.site) or next(filter(names_site, sheet.columns), None)
+    if not (site and keys.patient) or options.patient_column or site in keys:
+        return
+    sheet = some_patients(sheet, keys.patient)
+    ids, sites = sheet.columns[keys.patient], sheet.columns[site]
+    people = groups_of(ids.index, sites.index)
+    if 2 * count_varying(ids.index, sites) <= len(ids.labels) or len(sheet) < 2 * (people.max() + 1):
+        return
+    for name in open_columns(sheet, keys, options)[:_MOST_COLUMNS]:
+        cells = sheet.columns[name]
+        is_personal = not count_varying(people, cells) and count_varying(sites.index, cells)
+        if is_personal and count_varying(ids.index, cells) >= max(len(ids.labels) / 4, 3):
+            raise InputError(
+                f"{sheet.name}: most ids in column '{keys.patient}' stand at several values of '{site}', with another "
+                f"'{name}' at each; if each site numbers its own patients, join the two columns into one id, or else "
+                f'set `"patient_column": "{keys.patient}"`'
+            )
 
 
 def _is_open(sheet: Sheet, keys: KeyColumns, options: ReadOptions) -> bool:

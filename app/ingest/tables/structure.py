@@ -13,7 +13,7 @@ from app.ingest.tables.content import some_patients
 from app.ingest.tables.dates import check_serial_dates, with_own_date_order, with_serial_dates
 from app.ingest.tables.keys import KeyColumns, find_keys
 from app.ingest.tables.long_tables import check_long_columns, find_long_columns
-from app.ingest.tables.patient_column import check_patient_column, find_patient_column
+from app.ingest.tables.patient_column import check_ids_across_sites, check_patient_column, find_patient_column
 from app.ingest.tables.row_times import check_time_column, find_time_column, with_fallback_times
 from app.ingest.tables.unit_columns import check_unit_column, find_unit_column
 from app.ingest.tables.wide_tables import unpivot
@@ -85,6 +85,7 @@ def check_structure(sheet: Sheet, keys: KeyColumns, options: ReadOptions) -> Non
     check_patient_column(sheet, keys, options)
     if keys.patient is None:
         return
+    check_ids_across_sites(sheet, keys, options)
     if keys.time:
         check_serial_dates(sheet, keys.time, options)
     else:

@@ -143,6 +143,11 @@ def test_a_competing_event_is_kept_beside_the_event():
             read(text, survival=SURVIVAL, event_values=event_values, competing_values=competing_values)
 
 
+def test_dead_or_alive_is_an_outcome_under_any_name():
+    text = "id,state,father,days_followed,DAYS_LAST_FOLLOWUP,x\n1,Dead,Dead,5,5,1.5\n2,Alive,Alive,9,9,2.5\n"
+    assert [one.name for one in read(text).summary.columns if one.role == "input"] == ["father", "x"]
+
+
 def test_an_unusable_follow_up_time_gets_a_warning():
     assert "1 negative values" in read("id,t,e,x\n1,-5,1,1.5\n2,9,1,2.5\n", survival=SURVIVAL).summary.warnings[0]
     text, survival = "id,os_months,e,x\n1,5,1,1.5\n2,6,0,2.5\n", {"time": "os_months", "event": "e"}

@@ -148,6 +148,24 @@ def test_a_narrow_table_of_patients_without_ids_is_no_doubt(seed):
     assert len(read(pl.DataFrame(columns)).cohort) == n
 
 
+def test_ids_that_each_site_gives_anew_are_not_merged():
+    def table(sex):
+        rows = [(site, number, day + site) for site in range(2) for number in range(12) for day in (0, 30)]
+        return "site,id,time,sex,x\n" + "".join(f"{s},{n},{t},{'fm'[sex(s, n) % 2]},{n + t / 7}\n" for s, n, t in rows)
+
+    with pytest.raises(InputError, match="each site numbers its own patients"):
+        read(table(lambda site, number: site + number))
+    assert len(read(table(lambda site, number: site + number), patient_column="id").cohort) == 12
+    assert len(read(table(lambda site, number: number)).cohort) == 12  # they were seen at both
+
+
+def test_ids_that_lost_their_zeros_in_one_file_do_not_split_patients():
+    padded, bare = "id,x\n001,1.5\n002,2.5\n003,3.5\n", "id,y\n1,1.5\n2,2.5\n3,3.5\n"
+    with pytest.raises(InputError, match=r"2\.csv have leading zeros, which those of 1\.csv"):
+        read(bare, padded)
+    assert len(read(padded, padded.replace("x", "y")).cohort) == 3
+
+
 def test_a_drug_and_its_dose_are_columns_of_a_visit():
     drugs = pl.DataFrame({"drug": ["amlodipine", "labetalol"] * 24, "dose": [5, 200, 10, 400] * 12})
     frame = visits().select("natrium", id="who", date="when").hstack(drugs)

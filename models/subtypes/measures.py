@@ -4,9 +4,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from models.data.csr import Csr
 from models.data.features import Scales
 from models.data.table import Column, Table
-from models.numerics.arrays import Floats, Ints, owners
+from models.numerics.arrays import Floats, Ints
+from models.numerics.jit import kernel
 from models.subtypes.summaries import Series
 
 _LEAST_DISTINCT = 11  # values
@@ -45,20 +47,42 @@ class Measures(NamedTuple):
         slots = np.full(len(columns), -1)
         slots[chosen] = np.arange(len(chosen))
         fitted = np.array([scales.get(j, (0, 0, 1)) for j in chosen.tolist()], float).reshape(-1, 3)
-        return cls(slots, *fitted.T), holders
+        return cls(slots, *fitted.T.copy()), holders
 
     def series(self, rows: Rows, of_codes: bool) -> Series:
-        cells = rows.table.cells
-        read = np.flatnonzero(self.slots[cells.columns] >= 0)
-        slots = self.slots[cells.columns[read]]
-        values: Floats = np.ones(len(read))
-        if len(read) and not of_codes:
-            values = _logged(rows.scales.restore_table(rows.table).cells.values[read], self.offsets[slots])
-            values = (values - self.means[slots]) / self.deviations[slots]
-        possible = np.abs(values) < _IMPOSSIBLE
-        own, values = owners(cells.starts)[read[possible]], values[possible].clip(-_FARTHEST, _FARTHEST)
-        shape = rows.n_patients, len(self.means)
-        return Series.of(rows.patients[own], slots[possible], rows.times[own], values, shape)
+        cells = (rows.table if of_codes else rows.scales.restore_table(rows.table)).cells
+        return Series(*_series(cells, rows.patients, rows.times, rows.n_patients, self, of_codes), rows.n_patients)
+
+
+@kernel
+def _series(
+    cells: Csr, patients: Ints, times: Floats, n_patients: int, measures: Measures, of_codes: bool
+) -> tuple[Ints, Floats, Floats, Ints]:
+    """Standardises the cells that are read, and sorts them by patient and column."""
+    owners, scores = np.full(len(cells.values), -1, np.int64), np.ones(len(cells.values))
+    lengths = np.zeros(n_patients * len(measures.means), np.int64)
+    for row in range(len(patients)):
+        for cell in range(cells.starts[row], cells.starts[row + 1]):
+            slot, value = measures.slots[cells.columns[cell]], cells.values[cell]
+            if slot >= 0 and not of_codes:
+                if measures.offsets[slot] > 0:
+                    value = np.log(max(value, 0) + measures.offsets[slot])
+                scores[cell] = (value - measures.means[slot]) / measures.deviations[slot]
+            if slot >= 0 and abs(scores[cell]) < _IMPOSSIBLE:
+                owners[cell] = patients[row] * len(measures.means) + slot
+                lengths[owners[cell]] += 1
+    places = np.cumsum(lengths) - lengths
+    size = lengths.sum()
+    sorted_owners, sorted_times, sorted_scores = np.empty(size, np.int64), np.empty(size), np.empty(size)
+    for row in range(len(patients)):
+        for cell in range(cells.starts[row], cells.starts[row + 1]):
+            owner = owners[cell]
+            if owner >= 0:
+                place = places[owner]
+                sorted_owners[place], sorted_times[place] = owner, times[row]
+                sorted_scores[place] = min(max(scores[cell], -_FARTHEST), _FARTHEST)
+                places[owner] += 1
+    return sorted_owners, sorted_times, sorted_scores, lengths
 
 
 def _is_measure(column: Column, values: Floats) -> bool:
@@ -74,12 +98,8 @@ def _scale(values: Floats) -> tuple[float, float, float]:
     offset = 0.0
     if usual.min() >= 0 and ((usual - usual.mean()) ** 3).mean() > _SKEWED * usual.std() ** 3:
         offset = float(usual.mean()) / 20
-        usual = _winsorised(_logged(values, np.array(offset)))
+        usual = _winsorised(np.log(np.maximum(values, 0) + offset))
     return offset, float(usual.mean()), float(usual.std()) or 1
-
-
-def _logged(values: Floats, offsets: Floats) -> Floats:
-    return np.where(offsets > 0, np.log(np.maximum(values, 0) + np.where(offsets > 0, offsets, 1)), values)
 
 
 def _winsorised(values: Floats) -> Floats:

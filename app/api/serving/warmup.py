@@ -24,6 +24,7 @@ from models.model import Model, Prepared
 from models.subtypes.mixture import Mixture
 from models.subtypes.scores import Thresholds
 from models.subtypes.subtypes import Subtypes
+from models.subtypes.views import Summariser
 
 # It uses each step of framing.
 _FRAME = Frame(zero_codes=("a",), end=9, merge_within=1, required_codes=("a",))
@@ -40,6 +41,7 @@ def warm_up() -> None:
     schema = input_schema(dataset, study, prepared, None)
     targets = [find_target(stored, "y", scaled.origins)]
     patients = list(to_patients(stored))
+    Summariser.fit("level", scaled.inputs, features, floor=1).summarise(scaled.inputs)
     for method in METHODS:
         encoder = encoder_class(method).untrained(scaled.inputs, targets)
         centroids = np.eye(2, encoder.encode(scaled.inputs).embedding.shape[1])

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
-from scipy.stats import spearmanr
 
 from app.errors import InputError
 from app.ingest.assembly.source import ColumnPart
@@ -104,6 +103,8 @@ def _spans(timeline: Timeline, dated: bool) -> Floats:
 
 def _outlasts_visits(part: ColumnPart, spans: Floats) -> bool:
     """A follow-up time, whatever its name, is one number for each patient that ends soon after their last visit."""
+    from scipy.stats import spearmanr  # slow to import, and lookups do not need it
+
     _, rows, field = part
     if not _FEWEST_FOLLOWED <= len(field.cells.labels) <= len(spans) + 1:
         return False

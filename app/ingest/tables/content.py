@@ -1,7 +1,6 @@
 """What a column holds, and how its values fall among groups of rows, whatever it is called."""
 
 import numpy as np
-from scipy.stats import rankdata
 
 from app.ingest.formats.sheet import Sheet
 from app.ingest.options import ReadOptions
@@ -92,6 +91,8 @@ def avoided_ties(groups: Ints, index: Ints) -> float:
 
 def explained_share(groups: Ints, numbers: Floats) -> float:
     """Of the variance of the numbers' ranks, adjusted for the number of groups."""
+    from scipy.stats import rankdata  # slow to import, and lookups do not need it
+
     known = np.isfinite(numbers)
     groups, ranks = groups_of(groups[known]), rankdata(numbers[known])
     sizes = np.bincount(groups)

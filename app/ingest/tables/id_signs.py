@@ -3,7 +3,6 @@
 from typing import get_args
 
 import numpy as np
-from scipy.stats import chi2, rankdata
 
 from app.ingest.options import DateOrder
 from app.ingest.tables.content import count_ties, explained_share, groups_of, holds_dates, holds_numbers, numbers_in
@@ -75,6 +74,8 @@ def are_level(ids: Cells) -> bool:
 
 def are_even(ids: Cells, surprise: float) -> bool:
     """Whether the ids have more nearly the same number of rows than chance would give them. So do ten deciles."""
+    from scipy.stats import chi2  # slow to import, and lookups do not need it
+
     counts = np.bincount(ids.index)
     spread = ((counts - counts.mean()) ** 2).sum() / counts.mean()
     return bool(len(counts) > 10 and counts.mean() >= 2 and chi2.logcdf(spread, len(counts) - 1) < -surprise)
@@ -82,6 +83,8 @@ def are_even(ids: Cells, surprise: float) -> bool:
 
 def are_uneven(ids: Cells, surprise: float) -> bool:
     """Whether neighbouring ids differ more in their number of rows than chance would have it."""
+    from scipy.stats import chi2  # slow to import, and lookups do not need it
+
     counts = _counts_in_order(ids)
     first, second = counts[:-1:2], counts[1::2]
     spread = ((first - second) ** 2 / (first + second)).sum()
@@ -137,6 +140,8 @@ def describes(ids: Cells, cells: Cells, surprise: float) -> bool:
 
 def keeps_level(ids: Cells, cells: Cells) -> bool:
     """Whether each id has its own level of a measure, which does not simply rise or fall with the id."""
+    from scipy.stats import rankdata  # slow to import, and lookups do not need it
+
     numbers = numbers_in(cells)
     if len(ids.labels) < 20 or np.isfinite(numbers).sum() < 2 * len(ids.labels) + 20:
         return False

@@ -37,7 +37,8 @@ for file in pathlib.Path(sys.argv[1]).iterdir():
         list(assign_each(pipeline, "", some)), assign_one(pipeline, "", some[0]), explain(pipeline, "", some[0])
         impute(pipeline, some), pipeline.model.encoder.targets and predict(pipeline, some)
     list(assign_cohort(pipeline, "", read(clinic_patients(140)).cohort.batches(130)))
-print(json.dumps([sorted(kernels() - known), len(known), sorted({"torch", "sklearn"} & set(sys.modules))]))
+heavy = {"torch", "sklearn", "statsmodels"} & set(sys.modules)
+print(json.dumps([sorted(kernels() - known), len(known), sorted(heavy)]))
 """
 
 
@@ -51,6 +52,7 @@ def test_the_warmup_leaves_no_kernel_for_a_lookup_to_compile(tmp_path):
         (table, "tlstm", {"embedding_size": 1, "clustering": "ward"}, {}),
         (sequences, "glrm", {"x_regularizer": "non_negative"}, {"frame": frame}),
         (table, "glrm", {"rank": 1}, {}),
+        (sequences, "glrm", {"view": "swing", "spread": "own"}, {"adjust_for": ["sex", "smoker"]}),
     ]
     for number, (dataset, method, params, plan) in enumerate(plans):
         trained = fit(dataset, method=method, n_subtypes=2, params=QUICK[method] | params, **plan)

@@ -1,8 +1,11 @@
 """What a caller can catch."""
 
+import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import takewhile
+from traceback import walk_stack
 
 from app.errors import UserError
 from models.errors import ModelError
@@ -33,5 +36,8 @@ def as_data_errors() -> Iterator[None]:
 
 
 def warn(lines: Iterable[str]) -> None:
+    """At the caller's own line, since Python shows a warning only once for each place."""
     if text := "\n".join(lines):
-        warnings.warn(text, DataWarning, stacklevel=3)
+        packages = (frame.f_globals.get("__package__") or "" for frame, _ in walk_stack(sys._getframe()))
+        inside = takewhile(lambda package: package.partition(".")[0] in ("phenoserve", "sklearn"), packages)
+        warnings.warn(text, DataWarning, stacklevel=len(list(inside)) + 1)

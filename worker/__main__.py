@@ -32,6 +32,8 @@ def main(queue: Queue) -> None:
     if queue == "reports" and hasattr(os, "nice"):
         os.nice(_REPORT_NICENESS)
     warnings.simplefilter("ignore", SecurityWarning)  # it is about pickled messages, which are refused
+    # A child process frees the pool's semaphores after a cold shutdown, and would warn that it does.
+    os.environ.setdefault("PYTHONWARNINGS", "ignore:semaphore_tracker")
     # As an option, this would be passed on to SQLAlchemy, which refuses it.
     Transport.polling_interval = 0.5 if queue == "reports" else 0.1
     Thread(target=stop_with_parent, daemon=True).start()

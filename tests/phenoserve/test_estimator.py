@@ -68,6 +68,12 @@ def test_a_patient_without_data_keeps_their_row(fitted, table):
         assert np.isnan(nobody).all()
 
 
+def test_a_lacking_column_is_a_warning_at_the_callers_line(fitted, table):
+    with pytest.warns(DataWarning, match="lacks 1 of the model's input columns") as caught:
+        fitted.transform(table.drop(columns="bili"))
+    assert [one.filename for one in caught] == [__file__]
+
+
 def test_numbers_beside_text_are_read_as_in_a_file(fitted, table):
     mixed = table[:20].astype({"bili": object})
     mixed.iloc[0, 1] = f"<{table['bili'].iloc[0]}"

@@ -22,6 +22,7 @@ from app.api.openapi import example, json_body, upload_body
 from app.api.schemas import Assignments, Batch, Patients, Predictions
 from app.api.serving.caches import Served
 from app.api.serving.disclosures import disclosure_for
+from app.api.serving.offload import Lane
 from app.api.serving.replies import LIGHT_BYTES, Reply, offload, read_body, respond, work_on
 from app.api.uploads import Upload, receive_upload
 from app.ehr.observation import to_observation
@@ -84,8 +85,9 @@ async def assign_batch(model: str, request: Request) -> Response:
     if request.headers.get("content-type", "").lower().startswith("multipart/"):
         async with receive_upload(request) as upload:
             held = await run_in_threadpool(upload.in_memory)
-        # However small: a file's size does not tell what it unpacks to.
-        return respond(request, await offload(request, "datasets", _assign_files, served, held, media_type))
+        # In a child process however small, since a file's size does not tell what it unpacks to.
+        lane: Lane = "large" if held.likely_size() > limits.OTHER_BODY_BYTES else "lookups"
+        return respond(request, await offload(request, lane, _assign_files, served, held, media_type))
     body = await read_body(request)
     heavy = _has_more_rows(body, _LIGHT_ROWS) or b"dataset_id" in body
     may_read = request.state.caller.may("train")

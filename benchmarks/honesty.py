@@ -45,7 +45,7 @@ def subtypes_of(trained: TrainingResult) -> pl.Series:
 
 def chosen_numbers(cohorts: Path | None, seeds: int) -> Iterator[list[Any]]:
     def tally(datasets: list[Dataset]) -> str:
-        counts = Counter(subtypes_of(fit(one, seed=seed)).n_unique() for seed, one in enumerate(datasets))
+        counts = Counter(_choice(fit(one, seed=seed)) for seed, one in enumerate(datasets))
         return ", ".join(f"{number} ({count} of {seeds} seeds)" for number, count in counts.most_common())
 
     for plan, structure in ((plan, structure) for plan in (TABLE, VISITS) for structure in NULLS):
@@ -53,6 +53,11 @@ def chosen_numbers(cohorts: Path | None, seeds: int) -> Iterator[list[Any]]:
         yield [f"{structure}, {plan.layout}", 1, tally([read(simulate(one).frame) for one in plans])]
     for case in (scored_case(cohorts / name) for name in ("shapes", "codes", "admissions") if cohorts):
         yield [case.name, case.n_subtypes, tally([read(case.files[0])] * seeds)]
+
+
+def _choice(trained: TrainingResult) -> str:
+    subtypes = trained.pipeline.model.subtypes
+    return f"{subtypes.choice.n_subtypes} `{subtypes.choice.structure}`" if subtypes and subtypes.choice else ""
 
 
 def pull_of_care() -> Iterator[list[Any]]:

@@ -127,7 +127,7 @@ class Model:
             candidates = search.candidates(n_subtypes, view, params.spread if is_mixture else "shared", progress)
             best = candidates[0]
             if best.choice and not search.has_structure(best):
-                return best._replace(choice=best.choice.without_subtypes()), []
+                return best._replace(view=None, choice=best.choice.without_subtypes()), []
             return best, find_alternatives(search, candidates)
 
     def assign(self, cohort: Cohort) -> Assigned:

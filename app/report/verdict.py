@@ -109,7 +109,11 @@ def assess(sample: EvaluationSample, progress: Progress, run_parts: RunParts = r
     if null is None:
         reasons.append(_UNDIVIDED if len(stabilities) == 1 else "Too few patients allow no test.")
     else:
-        reasons += [*_of_null(null, len(stabilities), continuum), _of_stability(stabilities, subjects.model)]
+        overlapping = bool(subtypes and subtypes.choice and subtypes.choice.structure == "overlapping")
+        reasons += [
+            *_of_null(null, len(stabilities), continuum, overlapping),
+            _of_stability(stabilities, subjects.model),
+        ]
         if any(check.auc is not None for check in checks) and not any(check.found for check in checks):
             reasons.append("Nothing that was checked about how patients were recorded explains the subtypes.")
     outcomes = [one for one in others.locations if one.column.role == "outcome" and one.column.type != "date"]
@@ -159,11 +163,12 @@ def _of_adjustment(names: list[str], plan: Plan) -> str:
     return f"{net} The job chose that, since its first subtypes repeated a category; an empty `adjust_for` keeps those."
 
 
-def _of_null(null: NullTest, n_subtypes: int, continuum: bool) -> list[str]:
+def _of_null(null: NullTest, n_subtypes: int, continuum: bool, overlapping: bool) -> list[str]:
     score = f"(separation {null.gap:.1f}; {LEAST_GAP:g} is needed)"
     if null.gap < SUGGESTIVE_GAP:
         meaning = (
-            "They are grades of a pattern that runs through several inputs, and may not be distinct kinds."
+            f"They {'may be' if overlapping else 'are'} grades of a pattern that runs through several inputs, "
+            "and may not be distinct kinds."
             if continuum
             else "Nor do they follow any pattern that runs through several inputs."
         )

@@ -16,7 +16,7 @@ from models.numerics.arrays import Floats, Ints, owners
 from models.params import Spread, SummaryKind, ViewName
 from models.subtypes.em import MAX_SEARCHED, MultiStart, informative_axes, starts_for
 from models.subtypes.mixture import Mixture, e_step
-from models.subtypes.model_selection import Choice, choose
+from models.subtypes.model_selection import OVERLAPPING_GAIN, Choice, choose
 from models.subtypes.pattern import find_pattern
 from models.subtypes.spheres import kmeans
 from models.subtypes.stages import stages_among
@@ -64,7 +64,7 @@ class FormSearch:
     def candidates(
         self, n_subtypes: int | None, view: ViewName | None, spread: Spread | None, progress: Progress
     ) -> list[Candidate]:
-        """The best comes first. Each depends on its own form and the seed alone, so a job can ask for it again."""
+        """The best comes first. None depends on which others are tried, so a job can ask for one alone."""
         names = [view] if view else VIEWS if (n_subtypes or 1) <= _MOST_SUBTYPES else VIEWS[:1]
         found: list[Candidate] = []
         for place, name in enumerate(names):
@@ -122,7 +122,9 @@ class FormSearch:
             breadth = min(_explained(labels, sample.noise_scaled) / (most_explained or 1), 1)
             merit = gain * breadth**2 * (self._relevance(view, labels) if view else 1)
             form = Form(view.summariser.kind if view else "encoder", spread)
-            return Candidate(form, view, mixture, choice, labels, float(merit))
+            overlap = choice and choice.structure == "grades" and spread == "own" and gain >= OVERLAPPING_GAIN
+            own_choice = choice.model_copy(update={"structure": "overlapping"}) if choice and overlap else choice
+            return Candidate(form, view, mixture, own_choice, labels, float(merit))
 
         posterior = e_step(sample.y, shared)
         if spread != "own":

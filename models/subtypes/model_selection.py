@@ -20,7 +20,7 @@ _MIN_GAIN = 0.01  # however many patients there are
 _PATIENCE = 3  # numbers in a row that do not gain that much
 _MIN_MEMBERS = 10
 _MIN_STARTS, _PATIENTS_IN_ALL_STARTS = 3, 800
-_OVERLAPPING_GAIN = 0.05  # after the penalty
+OVERLAPPING_GAIN = 0.05  # after the penalty
 _REFIT_ITERATIONS = 15
 
 
@@ -41,10 +41,11 @@ class Trial(BaseModel):
     )
     groups: int = Field(description="How many are left when subtypes with no valley between them count as one.")
     stages: bool = Field(False, description="Whether two of them are only stages of one course.")
+    too_small: bool = Field(False, description=f"Whether one of them has fewer than {_MIN_MEMBERS} patients.")
 
     @property
     def is_stable(self) -> bool:
-        return self.stability >= LEAST_STABILITY and not self.stages
+        return self.stability >= LEAST_STABILITY and not self.stages and not self.too_small
 
     @property
     def is_sound(self) -> bool:
@@ -138,9 +139,13 @@ def choose(
         mixture = search.fit(n_subtypes, starts, rng)
         split = SplitHalf.fit(halves, mixture)
         gain = split.log_likelihood - one_component.log_likelihood
-        stages = has_stages(e_step(search.sample.y, mixture).labels)
+        labels = e_step(search.sample.y, mixture).labels
+        faults = {
+            "stages": has_stages(labels),
+            "too_small": bool(np.bincount(labels, minlength=n_subtypes).min() < _MIN_MEMBERS),
+        }
         valleys = split.valleys._asdict()
-        trials.append(Trial(n_subtypes=n_subtypes, gain=gain, stability=split.stability, stages=stages, **valleys))
+        trials.append(Trial(n_subtypes=n_subtypes, gain=gain, stability=split.stability, **faults, **valleys))
         if (
             n_subtypes - _best_penalised([trial for trial in trials if trial.is_stable], penalty).n_subtypes
             >= _PATIENCE
@@ -158,11 +163,17 @@ def _best_penalised(trials: list[Trial], penalty: float) -> Trial:
 def _decide(trials: list[Trial], penalty: float) -> Trial:
     """Among two or more subtypes."""
     sound = [trial for trial in trials if trial.is_sound]
-    return _best_penalised(sound or [trial for trial in trials if trial.is_stable] or trials[:1], penalty)
+    chosen, *larger = sound or [trial for trial in trials if trial.is_stable] or trials[:1]
+    for trial in larger:
+        # Slicing always fits a little better, so it takes more where no valley shows.
+        needed = penalty if trial.groups == trial.n_subtypes else max(penalty, OVERLAPPING_GAIN)
+        if trial.gain - chosen.gain > needed * (trial.n_subtypes - chosen.n_subtypes):
+            chosen = trial
+    return chosen
 
 
 def _structure(trial: Trial, penalty: float) -> Structure:
     if trial.has_gap:
         return "distinct" if trial.groups == trial.n_subtypes else "overlapping"
-    gains = trial.gain - penalty * (trial.n_subtypes - 1) >= _OVERLAPPING_GAIN
+    gains = trial.gain - penalty * (trial.n_subtypes - 1) >= OVERLAPPING_GAIN
     return "overlapping" if trial.is_stable and (gains or (trial.gap or 0) >= SUGGESTIVE_GAP) else "grades"

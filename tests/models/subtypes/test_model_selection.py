@@ -57,6 +57,12 @@ def test_a_skewed_trait_adds_no_subtypes():
     assert choice_for(np.c_[planted(1500, rng, traits=0)[0], rng.lognormal(size=1500)], rng).n_subtypes == 3
 
 
+def test_a_number_that_leaves_a_subtype_a_few_patients_is_not_chosen():
+    rng = np.random.default_rng(0)
+    choice = choice_for(np.repeat([0, 30, 36], [60, 34, 6])[:, None] + 0.5 * rng.normal(size=(100, 1)), rng, noise=1e-4)
+    assert (choice.n_subtypes, choice.trials[2].too_small) == (2, True)
+
+
 def test_a_handful_of_patients_has_no_subtypes():
     rng = np.random.default_rng(0)
     assert choice_for(planted(15, rng)[0], rng).n_subtypes == 1

@@ -55,7 +55,7 @@ class LocalModel:
         plan = settle(plan, dataset.summary)
         trained = train(dataset, plan, announce, code_map, floor=floor)
         members = None if trained.members is None else trained.members[read.order]
-        about = describe(trained, plan, len(dataset.cohort)).for_sharing(floor)
+        about = describe(trained, plan).for_sharing(floor)
         return cls(trained.pipeline, about, Training(dataset, plan, members, floor))
 
     @classmethod

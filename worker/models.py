@@ -35,7 +35,7 @@ def train_and_publish(context: JobContext, job: JobRow, announce: Announce) -> N
         encoded=encoded,
         floor=floor,
     )
-    about = describe(trained, plan, len(dataset.cohort), job.dataset_id)
+    about = describe(trained, plan, job.dataset_id)
     description = about.description
     if earlier and (subtypes := trained.pipeline.model.subtypes):
         names = {one["subtype"]: one["name"] for one in earlier.subtypes}

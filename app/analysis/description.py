@@ -12,6 +12,7 @@ from app.analysis.pipeline import Pipeline
 from app.analysis.plan import KnownMethod, Plan
 from app.analysis.study import Grouping
 from app.analysis.training import TrainingResult
+from app.ingest.values.spelling import name_key
 from models.data.cohort import TimeUnit
 from models.data.features import Scales
 from models.data.study_frame import Frame
@@ -42,7 +43,7 @@ class Refit(BaseModel):
 class Description(BaseModel):
     method: KnownMethod
     n_subtypes: int | None = Field(description="Null for a model that only predicts.")
-    n_patients: int
+    n_patients: int = Field(description="Those that it was trained on: eligible, and with data.")
     has_ids: bool = Field(True, description="Whether its members have real ids, and not row numbers.")
     seed: int
     params: dict[str, Any] = Field(description="As used, with whatever the job chose.")
@@ -95,6 +96,7 @@ class Input(BaseModel):
     level_labels: dict[str, str] = {}
     period: float | None
     flagged_outside: tuple[float, float] | None = Field(description="A value outside this is out_of_distribution.")
+    constant: bool = Field(default=False, description="Of visits: it never changes, so the record may give it once.")
 
 
 class Inputs(BaseModel):
@@ -119,12 +121,12 @@ def params_as_used(model: Model, plan: Plan) -> dict[str, Any]:
     return model.encoder.params.model_dump(mode="json") | used
 
 
-def describe(trained: TrainingResult, plan: Plan, n_patients: int, dataset_id: str | None = None) -> About:
+def describe(trained: TrainingResult, plan: Plan, dataset_id: str | None = None) -> About:
     model = trained.pipeline.model
     description = Description(
         method=model.method,
         n_subtypes=len(model.subtypes.centroids) if model.subtypes else None,
-        n_patients=n_patients,
+        n_patients=trained.n_patients,
         has_ids=trained.pipeline.schema.has_ids,
         seed=plan.seed,
         params=params_as_used(model, plan),
@@ -150,9 +152,12 @@ def moves(before: pl.DataFrame, after: pl.DataFrame) -> list[Move]:
 
 def describe_inputs(pipeline: Pipeline) -> Inputs:
     features, conventions = pipeline.model.features, pipeline.schema.conventions
+    visits = describe_scales(features.visits, pipeline.schema.labels)
+    for one in visits:
+        one.constant = name_key(one.name) in pipeline.reader.constant
     return Inputs(
         record=describe_scales(features.records, pipeline.schema.labels),
-        visits=describe_scales(features.visits, pipeline.schema.labels),
+        visits=visits,
         anchors=[one.name for one in pipeline.schema.records if one.role == "anchor" and one.type != "code"],
         frame=pipeline.model.frame,
         time_unit=conventions.time_unit,

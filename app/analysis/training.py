@@ -46,6 +46,7 @@ class TrainingResult(NamedTuple):
     grouping: Grouping | None
     earlier_members: pl.DataFrame | None  # the same patients, as the earlier model assigns them
     reused_encoder: bool
+    n_patients: int  # eligible, and with data
 
 
 def stage(announce: Announce, name: str, start: float, end: float) -> Progress:
@@ -112,7 +113,8 @@ def _fit(
     assigning = stage(announce, "assigning", 0.95, 0.97)
     members = training_members(pipeline.model, study.framed, assigning) if model.subtypes else None
     reused = encoded is not None and encoder is encoded.encoder
-    return TrainingResult(pipeline, content, members, study.grouping, earlier_members, reused), study
+    n_patients = int(prepared.usable.sum())
+    return TrainingResult(pipeline, content, members, study.grouping, earlier_members, reused, n_patients), study
 
 
 def _as_one_stage(announce: Announce, name: str, start: float) -> Announce:

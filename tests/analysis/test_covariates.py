@@ -5,6 +5,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.metrics import adjusted_rand_score
 
 from app.analysis.assignment import assign_cohort, assign_each, assign_one
+from app.analysis.description import describe_inputs
 from app.analysis.imputation import impute
 from app.errors import InputError
 from app.ingest.schema.export import to_patients
@@ -161,6 +162,15 @@ def test_a_constant_gives_the_same_model_whichever_file_it_came_in(only_first):
     for dataset in (in_one, in_two):
         assert list(assign_cohort(together.pipeline, "", [dataset.cohort])) == expected
         assert list(assign_each(together.pipeline, "", to_patients(dataset.cohort))) == expected
+
+
+def test_a_constant_that_stays_at_the_visits_may_be_given_once():
+    visits, facts = visits_and_facts()
+    joined = visits.join(facts, "patient_id").with_columns(
+        pl.when(pl.col("patient_id").rank("dense") % 3 == 0).then(pl.col("height"))
+    )
+    inputs = describe_inputs(fit(read(joined), method="glrm", n_subtypes=2).pipeline)
+    assert [one.name for one in inputs.visits if one.constant] == ["height"]
 
 
 def test_a_first_visit_outside_the_window_lends_no_value():

@@ -63,7 +63,7 @@ def test_a_small_cohort_trains_and_its_file_hides_the_sizes():
     trained = fit(read(clinic_patients(28), **CLINIC_OPTIONS), method="glrm", n_subtypes=3)
     subtypes = trained.members["subtype"].to_numpy()
     assert len(set(zip(subtypes, np.arange(28) % 3, strict=True))) == 3
-    about = describe(trained, Plan(method="glrm"), 28)
+    about = describe(trained, Plan(method="glrm"))
     assert [one.size for one in about.subtypes] == [10, 9, 9]
     assert [one.size for one in about.for_sharing(11).subtypes] == [None] * 3
     assert not {9, 10} & set(trained.pipeline.model.subtypes.sizes)

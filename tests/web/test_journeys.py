@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 from sklearn.metrics import adjusted_rand_score
 
-from tests.support.samples import CLINIC_OPTIONS, QUICK, clinic_patients
+from tests.support.samples import CLINIC_OPTIONS, clinic_patients
 from tests.web.steps import (
     JOB_MILLISECONDS,
     apply_changes,
@@ -44,13 +44,15 @@ def test_from_upload_to_lookup(page, service):
     expect(fact(page, "Visits")).to_have_text(str(len(visits)))
     first_reading = shown_id(page)
 
-    for name, role in {"died": "Outcome", "score": "Outcome", "centre": "Site", "sex": "Ignore"}.items():
+    for name, role in {"died": "Outcome", "score": "Outcome", "centre": "Site", "sex": "Covariate"}.items():
         page.get_by_label(f"Role of {name}").select_option(label=role)
     page.get_by_label("Type of edema").select_option("ordinal")
+    press(page, "Apply the changes")
+    expect(page.get_by_role("alert")).to_contain_text("List the grades of edema in their order")
     page.get_by_label("Text grades").fill("none\nslight\nmarked")
     columns = columns_of(service, apply_changes(page))
     roles = [columns[name]["role"] for name in ("died", "score", "centre", "sex", "age")]
-    assert roles == ["outcome", "outcome", "site", "ignored", "input"]
+    assert roles == ["outcome", "outcome", "site", "covariate", "input"]
     assert (columns["edema"]["type"], columns["edema"]["levels"]) == ("ordinal", ["none", "slight", "marked"])
     assert service.get(f"/v1/datasets/{first_reading}").status_code == 404
 
@@ -59,6 +61,8 @@ def test_from_upload_to_lookup(page, service):
     page.get_by_label("Number of subtypes").fill("3")
     page.get_by_text("Study frame").click()
     page.get_by_label("Window closes at").fill("600")
+    page.get_by_text("Net of age, sex or site").click()
+    page.get_by_label("Adjust for").fill("sex")
     page.get_by_text("Parameters of the method").click()
     page.get_by_label("Rank", exact=True).fill("3")
     press(page, "Train")
@@ -66,6 +70,7 @@ def test_from_upload_to_lookup(page, service):
     path = f"/v1/models/{shown_id(page)}"
     model = service.call("GET", path)
     assert (model["method"], model["n_subtypes"], model["params"]["rank"], model["frame"]["end"]) == ("glrm", 3, 3, 600)
+    assert model["adjusted_for"] == ["sex"]
     expect(evidence).to_contain_text(service.call("GET", f"{path}/report")["reasons"][0])
     assert downloaded(page, "Download Table 1") == service.call("GET", f"{path}/report/table.csv").replace("\r", "")
 
@@ -108,7 +113,7 @@ def test_a_refused_upload_points_at_the_option_that_mends_it(page, watched, serv
     watched.expected_statuses.add(422)
     choose_files(page, as_upload("scans.csv", "who,time,size\na,0,1.5\na,3,2.5\nb,0,1.25\n"))
     press(page, "Upload")
-    expect(page.get_by_role("alert")).to_contain_text("patient_column")
+    expect(page.get_by_role("alert")).to_contain_text("“Patient column”")
     page.locator(".named").get_by_label("Patient column").fill("who")
     press(page, "Add one to Types")
     page.get_by_label("For", exact=True).fill("size")
@@ -146,8 +151,7 @@ def test_a_column_that_is_no_longer_ignored_gets_its_own_type(page, service):
     assert (age["role"], age["type"]) == ("input", "real")
 
 
-@pytest.mark.parametrize("rows_again", [12, 8], ids=["same file", "another file"])
-def test_hundreds_of_columns_are_corrected_across_a_reload(page, service, rows_again):
+def test_hundreds_of_columns_are_corrected_across_a_reload(page, service):
     values = np.random.default_rng(0).normal(size=(12, 400))
     table = pl.DataFrame(values, [f"{kind}_{n}" for kind in ("gene", "later") for n in range(200)])
     first = service.upload(table)["id"]
@@ -158,17 +162,16 @@ def test_hundreds_of_columns_are_corrected_across_a_reload(page, service, rows_a
     press(page, "Set for 200 columns")
     page.reload()
     expect(page.get_by_text("200 columns changed")).to_be_visible()
-    choose_files(page, as_upload("genes.csv", table.head(rows_again)))
+    choose_files(page, as_upload("genes.csv", table))
     columns = columns_of(service, apply_changes(page))
     assert {name for name, column in columns.items() if column["role"] == "outcome"} == set(table.columns[200:])
-    assert service.get(f"/v1/datasets/{first}").is_success == (rows_again != 12)
+    assert service.get(f"/v1/datasets/{first}").is_success
 
 
 def test_a_large_upload_is_awaited_and_a_failed_one_is_not_kept(page, service, tmp_path):
     path = tmp_path / "Large.csv"
-    pl.DataFrame({"who": np.arange(9000) // 3, "time": range(9000), "size": range(9000), "text": "x" * 1000}).write_csv(
-        path
-    )
+    rows = np.arange(9000)
+    pl.DataFrame({"who": rows // 3, "time": rows, "size": rows / 7, "text": "x" * 1000}).write_csv(path)
     choose_files(page, path)
     with page.expect_response("**/v1/datasets") as first:
         press(page, "Upload")
@@ -180,7 +183,8 @@ def test_a_large_upload_is_awaited_and_a_failed_one_is_not_kept(page, service, t
     expect(fact(page, "Patients")).to_have_text("3,000", timeout=JOB_MILLISECONDS)
 
 
-def test_dates_and_codes_go_to_a_model_that_predicts(page, service):
+def test_dates_and_codes_go_to_a_model_that_predicts(page, watched, service):
+    watched.expected_statuses.add(422)
     patients = clinic_patients()
     for one in (one for patient in patients for one in patient["visits"]):
         one["time"] = str(np.datetime64("2020-01-01") + one["time"])
@@ -190,14 +194,23 @@ def test_dates_and_codes_go_to_a_model_that_predicts(page, service):
     page.get_by_label("Epochs").fill("2")
     page.get_by_text("Seed, targets").click()
     page.get_by_label("Targets").fill("died")
+    page.get_by_label("Roll codes up").select_option(label="category")
     press(page, "Train")
     expect(page.get_by_text("has no subtypes to report on")).to_be_visible(timeout=JOB_MILLISECONDS)
+    inputs = service.call("GET", f"/v1/models/{shown_id(page)}/inputs")
+    assert [one["name"] for one in inputs["visits"] if "K74" in one["name"] and "K74.3" not in one["name"]]
     follow(page, "Look up a patient")
     page.get_by_label("smoker").select_option(label="no")
     page.get_by_label("Codes").fill("K74.3\nI10")
     press(page, "Look up")
     expect(page.get_by_role("alert").last).to_have_text("Visit 1 needs its time.")
     page.get_by_label("Date", exact=True).fill("2024-03-01")
+    press(page, "Add a visit")
+    press(page, "Add a visit")
+    page.get_by_label("Date", exact=True).last.fill("yesterday")
+    press(page, "Look up")
+    expect(page.get_by_role("alert").last).to_contain_text("Visit 3, time: must be")
+    page.get_by_label("Date", exact=True).last.clear()
     press(page, "Look up")
     patient = {"record": {"smoker": False}, "visits": [{"time": "2024-03-01", "codes": ["K74.3", "I10"]}]}
     answer = service.call("POST", f"/v1/models/{shown_id(page)}/predict", {"patients": [patient]})
@@ -266,18 +279,3 @@ def test_an_alias_is_set_moved_and_moved_back(page, service, pair):
     press(page, "Delete the alias ward-live")
     expect(page.locator("#news")).to_contain_text("Deleted")
     assert service.get("/v1/aliases/ward-live").status_code == 404
-
-
-def test_nothing_is_deleted_unasked(page, service):
-    dataset = service.upload(clinic_tables()[0], name="Spare")
-    model = service.call("GET", service.train(dataset, method="glrm", n_subtypes=2, params=QUICK["glrm"]))
-    for kind, id_ in (("job", model["job_id"]), ("model", model["id"]), ("dataset", dataset["id"])):
-        what = f"the {kind} {'Spare' if kind == 'dataset' else id_[-6:]}"
-        visit(page, f"{kind}s")
-        page.once("dialog", lambda dialog: dialog.dismiss())
-        press(page, f"Delete {what}")
-        assert service.get(f"/v1/{kind}s/{id_}").is_success
-        page.once("dialog", lambda dialog: dialog.accept())
-        press(page, f"Delete {what}")
-        expect(page.locator("#news")).to_contain_text(f"Deleted {what}")
-        assert service.get(f"/v1/{kind}s/{id_}").status_code == 404

@@ -59,6 +59,7 @@ def test_names_levels_and_labels_stay_text(page, service):
     names = pl.DataFrame({"column": [COLUMN], "label": [TITLE]})
     choose_files(page, as_upload(f"{LABEL}.csv", pl.DataFrame(table)), as_upload("names.csv", names))
     shows(LABEL)
+    page.get_by_label("Name", exact=True).fill(LABEL)
     press(page, "Upload")
     shows(LABEL, COLUMN, LEVEL, TITLE)
     page.get_by_label("Type of __proto__").select_option("count")

@@ -1,6 +1,7 @@
 // What happens when a button is pressed: one run at a time, and a failure told in plain view.
 import { call, whenReady } from "./api.js";
 import { el, fill, hint, note, prose } from "./dom.js";
+import { inPageWords, optionsIn } from "./messages.js";
 
 const NEWS_MILLISECONDS = 8000;
 
@@ -54,7 +55,7 @@ export function form(work, ...children) {
   const fail = (error) => {
     markFields(node, error.message);
     const marked = node.querySelector(".named") && hint("The fields that this names are outlined above.");
-    fill(failure, note("bad", prose(error.message), marked));
+    fill(failure, note("bad", prose(inPageWords(error.message, labelsIn(node))), marked));
     failure.scrollIntoView({ block: "center" });
   };
   const node = el("form", { onsubmit: guarded(run, fail), autocomplete: "off" }, children.slice(0, -1), failure);
@@ -63,11 +64,17 @@ export function form(work, ...children) {
   return node;
 }
 
-/** The API names an option between backticks, or as the place that a message starts with. */
+const optionFields = (node) => [...node.querySelectorAll("[data-option]")];
+
+/** From each option that has a field to its label. */
+export function labelsIn(node) {
+  const labelOf = (field) => field.querySelector("label, legend").textContent;
+  return new Map(optionFields(node).map((field) => [field.dataset.option, labelOf(field)]));
+}
+
 function markFields(form, message) {
-  const place = message.match(/^([\w.[\]]+):/)?.[1].split(/\W+/) ?? [];
-  const named = [...place, ...Array.from(message.matchAll(/`(\w+)`/g), (found) => found[1])];
-  for (const field of form.querySelectorAll("[data-option]")) {
+  const named = optionsIn(message);
+  for (const field of optionFields(form)) {
     if (field.classList.toggle("named", named.includes(field.dataset.option))) unfold(field);
   }
 }

@@ -24,6 +24,9 @@ export function fill(node, ...children) {
   node.replaceChildren(...present(children));
 }
 
+/** For a change that no typing made, such as a row that is removed. */
+export const reportInput = (node) => node.dispatchEvent(new Event("input", { bubbles: true }));
+
 /** The API's messages put the names of options between backticks. */
 export function prose(text) {
   return text.split(/`([^`]+)`/).map((part, position) => (position % 2 ? el("code", {}, part) : part));

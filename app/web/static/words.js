@@ -1,6 +1,8 @@
 // How numbers, dates and the API's terms read on a page.
 import { METHODS } from "./methods.js"; // written by the server
 
+const SHOWN_NAMES = 6;
+
 export const count = (number) => number.toLocaleString("en");
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const rounded = (number) => Number(number.toPrecision(3)).toLocaleString("en", { maximumFractionDigits: 12 });
@@ -8,7 +10,17 @@ export const capital = (text) => text[0].toUpperCase() + text.slice(1);
 export const titled = (name) => capital(name.replaceAll("_", " "));
 export const methodName = (method) => METHODS[method].label;
 export const shortId = (id) => id.slice(-6);
-export const datasetName = (dataset) => dataset.name ?? `Dataset ${shortId(dataset.id)}`;
+
+/** A file's name is no title, since it may be a patient's. */
+export function datasetName({ id, name, standards }) {
+  return name ?? `${standards.length ? `${standards.join(" and ")} dataset` : "Dataset"} ${shortId(id)}`;
+}
+
+/** The first few. */
+export function some(names) {
+  const more = names.length > SHOWN_NAMES ? ` and ${count(names.length - SHOWN_NAMES)} more` : "";
+  return names.slice(0, SHOWN_NAMES).join(", ") + more;
+}
 
 /** Rounding never claims none or all, and takes a half as the report does. */
 export function percent(share) {

@@ -59,7 +59,7 @@ async function evidence(model, signal) {
 
 async function agreement([first, second]) {
   const apart = first.dataset_id !== second.dataset_id;
-  if (apart && [first, second].some(({ dataset }) => dataset && !dataset.has_ids)) {
+  if (apart && [first, second].some((model) => !model.has_ids)) {
     return note(
       "plain",
       "These models come from two datasets, and without patient ids their members cannot be matched.",

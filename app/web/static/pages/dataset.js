@@ -1,13 +1,15 @@
 // How an upload was read. Correcting it reads the same files again with other options.
-import { announce, button, form, go, refresh, submit } from "../actions.js";
-import { call, every, get } from "../api.js";
+import { button, form, go, refresh, submit } from "../actions.js";
+import { get } from "../api.js";
 import { bullets, card, el, facts, fill, folded, heading, hint, link, note, prose, row, waiting } from "../dom.js";
-import { COLUMN_OPTIONS, columnOptions, columnsOf } from "../parts/column-options.js";
+import { inPageWords } from "../messages.js";
+import { COLUMN_LABELS, COLUMN_OPTIONS, columnOptions, columnsOf } from "../parts/column-options.js";
 import { columnTable } from "../parts/column-table.js";
+import { correct } from "../parts/correction.js";
 import { drafts } from "../parts/drafts.js";
 import { pick, propertiesOf, schemaFields } from "../parts/schema-fields.js";
-import { filePicker, heldFiles, upload, whenRead } from "../parts/uploads.js";
-import { count, counted, datasetName, moment } from "../words.js";
+import { filePicker, heldFiles, whenRead } from "../parts/uploads.js";
+import { count, counted, datasetName, moment, titled } from "../words.js";
 
 const LAYOUTS = { table: "One row a patient", visits: "Visits", events: "Events" };
 const ORIGIN = {
@@ -23,14 +25,15 @@ export async function datasetPage(signal, id) {
   const title = heading(datasetName(dataset), `Uploaded ${moment(dataset.created_at)}`);
   if (dataset.status === "failed")
     return [title, note("bad", prose(dataset.error)), link("datasets", "Upload it again")];
-  if (dataset.status === "ready") return [title, summary(dataset), corrections(dataset, options, signal)];
+  if (dataset.status === "ready") return [title, summary(dataset, options), corrections(dataset, options, signal)];
   whenRead(id, signal).then(refresh, () => signal.aborted || refresh());
   return [title, card(null, waiting("Reading the files"))];
 }
 
-function summary(dataset) {
+function summary(dataset, options) {
+  const labels = new Map([...Object.keys(options).map((name) => [name, titled(name)]), ...COLUMN_LABELS]);
   const dropped = Object.entries(dataset.dropped).map(([reason, times]) => `Left out: ${reason} (${count(times)})`);
-  const remarks = [...dataset.warnings, ...dropped].map(prose);
+  const remarks = [...dataset.warnings, ...dropped].map((remark) => prose(inPageWords(remark, labels)));
   const withRole = (role) => count(dataset.columns.filter((column) => column.role === role).length);
   const toRead = `${counted(remarks.length, "remark")} on the reading`;
   return card(
@@ -54,7 +57,7 @@ function corrections(dataset, options, signal) {
   const asRead = schemaFields(properties, { ...dataset.options, origin: dataset.options.survival?.origin });
   const general = draft ? schemaFields(properties, draft.general) : asRead;
   const unchanged = JSON.stringify(asRead.read());
-  const picker = filePicker("This page no longer holds the files, so choose the same ones again.");
+  const picker = filePicker("This page no longer holds the files, so choose all of them again.");
   const [status, next, chooseAgain] = [el("div"), row(), card("The files", picker.node)];
 
   function update() {
@@ -78,9 +81,10 @@ function corrections(dataset, options, signal) {
     if (!drafts.read(dataset.id)) return;
     const { origin, ...rest } = general.read();
     const wanted = { ...rest, ...columnOptions(dataset, columns, edits, origin) };
-    const corrected = await upload(heldFiles.get(dataset.id) ?? picker.files(), wanted, status, signal);
+    const corrected = await correct(dataset, edits, wanted, picker.files(), status, signal).catch((error) => {
+      throw error.name === "AbortError" ? error : new Error(inPageWords(error.message, COLUMN_LABELS));
+    });
     drafts.write(dataset.id, null);
-    await retire(dataset, corrected);
     if (!signal.aborted) go(`datasets/${corrected.id}`);
   }
 
@@ -91,18 +95,4 @@ function corrections(dataset, options, signal) {
     "Only inputs shape the subtypes. Mark outcomes, so that the report can test the subtypes against them.";
   const table = card("Check the types and roles", hint(advice), columnTable(columns, edits, update));
   return form(apply, table, card("Options", general.node), chooseAgain, next);
-}
-
-/** The earlier reading is deleted, unless that could lose something. */
-async function retire(earlier, corrected) {
-  const uses = (await Promise.all([every("jobs"), every("models")])).flat();
-  const kept = (why) =>
-    announce(`The changes are applied in a new dataset. The earlier one is kept, since ${why}.`, "caution");
-  if (uses.some((use) => use.dataset_id === earlier.id)) return kept("a job or model uses it");
-  const same = (size) => earlier[size] === corrected[size];
-  if (!heldFiles.has(earlier.id) && !(same("n_patients") && same("n_visits")))
-    return kept("it has other patients or visits");
-  await call("DELETE", `datasets/${earlier.id}`);
-  heldFiles.delete(earlier.id);
-  announce("The changes are applied.");
 }

@@ -24,8 +24,7 @@ function uploadForm(options, signal) {
   const first = schemaFields(pick(options, (name) => FIRST_OPTIONS.includes(name)));
   const more = schemaFields(pick(options, (name) => !FIRST_OPTIONS.includes(name)));
   const send = async () => {
-    const name = picker.files()[0]?.name.replace(/(?<=.)\..*/, "");
-    const dataset = await upload(picker.files(), { name, ...first.read(), ...more.read() }, status, signal);
+    const dataset = await upload(picker.files(), { ...first.read(), ...more.read() }, status, signal);
     go(`datasets/${dataset.id}`);
   };
   const why = hint("You need these only if the files cannot be read as they are. Types and roles are checked next.");
@@ -47,6 +46,9 @@ function cellsOf(dataset) {
     dataset.n_patients ? count(dataset.n_patients) : "–",
     dataset.n_visits ? count(dataset.n_visits) : "–",
     moment(dataset.created_at),
-    row(train, deleteButton(path, `the dataset ${name}`, "Its patients go, also from member lists. Its models go on serving.")),
+    row(
+      train,
+      deleteButton(path, `the dataset ${name}`, "Its patients go, also from member lists. Its models go on serving."),
+    ),
   ];
 }

@@ -1,6 +1,6 @@
 // One job, followed until it ends.
 import { button, downloadButton, later } from "../actions.js";
-import { call, get, send, waitFor } from "../api.js";
+import { call, every, get, send, waitFor } from "../api.js";
 import { card, el, fill, heading, hint, link, note, prose, row, waiting } from "../dom.js";
 import { framed } from "../parts/frame.js";
 import { counted, methodName, moment, percent, shortId, titled } from "../words.js";
@@ -15,7 +15,10 @@ export function jobTitle({ kind, request }) {
 export async function jobPage(signal, id) {
   const job = await get(`jobs/${id}`);
   const title = heading(jobTitle(job), `Job ${shortId(id)} · started ${moment(job.created_at)}`);
-  return [title, card(null, isActive(job) ? follow(job, signal) : ending(job, signal))];
+  if (isActive(job)) return [title, card(null, follow(job, signal))];
+  const stored = (await Promise.all([every("datasets"), every("models")])).flat();
+  const isDeleted = (wanted) => !stored.some((one) => one.id === wanted);
+  return [title, card(null, ending(job, signal, isDeleted))];
 }
 
 function follow({ id }, signal) {
@@ -32,20 +35,26 @@ function follow({ id }, signal) {
   }
 
   const ended = waitFor(look, signal, () => say("The server does not answer. Trying again")).then((job) => {
+    if (job.kind !== "train" || job.status !== "succeeded") return el("div", { role: "alert" }, ending(job, signal));
     // Replacing the address keeps the back button from leading here again.
-    if (job.kind === "train" && job.status === "succeeded") location.replace(`#/models/${job.model_id}`);
-    return el("div", { role: "alert" }, ending(job, signal));
+    location.replace(`#/models/${job.model_id}`);
+    return hint("Opening the report");
   });
   const cancel = button("Cancel the job", () => call("POST", `jobs/${id}/cancel`));
   return later([row(stage, share), progress, row(cancel, hint("The job goes on if you leave this page."))], ended);
 }
 
-function ending(job, signal) {
+function ending(job, signal, isDeleted = () => false) {
   const again =
-    job.kind === "train" && link(`datasets/${job.dataset_id}/train/${job.id}`, "Change and train again", "button");
+    job.kind === "train" &&
+    (isDeleted(job.dataset_id)
+      ? hint("Its dataset has been deleted.")
+      : link(`datasets/${job.dataset_id}/train/${job.id}`, "Change and train again", "button"));
   if (job.status === "failed") return [note("bad", "The job failed. ", prose(job.error)), row(again)];
   if (job.status === "cancelled") return [note("plain", "The job was cancelled, and nothing was kept."), row(again)];
-  if (job.kind === "outcomes") return later(waiting("Reading the result"), outcomeModels(job, signal));
+  if (job.kind === "outcomes") return later(waiting("Reading the result"), outcomeModels(job, signal, isDeleted));
+  if (job.kind === "train" && isDeleted(job.model_id))
+    return [note("plain", "The job succeeded, and its model has been deleted."), row(again)];
   const outcome =
     job.kind === "train"
       ? link(`models/${job.model_id}`, "Read the report", "button primary")
@@ -53,7 +62,7 @@ function ending(job, signal) {
   return [note("good", "The job has succeeded."), row(outcome, again)];
 }
 
-async function outcomeModels({ id, request }, signal) {
+async function outcomeModels({ id, request }, signal, isDeleted) {
   const frame = framed(await (await send("GET", `jobs/${id}/result.html`)).text(), "Outcome models");
   const download = (text, route, ending) =>
     downloadButton(text, `jobs/${id}/${route}`, `outcomes-${shortId(id)}.${ending}`, signal);
@@ -62,7 +71,7 @@ async function outcomeModels({ id, request }, signal) {
       button("Print", () => frame.contentWindow.print()),
       download("Download the page", "result.html", "html"),
       download("Download the result", "result", "json"),
-      link(`models/${request.model_id}/outcomes`, "Ask another question", "button"),
+      !isDeleted(request.model_id) && link(`models/${request.model_id}/outcomes`, "Ask another question", "button"),
     ),
     frame,
   ];

@@ -6,8 +6,10 @@ import { datasetName, moment, percent, shortId } from "../words.js";
 import { isActive, jobTitle } from "./job.js";
 
 export async function jobsPage(signal) {
-  const [jobs, datasets] = await Promise.all([every("jobs"), every("datasets")]);
-  const cells = new Map(jobs.map((job) => [job.id, [el("div", {}, status(job)), row(actions(job))]]));
+  const jobs = await every("jobs");
+  const [datasets, models] = await Promise.all([every("datasets"), every("models")]);
+  const hasModel = (job) => models.some(({ id }) => id === job.model_id);
+  const cells = new Map(jobs.map((job) => [job.id, [el("div", {}, status(job)), row(actions(job, hasModel(job)))]]));
 
   function cellsOf(job) {
     const dataset = datasets.find(({ id }) => id === job.dataset_id);
@@ -26,7 +28,7 @@ export async function jobsPage(signal) {
     for (const job of newest.filter(({ id }) => cells.has(id))) {
       const [statusCell, actionsCell] = cells.get(job.id);
       fill(statusCell, status(job));
-      if (!actionsCell.hasChildNodes()) fill(actionsCell, actions(job));
+      if (!actionsCell.hasChildNodes()) fill(actionsCell, actions(job, Boolean(job.model_id)));
     }
     return !newest.some(isActive);
   }
@@ -41,9 +43,9 @@ export async function jobsPage(signal) {
   return [heading("Jobs"), card(null, list.show(jobs))];
 }
 
-function actions(job) {
+function actions(job, hasModel) {
   if (isActive(job)) return null;
-  const model = job.kind === "train" && job.model_id && link(`models/${job.model_id}`, "Model");
+  const model = job.kind === "train" && hasModel && link(`models/${job.model_id}`, "Model");
   return [model, deleteButton(`jobs/${job.id}`, `the job ${shortId(job.id)}`, "Its model stays.")];
 }
 

@@ -1,4 +1,4 @@
-import { form, go, submit } from "../actions.js";
+import { button, form, go, refresh, submit } from "../actions.js";
 import { get, mayOnlyLookUp } from "../api.js";
 import { card, el, fill, heading, link, note, row } from "../dom.js";
 import { answer } from "../parts/answer.js";
@@ -11,32 +11,38 @@ const WAYS = [
   ["json", "Paste JSON", "One patient, in the shape that the API takes."],
 ];
 
+// What was typed outlasts a change of page or model. It is held in memory only.
+let typed = {};
+
 export async function lookupPage(signal, id) {
   const title = heading("Look up a patient");
   const models = mayOnlyLookUp() ? null : await namedModels();
   if (models?.length === 0)
     return [title, note("plain", "There is no model yet. ", link("datasets", "Train one"), ".")];
-  const wanted = id ?? (models?.find((one) => one.aliases.length) ?? models?.[0])?.id;
-  const model = wanted && (await get(`models/${wanted}`));
-  const chooser = models ? select(modelChoices(models), model.id) : el("input", { value: id, required: true });
+  const aliases = models?.flatMap((one) => one.aliases.map(({ name }) => [name, `${name} (alias)`]));
+  const choices = models && [...aliases, ...modelChoices(models)];
+  const name = id ?? choices?.[0][0];
+  const model = name && (await get(`models/${name}`));
+  const chooser = models ? select(choices, name) : el("input", { value: id, required: true });
   const use = () => go(`lookup/${chooser.value.trim()}`);
   const change = form(
     use,
     row(field(models ? "Model" : "The model's alias or id", chooser), submit("Use this model", "")),
   );
   if (!model) return [title, card(null, change)];
-  const [entry, chosen] = [patientEntry(model, await get(`models/${model.id}/inputs`), signal), chooser.value];
+  const entry = patientEntry(name, model, await get(`models/${model.id}/inputs`), signal);
   // The form below belongs to one model, and must not seem to ask another.
-  chooser.addEventListener("input", () => (entry.hidden = chooser.value !== chosen));
+  chooser.addEventListener("input", () => (entry.hidden = chooser.value !== name));
   return [title, card(null, change), entry];
 }
 
-function patientEntry(model, inputs, signal) {
-  const patient = patientForm(inputs);
-  const pasted = el("textarea", { rows: 12, class: "code", spellcheck: "false" });
+function patientEntry(name, model, inputs, signal) {
+  const patient = patientForm(inputs, typed.form);
+  const pasted = el("textarea", { rows: 12, class: "code", spellcheck: "false", value: typed.json });
   const shape = 'Such as `{"record": {"age": 61}, "visits": [{"time": 0, "values": {"bili": 1.1}, "codes": []}]}`';
   const pasting = field("Patient as JSON", pasted, shape);
-  const [fields, result] = [el("div", {}, patient.node), el("div", { tabindex: -1, class: "result" })];
+  const [fields, result] = [el("div"), el("div", { tabindex: -1, class: "result" })];
+  let way = typed.way ?? "form";
   let edits = 0;
 
   // An answer never stays beside values that it is not about.
@@ -48,20 +54,30 @@ function patientEntry(model, inputs, signal) {
   async function ask() {
     outdate();
     const asked = edits;
-    const shown = await answer(
-      model,
-      inputs,
-      pasting.isConnected ? pasted.value : JSON.stringify(patient.read()),
-      signal,
-    );
+    const shown = await (way === "json"
+      ? answer(name, model, pasted.value, signal)
+      : answer(name, model, JSON.stringify(patient.read()), signal).catch(patient.explainRefusal));
     if (asked !== edits) return;
     fill(result, shown);
     result.focus({ preventScroll: true });
     result.scrollIntoView();
   }
 
-  const choose = (way) => fill(fields, way === "json" ? pasting : patient.node);
-  const entry = form(ask, radios("Enter the patient", WAYS, "form", choose), fields, row(submit("Look up")));
+  function choose(chosen) {
+    way = chosen;
+    fill(fields, way === "json" ? pasting : patient.node);
+  }
+
+  let cleared = false;
+  const clear = () => {
+    cleared = true;
+    refresh();
+  };
+  const keep = () => (typed = cleared ? { way } : { way, json: pasted.value, form: patient.typed() });
+  const buttons = row(submit("Look up"), button("Clear", clear));
+  const entry = form(ask, radios("Enter the patient", WAYS, way, choose), fields, buttons);
   entry.addEventListener("input", outdate);
+  signal.addEventListener("abort", keep);
+  choose(way);
   return el("div", {}, card(null, entry), result);
 }

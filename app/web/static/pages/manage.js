@@ -1,13 +1,16 @@
 // What can be changed about a model, and how it was trained.
-import { announce, button, downloadButton, form, go, refresh, submit } from "../actions.js";
+import { announce, button, downloadButton, form, go, submit } from "../actions.js";
 import { call, every, get } from "../api.js";
-import { card, el, facts, folded, hint, link, row } from "../dom.js";
+import { card, el, facts, fill, folded, hint, link, row } from "../dom.js";
 import { modelHeading, modelNamer } from "../parts/catalogue.js";
 import { readReport } from "../parts/evidence.js";
 import { field } from "../parts/fields.js";
 import { sizeBar, subtypeLabel, table } from "../parts/table.js";
 import { datasetName, shortId, timeWindow, titled } from "../words.js";
 
+const NAME_RULES = { required: true, pattern: String.raw`.*\S.*`, maxlength: 256, title: "A name, not only spaces." };
+
+/** Neither form redraws the page, which would lose what is typed in the other. */
 export async function managePage(signal, id) {
   const [stored, named] = await Promise.all([get(`models/${id}`), modelNamer()]);
   const model = named(stored);
@@ -22,15 +25,15 @@ export async function managePage(signal, id) {
 
 function names(model, signal) {
   const inputs = model.subtypes.map(({ subtype, name }) =>
-    el("input", { value: name, required: true, "aria-label": `Name of subtype ${subtype}` }),
+    el("input", { value: name, ...NAME_RULES, "aria-label": `Name of subtype ${subtype}` }),
   );
   const save = async () => {
-    for (const { subtype, name } of model.subtypes) {
-      const wanted = inputs[subtype].value.trim();
-      if (wanted !== name) await call("PUT", `models/${model.id}/subtypes/${subtype}`, { name: wanted });
+    for (const one of model.subtypes) {
+      const name = inputs[one.subtype].value.trim();
+      if (name !== one.name) await call("PUT", `models/${model.id}/subtypes/${one.subtype}`, { name });
+      one.name = name;
     }
     announce("The names are saved.");
-    refresh();
   };
   const suggest = async () => {
     const { suggested_names: suggested } = await readReport(model, signal);
@@ -56,6 +59,9 @@ function names(model, signal) {
 }
 
 function aliases(model) {
+  const own = new Set(model.aliases.map(({ name }) => name));
+  const address = (name) => [name, el("code", {}, `POST /v1/models/${name}/assign`)];
+  const addresses = el("div", {}, own.size > 0 && facts([...own].map(address)));
   const input = el("input", { required: true, placeholder: "production", pattern: String.raw`\w[\w.\-]*` });
   const point = async () => {
     const name = input.value;
@@ -64,14 +70,11 @@ function aliases(model) {
     if (taken && !confirm(question)) return;
     await call("PUT", `aliases/${name}`, { model_id: model.id });
     announce(`${name} now points to this model.`);
-    refresh();
+    fill(addresses, facts([...own.add(name)].map(address)));
+    input.value = "";
   };
-  const addresses = model.aliases.map(({ name }) => [name, el("code", {}, `POST /v1/models/${name}/assign`)]);
   const help = "A stable name for an EHR to call, of letters, digits, dots and dashes. It can move to a later model.";
-  return [
-    addresses.length > 0 && facts(addresses),
-    form(point, field("Alias", input, help), row(submit("Set the alias"))),
-  ];
+  return [addresses, form(point, field("Alias", input, help), row(submit("Set the alias")))];
 }
 
 function alternative({ job, summary }) {

@@ -13,7 +13,9 @@ export function signInPage() {
     });
     refresh();
   };
-  const help = "The server's `PHENOSERVE_API_KEY`, or a key that you were given. It is forgotten when this tab closes.";
+  const help =
+    "A new server keeps its key in the file `api-key` of its data folder, and prints that file's path as it starts. " +
+    "Or use its `PHENOSERVE_API_KEY`, or a key that you were given. The key is forgotten when this tab closes.";
   const title = heading("Sign in", "Find patient subtypes, and see whether to believe them.");
   return el(
     "div",

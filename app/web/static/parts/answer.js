@@ -1,8 +1,8 @@
 // A model's answer for one patient, in plain words.
-import { later } from "../actions.js";
-import { mayOnlyLookUp, send } from "../api.js";
+import { button, later, refresh } from "../actions.js";
+import { get, mayOnlyLookUp, send } from "../api.js";
 import { bullets, card, el, facts, hint, link, note, waiting } from "../dom.js";
-import { counted, percent, rounded } from "../words.js";
+import { counted, percent, rounded, shortId } from "../words.js";
 import { readReport, verdictBadge } from "./evidence.js";
 import { explanation } from "./explanation.js";
 import { subtypeLabel } from "./table.js";
@@ -12,6 +12,8 @@ const FLAGS = {
   not_eligible: "The patient does not meet the study's criteria, so the model does not apply.",
   unknown_features: "Some fields or codes are unknown to the model, and were left out.",
   unknown_levels: "Some values are not among the levels seen in training, and count as missing.",
+  unknown_units: "Some values are in units that cannot be converted, and were left out.",
+  unread_records: "Some drugs or diagnoses could not be read, so their like count as unknown.",
   unknown_covariates: "A covariate, such as the site, is missing or new to the model. An average one was assumed.",
   out_of_distribution: "The patient is unlike those that the model was trained on. Check the values and their units.",
   ambiguous: "The patient lies between subtypes: another fits almost as well.",
@@ -26,24 +28,35 @@ const CRITERIA = {
 };
 const NOT_READY = "The report is not ready";
 
-/** The patient goes as the text that was typed, so that the server judges it as it would an EHR's. */
-export async function answer(model, inputs, patient, signal) {
-  const ask = async (route, body) =>
-    (await send("POST", `models/${model.id}/${route}`, { body, type: "application/json" })).json();
-  const assigned = model.n_subtypes !== null && (await ask("assign", patient));
-  const predicted = model.targets.length > 0 && (await ask("predict", `{"patients": [${patient}]}`));
-  const explained = (found) => explanation(found, model, inputs);
+/**
+ * `name` is an id or an alias, which may have moved since the form for `formModel` was made.
+ * The patient goes as the text that was typed, so that the server judges it as it would an EHR's.
+ */
+export async function answer(name, formModel, patient, signal) {
+  const model = await get(`models/${name}`);
+  const ask = async (path, body) => (await send("POST", `models/${path}`, { body, type: "application/json" })).json();
+  const assigned = model.n_subtypes !== null && (await ask(`${name}/assign`, patient));
+  if (assigned && assigned.model_id !== model.id) throw new Error(`${name} is being moved. Look up again.`);
+  const predicted = model.targets.length > 0 && (await ask(`${model.id}/predict`, `{"patients": [${patient}]}`));
+  const explain = async () => {
+    const [found, inputs] = await Promise.all([ask(`${model.id}/explain`, patient), get(`models/${model.id}/inputs`)]);
+    return explanation(found, model, inputs, assigned.verdict !== "none");
+  };
+  const source = () =>
+    hint(`From the model ${shortId(model.id)}${name === model.id ? "" : `, under the alias ${name}`}.`);
+  const moved = `${name} has moved to another model, which may read other features. `;
   return [
-    assigned && card("Answer", assignment(assigned, model, signal)),
-    predicted && card("Predictions", predictions(predicted.predictions[0].values)),
+    model.id !== formModel.id && note("caution", moved, button("Show its form", refresh, { class: "quiet" })),
+    assigned && card("Answer", assignment(assigned, model, signal), source()),
+    predicted && card("Predictions", predictions(predicted.predictions[0].values), source()),
     model.n_subtypes > 1 &&
       assigned.subtype !== null &&
-      card("Why this subtype", later(waiting("Explaining"), ask("explain", patient).then(explained))),
+      card("Why this subtype", later(waiting("Explaining"), explain())),
   ];
 }
 
 function assignment(assigned, model, signal) {
-  const { subtype, confidence, visits_outside_window: outside } = assigned;
+  const { subtype, verdict, visits_outside_window: outside } = assigned;
   const remarks = [
     ...assigned.flags.map((flag) => FLAGS[flag] ?? flag),
     ...assigned.failed_criteria.map((criterion) => CRITERIA[criterion]),
@@ -52,21 +65,23 @@ function assignment(assigned, model, signal) {
   const cautions = remarks.length > 0 && note("caution", bullets(remarks));
   if (subtype === null) return [el("p", { class: "lead" }, "No subtype can be given"), cautions];
   if (model.n_subtypes === 1) return [el("p", { class: "lead" }, "This model has no subtypes to tell apart"), cautions];
-  const awaited = () => later(NOT_READY, readReport(model, signal).then(verdictBadge));
-  const verdict = assigned.verdict ? verdictBadge(assigned) : mayOnlyLookUp() ? NOT_READY : awaited();
+  const judged = (report) => support(report.verdict, assigned.confidence, model);
+  const reported = () => readReport(model, signal).catch(() => assigned);
   return [
     el("p", { class: "lead" }, subtypeLabel(model.subtypes[subtype])),
-    facts([
-      ["Confidence", percent(confidence)],
-      ["Evidence for these subtypes", verdict],
-    ]),
+    verdict || mayOnlyLookUp() ? judged(assigned) : later(judged(assigned), reported().then(judged)),
     cautions,
-    hint(
-      "Confidence is the model's own probability of this subtype, and holds only as far as ",
-      mayOnlyLookUp() ? "the report" : link(`models/${model.id}`, "the report"),
-      " supports the subtypes.",
-    ),
   ];
+}
+
+/** Where nothing supports the subtypes, a confidence would only mislead. */
+function support(verdict, confidence, model) {
+  const report = mayOnlyLookUp() ? "the report" : link(`models/${model.id}`, "the report");
+  const evidence = ["Evidence for these subtypes", verdict ? verdictBadge({ verdict }) : NOT_READY];
+  if (verdict === "none")
+    return [facts([evidence]), note("bad", "Do not rely on this subtype: ", report, " finds no support for it.")];
+  const meaning = "Confidence is the model's own probability of this subtype, and holds only as far as ";
+  return [facts([evidence, ["Confidence", percent(confidence)]]), hint(meaning, report, " supports the subtypes.")];
 }
 
 function predictions(values) {

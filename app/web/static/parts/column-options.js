@@ -18,6 +18,22 @@ export const KEYS = Object.keys(ROLES).filter((role) => role.endsWith("_column")
 const ROLE_OPTIONS = ["inputs", "outcomes", "survival", "site", "covariates", "ignore"];
 export const COLUMN_OPTIONS = [...KEYS, "types", "levels", "periods", ...ROLE_OPTIONS];
 
+/** What the table of columns calls the options that it sets. */
+export const COLUMN_LABELS = new Map([
+  ...KEYS.map((role) => [role, ROLES[role]]),
+  ...Object.entries({
+    inputs: "Role: Input",
+    outcomes: "Role: Outcome",
+    survival: "Role: Survival",
+    site: "Role: Site",
+    covariates: "Role: Covariate",
+    ignore: "Role: Ignore",
+    types: "Type",
+    levels: "Text grades",
+    periods: "Period",
+  }),
+]);
+
 const keyOf = (name) => name.trim().toLowerCase();
 const byKey = (given) => new Map(Object.entries(given).map((entry) => [keyOf(entry[0]), entry]));
 
@@ -30,21 +46,25 @@ export function columnsOf({ columns, options, conventions }) {
   // The values of a column under `ignore` were never looked at, so no type was inferred.
   const typeOf = ({ name, type }) =>
     type !== "code" && ignoredByChoice.has(keyOf(name)) ? givenTypes.get(keyOf(name))?.[1] : type;
+  // The reader makes this one of the event's column, so no option can name it.
+  const competing = options.competing_values.length > 0 && `${options.survival.event} (competing)`;
   const all = [
     ...KEYS.filter((role) => options[role]).map((role) => ({ name: options[role], role })),
     ...Object.keys(conventions.code_columns).map((name) => ({ name, role: "input", type: "code", holdsCodes: true })),
     ...columns.map((column) => ({
       ...column,
+      order: column.type === "ordinal" ? column.levels : [],
       role: special.get(keyOf(column.name)) ?? (column.role === "anchor" ? "input" : column.role),
       type: typeOf(column),
       isCode: column.type === "code",
     })),
   ];
-  const distinct = [...new Map(all.map((column) => [column.name, column])).values()];
+  const byName = new Map(all.map((column) => [column.name, column]));
+  byName.delete(competing);
   // Among hundreds of columns, the few that are no inputs come first, and single codes last.
   const rank = ({ role, isCode }) => (KEYS.includes(role) ? 0 : role !== "input" ? 1 : isCode ? 3 : 2);
   const { compare } = new Intl.Collator("en", { numeric: true });
-  return distinct.sort((one, other) => rank(one) - rank(other) || compare(one.name, other.name));
+  return [...byName.values()].sort((one, other) => rank(one) - rank(other) || compare(one.name, other.name));
 }
 
 /** `edits` maps a column's name to the fields that differ from how it was read. */
@@ -64,12 +84,17 @@ export function giveRole(column, role, columns, edits) {
   edit(column, { role }, edits);
 }
 
+/** Numbers have an order of their own. That of words is never guessed. */
+export const hasTextLevels = ({ levels = [] }) => levels.some((level) => Number.isNaN(Number(level)));
+
 export function columnOptions(dataset, columns, edits, origin) {
   const now = columns.map((column) => edited(column, edits));
   const named = (role) => now.filter((column) => column.role === role).map((column) => column.name);
   const only = (role) => named(role)[0] ?? null;
   const [time, event] = [only("survival_time"), only("survival_event")];
   if (Boolean(time) !== Boolean(event)) throw new Error("Survival needs both a follow-up time and an event column.");
+  const unordered = now.find((one) => one.type === "ordinal" && hasTextLevels(one) && !one.order.length);
+  if (unordered) throw new Error(`List the grades of ${unordered.name} in their order, lowest first.`);
   const chosenInputs = new Set(dataset.options.inputs?.map(keyOf));
   return {
     ...Object.fromEntries(KEYS.map((role) => [role, only(role)])),
@@ -100,7 +125,7 @@ function typeOptions(options, columns, edits) {
     const revived = column.role === "ignored" && now.role === "input";
     const isFeature = !KEYS.includes(now.role);
     if (!isFeature || revived || changes.type) put(types, isFeature && now.type);
-    put(levels, isFeature && now.type === "ordinal" && now.levels?.length && now.levels);
+    put(levels, isFeature && now.type === "ordinal" && now.order?.length && now.order);
     put(periods, isFeature && now.type === "periodic" && now.period);
   }
   const [asTypes, asLevels, asPeriods] = [types, levels, periods].map((option) => Object.fromEntries(option.values()));

@@ -1,9 +1,9 @@
 // The table in which a dataset's types and roles are checked and changed.
 import { button } from "../actions.js";
 import { el, fill } from "../dom.js";
-import { count, counted, levelName, percent } from "../words.js";
-import { KEYS, ROLES, SHARED_ROLES, edit, edited, giveRole } from "./column-options.js";
-import { field, linesOf, select } from "./fields.js";
+import { counted, levelName, percent, some } from "../words.js";
+import { KEYS, ROLES, SHARED_ROLES, edit, edited, giveRole, hasTextLevels } from "./column-options.js";
+import { asNumber, field, linesOf, numberInput, select } from "./fields.js";
 import { bar, pagedTable } from "./table.js";
 
 const TYPES = {
@@ -18,7 +18,6 @@ const TYPES = {
   date: "Date",
 };
 const PARTS = { record: "once a patient", visits: "at visits" };
-const SHOWN_LEVELS = 6;
 
 export function columnTable(columns, edits, onEdit) {
   const search = el("input", { type: "search", oninput: filter });
@@ -92,12 +91,13 @@ export function columnTable(columns, edits, onEdit) {
       onEdit();
     };
     if (now.type === "periodic") {
-      const oninput = setting("period", (text) => Number(text) || null);
-      return field("Period", el("input", { type: "number", step: "any", value: now.period, oninput }));
+      const oninput = setting("period", (text) => asNumber(text) || null);
+      return field("Period", numberInput({ value: now.period, oninput }));
     }
     if (now.type !== "ordinal" || !(column.levels?.length || column.type !== "ordinal")) return null;
-    const lines = el("textarea", { rows: 3, value: now.levels?.join("\n"), oninput: setting("levels", linesOf) });
-    return field("Text grades, lowest first, one on each line", lines);
+    const lines = el("textarea", { rows: 3, value: now.order?.join("\n"), oninput: setting("order", linesOf) });
+    const toOrder = hasTextLevels(column) && `Put these in order: ${some(column.levels)}`;
+    return field("Text grades, lowest first, one on each line", lines, toOrder);
   }
 
   filter();
@@ -111,14 +111,6 @@ export function columnTable(columns, edits, onEdit) {
 }
 
 function about({ label, part, unit, levels = [], level_labels: levelLabels = {}, holdsCodes }) {
-  const more = levels.length > SHOWN_LEVELS ? ` and ${count(levels.length - SHOWN_LEVELS)} more` : "";
-  const shown = levels.slice(0, SHOWN_LEVELS).map((level) => levelName(level, levelLabels));
-  const parts = [
-    label,
-    holdsCodes && "its cells are codes",
-    PARTS[part],
-    unit,
-    shown.join(", ") + more,
-  ];
-  return parts.filter(Boolean).join(" · ");
+  const shown = some(levels.map((level) => levelName(level, levelLabels)));
+  return [label, holdsCodes && "its cells are codes", PARTS[part], unit, shown].filter(Boolean).join(" · ");
 }

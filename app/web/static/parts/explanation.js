@@ -5,7 +5,8 @@ import { bar, subtypeLabel, table } from "./table.js";
 
 const compact = (headings, rows) => table(headings, rows, { stacking: false });
 
-export function explanation({ subtype, runner_up: runnerUp, features, visits, history, complete }, model, inputs) {
+export function explanation(explained, model, inputs, withConfidence) {
+  const { subtype, runner_up: runnerUp, features, visits, history, complete } = explained;
   const [own, other] = [subtype, runnerUp].map((number) => el("strong", {}, model.subtypes[number].name));
   const time = inputs.dated ? "Visit" : `Visit (${inputs.time_unit})`;
   const largest = Math.max(...[...features, ...visits].map(({ weight }) => weight));
@@ -15,6 +16,7 @@ export function explanation({ subtype, runner_up: runnerUp, features, visits, hi
     step.subtype === null
       ? [String(step.time), "None yet", "–"]
       : [String(step.time), subtypeLabel(model.subtypes[step.subtype]), percent(step.confidence)];
+  const shown = (cells) => (withConfidence ? cells : cells.slice(0, -1));
   const part = (title, headings, rows) =>
     rows.length > 0 && el("div", {}, el("h3", {}, title), compact(headings, rows));
   return [
@@ -25,6 +27,7 @@ export function explanation({ subtype, runner_up: runnerUp, features, visits, hi
           features.map((one) => [one.text, weighed(one)]),
         )
       : el("p", {}, "No single feature stands out."),
+    hint("“High” and “low” are relative to the patients that the model was trained on, not to a clinical range."),
     el(
       "div",
       { class: "halves" },
@@ -33,7 +36,7 @@ export function explanation({ subtype, runner_up: runnerUp, features, visits, hi
         [time, "Weight"],
         visits.map((one) => [stretch(one), weighed(one)]),
       ),
-      part("The subtype after each visit", [time, "Subtype", "Confidence"], history.map(stood)),
+      part("The subtype after each visit", shown([time, "Subtype", "Confidence"]), history.map(stood).map(shown)),
     ),
     !complete && hint("The record is too long to try each feature and visit alone, so some may be missed."),
   ];

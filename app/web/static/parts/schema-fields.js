@@ -1,9 +1,11 @@
 // Form fields made from the OpenAPI document, so that they offer every option that the API has.
 // Each control is a `node` and a `read` that gives its value, or undefined while it is blank.
 import { button } from "../actions.js";
-import { el, hint, prose, row } from "../dom.js";
+import { el, hint, prose, reportInput, row } from "../dom.js";
 import { titled } from "../words.js";
-import { field, grid, linesOf, select } from "./fields.js";
+import { asNumber, field, grid, linesOf, numberInput, select } from "./fields.js";
+
+const EVERY_COLUMN = "*";
 
 let schemas;
 
@@ -16,7 +18,7 @@ export async function propertiesOf(name) {
 export function resolve({ $ref, anyOf, ...own }) {
   if ($ref) return { ...resolve(schemas[$ref.split("/").at(-1)]), description: undefined, ...own };
   const kinds = anyOf?.filter((kind) => kind.type !== "null") ?? [];
-  return kinds.length === 1 ? { ...resolve(kinds[0]), ...own } : own;
+  return kinds.length === 1 ? { ...resolve(kinds[0]), ...own } : { ...own, kinds };
 }
 
 export function pick(properties, wanted) {
@@ -31,7 +33,7 @@ export function schemaFields(properties, values = {}) {
     const given = JSON.stringify(values[name]) === JSON.stringify(schema.default) ? undefined : values[name];
     const { node, read, help = "" } = control(schema, given ?? undefined, label);
     const about = `${schema.description ?? ""} ${help}`.trim();
-    const shown = node.matches("div") ? group(label, about, node) : field(label, node, about);
+    const shown = labelled(label, node, about);
     shown.dataset.option = name;
     return { name, shown, read };
   });
@@ -39,18 +41,22 @@ export function schemaFields(properties, values = {}) {
   return { node: grid(controls.map(({ shown }) => shown)), read: () => Object.fromEntries(entries()) };
 }
 
-function group(label, about, node) {
+function labelled(label, node, about) {
+  if (!node.matches("div")) return field(label, node, about);
   return el("fieldset", { class: "wide" }, el("legend", {}, label), about ? hint(prose(about)) : null, node);
 }
 
 function control(schema, value, label) {
   if (schema.choices || schema.enum || schema.type === "boolean") return oneOf(schema, value);
   if (schema.type === "integer" || schema.type === "number") return number(schema, value);
+  if (schema.format === "date") return typed(el("input", { value, placeholder: "YYYY-MM-DD" }), String);
   if (schema.type === "string") return typed(el("input", { value, placeholder: schema.default }), String);
   if (schema.type === "array") return list(schema, value);
   if (schema.properties) return nested(schema, value);
   const each = schema.additionalProperties ?? Object.values(schema.patternProperties ?? {})[0];
   if (each) return pairs(resolve(each), value, label);
+  const [asList, asPairs] = ["array", "object"].map((type) => schema.kinds?.find((kind) => kind.type === type));
+  if (asList && asPairs) return listsByColumn(asList, value, label);
   return json(value, label);
 }
 
@@ -76,17 +82,21 @@ function oneOf(schema, value) {
 }
 
 function number(schema, value) {
-  const limits = { min: schema.minimum, max: schema.maximum, step: schema.type === "integer" ? 1 : "any" };
-  return typed(
-    el("input", { type: "number", value, placeholder: schema.placeholder ?? schema.default, ...limits }),
-    Number,
-  );
+  return typed(numberInput({ value, placeholder: schema.placeholder ?? schema.default }), asNumber);
 }
 
 function list(schema, value) {
   const numeric = ["integer", "number"].includes(resolve(schema.items ?? {}).type);
   const node = el("textarea", { rows: 2, value: value?.join("\n"), placeholder: schema.default?.join("\n") });
-  return typed(node, (text) => (numeric ? linesOf(text).map(Number) : linesOf(text)), "One on each line.");
+  return typed(node, (text) => (numeric ? linesOf(text).map(asNumber) : linesOf(text)), "One on each line.");
+}
+
+/** An option that is one list for every column, or a list for each. */
+function listsByColumn(schema, value = [], label) {
+  const { [EVERY_COLUMN]: common, ...own } = Array.isArray(value) ? { [EVERY_COLUMN]: value } : value;
+  const [all, each] = [list(schema, common), pairs(schema, own, label)];
+  const node = el("div", {}, field("In every column", all.node, all.help), hint("Or in one column:"), each.node);
+  return { node, read: () => (each.read() ? { [EVERY_COLUMN]: all.read(), ...each.read() } : all.read()) };
 }
 
 function nested(schema, value) {
@@ -103,9 +113,10 @@ function pairs(each, value, label) {
     const remove = button("Remove", () => {
       rows.delete(entry);
       shown.remove();
+      reportInput(node);
       more.focus();
     });
-    const shown = row(field("For", key), field("Use", inner.node, inner.help), remove);
+    const shown = row(field("For", key), labelled("Use", inner.node, inner.help), remove);
     rows.add(entry);
     more.before(shown);
     return key;

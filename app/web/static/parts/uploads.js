@@ -10,16 +10,17 @@ export const heldFiles = new Map();
 const size = (bytes) => (bytes < 1e6 ? `${rounded(bytes / 1e3)} kB` : `${rounded(bytes / 1e6)} MB`);
 
 export function filePicker(about) {
-  const chosen = new Map();
+  // Name, time and size do not tell two files apart. The server reads a repeated one once.
+  const chosen = new Set();
   const list = el("div", { class: "files", "aria-live": "polite" });
   const input = el("input", { type: "file", multiple: true, onchange: () => add(input.files) });
 
   function add(files) {
-    for (const file of files) chosen.set(`${file.name} ${file.lastModified}`, file);
+    for (const file of files) chosen.add(file);
     input.value = "";
-    const lines = Array.from(chosen, ([key, file]) => {
+    const lines = Array.from(chosen, (file) => {
       const remove = () => {
-        chosen.delete(key);
+        chosen.delete(file);
         add([]);
         input.focus();
       };
@@ -43,7 +44,7 @@ export function filePicker(about) {
     input,
   );
   zone.addEventListener("drop", over(false));
-  return { node: el("div", {}, zone, list), files: () => [...chosen.values()] };
+  return { node: el("div", {}, zone, list), files: () => [...chosen] };
 }
 
 export function whenRead(id, signal) {

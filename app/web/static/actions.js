@@ -67,7 +67,7 @@ export function form(work, ...children) {
 const optionFields = (node) => [...node.querySelectorAll("[data-option]")];
 
 /** From each option that has a field to its label. */
-export function labelsIn(node) {
+function labelsIn(node) {
   const labelOf = (field) => field.querySelector("label, legend").textContent;
   return new Map(optionFields(node).map((field) => [field.dataset.option, labelOf(field)]));
 }

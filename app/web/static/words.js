@@ -3,6 +3,19 @@ import { METHODS } from "./methods.js"; // written by the server
 
 const SHOWN_NAMES = 6;
 
+export const FRAME_LABELS = {
+  zero_column: "Time zero: from a column",
+  zero_codes: "Time zero: first of these codes",
+  start: "Window opens at",
+  end: "Window closes at",
+  min_code_patients: "Fewest patients for a code",
+  min_age: "Youngest age",
+  max_age: "Oldest age",
+  min_required_codes: "Fewest required codes",
+  min_visits: "Fewest visits",
+  min_values: "Fewest values",
+};
+
 export const count = (number) => number.toLocaleString("en");
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const rounded = (number) => Number(number.toPrecision(3)).toLocaleString("en", { maximumFractionDigits: 12 });

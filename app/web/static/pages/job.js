@@ -2,8 +2,15 @@
 import { button, downloadButton, later } from "../actions.js";
 import { call, every, get, send, waitFor } from "../api.js";
 import { card, el, fill, heading, hint, link, note, prose, row, waiting } from "../dom.js";
+import { inPageWords } from "../messages.js";
+import { COLUMN_LABELS } from "../parts/column-options.js";
 import { framed } from "../parts/frame.js";
-import { counted, methodName, moment, percent, shortId, titled } from "../words.js";
+import { FRAME_LABELS, counted, methodName, moment, percent, shortId, titled } from "../words.js";
+
+const LABELS = new Map([
+  ...COLUMN_LABELS,
+  ...Object.entries({ ...FRAME_LABELS, n_subtypes: "Number of subtypes", adjust_for: "Adjust for" }),
+]);
 
 export const isActive = (job) => job.status === "queued" || job.status === "running";
 
@@ -50,7 +57,8 @@ function ending(job, signal, isDeleted = () => false) {
     (isDeleted(job.dataset_id)
       ? hint("Its dataset has been deleted.")
       : link(`datasets/${job.dataset_id}/train/${job.id}`, "Change and train again", "button"));
-  if (job.status === "failed") return [note("bad", "The job failed. ", prose(job.error)), row(again)];
+  if (job.status === "failed")
+    return [note("bad", "The job failed. ", prose(inPageWords(job.error, LABELS))), row(again)];
   if (job.status === "cancelled") return [note("plain", "The job was cancelled, and nothing was kept."), row(again)];
   if (job.kind === "outcomes") return later(waiting("Reading the result"), outcomeModels(job, signal, isDeleted));
   if (job.kind === "train" && isDeleted(job.model_id))

@@ -6,25 +6,13 @@ import { modelChoices, namedModels } from "../parts/catalogue.js";
 import { drafts } from "../parts/drafts.js";
 import { radios } from "../parts/fields.js";
 import { pick, propertiesOf, resolve, schemaFields } from "../parts/schema-fields.js";
-import { counted, datasetName, shortId } from "../words.js";
+import { FRAME_LABELS, counted, datasetName, shortId } from "../words.js";
 
 const CHOICES = Object.entries(METHODS).map(([method, { label, summary }]) => [method, label, summary]);
 const NUMBER = {
   label: "Number of subtypes",
   placeholder: "Automatic",
   description: "Left blank, the data decide, and the answer may be that there are none.",
-};
-const FRAME_LABELS = {
-  zero_column: "Time zero: from a column",
-  zero_codes: "Time zero: first of these codes",
-  start: "Window opens at",
-  end: "Window closes at",
-  min_code_patients: "Fewest patients for a code",
-  min_age: "Youngest age",
-  max_age: "Oldest age",
-  min_required_codes: "Fewest required codes",
-  min_visits: "Fewest visits",
-  min_values: "Fewest values",
 };
 const SHOWN_NAMES = 12;
 

@@ -40,9 +40,9 @@ function explained(error, earlier) {
 
 function whyItStays({ name, role }, { standards, warnings }) {
   const stays = `Nothing was applied, since ${name} would have the role “${ROLES[role]}”.`;
-  if (standards.length) return `${stays} It has that role in every ${standards.join(" or ")} export.`;
   if (KEYS.includes(role)) return `${stays} Its name or content marks it so. Give that role to another column first.`;
-  return `${stays} ${warnings.find((warning) => warning.includes(`'${name}'`)) ?? ""}`;
+  const warning = warnings.find((one) => one.includes(`'${name}'`));
+  return `${stays} ${warning ?? `That follows from the format, ${standards.join(" or ") || "a table"}.`}`;
 }
 
 async function reasonToKeep(earlier, corrected) {

@@ -2,6 +2,7 @@
 // Each control is a `node` and a `read` that gives its value, or undefined while it is blank.
 import { button } from "../actions.js";
 import { el, hint, prose, reportInput, row } from "../dom.js";
+import { inPageWords } from "../messages.js";
 import { titled } from "../words.js";
 import { asNumber, field, grid, linesOf, numberInput, select } from "./fields.js";
 
@@ -27,12 +28,13 @@ export function pick(properties, wanted) {
 
 /** A property may also have a `label`, and `choices` as pairs of a value and its label. */
 export function schemaFields(properties, values = {}) {
+  const labels = new Map(Object.entries(properties).map(([name, { label }]) => [name, label ?? titled(name)]));
   const controls = Object.entries(properties).map(([name, property]) => {
     const schema = resolve(property);
-    const label = schema.label ?? titled(name);
+    const label = labels.get(name);
     const given = JSON.stringify(values[name]) === JSON.stringify(schema.default) ? undefined : values[name];
     const { node, read, help = "" } = control(schema, given ?? undefined, label);
-    const about = `${schema.description ?? ""} ${help}`.trim();
+    const about = `${inPageWords(schema.description ?? "", labels)} ${help}`.trim();
     const shown = labelled(label, node, about);
     shown.dataset.option = name;
     return { name, shown, read };

@@ -15,7 +15,7 @@ def test_from_a_model_to_its_outcome_models(page, pair, watched):
     page.get_by_role("checkbox", name="centre").check()
     page.get_by_label("Treatment", exact=True).select_option(label="centre")
     press(page, "Model the outcomes")
-    expect(page.get_by_role("alert")).to_contain_text("among the covariates too")
+    expect(page.get_by_role("alert")).to_contain_text("among the “Adjust for” too")
     page.get_by_role("checkbox", name="centre").uncheck()
     page.get_by_role("checkbox", name="age", exact=True).check()
     press(page, "Model the outcomes")

@@ -71,7 +71,7 @@ def test_a_server_with_models_is_not_ready_and_imports_none_until_it_has_warmed_
     monkeypatch.setenv("PHENOSERVE_DATA_DIR", str(tmp_path))
     db = Database(Settings().database)
     db.migrate()
-    trained = fit(dataset := read(clinic_patients(), **CLINIC_OPTIONS), method="glrm", n_subtypes=2)
+    trained = fit(read(clinic_patients(), **CLINIC_OPTIONS), method="glrm", n_subtypes=2)
     about = describe(trained, Plan(method="glrm")).model_dump_json()
     file, key = trained.pipeline.to_bytes(about), Settings().admin_key()
     with TestClient(server.create_api()) as client:

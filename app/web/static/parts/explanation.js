@@ -27,7 +27,8 @@ export function explanation(explained, model, inputs, withConfidence) {
           features.map((one) => [one.text, weighed(one)]),
         )
       : el("p", {}, "No single feature stands out."),
-    hint("“High” and “low” are relative to the patients that the model was trained on, not to a clinical range."),
+    features.length > 0 &&
+      hint("“High” and “low” are relative to the patients that the model was trained on, not to a clinical range."),
     el(
       "div",
       { class: "halves" },

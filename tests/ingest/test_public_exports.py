@@ -92,7 +92,10 @@ def test_each_synthea_bundle_alone_is_that_patient_of_the_dataset(shared):
     reader, reading, members = trained.pipeline.reader, trained.pipeline.schema, []
     for path in folder.iterdir():
         patient = bundle_to_patient(json.loads(gzip.decompress(path.read_bytes())), reading.records + reading.visits)
-        assert next(to_patients(reader.cohort(reader.parse_all([patient]))[0])) == uploaded[patient["id"]]
+        as_bundle, as_stored = to_patients(
+            reader.cohort(reader.parse_all([patient, uploaded[patient["id"]]]))[0].inputs()
+        )
+        assert as_bundle == as_stored
         answer = assign_one(trained.pipeline, "", patient)
         members.append((answer["patient_id"], answer["subtype"], answer["confidence"]))
     assert sorted(members) == trained.members.rows()

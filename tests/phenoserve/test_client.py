@@ -7,7 +7,8 @@ import pytest
 from sklearn.base import clone
 
 from app.analysis.assignment_table import CSV, PARQUET
-from phenoserve import Client, DataWarning, ServerError, connection
+from phenoserve import Client, DataWarning, ServerError, Subtyper, connection
+from tests.support.samples import CLINIC_OPTIONS, QUICK, clinic_patients
 
 VARYING = ["model_id", "verdict"]
 
@@ -122,3 +123,13 @@ def test_only_passing_failures_are_retried_and_after_the_time_asked(monkeypatch,
     with pytest.raises(ServerError, match=str(status)):
         Client("http://server.test", "key", retries=2, transport=answering).call(method, "/v1/keys")
     assert (len(sent), pauses) == (n_sent, [7] * (n_sent - 1))
+
+
+def test_a_server_finds_the_same_subtypes_in_visits_with_a_code_map(client):
+    patients, groups = clinic_patients(45)[::-1], pd.DataFrame({"code": ["K74.3", "I10"], "group": ["liver", "heart"]})
+    settings = {"n_subtypes": 3, "params": QUICK["tlstm"], "options": CLINIC_OPTIONS, "code_map": groups}
+    here, there = Subtyper(**settings).fit(patients), client.fit(patients, **settings)
+    assert here.patient_ids_.tolist() == [patient["id"] for patient in patients]
+    assert here.description_.code_map is not None
+    assert (here.transform(patients) == there.transform(patients)).all()
+    assert here.labels_.tolist() == there.predict(patients).tolist()

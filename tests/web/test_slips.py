@@ -14,7 +14,6 @@ from tests.web.steps import (
     choose_files,
     clinic_tables,
     fact,
-    follow,
     press,
     section,
     shown_id,
@@ -24,6 +23,14 @@ from tests.web.steps import (
 
 def is_refused(field):
     return not field.evaluate("field => field.validity.valid")
+
+
+def sign_in_again(page, key):
+    visit(page, "lookup")
+    press(page, "Sign out")
+    page.get_by_label("API key").fill(key)
+    press(page, "Sign in")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Look up a patient")
 
 
 def test_no_file_or_column_is_lost_and_no_change_is_undone(page, watched, service, tmp_path):
@@ -137,7 +144,8 @@ def test_names_are_saved_whole_and_outlast_setting_an_alias(page, service, pair)
     assert service.call("GET", f"/v1/models/{pair[1]}")["subtypes"] == before
 
 
-def test_models_of_noise_without_ids_until_they_are_deleted(page, service):
+def test_models_of_noise_without_ids_until_they_are_deleted(page, watched, service):
+    watched.expected_statuses.add(403)
     noise = pl.DataFrame(np.random.default_rng(0).normal(size=(80, 4)), list("abcd")).with_columns(
         age=pl.int_range(80) + 0.37
     )
@@ -159,12 +167,14 @@ def test_models_of_noise_without_ids_until_they_are_deleted(page, service):
 
     visit(page, f"models/{model['id']}/manage")
     expect(page.locator(".heading")).to_contain_text("60 patients")
-    follow(page, "Look up a patient")
+    sign_in_again(page, service.call("POST", "/v1/keys", {"name": "Desk", "scope": "lookup"})["key"])
+    visit(page, f"lookup/{model['id']}")
     page.get_by_label("age", exact=True).fill("70")
     press(page, "Look up")
     expect(fact(page, "Evidence for these subtypes")).to_contain_text("No support")
     expect(page.locator(".result")).not_to_contain_text("Confidence")
 
+    sign_in_again(page, service.settings["PHENOSERVE_API_KEY"])
     delete("dataset", datasets[0]["id"], "Spare")
     service.call("DELETE", f"/v1/datasets/{datasets[1]['id']}")
     visit(page, f"compare/{model['id']}/{other['id']}")

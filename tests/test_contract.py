@@ -209,7 +209,7 @@ def test_a_value_that_never_changes_between_visits_may_stand_in_the_record(metho
 
 @pytest.mark.parametrize(("upload", "n_subtypes"), [("a,b\n1.5,2\n2.5,1\n3.5,9\n", 4), ("a,b\n" + "1.5,2\n" * 20, 2)])
 def test_an_impossible_number_of_subtypes_is_refused(method, upload, n_subtypes):
-    with pytest.raises(ModelError, match=r"subtypes|varies|vary"):
+    with pytest.raises(ModelError, match=r"subtypes|the same value for all"):
         fit(read(upload), method=method, n_subtypes=n_subtypes, params={})
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,12 +14,20 @@ from models.data.study_frame import AGE, Framed
 from models.data.table import FLAG_TYPES, Column, Table
 from models.errors import ModelError
 from models.evidence.variables import CohortVariables
+from models.model import Model, Prepared
 from models.numerics.arrays import Bools, Floats, Ints, owners
+from models.subtypes.model_selection import choose
 
 _SEX = re.compile(r"(patient_|birth_|is_)?(sex|gender|male|female)(_(code|at_birth))?")
 _CATEGORY_TYPES = (*FLAG_TYPES, "categorical")
 _COVARIATE_TYPES = (*_CATEGORY_TYPES, "real", "ordinal", "count")
 _MOST_PATIENTS = 2000
+_LEAST_SHARE = 0.15
+
+
+class Suspects(NamedTuple):
+    columns: list[str]
+    may_be_sign: bool  # of true subtypes, as oedema is of a failing liver; adjusting would then erase them
 
 
 def with_covariates(cohort: Cohort, adjust_for: Collection[str], has_age_range: bool) -> Cohort:
@@ -75,12 +84,12 @@ def without_markers(inputs: Cohort, eligible: Bools, adjust_for: Collection[str]
 
 def columns_to_look_past(
     dataset: Cohort, framed: Framed, subtypes: Ints, adjusted_for: Collection[str], floor: int
-) -> list[str]:
+) -> Suspects:
     """`subtypes` is negative for a patient without one. Where sex or site makes the subtypes, age comes next, so all
     of a patient's background goes at once."""
     from models.evidence.confounders import follows_background, repeated_categories
 
-    patients = np.random.default_rng(0).permutation(np.flatnonzero(subtypes >= 0))[:_MOST_PATIENTS]
+    patients = _sample(subtypes)
     labels = subtypes[patients]
     inputs = CohortVariables(framed.inputs.take(patients), framed.zeros[patients], floor)
     others = replace(inputs, cohort=dataset.with_roles("site", "covariate").take(patients))
@@ -93,7 +102,23 @@ def columns_to_look_past(
     }
     categories = [values for column, values in background.items() if column.type in _CATEGORY_TYPES]
     found = {column.name for column in background} if follows_background(categories, labels) else set()
-    return sorted((found | set(repeated_categories(inputs, labels))) - set(adjusted_for))
+    alone, mirrored = repeated_categories(inputs, labels)
+    certain = (found | alone) - set(adjusted_for)
+    return Suspects(sorted(certain or mirrored - set(adjusted_for)), may_be_sign=not certain)
+
+
+def has_subtypes_left(model: Model, framed: Framed, subtypes: Ints) -> bool:
+    """Whether a gap parts large groups of an adjusted model's patients. The few who contradict a sign are none."""
+    patients = _sample(subtypes)
+    sizes = np.sort(np.bincount(subtypes[patients], minlength=2))
+    if model.subtypes is None or sizes[-2] < _LEAST_SHARE * len(patients):
+        return False
+    encoding = model.locate(Prepared.of(framed.take(patients), model.features).scaled.inputs)
+    return (model.subtypes.choice or choose(encoding, np.random.default_rng(0), lambda _: None)).has_gap
+
+
+def _sample(subtypes: Ints) -> Ints:
+    return np.random.default_rng(0).permutation(np.flatnonzero(subtypes >= 0))[:_MOST_PATIENTS]
 
 
 def _is_background(column: Column) -> bool:

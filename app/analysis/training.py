@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from app.analysis.assignment import assign_cohort
-from app.analysis.covariates import columns_to_look_past, covariate_places
+from app.analysis.covariates import columns_to_look_past, covariate_places, has_subtypes_left
 from app.analysis.grouping import labels_with_groups, map_for_job
 from app.analysis.members import members_of, training_members
 from app.analysis.pipeline import Pipeline
@@ -72,12 +72,17 @@ def train(
     for refit in range(_MOST_REFITS if plan.adjust_for is None and not plan.targets else 0):
         adjusted_for = trained.pipeline.model.features.adjusted_for
         subtypes = _numbers(trained.members)
-        if not (repeated := columns_to_look_past(dataset.cohort, study.framed, subtypes, adjusted_for, floor)):
+        suspects = columns_to_look_past(dataset.cohort, study.framed, subtypes, adjusted_for, floor)
+        if not suspects.columns:
             break
+        adjusting = _as_one_stage(announce, "adjusting", 0.97 + 0.01 * refit)
         try:
-            trained, study = fit(adjusted_for + repeated, _as_one_stage(announce, "adjusting", 0.97 + 0.01 * refit))
+            net, net_study = fit(adjusted_for + suspects.columns, adjusting)
         except ModelError:  # nothing else is recorded
             break
+        if suspects.may_be_sign and not has_subtypes_left(net.pipeline.model, net_study.framed, _numbers(net.members)):
+            break
+        trained, study = net, net_study
     return trained
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import chisquare
@@ -29,23 +30,28 @@ def follows_background(categories: Sequence[Floats], labels: Ints) -> bool:
     )
 
 
-def repeated_categories(inputs: CohortVariables, labels: Ints) -> list[str]:
-    """A category that is the subtypes, or that alone parts two of them, as a trial's arm may. Several categories
-    that go together are a syndrome, and stay."""
+class Repeated(NamedTuple):
+    alone: set[str]  # each parts two subtypes that differ in nothing else, as a trial's arm may
+    mirrored: set[str]  # the subtypes are this category, which may be their cause or one of their signs
+
+
+def repeated_categories(inputs: CohortVariables, labels: Ints) -> Repeated:
+    """Several categories that go together are a syndrome, and are not listed."""
     pairs = _pairs(labels)
     kinds = (*FLAG_TYPES, "categorical")
     categories = [one for one in inputs.locations if not one.timed and one.column.type in kinds]
     separations = {one.column.name: _separations(inputs.last(one), labels) for one in categories}
-    found: set[str] = set()
+    found = Repeated(set(), set())
     for name, own in separations.items():
         others = (other for other_name, other in separations.items() if other_name != name)
         if len(own) and own.min() >= _BY_CATEGORY and all(other.max() < _BY_COMPANION for other in others):
-            found.add(name)
+            found.mirrored.add(name)
     for place, pair in enumerate(pairs):
-        if parting := {name for name, own in separations.items() if own[place] >= _BY_CATEGORY} - found:
+        if parting := {name for name, own in separations.items() if own[place] >= _BY_CATEGORY}:
             patients = np.flatnonzero(np.isin(labels, pair))
-            found |= parting.intersection(restated_columns(inputs.take(patients).wholes(), labels[patients]))
-    return sorted(found)
+            restated = restated_columns(inputs.take(patients).wholes(), labels[patients])
+            found.alone.update(parting.intersection(restated))
+    return found
 
 
 def markers_of(category: Floats, table: Table, patients: Ints) -> Bools:

@@ -5,11 +5,13 @@ from sklearn.linear_model import LinearRegression
 from sklearn.metrics import adjusted_rand_score
 
 from app.analysis.assignment import assign_cohort, assign_each, assign_one
+from app.analysis.covariates import columns_to_look_past
 from app.analysis.description import describe_inputs
 from app.analysis.imputation import impute
 from app.errors import InputError
 from app.ingest.schema.export import to_patients
 from models.data.features import Features
+from models.data.study_frame import Frame, apply_frame
 from models.errors import ModelError
 from tests.support.samples import fit, read
 
@@ -78,6 +80,27 @@ def test_a_job_looks_past_a_category_of_any_name_but_not_past_a_syndrome():
     assert agreement(fit(read(table), **TABLE), truth) > 0.95
     syndrome = fit(read(table.with_columns(rash=site == 1, fever=site == 1)), **TABLE)
     assert syndrome.pipeline.model.features.adjusted_for == []
+
+
+@pytest.mark.parametrize(("n_subtypes", "contradicted"), [(2, 0), (None, 0), (2, 0.03)])
+def test_a_sign_of_the_only_subtypes_does_not_erase_them(n_subtypes, contradicted):
+    rng = np.random.default_rng(0)
+    truth = rng.integers(0, 2, N)
+    labs = pl.DataFrame(3 * truth[:, None] + rng.normal(size=(N, 8)), LABS)
+    table = labs.with_columns(patient_id=pl.int_range(1000, 1000 + N), edema=truth != (rng.random(N) < contradicted))
+    trained = fit(read(table), **TABLE | {"n_subtypes": n_subtypes})
+    assert trained.pipeline.model.features.adjusted_for == []
+    assert agreement(trained, truth) > 0.95
+
+
+def test_a_job_looks_past_a_trials_arm():
+    rng = np.random.default_rng(0)
+    table = pl.DataFrame(rng.normal(size=(N, 2)), LABS[:2]).with_columns(arm=rng.choice(["drug", "placebo"], N))
+    inputs = read(table).cohort
+    framed = apply_frame(inputs, Frame())
+    arms = inputs.records.column(0).astype(int)
+    assert columns_to_look_past(inputs, framed, arms, [], floor=11) == (["arm"], False)
+    assert columns_to_look_past(inputs, framed, rng.permutation(arms), [], floor=11).columns == []
 
 
 def test_codes_of_one_sex_do_not_make_the_subtypes():

@@ -23,7 +23,7 @@ def table():
 
 @pytest.fixture(scope="session")
 def settings():
-    return {"n_subtypes": 3, "adjust_for": [], "params": QUICK["glrm"], "options": {"outcomes": ["kind"]}}
+    return {"n_subtypes": 3, "params": QUICK["glrm"], "options": {"outcomes": ["kind"]}}
 
 
 @pytest.fixture(scope="session")

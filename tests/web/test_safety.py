@@ -65,7 +65,7 @@ def test_names_levels_and_labels_stay_text(page, service):
     page.get_by_label("Type of __proto__").select_option("count")
     dataset = service.call("GET", f"/v1/datasets/{apply_changes(page)}")
     assert dataset["options"]["types"] == {"__proto__": "count"}
-    plan = {"method": "glrm", "n_subtypes": 2, "adjust_for": [], "params": QUICK["glrm"] | {"rank": 1}}
+    plan = {"method": "glrm", "n_subtypes": 2, "params": QUICK["glrm"] | {"rank": 1}}
     model = service.train(dataset, **plan).rsplit("/", 1)[1]
     for subtype in range(2):
         service.call("PUT", f"/v1/models/{model}/subtypes/{subtype}", {"name": f"{LEVEL} {subtype}"})

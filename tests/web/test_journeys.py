@@ -279,3 +279,19 @@ def test_an_alias_is_set_moved_and_moved_back(page, service, pair):
     press(page, "Delete the alias ward-live")
     expect(page.locator("#news")).to_contain_text("Deleted")
     assert service.get("/v1/aliases/ward-live").status_code == 404
+
+
+def test_another_subtyping_is_offered_and_trained_with_the_same_encoder(page, service):
+    patient, month = np.divmod(np.arange(120 * 8), 8)
+    rng, is_high, is_rising = np.random.default_rng(0), patient % 2, patient // 2 % 2
+    values = 9 * is_high[:, None] + ((is_rising - 0.5) * (month - 3.5))[:, None] * [0, 0, 1, 1]
+    visits = pl.DataFrame((values + rng.normal(size=values.shape)).round(2), list("abcd"))
+    dataset = service.upload(visits.with_columns(patient_id=1000 + patient, time=30 * month))
+    first = service.train(dataset, method="glrm", n_subtypes=2, params={"rank": 4, "penalty": 4})
+    visit(page, f"{first.removeprefix('/v1/')}/manage")
+    expect(section(page, "Other subtypings")).to_contain_text("change from baseline")
+    section(page, "Other subtypings").get_by_role("button").first.click()
+    expect(report(page)).to_contain_text("principal components of the change from baseline")
+    second = f"/v1/models/{shown_id(page)}"
+    assert service.call("GET", second)["encoder_from"] == first.rpartition("/")[2]
+    assert adjusted_rand_score(np.arange(120) // 2 % 2, service.members(second)["subtype"]) > 0.9

@@ -118,7 +118,7 @@ def test_a_second_subtyping_by_course_is_offered_and_its_job_trains_it():
     courses = (rising[:, None, None] - 0.5) * (TIMES - 0.5) * [0, 0, 7, 7]
     dataset = histories(8 * LABELS[:, None, None] * [1, 1, 1, 1] + courses + noise(VISITS, 4))
     first = train(dataset, 2)
-    offer = describe(first, Plan(method="glrm", params=QUICK), PATIENTS).description.alternatives[0]
+    offer = describe(first, Plan(method="glrm", params=QUICK)).description.alternatives[0]
     assert agreement(first) == 1
     assert "change from baseline (above all column_" in offer.summary
     assert "column_0" not in offer.summary

@@ -24,8 +24,6 @@ _SHORT_RUN, _LONG_RUN = 6, 50  # iterations
 _SEARCH_TOLERANCE = 1e-3
 _EXPLAINED_WEIGHT = 1.5
 _MIN_SHARE_OF_GAIN = 0.25
-_CONSENSUS_STARTS = 5
-_CONSENSUS_SLACK = 2.0  # of the criterion, times the root of the patients: about two standard errors
 
 
 class EmRun(NamedTuple):
@@ -137,22 +135,7 @@ class MultiStart:
         # Slices of a strong trait explain much, but are hardly likelier than one component.
         highest = max(run.log_likelihood for run in long_runs)
         required = highest - (1 - _MIN_SHARE_OF_GAIN) * abs(highest - self.one_component.log_likelihood)
-        best = max((run for run in long_runs if run.log_likelihood >= required), key=EmRun.criterion)
-        if starts < _MIN_STARTS:
-            return best.mixture
-
-        # Among optima that are about as good, chance picks the best. What most runs agree on depends less on the seed.
-        consensus = self._consensus(short_runs + long_runs, n_subtypes, rng)
-        slack = _CONSENSUS_SLACK / np.sqrt(len(self.sample.points))
-        is_as_good = consensus.log_likelihood >= required and consensus.criterion() >= best.criterion() - slack
-        return (consensus if is_as_good else best).mixture
-
-    def _consensus(self, runs: list[EmRun], n_subtypes: int, rng: np.random.Generator) -> EmRun:
-        """EM from groups of the patients that the better half of the runs treat alike."""
-        better = sorted(runs, key=EmRun.criterion)[len(runs) // 2 :]
-        votes = np.hstack([e_step(self.sample.y, run.mixture).responsibilities.T for run in better])
-        labels = kmeans(votes.round(3), n_subtypes, rng, _CONSENSUS_STARTS)
-        return self.sample.run_em(self.sample.initial_mixture(labels, n_subtypes), _LONG_RUN, _SEARCH_TOLERANCE)
+        return max((run for run in long_runs if run.log_likelihood >= required), key=EmRun.criterion).mixture
 
 
 def _count_occupied(labels: Ints) -> int:

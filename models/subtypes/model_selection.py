@@ -165,8 +165,8 @@ def _decide(trials: list[Trial], penalty: float) -> Trial:
     sound = [trial for trial in trials if trial.is_sound]
     chosen, *larger = sound or [trial for trial in trials if trial.is_stable] or trials[:1]
     for trial in larger:
-        # Slicing always fits a little better, so it takes more where no valley shows.
-        needed = penalty if trial.groups == trial.n_subtypes else max(penalty, OVERLAPPING_GAIN)
+        # Slicing always fits a little better, so it takes more where no new valley opens.
+        needed = penalty if trial.groups > chosen.groups else max(penalty, OVERLAPPING_GAIN)
         if trial.gain - chosen.gain > needed * (trial.n_subtypes - chosen.n_subtypes):
             chosen = trial
     return chosen

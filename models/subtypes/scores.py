@@ -11,7 +11,7 @@ REMOTE_FALSE_ALARMS = 0.01
 # Of those who get the right subtype, at most this share is called ambiguous.
 AMBIGUOUS_FALSE_ALARMS = 0.05
 # The limit is set for fewer, since an encoder is surer of the patients that it was trained on.
-_AMBIGUOUS_IN_TRAINING = 0.03
+_AMBIGUOUS_IN_TRAINING = 0.025
 _NEVER_AMBIGUOUS = 0.9
 
 

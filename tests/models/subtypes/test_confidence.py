@@ -77,7 +77,7 @@ def test_ambiguous_keeps_its_false_alarm_rate_and_catches_mistakes(population, s
     _, new, labels = population
     assigned = subtypes.assign(observe(new, NOISE, np.random.default_rng(4)))
     right = assigned.subtype == labels
-    assert 0.02 < assigned.ambiguous[right].mean() < AMBIGUOUS_FALSE_ALARMS
+    assert AMBIGUOUS_FALSE_ALARMS / 4 < assigned.ambiguous[right].mean() < AMBIGUOUS_FALSE_ALARMS
     assert assigned.ambiguous[~right].mean() > 0.4
 
 

@@ -118,7 +118,7 @@ def test_codes_of_one_sex_do_not_make_the_subtypes():
 
 def test_lookups_are_adjusted_as_members_were(net_of_site):
     dataset, trained, _ = net_of_site
-    as_json = list(assign_each(trained.pipeline, "", to_patients(dataset.cohort)))
+    as_json = list(assign_each(trained.pipeline, "", to_patients(dataset.cohort, with_site=True)))
     assert as_json == list(assign_cohort(trained.pipeline, "", [dataset.cohort]))
     assert [one["confidence"] for one in as_json] == trained.members["confidence"].to_list()
     assert not any("unknown_covariates" in one["flags"] for one in as_json)
@@ -140,7 +140,7 @@ def test_an_unseen_site_is_taken_for_an_average_one_and_flagged(net_of_site):
 
 def test_imputed_values_have_the_sites_effect_again(net_of_site):
     dataset, trained, _ = net_of_site
-    patients = list(to_patients(dataset.cohort))
+    patients = list(to_patients(dataset.cohort, with_site=True))
     hidden = np.array([patient["record"].pop("lab_0") for patient in patients])
     filled = np.array([patient["record"]["lab_0"] for patient in impute(trained.pipeline, patients)])
     assert np.abs(filled - hidden).mean() < 1.5  # the site alone moves it by 7

@@ -79,9 +79,10 @@ async def list_patients(
     db: Db,
     limit: Limit = 100,
     cursor: Annotated[str, Query(pattern=r"^[0-9]{1,12}$")] = "0",
+    with_site: Annotated[bool, Query(description="A model that is net of the site needs it.")] = False,
 ) -> Response:
-    """The inputs as they were read, ordered by id."""
-    page = db, dataset_id, int(cursor), limit
+    """The inputs and covariates as they were read, ordered by id."""
+    page = db, dataset_id, int(cursor), limit, with_site
     if limit <= _LIGHT_PAGE:
         return respond(request, await run_in_threadpool(_page_of_patients, *page))
     return respond(request, await offload(request, "datasets", _page_of_patients, *page))
@@ -93,11 +94,10 @@ def delete_dataset(dataset_id: str, db: Db) -> None:
     datasets.delete(db, dataset_id)
 
 
-def _page_of_patients(db: Database, dataset_id: str, start: int, limit: int) -> Reply:
+def _page_of_patients(db: Database, dataset_id: str, start: int, limit: int, with_site: bool) -> Reply:
     total = datasets.ready(db, dataset_id)[1].n_patients
-    patients = [
-        patient for part in datasets.parts(db, dataset_id, start, start + limit) for patient in to_patients(part)
-    ]
+    parts = datasets.parts(db, dataset_id, start, start + limit)
+    patients = [patient for part in parts for patient in to_patients(part, with_site)]
     page = {"patients": patients, "next": str(start + limit) if start + limit < total else None}
     return Reply(orjson.dumps(page), noted_patients(patient["id"] for patient in patients))
 

@@ -1,4 +1,4 @@
-"""A cohort's inputs, anchors, site and covariates, back in the JSON shape of a patient."""
+"""A cohort's inputs, anchors and covariates, back in the JSON shape of a patient."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -9,11 +9,13 @@ import numpy as np
 from app.ingest.schema.patients import Patient, Visit
 from app.ingest.values.times import show_date, show_time
 from models.data.cohort import Cohort, TimeUnit
-from models.data.table import FLAG_TYPES, Column, Table
+from models.data.table import FLAG_TYPES, Column, Role, Table
 
 
-def to_patients(cohort: Cohort) -> Iterator[Patient]:
-    inputs = cohort.with_roles("input", "anchor", "site", "covariate").without_empty_visits()
+def to_patients(cohort: Cohort, with_site: bool = False) -> Iterator[Patient]:
+    roles: list[Role] = ["input", "anchor", "covariate"]
+    inputs = cohort.with_roles(*roles, "site") if with_site else cohort.with_roles(*roles)
+    inputs = inputs.without_empty_visits()
     unit = cohort.conventions.time_unit
     timed = zip(inputs.timeline.times.tolist(), _rows(inputs.visits, unit), strict=True)
     lengths = np.diff(inputs.timeline.starts).tolist()

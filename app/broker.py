@@ -5,16 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from types import ModuleType
-from typing import Any, Literal
+from typing import Any
 
 from celery import Celery
 from celery.loaders.app import AppLoader
 from sqlalchemy import delete
 
-from app.settings import Settings
+from app.settings import Queue, Settings
 from app.store.rows import JobRow
-
-Queue = Literal["training", "short", "reports"]
 
 TASK = "phenoserve.run"
 ERASURE_TASK = "phenoserve.erase"

@@ -16,6 +16,7 @@ DATABASE_FILE = "phenoserve.db"
 
 Project = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,63}$")]
 Scope = Literal["lookup", "train", "admin"]
+Queue = Literal["training", "short", "reports"]
 
 
 class Grant(BaseModel):
@@ -56,6 +57,7 @@ class Settings(BaseSettings):
     broker_url: SecretStr | None = None
     broker_password: SecretStr | None = None
     count_floor: int = Field(COUNT_FLOOR, ge=1)
+    queues: list[Queue] = Field(["training", "short", "reports"], min_length=1)
     lease_seconds: float = Field(30, ge=1)
     job_seconds: float = Field(6 * 3600, gt=0)
     job_megabytes: int | None = Field(None, gt=0)

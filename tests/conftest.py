@@ -10,6 +10,13 @@ from tests.support.service import serving
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
 
+WITH_SERVERS = ("worker", "cli", "api", "web", "phenoserve", "ehr")
+
+
+def pytest_collection_modifyitems(items):
+    """Tests that start servers are long. With the short ones last, no process is left working alone."""
+    items.sort(key=lambda item: item.path.relative_to(Path(__file__).parent).parts[0] not in WITH_SERVERS)
+
 
 @pytest.fixture(scope="session")
 def need():

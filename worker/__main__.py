@@ -11,8 +11,8 @@ from typing import cast
 from celery.exceptions import SecurityWarning
 from kombu.transport.sqlalchemy import Transport
 
-from app.broker import Queue
 from app.logs import set_up_logs
+from app.settings import Queue
 from worker.sweeper import sweep_forever
 from worker.tasks import broker, celery, database, settings
 

@@ -4,8 +4,8 @@ import logging
 import time
 from itertools import count
 
-from app.broker import Broker, Queue, queue_of
-from app.settings import Settings
+from app.broker import Broker, queue_of
+from app.settings import Queue, Settings
 from app.store import audit_entries, chunks, erasure_records, leases
 from app.store.database import Database
 

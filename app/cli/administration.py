@@ -9,10 +9,10 @@ from pydantic import ValidationError
 from pydantic_settings import SettingsError
 from sqlalchemy.exc import ArgumentError, OperationalError
 
-from app.broker import Broker, Queue
+from app.broker import Broker
 from app.errors import InputError
 from app.logs import set_up_logs
-from app.settings import DATABASE_FILE, Project, Scope, Settings
+from app.settings import DATABASE_FILE, Project, Queue, Scope, Settings
 from app.store import backup, keys
 from app.store.database import Database
 from app.validation import validate

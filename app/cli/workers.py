@@ -9,12 +9,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from subprocess import DEVNULL, PIPE
-from typing import get_args
 
-from app.broker import Queue
 from app.cli.administration import prepare
 from app.errors import UserError
-from app.settings import Settings
+from app.settings import Queue, Settings
 
 _STOP_SECONDS = 10
 _SILENT_SECONDS = 30
@@ -34,7 +32,7 @@ def run_worker() -> None:
 
 
 def check_workers() -> None:
-    for queue in get_args(Queue):
+    for queue in set(Settings().queues):
         pulse = Settings().pulse_file(queue)
         if not pulse.exists() or time.time() - pulse.stat().st_mtime > _SILENT_SECONDS:
             raise UserError(f"The {queue} worker has not reached the database and the broker for {_SILENT_SECONDS} s")
@@ -43,7 +41,7 @@ def check_workers() -> None:
 @contextmanager
 def running_workers() -> Iterator[None]:
     stopping = threading.Event()
-    keepers = [threading.Thread(target=_keep, args=(queue, stopping)) for queue in get_args(Queue)]
+    keepers = [threading.Thread(target=_keep, args=(queue, stopping)) for queue in set(Settings().queues)]
     for keeper in keepers:
         keeper.start()
     try:

@@ -19,6 +19,8 @@ import polars as pl
 
 COMMAND = str(Path(sys.executable).with_name("phenoserve"))
 
+NO_REPORTS = {"PHENOSERVE_QUEUES": '["training", "short"]'}  # a report costs more than a test's training does
+
 Found = TypeVar("Found")
 Json = dict[str, Any]
 

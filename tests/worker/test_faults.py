@@ -19,9 +19,10 @@ from app.store.database import Database
 from app.store.rows import Chunk, JobRow, ModelRow
 from tests.support.samples import CLINIC_OPTIONS, QUICK, clinic_patients
 from tests.support.servers import Postgres, Redis
-from tests.support.service import launched, serving, wait_for
+from tests.support.service import NO_REPORTS, launched, serving, wait_for
 
-SHORT_LEASE = {"PHENOSERVE_LEASE_SECONDS": "2"}
+SHORT_LEASE = {"PHENOSERVE_LEASE_SECONDS": "2"} | NO_REPORTS
+ONLY_TRAINING = {"PHENOSERVE_QUEUES": '["training"]'}
 QUICK_JOB = {"method": "glrm", "n_subtypes": 3, "params": QUICK["glrm"]}
 SLOW_JOB = {"method": "glrm", "n_subtypes": 3, "params": {"rank": 3, "penalty": 1, "max_sweeps": 1500, "tolerance": 0}}
 ENDLESS_JOB = {"n_subtypes": 3, "params": {"epochs": 10_000, "validation_share": 0, "batch_size": 2}}
@@ -65,7 +66,7 @@ def test_killing_everything_loses_no_upload_job_erasure_or_audited_batch(set_up,
         os.killpg(service.process.pid, signal.SIGKILL)
     # As the route leaves it, if it is killed before it has erased anything.
     erasure = f"/v1/erasures/{erasure_records.create(database_of(service).for_project('default'), {'8999'}, 0)}"
-    with serving(tmp_path, **set_up) as service:  # a short lease could lapse again on a busy machine
+    with serving(tmp_path, **set_up, **NO_REPORTS) as service:  # a short lease could lapse again when busy
         assert len(service.call("POST", "/v1/audit/search", {"patient_ids": [last["id"]]})["entries"]) == 1
         assert service.ended(erasure, "done", 120)["datasets"] == 1
         assert service.ended(large.headers["Location"], "ready")["n_patients"] == 8999
@@ -83,7 +84,7 @@ def test_a_worker_that_wakes_after_its_lease_publishes_no_second_model(set_up, t
             session.execute(update(JobRow).values(lapses=0))
             for process in frozen:
                 process.suspend()
-        with launched(tmp_path, ["worker"], set_up | SHORT_LEASE):
+        with launched(tmp_path, ["worker"], set_up | SHORT_LEASE | ONLY_TRAINING):
             assert service.ended(job, "succeeded")["attempt"] == 2
         for process in frozen:
             process.resume()
@@ -94,16 +95,16 @@ def test_a_worker_that_wakes_after_its_lease_publishes_no_second_model(set_up, t
 def test_a_job_that_keeps_killing_its_worker_or_passes_a_limit_fails_and_the_queue_goes_on(tmp_path):
     with serving(tmp_path, "--no-worker") as service:
         dataset = upload(service)
-        with launched(tmp_path, ["worker"], SHORT_LEASE) as worker:
+        with launched(tmp_path, ["worker"], SHORT_LEASE | ONLY_TRAINING) as worker:
             doomed = service.submit(dataset, **ENDLESS_JOB)
             for attempt in (1, 2, 3):
                 running(service, doomed, attempt)
                 max(trainer(worker)[1:], key=lambda child: child.memory_info().rss).kill()
             assert "worker died" in service.ended(doomed, "failed")["error"]
             service.train(dataset, **QUICK_JOB)
-        with launched(tmp_path, ["worker"], {"PHENOSERVE_JOB_MEGABYTES": "50"}):
+        with launched(tmp_path, ["worker"], ONLY_TRAINING | {"PHENOSERVE_JOB_MEGABYTES": "50"}):
             assert "memory limit of 50 MB" in service.ended(service.submit(dataset, **ENDLESS_JOB), "failed")["error"]
-        with launched(tmp_path, ["worker"], {"PHENOSERVE_JOB_SECONDS": "1"}):
+        with launched(tmp_path, ["worker"], ONLY_TRAINING | {"PHENOSERVE_JOB_SECONDS": "1"}):
             for job in [service.submit(dataset, **ENDLESS_JOB) for _ in range(2)]:
                 assert "time limit of 1 s" in service.ended(job, "failed")["error"]
 
@@ -191,7 +192,7 @@ def small_disk(tmp_path):
 
 
 def test_a_full_disk_refuses_uploads_whole_and_answers_no_lookup_that_it_cannot_audit(small_disk):
-    with serving(small_disk.parent) as service:
+    with serving(small_disk.parent, **NO_REPORTS) as service:
         dataset = upload(service)
         model, filler = service.train(dataset, **QUICK_JOB), small_disk / "filler"
         with pytest.raises(OSError, match="No space"):

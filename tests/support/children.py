@@ -12,7 +12,7 @@ from tests.support.service import Service
 
 def has_ended(process: psutil.Process) -> bool:
     with suppress(psutil.NoSuchProcess):
-        return process.status() == psutil.STATUS_ZOMBIE
+        return process.status() == psutil.STATUS_ZOMBIE and process.num_threads() == 1
     return True
 
 

@@ -81,9 +81,11 @@ def test_a_killed_child_costs_its_own_request(service, model):
         doomed = pool.submit(service.post, f"{model}/assign", content=body)
         time.sleep(0.5)
         expected = service.call("POST", f"{model}/assign", PATIENT)
-        for child in children_of(service.process.pid):
+        killed = children_of(service.process.pid)
+        for child in killed:
             child.kill()
     assert doomed.result().status_code == 503
+    wait_for(lambda: all(map(has_ended, killed)), 30)  # until then, an idle one would be taken for alive
     assert service.call("POST", f"{model}/assign", content=body) == expected
 
 

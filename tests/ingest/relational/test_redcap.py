@@ -40,7 +40,7 @@ def test_each_repeating_form_has_its_own_date_and_the_rest_is_static(export):
 
 
 def test_a_form_of_a_later_event_takes_its_date_and_an_unopened_one_says_nothing():
-    (patient,) = patients_in(LONGITUDINAL)
+    (patient,) = to_patients(read(LONGITUDINAL).cohort, with_site=True)
     assert patient["record"] == {"age": 63.5, "redcap_data_access_group": "north"}
     assert values_by_time(patient) == {
         "2021-01-01": {"sbp": 138.5, "symptom___1": True},

@@ -98,6 +98,7 @@ def test_another_number_reuses_the_encoder_and_gives_what_a_fresh_fit_gives(serv
 
 
 def test_a_refit_keeps_numbers_and_names_and_reports_moves(service, model):
+    service.call("PUT", f"{model}/subtypes/1", {"name": "Severe"})
     service.call("PUT", f"{model}/subtypes/2", {"name": "Mild"})
     earlier = dict(service.members(model).select("patient_id", "subtype").rows())
     # The earlier subtype 2 is now by far the largest, and one of its patients has become another kind.
@@ -109,7 +110,7 @@ def test_a_refit_keeps_numbers_and_names_and_reports_moves(service, model):
     refit = service.call("GET", service.train(newer, n_subtypes=3, earlier_model=model.rpartition("/")[2], **GLRM))
     assert [(one["name"], one["size"]) for one in refit["subtypes"]] == [
         ("Subtype 0", 31),
-        ("Subtype 1", 30),
+        ("Severe", 30),
         ("Mild", 69),
     ]
     moved = {(move["earlier"], move["now"]): move["patients"] for move in refit["refit"]["moved"]}

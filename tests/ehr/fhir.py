@@ -101,5 +101,7 @@ def fhir_server():
         server.resources, server.requests = [], []
         server.refusal = lambda kind, query: None  # or the status to answer with
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        yield server
-        server.shutdown()
+        try:
+            yield server
+        finally:  # or its thread would spin on the closed socket, and slow every later test
+            server.shutdown()

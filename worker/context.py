@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import threading
 import time
 from contextlib import suppress
@@ -37,17 +38,25 @@ class Heartbeat:
         self._job = job
         self._started = time.monotonic()
         self._stage, self._progress = job.stage, 0.0
-        self._lost = False
+        self._lost = self._stopping = False
         self._ended = threading.Event()
         self._thread = threading.Thread(target=self._beat, daemon=True)
 
     def __enter__(self) -> Self:
+        # The pool's own handler raises an exit, which can crash a kernel's call or make the job fail.
+        self._pools_handler = signal.signal(signal.SIGTERM, self._note_stop)
         self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._ended.set()
         self._thread.join()
+        signal.signal(signal.SIGTERM, self._pools_handler)
+        if self._stopping:
+            signal.raise_signal(signal.SIGTERM)
+
+    def _note_stop(self, *_: object) -> None:
+        self._stopping = True
 
     def announce(self, stage: str, progress: float) -> None:
         """Cheap enough for inner loops. It stops the work once the job is no longer this worker's."""
@@ -57,6 +66,10 @@ class Heartbeat:
 
     def _beat(self) -> None:
         while not self._ended.wait(_BEAT_SECONDS):
+            if self._stopping:  # which is not the job's fault
+                with suppress(LeaseLostError, SQLAlchemyError):
+                    leases.release(self._db, self._job)
+                os._exit(1)
             try:
                 self._enforce_limits()
                 leases.renew(self._db, self._job, self._settings.lease_seconds, self._stage, self._progress)

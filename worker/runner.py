@@ -1,8 +1,8 @@
 """Claims a job, runs it, and sees that it ends in exactly one state."""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 
 from sqlalchemy.exc import InterfaceError, OperationalError
 
@@ -47,18 +47,6 @@ _WORK: dict[str, Callable[[JobContext, JobRow, Announce], None]] = {
 }
 
 
-@contextmanager
-def _unwrapped_exits() -> Iterator[None]:
-    """Where the signal to stop arrives during a kernel's call, Python wraps its exit in a SystemError."""
-    try:
-        yield
-    except SystemError as error:
-        cause: BaseException | None = error
-        while isinstance(cause, Exception):
-            cause = cause.__cause__ or cause.__context__
-        raise (cause or error) from None
-
-
 def run(context: JobContext, job_id: str) -> None:
     job = leases.claim(context.db, job_id, context.settings.lease_seconds)
     if job is None:
@@ -68,7 +56,7 @@ def run(context: JobContext, job_id: str) -> None:
     _logger.info("Job %s (%s) started, attempt %d", job.id, job.kind, job.attempt)
     with suppress(LeaseLostError):
         try:
-            with Heartbeat(context, job) as heartbeat, _unwrapped_exits():
+            with Heartbeat(context, job) as heartbeat:
                 _WORK[job.kind](context, job, heartbeat.announce)
             _logger.info("Job %s succeeded", job.id)
         except LeaseLostError:

@@ -54,8 +54,20 @@ class Study(NamedTuple):
         return self._replace(framed=self.framed.take(patients), outcomes=self.outcomes.take(patients))
 
 
+class FramedDataset(NamedTuple):
+    """Who is eligible is known, and no column has been dropped yet."""
+
+    cohort: Cohort  # with its anchors and groups of codes
+    framed: Framed
+    grouping: Grouping
+    from_visits: tuple[str, ...]
+
+
 def prepare_study(dataset: Cohort, rules: CodeRules, floor: int = 1, adjust_for: Collection[str] = ()) -> Study:
-    """Columns, codes and levels that fewer eligible patients have than `floor` are left out."""
+    return narrow_study(dataset, frame_dataset(dataset, rules, adjust_for), rules, floor, adjust_for)
+
+
+def frame_dataset(dataset: Cohort, rules: CodeRules, adjust_for: Collection[str]) -> FramedDataset:
     frame, grouping = rules.frame, Grouping()
     cohort, from_visits = _with_constants_in_record(dataset, frame)
     cohort = with_covariates(_with_anchors(cohort, frame), adjust_for, frame.has_age_range)
@@ -70,7 +82,15 @@ def prepare_study(dataset: Cohort, rules: CodeRules, floor: int = 1, adjust_for:
             raise ModelError("`roll_up` finds no ICD, ATC or NDC code; for bare ICD-9 codes, set `code_kind`")
         raise ModelError("The code map holds none of the dataset's codes")
     _check_anchors(cohort, frame)
-    framed = apply_frame(cohort, frame)
+    return FramedDataset(cohort, apply_frame(cohort, frame), grouping, from_visits)
+
+
+def narrow_study(
+    dataset: Cohort, whole: FramedDataset, rules: CodeRules, floor: int, adjust_for: Collection[str]
+) -> Study:
+    """Columns, codes and levels that fewer eligible patients have than `floor` are left out."""
+    cohort, framed, grouping, from_visits = whole
+    frame = rules.frame
     if not framed.eligible.any():
         raise ModelError("No patient is eligible under this frame")
 

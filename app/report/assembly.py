@@ -7,12 +7,15 @@ from app.analysis.plan import Plan
 from app.analysis.training import Announce, stage
 from app.ingest.dataset import Dataset
 from app.report.coding import unmapped_codes
+from app.report.document import Chart, default_names, parts_of
 from app.report.figures import cohort as cohort_figures
 from app.report.figures import model as model_figures
+from app.report.figures.drawing import picture
 from app.report.methods import describe_methods
 from app.report.names import suggest_names
 from app.report.profile import profile_cohort
 from app.report.schemas import Report
+from app.report.sections import sections_of
 from app.report.subjects import read_subjects
 from app.report.verdict import EvaluationSample, RunParts, assess, run_in_turn
 from app.report.wording import Wording
@@ -82,7 +85,7 @@ def build_report(
         model_figures.losses(model.encoder.history),
         *model_figures.of_low_rank(model, sample.subjects.cohort, Wording(everyone.column_labels), seed, drawing),
     ]
-    return Report(
+    report = Report(
         **dict(assessment),
         **dict(profile),
         model_id=model_id,
@@ -94,3 +97,8 @@ def build_report(
         methods=describe_methods(model, plan, dataset.cohort, floor, assessment.null is not None),
         pictures=[figure for figure in figures if figure],
     )
+    report.names = default_names(len(report.sizes))
+    sections = sections_of(report)
+    report.pictures += map(picture, parts_of(sections, Chart))
+    report.methods.text = " ".join([report.methods.text, *(one for section in sections for one in section.methods)])
+    return report

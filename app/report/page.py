@@ -6,6 +6,7 @@ from itertools import groupby
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from app.report import formatting
+from app.report.document import as_cell
 from app.report.outcomes.schemas import Outcomes
 from app.report.outcomes.wording import MEASURES, with_interval
 from app.report.schemas import Report, Waiting
@@ -43,6 +44,8 @@ _templates.filters |= {
     "p_is": formatting.p_is,
     "with_interval": with_interval,
     "wording": Wording,
+    "as_cell": as_cell,
+    "kind": lambda part: type(part).__name__,
     "colour": formatting.colour,
     "by_effect": _by_effect,
     "base64": lambda text: b64encode(text.encode()).decode(),
@@ -50,7 +53,10 @@ _templates.filters |= {
 
 
 def report_page(report: Report) -> str:
-    return _templates.get_template("report.html").render(report=report)
+    from app.report.sections import sections_of  # loads the plotting library
+
+    drawn = {one.name: one.svg for one in report.pictures}
+    return _templates.get_template("report.html").render(report=report, sections=sections_of(report), drawn=drawn)
 
 
 def outcomes_page(outcomes: Outcomes) -> str:

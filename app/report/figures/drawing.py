@@ -1,9 +1,11 @@
 """What all figures share: their look, and that a user's text stays text."""
 
 import io
+import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from app.report.document import Chart, subtype_name
 from app.report.formatting import colour
 from app.report.schemas import ReportFigure
 from models.numerics.arrays import Floats
@@ -20,6 +23,7 @@ INK, FAINT = "#222222", "#888888"
 _WIDTH = 8.0  # inches
 _MARKERS, _DASHES = "osD^vPX", ("-", "--", "-.", ":")
 _LONGEST_LABEL, _LONGEST_ROW_LABEL, _KEPT_END = 38, 56, 15
+_LONGEST_NAME, _LEGEND_LETTERS, _LINE_INCHES = 110, 96, 0.18
 _STYLE: Any = {
     "svg.fonttype": "none",  # the reader's fonts draw any script
     "svg.hashsalt": "phenoserve",
@@ -46,6 +50,12 @@ def finish(figure: Figure, name: str, title: str, caption: str) -> ReportFigure:
     return ReportFigure(name=name, title=title, caption=caption, svg=svg.getvalue())
 
 
+def picture(chart: Chart) -> ReportFigure:
+    with canvas(chart.height) as figure:
+        chart.draw(figure)
+        return finish(figure, chart.name, chart.title, chart.caption)
+
+
 def text(given: str, longest: int = _LONGEST_LABEL) -> str:
     """XML has no place for control characters. A long name keeps its end, which may be all that sets it apart."""
     printable = "".join(letter if letter.isprintable() else " " for letter in given)
@@ -54,14 +64,28 @@ def text(given: str, longest: int = _LONGEST_LABEL) -> str:
     )
 
 
-def look(subtype: int, **changes: Any) -> dict[str, Any]:
+def subtype_label(names: Sequence[str], subtype: int, width: int = _LEGEND_LETTERS // 2) -> str:
+    """The whole name, in lines of at most `width` letters."""
+    return fill(text(subtype_name(names, subtype), _LONGEST_NAME), width)
+
+
+def look(subtype: int, names: Sequence[str] = (), **changes: Any) -> dict[str, Any]:
     """Shape and dashes repeat what the colour says."""
     marker, dashes = _MARKERS[subtype % len(_MARKERS)], _DASHES[subtype % len(_DASHES)]
-    return {"color": colour(subtype), "marker": marker, "linestyle": dashes, "label": f"Subtype {subtype}"} | changes
+    label = subtype_label(names, subtype)
+    return {"color": colour(subtype), "marker": marker, "linestyle": dashes, "label": label} | changes
 
 
 def legend(figure: Figure, axes: Axes) -> None:
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=5, handlelength=3)
+    """Above the figure, which grows to hold it."""
+    handles, labels = axes.get_legend_handles_labels()
+    if not labels:
+        return
+    widest = max(len(line) for label in labels for line in label.splitlines())
+    columns = min(max(_LEGEND_LETTERS // (widest + 8), 2), len(labels))
+    lines = math.ceil(len(labels) / columns) * max(len(label.splitlines()) for label in labels)
+    figure.set_figheight(figure.get_figheight() + _LINE_INCHES * lines)
+    figure.legend(handles, labels, loc="outside upper center", ncols=columns, handlelength=3, fontsize=9)
 
 
 def grid(axes: Axes, values: Floats, rows: Sequence[str], columns: Sequence[str], limit: float) -> None:

@@ -1,6 +1,7 @@
 """What a job runs in: its services, and the heartbeat that renews its lease and holds it to its limits."""
 
 import logging
+import math
 import os
 import signal
 import threading
@@ -18,6 +19,7 @@ from app.store import leases
 from app.store.database import Database
 from app.store.leases import LeaseLostError
 from app.store.rows import JobRow
+from app.time_left import TimeLeft
 
 _BEAT_SECONDS = 0.25
 _MEMORY_SHARE = 0.75
@@ -38,6 +40,7 @@ class Heartbeat:
         self._job = job
         self._started = time.monotonic()
         self._stage, self._progress = job.stage, 0.0
+        self._time_left = TimeLeft()
         self._lost = self._stopping = False
         self._ended = threading.Event()
         self._thread = threading.Thread(target=self._beat, daemon=True)
@@ -72,11 +75,16 @@ class Heartbeat:
                 os._exit(1)
             try:
                 self._enforce_limits()
-                leases.renew(self._db, self._job, self._settings.lease_seconds, self._stage, self._progress)
+                self._renew()
             except LeaseLostError:
                 self._lost = True  # the limits still hold, for work that does not report
             except SQLAlchemyError:
                 _logger.warning("Could not renew the lease of job %s", self._job.id)
+
+    def _renew(self) -> None:
+        stage, progress = self._stage, self._progress
+        left = self._time_left.estimate(stage, progress, time.monotonic())
+        leases.renew(self._db, self._job, self._settings.lease_seconds, stage, progress, left and math.ceil(left))
 
     def _enforce_limits(self) -> None:
         seconds = self._settings.job_seconds

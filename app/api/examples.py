@@ -51,6 +51,7 @@ JOB: Example = {
     "status": "running",
     "stage": "training",
     "progress": 0.4,
+    "seconds_left": 12,
     "attempt": 1,
     "model_id": None,
     "error": None,

@@ -71,6 +71,9 @@ class Job(Stored):
     status: Literal["queued", "running", "succeeded", "failed", "cancelled"]
     stage: str
     progress: float
+    seconds_left: float | None = Field(
+        None, description="An estimate from the pace of the present stage. Null unless it is running at a known pace."
+    )
     attempt: int
     finished_at: datetime | None = None
     model_id: str | None = None

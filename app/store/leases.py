@@ -21,15 +21,16 @@ class LeaseLostError(Exception):
 def claim(db: Database, job_id: str, seconds: float) -> JobRow | None:
     """None if the job is not waiting, as when its message comes twice."""
     query = update(JobRow).where(JobRow.id == job_id, JobRow.status == "queued").returning(JobRow)
+    query = query.values(status="running", stage="loading", seconds_left=None)
     with db.transaction() as session:
-        return session.scalar(
-            query.values(status="running", stage="loading", attempt=JobRow.attempt + 1, due_at=db.now() + seconds)
-        )
+        return session.scalar(query.values(attempt=JobRow.attempt + 1, due_at=db.now() + seconds))
 
 
-def renew(db: Database, job: JobRow, seconds: float, stage: str, progress: float) -> None:
+def renew(
+    db: Database, job: JobRow, seconds: float, stage: str, progress: float, seconds_left: float | None = None
+) -> None:
     with db.transaction() as session:
-        _write(session, job, due_at=db.now() + seconds, stage=stage, progress=progress)
+        _write(session, job, due_at=db.now() + seconds, stage=stage, progress=progress, seconds_left=seconds_left)
 
 
 @contextmanager

@@ -94,6 +94,7 @@ class DatasetRow(Repeatable, Filed):
     status: Mapped[str]
     error: Mapped[str | None]
     summary: Mapped[dict[str, Any] | None]
+    parts: Mapped[list[str] | None]  # the datasets that it was combined from
 
 
 class JobRow(Repeatable, Filed):
@@ -107,6 +108,7 @@ class JobRow(Repeatable, Filed):
     status: Mapped[str] = mapped_column(default="queued", index=True)
     stage: Mapped[str] = mapped_column(default="queued")
     progress: Mapped[float] = mapped_column(default=0)
+    seconds_left: Mapped[float | None]  # as of its last heartbeat
     attempt: Mapped[int] = mapped_column(default=0)  # counts claims, and fences out a worker that lost its lease
     lapses: Mapped[int] = mapped_column(default=0)  # leases that ran out
     due_at: Mapped[float]  # when the sweeper next looks at it: the end of its lease, or of its message's grace

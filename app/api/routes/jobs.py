@@ -27,6 +27,8 @@ router = APIRouter(prefix="/v1/jobs", tags=["Jobs"])
 
 Asked = Annotated[JobRequest, Body(openapi_examples=examples.JOB_REQUESTS)]
 
+_CANCELLED = examples.JOB | {"status": "cancelled", "stage": "cancelled", "seconds_left": None}
+
 
 @router.post("", status_code=202, responses=example(examples.JOB, 202))
 def start_job(
@@ -87,7 +89,7 @@ def read_result_page(job_id: str, db: Db) -> Response:
     return HTMLResponse(outcomes_page(Outcomes.model_validate_json(jobs.result(db, job_id))), headers=PAGE_HEADERS)
 
 
-@router.post("/{job_id}/cancel", responses=example(examples.JOB | {"status": "cancelled", "stage": "cancelled"}))
+@router.post("/{job_id}/cancel", responses=example(_CANCELLED))
 def cancel_job(job_id: str, db: Db) -> Job:
     """Stop a queued or running job. It publishes nothing."""
     return _show(jobs.cancel(db, job_id))
@@ -125,4 +127,4 @@ def _with_subtypes(db: Database, model: str) -> str:
 
 
 def _show(row: JobRow) -> Job:
-    return Job.model_validate(vars(row))
+    return Job.model_validate(vars(row) | {"seconds_left": row.seconds_left if row.status == "running" else None})

@@ -15,6 +15,7 @@ from models.numerics.arrays import Bools, Ints
 from models.numerics.threads import one_library_thread
 from models.params import MethodParams, ViewName
 from models.saved import Saved
+from models.stages.staging import Stages, Staging
 from models.subtypes.alternatives import Alternative, find_alternatives
 from models.subtypes.em import MAX_SEARCHED
 from models.subtypes.forms import Candidate, FormSearch
@@ -60,6 +61,7 @@ class Model:
     subtypes: Subtypes | None = None
     view: View | None = None  # what the subtypes lie in, unless that is the encoder's embedding
     alternatives: tuple[Alternative, ...] = ()
+    staging: Staging | None = None  # if the job asked for stages
 
     @property
     def view_name(self) -> ViewName:
@@ -146,9 +148,13 @@ class Model:
             out_of_distribution=nearest.out_of_distribution | scaled.extreme,
         )
 
+    def stages(self, prepared: Prepared, subtypes: Ints) -> Stages | None:
+        return self.staging.place(prepared.scaled.inputs, subtypes) if self.staging else None
+
     def save(self) -> Saved:
         parts = {"features": self.features.save(), "encoder": self.encoder.save()}
-        parts |= {name: part.save() for name, part in (("subtypes", self.subtypes), ("view", self.view)) if part}
+        optional = ("subtypes", self.subtypes), ("view", self.view), ("staging", self.staging)
+        parts |= {name: part.save() for name, part in optional if part}
         config, arrays = Saved.join(**parts)
         config |= {"method": self.method, "frame": self.frame.model_dump(mode="json")}
         return Saved(config | {"alternatives": [one.model_dump() for one in self.alternatives]}, arrays)
@@ -161,7 +167,8 @@ class Model:
         features = Features.load(saved.part("features"))
         view = View.load(saved.part("view"), features) if "view" in saved.config else None
         alternatives = tuple(Alternative(**one) for one in saved.config.get("alternatives", ()))
-        return cls(method, Frame(**saved.config["frame"]), features, encoder, subtypes, view, alternatives)
+        staging = Staging.load(saved.part("staging"), features) if "staging" in saved.config else None
+        return cls(method, Frame(**saved.config["frame"]), features, encoder, subtypes, view, alternatives, staging)
 
 
 def _in_batches(encoder: Encoder | View, inputs: Cohort, progress: Progress) -> Encoding:

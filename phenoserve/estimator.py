@@ -38,6 +38,7 @@ class Subtyper(ModelVerbs, ClusterMixin, TransformerMixin, BaseEstimator):  # ty
     options : how the data is read, as at upload: `outcomes`, `survival`, `covariates`, `ignore` and so on.
     frame : time zero, the window, and who is eligible.
     adjust_for : columns that the subtypes are to be net of.
+    stages : whether to learn each subtype's course, so that `assign` gives each patient a `stage` on it.
     params : those of the method.
     code_map : a table or files that take codes to groups.
     job : any other fields of a training job, such as `roll_up` or an alternative's `job`. They win over the above.
@@ -62,6 +63,7 @@ class Subtyper(ModelVerbs, ClusterMixin, TransformerMixin, BaseEstimator):  # ty
         options: Mapping[str, Any] | None = None,
         frame: Mapping[str, Any] | None = None,
         adjust_for: Sequence[str] | None = None,
+        stages: bool = False,
         params: Mapping[str, Any] | None = None,
         code_map: Data | None = None,
         job: Mapping[str, Any] | None = None,
@@ -74,6 +76,7 @@ class Subtyper(ModelVerbs, ClusterMixin, TransformerMixin, BaseEstimator):  # ty
         self.options = options
         self.frame = frame
         self.adjust_for = adjust_for
+        self.stages = stages
         self.params = params
         self.code_map = code_map
         self.job = job
@@ -140,6 +143,7 @@ class Subtyper(ModelVerbs, ClusterMixin, TransformerMixin, BaseEstimator):  # ty
             options=options.model_dump(mode="json", exclude_defaults=True) or None,
             frame=used.frame.model_dump(mode="json", exclude_defaults=True) or None,
             adjust_for=used.adjusted_for,
+            stages=used.stages,
             params=used.params,
             random_state=used.seed,
         )
@@ -171,7 +175,8 @@ class Subtyper(ModelVerbs, ClusterMixin, TransformerMixin, BaseEstimator):  # ty
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
-        own = {name: getattr(self, name) for name in ("n_subtypes", "method", "frame", "adjust_for", "params")}
+        names = "n_subtypes", "method", "frame", "adjust_for", "stages", "params"
+        own = {name: getattr(self, name) for name in names}
         job = {name: value for name, value in own.items() if value is not None} | {"seed": seed, **(self.job or {})}
         job.pop("dataset_id", None)  # which a server's alternative names
         return dict(from_json(as_json(job)))

@@ -60,7 +60,8 @@ def _keys(dataset: DatasetRow, plan: Plan, floor: int) -> tuple[str, str]:
     """Digests of all that decides the encoder, and of all that then decides the subtypes."""
     params = plan.typed_params().model_dump(mode="json")
     subtypes = [plan.n_subtypes, plan.earlier_model, plan.adjust_for, *(params.pop(name) for name in SUBTYPE_PARAMS)]
-    rest = plan.model_dump(exclude={"n_subtypes", "earlier_model", "adjust_for", "params"})
+    subtypes.append(plan.stages)
+    rest = plan.model_dump(exclude={"n_subtypes", "earlier_model", "adjust_for", "stages", "params"})
     encoder = [version("phenoserve"), dataset.folder, params, rest, floor]  # erasing a patient moves the folder
     return digest(json.dumps(encoder, sort_keys=True)), digest(json.dumps(subtypes, sort_keys=True))
 

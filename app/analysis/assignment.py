@@ -1,5 +1,6 @@
 """Which subtype patients belong to."""
 
+import math
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain, compress, islice
@@ -16,6 +17,7 @@ from models.data.study_frame import CRITERIA, Criterion
 from models.model import NO_DATA
 from models.numerics.arrays import Floats
 from models.numerics.threads import in_order
+from models.stages.staging import Stages
 
 _READ_AT_ONCE = 500
 
@@ -30,13 +32,15 @@ Flag = Literal[
     "unread_records",
     "out_of_distribution",
     "ambiguous",
+    "no_stage",
 ]
 
 
 class Assignment(TypedDict):
     """`subtype` is the index of the smallest of `distances`, and `confidence` the largest of `probabilities`.
     `verdict` is that of the model's report, or null until that is ready. In a batch, an `invalid` patient has an
-    `error`."""
+    `error`. A model with `stages` adds the `stage` at the latest visit, its 95% interval and the stage at the first
+    visit, all in the dataset's time unit."""
 
     patient_id: str | None
     model_id: str
@@ -49,6 +53,10 @@ class Assignment(TypedDict):
     flags: list[Flag]
     failed_criteria: list[Criterion]
     visits_outside_window: int
+    stage: NotRequired[float | None]
+    stage_low: NotRequired[float | None]
+    stage_high: NotRequired[float | None]
+    entry_stage: NotRequired[float | None]
     error: NotRequired[str]
 
 
@@ -113,7 +121,19 @@ def _assign(pipeline: Pipeline, model_id: str, batch: PatientBatch) -> list[Assi
             flags.insert(0, "no_data" if subtype == NO_DATA else "not_eligible")
             answer["failed_criteria"] = list(compress(CRITERIA, prepared.framed.failed[i]))
         answers.append(answer)
+    if stages := pipeline.model.stages(prepared, assigned.subtype):
+        _add_stages(answers, stages)
     return answers
+
+
+def _add_stages(answers: list[Assignment], stages: Stages) -> None:
+    for answer, own in zip(answers, np.column_stack(stages).tolist(), strict=True):
+        has_subtype = answer["subtype"] is not None
+        has_stage = has_subtype and not math.isnan(own[0])
+        values = own if has_stage else [None] * len(own)
+        answer["stage"], answer["stage_low"], answer["stage_high"], answer["entry_stage"] = values
+        if has_subtype and not has_stage:
+            answer["flags"].append("no_stage")
 
 
 def _probabilities(distances: Floats, confidence: Floats) -> Floats:

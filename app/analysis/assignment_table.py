@@ -9,6 +9,7 @@ import polars as pl
 
 from app.analysis.assignment import Assignment
 from app.analysis.members import to_csv
+from models.stages.staging import Stages
 
 CSV, PARQUET = "text/csv", "application/vnd.apache.parquet"
 
@@ -26,6 +27,7 @@ _FIELDS = {
 }
 _VECTORS = {"probabilities": "probability", "distances": "distance", "embedding": "embedding"}
 _SCHEMA = pl.Schema(_FIELDS | dict.fromkeys(_VECTORS, pl.List(pl.Float64)))
+_TYPES = dict(_SCHEMA) | dict.fromkeys(Stages._fields, pl.Float64())
 
 
 def tabulate_assignments(assignments: Iterable[Assignment], n_subtypes: int = 0) -> pl.DataFrame:
@@ -57,6 +59,6 @@ def write_table(table: pl.DataFrame, media_type: str) -> bytes:
 
 
 def _as_frame(assignments: list[Assignment]) -> pl.DataFrame:
-    """The schema types what may be null in every row. Any other field follows it."""
+    """What may be null in every row has its type given. Any other field follows the schema's."""
     names = dict.fromkeys([*_SCHEMA, *(name for one in assignments for name in one)])
-    return pl.DataFrame([pl.Series(name, [one.get(name) for one in assignments], _SCHEMA.get(name)) for name in names])
+    return pl.DataFrame([pl.Series(name, [one.get(name) for one in assignments], _TYPES.get(name)) for name in names])

@@ -49,6 +49,12 @@ class Description(BaseModel):
     params: dict[str, Any] = Field(description="As used, with whatever the job chose.")
     targets: list[str]
     adjusted_for: list[str] = Field([], description="What the subtypes are net of: as given, or as the job chose.")
+    stages: bool = Field(False, description="Whether its answers have a `stage`.")
+    courses: list[int | None] = Field(
+        [],
+        description="With `stages`, the course that each subtype is on. Null where its patients were not seen to "
+        "progress, and so get no stage.",
+    )
     frame: Frame
     choice: Choice | None = Field(
         description="If the job chose the number: whether the subtypes are distinct, overlapping or grades, "
@@ -132,6 +138,8 @@ def describe(trained: TrainingResult, plan: Plan, dataset_id: str | None = None)
         params=params_as_used(model, plan),
         targets=plan.targets,
         adjusted_for=model.features.adjusted_for,
+        stages=plan.stages,
+        courses=list(model.staging.course_of) if model.staging else [],
         frame=plan.frame,
         choice=model.subtypes.choice if model.subtypes else None,
         alternatives=offers(trained.pipeline, plan, dataset_id),

@@ -18,8 +18,11 @@ def training_members(model: Model, framed: Framed, progress: Progress) -> pl.Dat
     for first in range(0, n_patients, BATCH):
         end = min(first + BATCH, n_patients)
         batch = framed.take(np.arange(first, end))
-        assigned = model.assign_prepared(Prepared.of(batch, model.features))
+        prepared = Prepared.of(batch, model.features)
+        assigned = model.assign_prepared(prepared)
         parts.append(pl.DataFrame([batch.inputs.ids, assigned.subtype, assigned.confidence], _SCHEMA, orient="col"))
+        if stages := model.stages(prepared, assigned.subtype):
+            parts[-1] = parts[-1].hstack(pl.DataFrame(stages._asdict(), nan_to_null=True))
         progress(end / n_patients)
     return pl.concat(parts).with_columns(pl.when(pl.col("subtype") >= 0).then(pl.col("subtype", "confidence")))
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, GetPydanticSchema, StrictInt
+from pydantic import Field, GetPydanticSchema, StrictBool, StrictInt
 from pydantic_core.core_schema import literal_schema
 
 from app.analysis.outcomes_plan import OutcomesPlan, settled_outcomes
@@ -26,7 +26,7 @@ _FIXED_METHODS: dict[JobKind, Method] = {"compare": "tlstm", "cross_validate": "
 _OWN_PARAMS: dict[JobKind, type[Params]] = {"compare": CompareParams, "cross_validate": CrossValidationParams}
 _FITTING = {"method", "params", "frame", "code_map_id", "code_kind", "roll_up"}
 _FIELDS: dict[JobKind, set[str]] = {
-    "train": _FITTING | {"n_subtypes", "targets", "earlier_model", "adjust_for"},
+    "train": _FITTING | {"n_subtypes", "targets", "earlier_model", "adjust_for", "stages"},
     "compare": _FITTING | {"n_subtypes", "targets", "labels"},
     "cross_validate": _FITTING,
     "validate": {"model_id"},
@@ -50,6 +50,9 @@ class Plan(OutcomesPlan):
         max_length=20,
         description="Inputs, covariates or the site that subtypes are to be net of. If absent, the job looks past "
         "whichever its first subtypes only repeat; an empty list forbids that.",
+    )
+    stages: StrictBool = Field(
+        False, description="Time zero is arbitrary: learn each subtype's course, and give each patient a `stage` on it."
     )
     labels: Name | None = Field(None, description="compare: the outcome column of true subtypes, for the Rand index.")
     code_map_id: Name | None = Field(None, description="Groups the codes. The model keeps it, and takes raw codes.")
@@ -82,6 +85,8 @@ def settle(plan: Plan, dataset: Summary) -> Plan:
     if plan.targets and not encoder_class(method).predicts_targets:
         able = " or ".join(name for name in METHODS if encoder_class(name).predicts_targets)
         raise InputError(f"targets: only the method {able} predicts targets")
+    if plan.stages and not has_visits:
+        raise InputError("stages: the dataset has no inputs at visits, and only repeated visits show a course")
     if plan.kind == "compare" and not (plan.targets or plan.labels):
         raise InputError("targets: a comparison needs `targets` to predict, or true `labels`")
     if plan.code_kind and not (plan.code_map_id or plan.roll_up):

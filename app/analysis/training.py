@@ -1,6 +1,7 @@
 """From a dataset and a plan to a model that is ready to store."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -30,13 +31,16 @@ from models.encoder import Encoder, Progress
 from models.errors import ModelError
 from models.floor import COUNT_FLOOR
 from models.methods import encoder_class
-from models.model import Model, Prepared, check_number
+from models.model import BATCH, Model, Prepared, check_number
 from models.numerics.arrays import Ints, owners, steps_within
+from models.stages.markers import Markers
+from models.stages.staging import Staging
 
 # Announces a stage and the share of the whole work that is done. It may raise, to cancel the work.
 Announce = Callable[[str, float], None]
 
 _MOST_REFITS = 2
+_MOST_STAGED = 20_000
 
 
 class TrainingResult(NamedTuple):
@@ -106,12 +110,16 @@ def _fit(
         inputs = study.only_eligible().framed.inputs
         features = Features.fit(inputs, params.scaling, floor, covariate_places(inputs.records, adjust_for))
         prepared = Prepared.of(study.framed, features)
+        if plan.stages:  # so that a cohort without markers fails before the training
+            _markers(prepared, features, floor)
         encoder = _fit_encoder(prepared, study, plan, fitting)
     model = Model(plan.method or "tlstm", plan.frame, features, encoder)
-    if plan.n_subtypes or not plan.targets or earlier_members is not None:
+    if plan.n_subtypes or plan.stages or not plan.targets or earlier_members is not None:
         clustering = stage(announce, "clustering", 0.8, 0.95)
         numbers = None if earlier_members is None else _numbers(earlier_members)
         model = model.cluster(prepared, plan.n_subtypes, params, plan.seed, clustering, numbers, floor)
+    if plan.stages:
+        model = _with_staging(model, prepared, plan.seed, floor, stage(announce, "learning courses", 0.95, 0.95))
     # Members come from the stored form, so they are what every later lookup answers.
     content = Pipeline(without_small_sizes(model, floor), input_schema(dataset, study, prepared, code_map)).to_bytes()
     pipeline = Pipeline.from_bytes(content)
@@ -120,6 +128,21 @@ def _fit(
     reused = encoded is not None and encoder is encoded.encoder
     n_patients = int(prepared.usable.sum())
     return TrainingResult(pipeline, content, members, study.grouping, earlier_members, reused, n_patients), study
+
+
+def _markers(prepared: Prepared, features: Features, floor: int) -> Markers:
+    return Markers.fit(prepared.scaled.inputs.take(np.flatnonzero(prepared.usable)), features.visits, floor)
+
+
+def _with_staging(model: Model, prepared: Prepared, seed: int, floor: int, progress: Progress) -> Model:
+    assert model.subtypes
+    chosen = np.sort(np.random.default_rng(seed).permutation(np.flatnonzero(prepared.usable))[:_MOST_STAGED])
+    sample = prepared.take(chosen)
+    parts = np.array_split(np.arange(len(chosen)), len(chosen) // BATCH + 1)
+    subtypes = np.concatenate([model.assign_prepared(sample.take(part)).subtype for part in parts])
+    markers, n_subtypes = _markers(sample, model.features, floor), len(model.subtypes.centroids)
+    staging = Staging.fit(markers, sample.scaled.inputs, subtypes, n_subtypes, floor, seed, partial(progress, 0))
+    return replace(model, staging=staging)
 
 
 def _as_one_stage(announce: Announce, name: str, start: float) -> Announce:

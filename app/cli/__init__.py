@@ -116,6 +116,9 @@ def fit(
     roll_up: Annotated[
         Literal["subcategory", "category", "chapter"] | None, typer.Option(help="Gather ICD and ATC codes with no map.")
     ] = None,
+    stages: Annotated[
+        bool, typer.Option("--stages", help="Also place each patient on their subtype's course.")
+    ] = False,
     job: Annotated[str, typer.Option(metavar="JSON", help="Any other fields of a job, such as `adjust_for`.")] = "{}",
     report: Annotated[
         Path | None, typer.Option(dir_okay=False, help="Write the report too: a page, or JSON if the name ends so.")
@@ -126,7 +129,7 @@ def fit(
     from app.validation import parse_json, validate
 
     plan = {"method": method, "n_subtypes": n_subtypes, "seed": seed, "frame": parse_json(frame, "--frame")}
-    plan |= {"params": parse_json(params, "--params"), "roll_up": roll_up}
+    plan |= {"params": parse_json(params, "--params"), "roll_up": roll_up, "stages": stages}
     plan |= {"code_kind": code_kind} if roll_up or code_map else {}
     fit_files(files, out, plan | validate(dict, parse_json(job, "--job"), "--job"), options, code_map or [], report)
 

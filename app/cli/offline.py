@@ -20,6 +20,7 @@ from app.progress import progress_bar
 from app.report.page import report_page
 from app.settings import Settings
 from app.validation import parse_json, validate
+from models.stages.staging import Stages
 
 _TABLE_TYPES = {".csv": CSV, ".parquet": PARQUET}
 
@@ -40,6 +41,9 @@ def fit_files(
     listed = ", ".join(str(sizes[k]) for k in sorted(sizes))
     found = f"subtypes of {listed} patients" if len(sizes) > 1 else "no subtypes"
     typer.echo(f"Wrote {out}: {model.pipeline.model.method} found {found}", err=True)
+    for subtype, course in enumerate(model.about.description.courses):
+        if course is None:
+            typer.echo(f"The patients of subtype {subtype} were not seen to progress, and get no stage", err=True)
     if report:
         _write_report(model, report)
         write_whole(out, model.to_bytes())  # now with the verdict
@@ -57,7 +61,8 @@ def assign_files(model_path: Path, paths: list[Path], options: str, out: Path | 
     if out:
         write_whole(out, write_table(table, _TABLE_TYPES[out.suffix.lower()]))
     else:
-        typer.echo(to_csv(table.select("patient_id", "subtype", "confidence").sort("patient_id")), nl=False)
+        shown = ["patient_id", "subtype", "confidence", *(name for name in Stages._fields if name in table.columns)]
+        typer.echo(to_csv(table.select(shown).sort("patient_id")), nl=False)
     for line in remarks_on(table):
         typer.echo(line, err=True)
 

@@ -36,6 +36,7 @@ def replicate(pipeline: Pipeline, plan: Plan, dataset: Dataset, subjects: Subjec
     same_job: dict[str, object] = {
         "n_subtypes": n_subtypes,
         "earlier_model": None,
+        "stages": False,  # they come after the subtypes, and do not change them
         "frame": _same_inputs(pipeline, cohort),
     }
     same_job["adjust_for"] = pipeline.model.features.adjusted_for  # also where the first job chose it

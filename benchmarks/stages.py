@@ -1,0 +1,121 @@
+"""How well stages follow a planted clock, and how often their 95% intervals cover it.
+
+    python -m benchmarks.stages [--patients 600] [--seeds 3]
+
+Each model is fitted with defaults, and judged on new patients.
+"""
+
+import argparse
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy.special import expit
+from scipy.stats import spearmanr
+from sklearn.metrics import adjusted_rand_score
+
+from benchmarks.tables import print_table
+from models.numerics.arrays import Floats, Ints
+from phenoserve import Subtyper
+
+_YEAR = 365.25
+_ENTRY_YEARS, _MARKERS = 12, 6
+
+
+@dataclass(frozen=True)
+class Illness:
+    """Subtypes differ in when each marker turns, or in how far it goes. Half of the markers fall."""
+
+    n_subtypes: int = 2
+    differ_in: Literal["order", "reach"] = "order"
+    peaks: int = 0  # markers that rise and then fall
+    missing: float = 0.15
+    single_visits: float = 0  # the share of patients who are seen once
+    pace_spread: float = 0  # of the logarithm of a patient's pace
+    noise: float = 0.15  # of a marker's whole change
+    progresses: bool = True  # or else each patient stays where they entered
+
+
+class Planted(NamedTuple):
+    visits: pl.DataFrame
+    subtypes: Ints
+    stages: Floats  # at the last visit, in days
+
+
+ILLNESSES = {
+    "markers turn in another order": Illness(n_subtypes=3),
+    "markers go further": Illness(differ_in="reach"),
+    "half of the markers peak": Illness(peaks=3),
+    "60% of values missing": Illness(missing=0.6),
+    "half are seen once": Illness(single_visits=0.5),
+    "paces differ": Illness(pace_spread=0.5),
+    "twice the noise": Illness(noise=0.3),
+    "one course": Illness(n_subtypes=1),
+    "no progression": Illness(progresses=False),
+}
+
+
+def plant(illness: Illness, n_patients: int, seed: int, sample: int = 0) -> Planted:
+    """Another `sample` holds other patients with the same courses."""
+    rng = np.random.default_rng(seed)
+    turns = np.array([rng.permutation(np.linspace(1, 14, _MARKERS)) for _ in range(illness.n_subtypes)])
+    reaches = np.ones_like(turns)
+    if illness.differ_in == "reach":
+        turns[:], reaches = turns[0], np.array([rng.permutation(np.linspace(0.3, 1.7, _MARKERS)) for _ in turns])
+    rng = np.random.default_rng([seed, sample])
+    subtypes, entries = rng.integers(illness.n_subtypes, size=n_patients), rng.beta(1.3, 1.6, n_patients) * _ENTRY_YEARS
+    paces = rng.lognormal(0, illness.pace_spread, n_patients) * illness.progresses
+    n_visits = np.where(rng.random(n_patients) < illness.single_visits, 1, rng.integers(2, 8, n_patients))
+    patients = np.repeat(np.arange(n_patients), n_visits)
+    days = np.concatenate([np.cumsum([0, *rng.integers(90, 400, n - 1)]) for n in n_visits])
+    stages = entries[patients] + paces[patients] * days / _YEAR
+    past = stages[:, None] - turns[subtypes[patients]]
+    shapes = np.where(np.arange(_MARKERS) < illness.peaks, np.exp(-((past / 3) ** 2) / 2), expit(past / 1.8))
+    levels = rng.normal(0, 0.1, (n_patients, _MARKERS))[patients]
+    values = shapes * reaches[subtypes[patients]] + levels + rng.normal(0, illness.noise, shapes.shape)
+    values = np.where(
+        rng.random(values.shape) < illness.missing, np.nan, 50 + 20 * values * (-1) ** np.arange(_MARKERS)
+    )
+    columns = {f"marker_{j}": values[:, j].round(2) for j in range(_MARKERS)}
+    visits = pl.DataFrame({"patient_id": patients, "time": days, **columns}).fill_nan(None)
+    return Planted(visits, subtypes, stages[n_visits.cumsum() - 1] * _YEAR)
+
+
+def judge(answers: pl.DataFrame, planted: Planted) -> dict[str, Any]:
+    """Nothing tells when an illness began, so the clocks are first set to the same mean."""
+    stage, low, high = answers.select("stage", "stage_low", "stage_high").to_numpy().T
+    staged = ~np.isnan(stage)
+    scores = {"ari": adjusted_rand_score(planted.subtypes, answers["subtype"].fill_null(-1)), "staged": staged.mean()}
+    if not staged.any():
+        return scores
+    truth = (planted.stages + np.mean((stage - planted.stages)[staged]))[staged]
+    return scores | {
+        "rank correlation": spearmanr(stage[staged], truth).statistic,
+        "coverage": np.mean((low[staged] <= truth) & (truth <= high[staged])),
+        "width in years": np.mean((high - low)[staged]) / _YEAR,
+    }
+
+
+def _study(illness: Illness, n_patients: int, seed: int) -> dict[str, Any]:
+    model = Subtyper(illness.n_subtypes, stages=True, verbose=False).fit(plant(illness, n_patients, seed).visits)
+    new = plant(illness, 1000, seed, sample=1)
+    return judge(model.assign(new.visits), new)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--patients", type=int, default=600)
+    parser.add_argument("--seeds", type=int, default=3)
+    arguments = parser.parse_args()
+    header = "ari", "staged", "rank correlation", "coverage", "width in years"
+
+    def row(name: str) -> list[Any]:
+        studies = pl.DataFrame([_study(ILLNESSES[name], arguments.patients, seed) for seed in range(arguments.seeds)])
+        return [name, *map(studies.mean().row(0, named=True).get, header)]
+
+    print_table("Stages of new patients", ["illness", *header], map(row, ILLNESSES))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,6 @@
+from pathlib import Path
+from pkgutil import extend_path
+
+# Once installed, this package would hide a user's own folder of its name that has no __init__.py.
+_folders: list[str] = extend_path([], __name__)
+__path__ += [folder for folder in _folders if not Path(folder, "__init__.py").exists()]

@@ -6,7 +6,7 @@ from app.analysis.description import Description, Subtype
 from app.report.formatting import count
 
 _MODEL = """
-<p><strong>{{ model.method }}</strong> on a dataset of {{ "{:,}".format(model.n_patients) }} patients.
+<p><strong>{{ model.method }}</strong> trained on {{ "{:,}".format(model.n_patients) }} patients.
 {% if model.adjusted_for %}Adjusted for {{ model.adjusted_for | join(", ") }}.{% endif %}
 {% if model.targets %}Predicts {{ model.targets | join(", ") }}.{% endif %}
 {% if model.verdict %}Verdict: <strong>{{ model.verdict }}</strong>.

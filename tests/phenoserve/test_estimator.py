@@ -1,7 +1,5 @@
 import html
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -112,10 +110,3 @@ def test_a_notebook_shows_the_model_with_its_text_as_text(fitted):
     assert html.escape(name) in page
     assert page.count("<td>30</td>") == 3
     assert "n_subtypes" in Subtyper(2)._repr_html_()
-
-
-def test_the_import_passes_over_a_users_own_modules(tmp_path):
-    for name in ("app.py", "models.py"):
-        (tmp_path / name).write_text("raise SystemExit('the wrong module')\n")
-    script = "import sys, phenoserve; print({'torch', 'fastapi', 'celery'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "set()\n"

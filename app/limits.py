@@ -16,4 +16,7 @@ CODES = 200_000
 LEVELS = 1_000
 NAME_LENGTH = 256
 BATCH_PATIENTS = 100_000
+PARTS = 1_000
+# About so much of a combined dataset is held at once, to train on and to describe.
+SAMPLE_PATIENTS, SAMPLE_CELLS = 100_000, 30_000_000
 FILLED_CELLS = 20_000_000

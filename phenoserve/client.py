@@ -4,7 +4,7 @@ import io
 import os
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
@@ -76,15 +76,25 @@ class Client:
         with progress_bar("Uploading", self.verbose) as announce:
             announce("sending", 0)
             sent = self.send_files(path_of("datasets"), data, options, repeatable=True, **_idempotency_key())
-            dataset = DatasetResponse.model_validate(sent)
-            while dataset.status == "reading":
-                announce("reading", 0.5)
-                time.sleep(_POLL_SECONDS)
-                dataset = self.dataset(dataset.id)
-        if dataset.status == "failed":
-            raise ServerError(dataset.error or "The upload could not be read")
+            announce("reading", 0.5)
+            dataset = self._once_read(sent)
         warn(notes_of(dataset.warnings, dataset.dropped))
         return dataset
+
+    def combine(self, parts: Iterable[DatasetResponse], name: str | None = None) -> DatasetResponse:
+        """One dataset from uploads that each hold other patients. The parts stay until you `delete` them."""
+        asked = {"dataset_ids": [part.id for part in parts], "name": name}
+        with progress_bar("Combining", self.verbose) as announce:
+            announce("reading", 0.5)
+            sent = self.call("POST", path_of("datasets", "combine"), asked, repeatable=True, **_idempotency_key())
+            dataset = self._once_read(sent)
+        warn(notes_of(dataset.warnings, dataset.dropped))
+        return dataset
+
+    def delete(self, *datasets: DatasetResponse) -> None:
+        """Their patients leave the server, but for copies in other datasets. Their models go on serving."""
+        for dataset in datasets:
+            self.call("DELETE", path_of("datasets", dataset.id))
 
     def upload_code_map(self, data: Data, name: str | None = None) -> CodeMapResponse:
         """A map of codes to groups, for `fit`, or of an EHR's codes to columns, for `RemoteModel.publish`."""
@@ -142,6 +152,15 @@ class Client:
         parts = [("file", (name, io.BytesIO(content))) for name, content in to_files(data)]
         form = {"options": as_json(options).decode()}
         return self.connection.send("POST", path, repeatable, files=parts, data=form, headers=headers).json()
+
+    def _once_read(self, answer: Any) -> DatasetResponse:
+        dataset = DatasetResponse.model_validate(answer)
+        while dataset.status == "reading":
+            time.sleep(_POLL_SECONDS)
+            dataset = self.dataset(dataset.id)
+        if dataset.status == "failed":
+            raise ServerError(dataset.error or "The upload could not be read")
+        return dataset
 
     def _stored(self, data: Data | DatasetResponse, options: Mapping[str, Any] | None) -> DatasetResponse:
         if not isinstance(data, DatasetResponse):

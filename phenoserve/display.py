@@ -7,6 +7,7 @@ from app.report.formatting import count
 
 _MODEL = """
 <p><strong>{{ model.method }}</strong> trained on {{ "{:,}".format(model.n_patients) }} patients.
+{% if model.sampled_from %}They are a random sample of {{ "{:,}".format(model.sampled_from) }}.{% endif %}
 {% if model.adjusted_for %}Adjusted for {{ model.adjusted_for | join(", ") }}.{% endif %}
 {% if model.targets %}Predicts {{ model.targets | join(", ") }}.{% endif %}
 {% if model.verdict %}Verdict: <strong>{{ model.verdict }}</strong>.

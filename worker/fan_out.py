@@ -1,7 +1,7 @@
 """Spreading a job's parts over all workers. Its own worker takes parts too, so one worker is enough."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
 from app.analysis.training import Announce
 from app.errors import UserError
@@ -18,8 +18,15 @@ Compute = Callable[[int, Progress], bytes]
 
 
 def fan_out(context: JobContext, job: JobRow, size: int, compute: Compute, progress: Progress) -> list[bytes]:
+    return list(fan_out_lazily(context, job, size, compute, progress))
+
+
+def fan_out_lazily(
+    context: JobContext, job: JobRow, size: int, compute: Compute, progress: Progress
+) -> Iterator[bytes]:
+    """It returns once all parts are done. Each result is then read as it is asked for."""
     if size == 1:
-        return [compute(0, progress)]
+        return iter([compute(0, progress)])
     db = context.db
     with leases.holding(db, job) as session:
         jobs.add_parts(db, session, job, size)
@@ -35,7 +42,7 @@ def fan_out(context: JobContext, job: JobRow, size: int, compute: Compute, progr
             raise UserError(failed.error)
         done = sum(part.status == "succeeded" for part in every)
         if done == size:
-            return [chunks.read(db, part, "result") for part in every]
+            return (chunks.read(db, part, "result") for part in every)
         progress(done / size)
         waiting = next((part for part in every if part.status == "queued"), None)
         if waiting and (claimed := leases.claim(db, waiting.id, context.settings.lease_seconds)):
@@ -49,8 +56,13 @@ def compute_part(context: JobContext, part: JobRow, compute: Compute, announce: 
 
 
 def publish(db: Database, job: JobRow, result: bytes) -> None:
+    publish_files(db, job, [result])
+
+
+def publish_files(db: Database, job: JobRow, files: Iterable[bytes]) -> None:
     with leases.new_folder(db, job) as folder:
-        chunks.write(db, folder, "result", result)
+        for number, content in enumerate(files):
+            chunks.write(db, folder, jobs.result_name(number), content)
         with leases.succeeding(db, job, folder=folder) as session:
             chunks.adopt(session, folder)
 

@@ -5,38 +5,49 @@ from contextlib import suppress
 from importlib.metadata import version
 
 from app.analysis.description import Refit, describe, moves
+from app.analysis.members import assign_members
+from app.analysis.pipeline import Pipeline
 from app.analysis.plan import Plan
-from app.analysis.training import Announce, TrainingResult, train
+from app.analysis.training import Announce, TrainingResult, stage, train
 from app.errors import DamagedError, NotFoundError
 from app.store import chunks, code_maps, datasets, leases, models, reports
 from app.store.database import Database
 from app.store.keys import digest
 from app.store.rows import DatasetRow, JobRow, ModelRow
+from models.encoder import Progress, part_of
 from models.params import SUBTYPE_PARAMS
 from worker.context import JobContext
+
+_TRAINING_SHARE = 0.7  # of the progress, where it is on a sample and the rest are assigned afterwards
 
 
 def train_and_publish(context: JobContext, job: JobRow, announce: Announce) -> None:
     db, floor = context.db, context.settings.count_floor
     plan = Plan.model_validate(job.request)
-    dataset = datasets.load(db, job.dataset_id)
+    stored = datasets.stored(db, job.dataset_id)
+    dataset = stored.load()
     earlier = models.get(db, plan.earlier_model) if plan.earlier_model else None
-    encoder_key, subtypes_key = _keys(db.get(DatasetRow, job.dataset_id), plan, floor)
+    encoder_key, subtypes_key = _keys(stored.row, plan, floor)
     donor = models.with_encoder(db, encoder_key, subtypes_key)
     encoded = None
     with suppress(DamagedError, NotFoundError):  # then it is fitted anew
         encoded = models.load(db, donor).model if donor else None
+    earlier_pipeline = models.load(db, earlier) if earlier else None
     trained = train(
         dataset,
         plan,
-        announce,
+        _within_share(announce) if dataset.sampled_from else announce,
         code_map=code_maps.load_groups(db, plan),
-        earlier=models.load(db, earlier) if earlier else None,
+        earlier=earlier_pipeline,
         encoded=encoded,
         floor=floor,
     )
+    if dataset.sampled_from and trained.members is not None:
+        assigning = stage(announce, "assigning everyone", _TRAINING_SHARE, 0.99)
+        trained = _with_everyone(trained, earlier_pipeline, stored, assigning)
     about = describe(trained, plan, job.dataset_id)
     description = about.description
+    description.sampled_from = dataset.sampled_from
     if earlier and (subtypes := trained.pipeline.model.subtypes):
         names = {one["subtype"]: one["name"] for one in earlier.subtypes}
         about.version = earlier.version + 1
@@ -54,6 +65,20 @@ def train_and_publish(context: JobContext, job: JobRow, announce: Announce) -> N
             session.add(row)
             if row.subtypes:
                 reports.queue(db, session, row, job.request)
+
+
+def _within_share(announce: Announce) -> Announce:
+    return lambda name, share: announce(name, _TRAINING_SHARE * share)
+
+
+def _with_everyone(
+    trained: TrainingResult, earlier: Pipeline | None, dataset: datasets.StoredDataset, progress: Progress
+) -> TrainingResult:
+    """The members, and so the sizes and the moves, cover also those who were not in the sample."""
+    n_patients, n_passes = dataset.summary.n_patients, 2 if earlier else 1
+    members = assign_members(trained.pipeline, dataset.blocks(), n_patients, part_of(progress, 0, n_passes))
+    before = assign_members(earlier, dataset.blocks(), n_patients, part_of(progress, 1, n_passes)) if earlier else None
+    return trained._replace(members=members, earlier_members=before)
 
 
 def _keys(dataset: DatasetRow, plan: Plan, floor: int) -> tuple[str, str]:

@@ -56,6 +56,7 @@ def validate_dataset(context: JobContext, job: JobRow, announce: Announce) -> No
     plan = Plan.model_validate(reports.job_of(db, row.id).request)
     replication = replicate(pipeline, plan, dataset, subjects, stage(announce, "deriving the subtypes again", 0.3, 1))
     validation = compare(row.id, job.dataset_id, dataset.summary.options.name, training, second, replication)
+    validation.findings += dataset.sample_notes()
     publish(db, job, limit_validation(validation, pipeline.schema).model_dump_json().encode())
 
 

@@ -1,7 +1,5 @@
 """The jobs that end in a result, not in a model."""
 
-import math
-
 import orjson
 from pydantic import TypeAdapter
 
@@ -11,7 +9,7 @@ from app.analysis.plan import Plan
 from app.analysis.study import Study, prepare_study
 from app.analysis.training import Announce, stage
 from app.ingest.codes.rules import CodeRules
-from app.store import code_maps, datasets, models
+from app.store import code_maps, datasets, jobs, models
 from app.store.database import Database
 from app.store.rows import JobRow
 from models.data.features import Features
@@ -21,9 +19,9 @@ from models.model import check_number
 from models.tlstm.comparison.scores import SplitScores
 from models.tlstm.comparison.splits import compare_on_split, gather
 from worker.context import JobContext
-from worker.fan_out import Compute, fan_out, publish
+from worker.fan_out import Compute, fan_out, fan_out_lazily, publish, publish_files
 
-_ASSIGNED_IN_A_PART = 10_000
+_BLOCKS_IN_A_PART = 10
 _TRIALS = TypeAdapter(dict[str, SplitScores])
 
 
@@ -65,23 +63,22 @@ def cross_validate_ranks(context: JobContext, job: JobRow, announce: Announce) -
 
 
 def split_assignment(db: Database, job: JobRow) -> tuple[int, Compute]:
-    row, total = models.get(db, job.request["model_id"]), datasets.ready(db, job.dataset_id)[1].n_patients
-    pipeline = models.load(db, row)
+    row, dataset = models.get(db, job.request["model_id"]), datasets.stored(db, job.dataset_id)
+    pipeline, bounds = models.load(db, row), [*dataset.starts[:-1:_BLOCKS_IN_A_PART], dataset.starts[-1]]
 
     def compute(number: int, progress: Progress) -> bytes:
-        start, answers = number * _ASSIGNED_IN_A_PART, []
-        patients = datasets.parts(db, job.dataset_id, start, start + _ASSIGNED_IN_A_PART)
-        for assignment in assign_cohort(pipeline, row.id, patients):
+        (start, stop), answers = bounds[number : number + 2], []
+        for assignment in assign_cohort(pipeline, row.id, dataset.blocks(start, stop)):
             answers.append(orjson.dumps(assignment))
-            progress(len(answers) / min(total, _ASSIGNED_IN_A_PART))
-        return b",".join(answers)
+            progress(len(answers) / (stop - start))
+        return jobs.ASSIGNMENTS_OPEN + b",".join(answers) + jobs.ASSIGNMENTS_CLOSE
 
-    return math.ceil(total / _ASSIGNED_IN_A_PART), compute
+    return len(bounds) - 1, compute
 
 
 def assign_dataset(context: JobContext, job: JobRow, announce: Announce) -> None:
-    answers = fan_out(context, job, *split_assignment(context.db, job), stage(announce, "assigning", 0, 1))
-    publish(context.db, job, b'{"assignments":[' + b",".join(answers) + b"]}")
+    size, compute = split_assignment(context.db, job)
+    publish_files(context.db, job, fan_out_lazily(context, job, size, compute, stage(announce, "assigning", 0, 1)))
 
 
 def _load(db: Database, job: JobRow) -> tuple[Plan, Study]:

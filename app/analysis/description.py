@@ -44,6 +44,9 @@ class Description(BaseModel):
     method: KnownMethod
     n_subtypes: int | None = Field(description="Null for a model that only predicts.")
     n_patients: int = Field(description="Those that it was trained on: eligible, and with data.")
+    sampled_from: int | None = Field(
+        None, description="If it was trained on a sample, all patients of its dataset. Members and sizes cover them."
+    )
     has_ids: bool = Field(True, description="Whether its members have real ids, and not row numbers.")
     seed: int
     params: dict[str, Any] = Field(description="As used, with whatever the job chose.")

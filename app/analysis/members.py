@@ -1,11 +1,14 @@
 """The table of who belongs to which subtype."""
 
 from collections.abc import Iterable
+from itertools import islice
 
 import numpy as np
 import polars as pl
 
-from app.analysis.assignment import Assignment
+from app.analysis.assignment import Assignment, assign_cohort
+from app.analysis.pipeline import Pipeline
+from models.data.cohort import Cohort
 from models.data.study_frame import Framed
 from models.encoder import Progress
 from models.model import BATCH, Model, Prepared
@@ -25,6 +28,15 @@ def training_members(model: Model, framed: Framed, progress: Progress) -> pl.Dat
             parts[-1] = parts[-1].hstack(pl.DataFrame(stages._asdict(), nan_to_null=True))
         progress(end / n_patients)
     return pl.concat(parts).with_columns(pl.when(pl.col("subtype") >= 0).then(pl.col("subtype", "confidence")))
+
+
+def assign_members(pipeline: Pipeline, blocks: Iterable[Cohort], n_patients: int, progress: Progress) -> pl.DataFrame:
+    """By id. It holds only a few of the blocks at a time."""
+    assignments, parts = assign_cohort(pipeline, "", blocks), []
+    for first in range(0, n_patients, BATCH):
+        progress(first / n_patients)
+        parts.append(members_of(islice(assignments, BATCH)))
+    return pl.concat(parts).sort("patient_id")
 
 
 def members_of(assignments: Iterable[Assignment]) -> pl.DataFrame:

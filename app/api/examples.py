@@ -18,6 +18,7 @@ JSON_UPLOAD: Example = {
     "patients": [PATIENT, {"id": "p18", "record": {"age": 48}, "visits": [{"time": 0, "values": {"bili": 0.7}}]}],
 }
 UNREAD_DATASET: Example = {"id": _DATASET_ID, "created_at": _CREATED, "name": "liver clinic", "status": "reading"}
+COMBINING: Example = {"dataset_ids": [_DATASET_ID, _DATASET_ID[::-1]], "name": "liver clinic"}
 DATASET: Example = UNREAD_DATASET | {
     "status": "ready",
     "layout": "visits",

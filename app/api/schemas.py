@@ -14,7 +14,7 @@ from app.ingest.assembly.source import Layout
 from app.ingest.dataset import ColumnSummary
 from app.ingest.options import DatasetOptions, Name, Strict
 from app.ingest.schema.patients import Patient
-from app.limits import BATCH_PATIENTS
+from app.limits import BATCH_PATIENTS, PARTS
 from models.data.cohort import Conventions
 
 
@@ -31,10 +31,16 @@ class JsonUpload(DatasetOptions):
     patients: list[Patient]
 
 
+class Combining(Strict):
+    dataset_ids: list[Name] = Field(min_length=2, max_length=PARTS, description="Messages number them from 1.")
+    name: Name | None = Field(None, description="A label.")
+
+
 class DatasetResponse(Stored):
     name: str | None = None
     status: Literal["reading", "ready", "failed"]
     error: str | None = None
+    parts: list[str] | None = Field(None, description="The datasets that it was combined from.")
     layout: Layout | None = None
     n_patients: int | None = None
     n_visits: int | None = None

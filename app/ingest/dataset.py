@@ -4,9 +4,8 @@ import gc
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import chain
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
-import numpy as np
 from pydantic import BaseModel, Field
 
 from app.errors import InputError
@@ -28,6 +27,7 @@ from app.ingest.options import (
     TableFindings,
     matches_file,
 )
+from app.ingest.recoding import TableName, Tally
 from app.ingest.relational.encounters import with_encounter_times
 from app.ingest.standards.facts import DEATH, FOLLOW_UP_END
 from app.ingest.tables.follow_up import without_follow_up_times
@@ -46,7 +46,7 @@ class ColumnSummary(BaseModel):
     type: ColumnType
     role: Role
     missing: float | None = Field(description="The share of patients, or of visits, without a value.")
-    part: Literal["record", "visits"] | None = Field(description="Where it stands in a patient; null if ignored.")
+    part: TableName | None = Field(description="Where it stands in a patient; null if ignored.")
     levels: tuple[str, ...] = ()
     period: float | None = None
     unit: str | None = None
@@ -56,6 +56,11 @@ class ColumnSummary(BaseModel):
     label_patients: dict[str, int] = Field(
         default={}, description="Where a label comes from the records, and no dictionary: how many patients have it."
     )
+
+    @classmethod
+    def of(cls, column: Column, part: TableName, missing: float, **labels: Any) -> Self:
+        fields = {name: getattr(column, name) for name in ("name", "type", "role", "levels", "period", "unit")}
+        return cls(**fields, **labels, missing=missing, part=part)
 
     def labels(self, floor: int) -> dict[str, str]:
         own = self.category_labels | self.level_labels | ({self.name: self.label} if self.label else {})
@@ -94,8 +99,19 @@ class Summary(BaseModel):
 
 
 class Dataset(NamedTuple):
-    cohort: Cohort
+    cohort: Cohort  # of a dataset that is too large to hold, a sample
     summary: Summary
+
+    @property
+    def sampled_from(self) -> int | None:
+        return self.summary.n_patients if len(self.cohort) < self.summary.n_patients else None
+
+    def sample_notes(self) -> list[str]:
+        """What any result must say of itself."""
+        if self.sampled_from is None:
+            return []
+        sizes = f"{len(self.cohort):,} of the dataset's {self.sampled_from:,} patients"
+        return [f"These results, and their counts, are of a random sample: {sizes}."]
 
 
 def notes_of(warnings: list[str], dropped: dict[str, int]) -> list[str]:
@@ -148,12 +164,12 @@ def read_dataset(
     columns = [*_summarise(cohort.records, "record", notes.labels), *_summarise(cohort.visits, "visits", notes.labels)]
     if not any(column.role == "input" for column in columns):
         raise _nothing_left(notes)
-    columns += [ColumnSummary(name=one.name, type=one.type, role=one.role, missing=None, part=None) for one in ignored]
-    if (unshown := len(notes.warnings) - _MOST_WARNINGS) > 0:
-        notes.warnings[_MOST_WARNINGS:] = [f"{unshown} more warnings are not shown"]
-    layouts = {source.layout for source in sources}
+    for one in ignored:
+        missing = 1 if one.name in notes.empty_columns else None
+        columns.append(ColumnSummary(name=one.name, type=one.type, role=one.role, missing=missing, part=None))
+    notes.warnings = first_warnings(notes.warnings)
     summary = Summary(
-        layout="events" if "events" in layouts else "visits" if "visits" in layouts else "table",
+        layout=widest_layout({source.layout for source in sources}),
         n_patients=len(cohort),
         n_visits=len(cohort.visits),
         has_ids=all(source.has_ids for source in sources),
@@ -229,18 +245,18 @@ def _check_names(options: DatasetOptions, sources: list[SourceTable], known: set
                 raise InputError(f"{option}: there is no feature column '{name}'")
 
 
-def missing_shares(table: Table) -> list[float]:
-    """Of each column."""
-    stored = np.bincount(table.cells.columns, minlength=len(table.columns))
-    unknown = np.bincount(table.cells.columns[np.isnan(table.cells.values)], minlength=len(table.columns))
-    missing = np.where([column.sparse for column in table.columns], unknown, len(table) - stored)
-    return list((missing / max(len(table), 1)).tolist())
+def first_warnings(warnings: list[str]) -> list[str]:
+    unshown = len(warnings) - _MOST_WARNINGS
+    return [*warnings[:_MOST_WARNINGS], f"{unshown} more warnings are not shown"] if unshown > 0 else warnings
 
 
-def _summarise(table: Table, part: Literal["record", "visits"], labels: LabelCollector) -> Iterator[ColumnSummary]:
-    for column, missing in zip(table.columns, missing_shares(table), strict=True):
-        fields = {name: getattr(column, name) for name in ("name", "type", "role", "levels", "period", "unit")}
-        yield ColumnSummary(**fields, **_label_fields(column, labels), missing=missing, part=part)
+def widest_layout(layouts: set[Layout]) -> Layout:
+    return "events" if "events" in layouts else "visits" if "visits" in layouts else "table"
+
+
+def _summarise(table: Table, part: TableName, labels: LabelCollector) -> Iterator[ColumnSummary]:
+    for column, missing in zip(table.columns, Tally(table.columns, [table]).missing_shares(), strict=True):
+        yield ColumnSummary.of(column, part, missing, **_label_fields(column, labels))
 
 
 def _label_fields(column: Column, labels: LabelCollector) -> dict[str, Any]:

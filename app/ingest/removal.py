@@ -2,29 +2,48 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import compress
 
 import numpy as np
 
-from app.ingest.dataset import ColumnSummary, Dataset, Summary, missing_shares
+from app.ingest.dataset import ColumnSummary, Summary
+from app.ingest.recoding import TABLES, Recoding, TableName, Tally, by_level, recode, table_of
 from models.data.cohort import Cohort
-from models.data.table import Columns, Table
-from models.numerics.arrays import starts_of
+from models.data.table import Columns
 
 _FILE_NAME = re.compile(r"\S+\.(csv|tsv|txt|xlsx|parquet|json|jsonl|ndjson)\b", re.IGNORECASE)
 _WORD = re.compile(r"[^\W_]+")
 _ERASED = "(erased)"
 
 
-def without_patients(dataset: Dataset, ids: set[str]) -> Dataset:
-    cohort, summary = dataset
-    rest = cohort.take(np.flatnonzero([id_ not in ids for id_ in cohort.ids]))
-    rest = replace(rest, records=_only_what_is_used(rest.records), visits=_only_what_is_used(rest.visits))
-    columns = [column.without_patients(len(cohort) - len(rest)) for column in _summarise_again(summary, rest)]
+def without_patients(
+    blocks: Callable[[], Iterable[Cohort]], summary: Summary, ids: set[str]
+) -> tuple[Iterator[Cohort], Summary]:
+    """`ids` are some of its patients, but not all. The blocks are read twice, and none is kept."""
+
+    def rest() -> Iterator[Cohort]:
+        for block in blocks():
+            kept = np.flatnonzero([id_ not in ids for id_ in block.ids])
+            if len(kept):
+                yield block if len(kept) == len(block) else block.take(kept)
+
+    tallies: dict[TableName, Tally] = {}
+    for block in rest():
+        tallies = tallies or {name: Tally(table_of(block, name).columns) for name in TABLES}
+        for name, tally in tallies.items():
+            tally.add(table_of(block, name))
+    recodings = {name: _only_what_is_used(tally) for name, tally in tallies.items()}
+    columns = [column.without_patients(len(ids)) for column in _summarise_again(summary, tallies, recodings)]
+    sizes = {"n_patients": tallies["record"].n_rows, "n_visits": tallies["visits"].n_rows}
+    return (recode(block, recodings) for block in rest()), _with_columns(summary, columns, ids).model_copy(update=sizes)
+
+
+def _with_columns(summary: Summary, columns: list[ColumnSummary], ids: set[str]) -> Summary:
+    """Nothing else in it names the columns that are gone, or these patients' files."""
     gone = {column.name for column in summary.columns} - {column.name for column in columns}
-    id_words = {_as_words(id_) for id_ in ids.intersection(cohort.ids)}
+    id_words = set(map(_as_words, ids))
     warnings = [one for one in summary.warnings if not any(_as_words(name) in _as_words(one) for name in gone)]
     read = Counter[str]()
     for name, count in summary.read.items():
@@ -35,46 +54,34 @@ def without_patients(dataset: Dataset, ids: set[str]) -> Dataset:
         options = options.model_copy(update={"missing_values": codes})
     changes = {
         "options": options,
-        "n_patients": len(rest),
-        "n_visits": len(rest.visits),
         "columns": columns,
         "warnings": [_without_file_names(warning, id_words) for warning in warnings],
         "read": dict(read),
     }
-    return Dataset(rest, summary.model_copy(update=changes))
+    return summary.model_copy(update=changes)
 
 
-def _only_what_is_used(table: Table) -> Table:
-    """A column stays if an option names it, as it does an outcome, or if it is a flag that is no for everyone."""
-    used = np.bincount(table.cells.columns, minlength=len(table.columns)) > 0
-    found = np.array([column.role in ("input", "anchor") for column in table.columns], bool)
-    return _only_used_levels(table.select(np.flatnonzero(used | ~found | table.columns.are_sparse_flags).tolist()))
+def _only_what_is_used(tally: Tally) -> Recoding:
+    """A column stays if an option names it, as it does an outcome, or if it is a flag that is no for everyone.
+    An ordinal column's levels are a scale that the user gave, and stay."""
+    found = np.array([column.role in ("input", "anchor") for column in tally.columns], bool)
+    kept = np.flatnonzero((tally.stored > 0) | ~found | tally.columns.are_sparse_flags).tolist()
+    columns, conversions = list(tally.columns), {}
+    for place in kept:
+        if columns[place].type == "categorical" and not (used := tally.used_levels(place)).all():
+            columns[place] = replace(columns[place], levels=tuple(compress(columns[place].levels, used)))
+            conversions[place] = by_level(np.cumsum(used) - 1)
+    return Recoding(*Columns(columns).select(kept), conversions)
 
 
-def _only_used_levels(table: Table) -> Table:
-    """An ordinal column's levels are a scale that the user gave, and stay."""
-    cells = table.cells
-    sizes = np.array([len(column.levels) * (column.type == "categorical") for column in table.columns], np.int64)
-    starts = starts_of(sizes)  # of each column's levels, among those of all columns
-    has_level = sizes[cells.columns] > 0
-    firsts = starts[cells.columns[has_level]]
-    levels = firsts + cells.values[has_level].astype(np.int64)
-    used = np.bincount(levels, minlength=starts[-1]) > 0
-    used_before = starts_of(used.astype(np.int64))
-    values = cells.values.copy()
-    values[has_level] = used_before[levels] - used_before[firsts]
-    columns = (
-        replace(column, levels=tuple(compress(column.levels, used[start : start + size]))) if size else column
-        for column, start, size in zip(table.columns, starts[:-1], sizes, strict=True)
-    )
-    return Table(Columns(columns), cells._replace(values=values))
-
-
-def _summarise_again(summary: Summary, rest: Cohort) -> Iterator[ColumnSummary]:
+def _summarise_again(
+    summary: Summary, tallies: dict[TableName, Tally], recodings: dict[TableName, Recoding]
+) -> Iterator[ColumnSummary]:
     left = {
-        (part, column.name): (column.levels, missing)
-        for part, table in (("record", rest.records), ("visits", rest.visits))
-        for column, missing in zip(table.columns, missing_shares(table), strict=True)
+        (name, recoding.columns[place].name): (recoding.columns[place].levels, missing)
+        for name, recoding in recodings.items()
+        for place, missing in zip(recoding.places.tolist(), tallies[name].missing_shares(), strict=True)
+        if place >= 0
     }
     for column in summary.columns:
         if column.part is None:

@@ -56,6 +56,7 @@ def build_report(
         stages = stages_among(model.prepare(sample.subjects.cohort.take(few)).scaled.inputs, model.features, floor)
         rng, has_structure = np.random.default_rng(seed), assessment.verdict != "none"
         choice = choose(sample.encoding.take(few), rng, choosing, has_structure, stages)
+    assessment.reasons += dataset.sample_notes()
     if choice.n_subtypes not in (1, len(everyone.sizes)):
         assessment.reasons.append(f"Held-out patients point to {choice.n_subtypes} subtypes, which may be worth a try.")
     profile = profile_cohort(everyone, stage(announce, "describing", 0.5, 0.7))
@@ -94,7 +95,7 @@ def build_report(
         rule=rule,
         unmapped=unmapped_codes(dataset.cohort, pipeline.schema.code_map, floor),
         choice=choice,
-        methods=describe_methods(model, plan, dataset.cohort, floor, assessment.null is not None),
+        methods=describe_methods(model, plan, dataset, floor, assessment.null is not None),
         pictures=[figure for figure in figures if figure],
     )
     report.names = default_names(len(report.sizes))

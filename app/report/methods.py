@@ -9,6 +9,7 @@ import orjson
 
 from app.analysis.description import params_as_used
 from app.analysis.plan import Plan
+from app.ingest.dataset import Dataset
 from app.report.schemas import Methods
 from models.data.cohort import Cohort
 from models.evidence.verdict import RESAMPLES, is_retrained
@@ -26,8 +27,8 @@ _SUMMARIES = {
 }
 
 
-def describe_methods(model: Model, plan: Plan, cohort: Cohort, floor: int, null_tested: bool) -> Methods:
-    params = params_as_used(model, plan)
+def describe_methods(model: Model, plan: Plan, dataset: Dataset, floor: int, null_tested: bool) -> Methods:
+    cohort, params = dataset.cohort, params_as_used(model, plan)
     checksum = data_checksum(cohort)
     versions = {name: version(name) for name in _LIBRARIES} | {"python": platform.python_version()}
     frame, unit = model.frame, cohort.conventions.time_unit
@@ -36,6 +37,7 @@ def describe_methods(model: Model, plan: Plan, cohort: Cohort, floor: int, null_
     window = f"Visits {span} after time zero" if cut else "All visits"
     null = "The null of one cloud with a single peak was tested by counting held-out patients"
     sentences = [
+        *dataset.sample_notes(),
         f"{window} were used." if model.features.visits.columns else "Each patient had one record, and no visits.",
         f"Codes were rolled up to their {plan.roll_up}." if plan.roll_up else "",
         _adjustment(model, plan),

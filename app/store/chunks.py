@@ -100,6 +100,10 @@ def read(db: Database, owner: Filed, name: str) -> bytes:
         return _read(session, owner, name)
 
 
+def count_files(db: Database, owner: Filed) -> int:
+    return len(db.all(select(Chunk.name).where(Chunk.folder == owner.folder, Chunk.position == 0)))
+
+
 def _read(session: Session, owner: Filed, name: str) -> bytes:
     query = select(Chunk.content).where(Chunk.folder == owner.folder, Chunk.name == name).order_by(Chunk.position)
     pieces = session.scalars(query).all()

@@ -12,12 +12,14 @@ from models.numerics.arrays import Ints, owners
 
 
 class Header(BaseModel):
-    """What all parts of a dataset share."""
+    """What all blocks of a dataset share."""
 
-    format_version: int = 1
+    format_version: int = 2
     records: tuple[Column, ...]
     visits: tuple[Column, ...]
     conventions: Conventions
+    block_sizes: list[int] = []  # in patients; format 1 has a thousand in each
+    n_cells: int = 0
 
     @staticmethod
     def of(cohort: Cohort) -> "Header":
@@ -41,8 +43,8 @@ def to_parquet(cohort: Cohort) -> bytes:
     return buffer.getvalue()
 
 
-def ids_in(content: bytes) -> list[str]:
-    return pl.scan_parquet(content).filter(pl.col("column").is_null()).select("patient").collect()["patient"].to_list()
+def ids_in(content: bytes) -> pl.Series:
+    return pl.scan_parquet(content).filter(pl.col("column").is_null()).select("patient").collect()["patient"]
 
 
 def from_parquet(content: bytes, header: Header) -> Cohort:

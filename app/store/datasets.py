@@ -1,17 +1,19 @@
-"""Stored datasets. Patients are kept in parts, so that a page of them costs no more than its own part."""
+"""Stored datasets. Patients are kept in blocks, so that no work needs to hold them all."""
 
-import math
+import hashlib
 import time
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any, BinaryIO
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
+from app import limits
 from app.errors import ConflictError
 from app.ingest.dataset import Dataset, Summary
 from app.ingest.formats.archives import File
@@ -21,8 +23,10 @@ from app.store.cohort_file import Header, from_parquet, ids_in, to_parquet
 from app.store.database import Database, find
 from app.store.rows import DatasetRow, DraftRow, JobRow, ModelRow, new_id
 from models.data.cohort import Cohort
+from models.numerics.arrays import Ints, starts_of
+from models.numerics.threads import in_order
 
-_PART_PATIENTS = 1000
+_BLOCK_PATIENTS, _BLOCK_CELLS = 1000, 1_000_000
 _COMPRESSED_AT_ONCE = 8 << 20
 _REPORT_SECONDS = 60
 
@@ -38,16 +42,45 @@ def create(db: Database, dataset: Dataset, **fields: str) -> DatasetRow:
 
 def write(db: Database, folder: str, dataset: Dataset) -> dict[str, Any]:
     """Returns the fields of the row that is to own the folder."""
-    chunks.write(db, folder, "header", Header.of(dataset.cohort).model_dump_json().encode())
+    return write_summary(db, folder, write_blocks(db, folder, _in_blocks(dataset.cohort)), dataset.summary)
 
-    def encoded(first: int) -> bytes:
-        return to_parquet(dataset.cohort.take(np.arange(first, min(first + _PART_PATIENTS, len(dataset.cohort)))))
 
-    with ThreadPoolExecutor(2) as pool:  # parts are encoded while earlier ones are written
-        for number, part in enumerate(pool.map(encoded, range(0, len(dataset.cohort), _PART_PATIENTS))):
-            chunks.write(db, folder, f"patients/{number}", part)
-    summary = dataset.summary.model_dump(mode="json")
-    return {"folder": folder, "name": dataset.summary.options.name, "status": "ready", "summary": summary}
+def _in_blocks(cohort: Cohort) -> Iterator[Cohort]:
+    cell_starts, first = cohort.cell_starts(), 0
+    while first < len(cohort):
+        full = int(np.searchsorted(cell_starts, cell_starts[first] + _BLOCK_CELLS))
+        end = min(full, first + _BLOCK_PATIENTS, len(cohort))
+        yield cohort.take(np.arange(first, end))
+        first = end
+
+
+def write_blocks(db: Database, folder: str, blocks: Iterable[Cohort]) -> Header:
+    sizes: list[int] = []
+    n_cells = 0
+    for block, content in in_order(lambda block: (block, to_parquet(block)), blocks):
+        chunks.write(db, folder, f"patients/{len(sizes)}", content)
+        sizes.append(len(block))
+        n_cells += int(block.cell_starts()[-1])
+    return Header.of(block).model_copy(update={"block_sizes": sizes, "n_cells": n_cells})
+
+
+def write_summary(db: Database, folder: str, header: Header, summary: Summary) -> dict[str, Any]:
+    """After the blocks. Returns the fields of the row that is to own the folder."""
+    chunks.write(db, folder, "header", header.model_dump_json().encode())
+    return {
+        "folder": folder,
+        "name": summary.options.name,
+        "status": "ready",
+        "summary": summary.model_dump(mode="json"),
+    }
+
+
+def create_combined(db: Database, part_ids: list[str], name: str | None, **fields: str) -> tuple[DatasetRow, JobRow]:
+    """With a job to read the parts. Until then its folder is empty, and only marks it as an upload under way."""
+    row = DatasetRow(id=new_id(), folder=new_id(), name=name, status="reading", parts=part_ids, **fields)
+    with db.transaction() as session:
+        session.add(row)
+        return row, jobs.add(db, session, "read", row.id, {})
 
 
 def create_unread(
@@ -82,30 +115,63 @@ def unread_files(db: Database, job: JobRow) -> tuple[list[File], DatasetOptions]
 
 
 def ready(db: Database, dataset_id: str) -> tuple[DatasetRow, Summary]:
-    row = db.get(DatasetRow, dataset_id)
-    if row.status != "ready":
-        raise ConflictError("The dataset is still being read" if row.status == "reading" else "The dataset failed")
+    row = ready_row(db, dataset_id)
     return row, Summary.model_validate(row.summary)
 
 
-def parts(db: Database, dataset_id: str, start: int = 0, stop: int | None = None) -> Iterator[Cohort]:
-    """The patients from `start` up to `stop`, in the order of their ids."""
-    row, summary = ready(db, dataset_id)
-    header = Header.model_validate_json(chunks.read(db, row, "header"))
-    stop = summary.n_patients if stop is None else min(stop, summary.n_patients)
-    for first in range(start - start % _PART_PATIENTS, stop if start < stop else 0, _PART_PATIENTS):
-        part = from_parquet(chunks.read(db, row, f"patients/{first // _PART_PATIENTS}"), header)
-        wanted = np.arange(max(start - first, 0), min(stop - first, len(part)))
-        yield part if len(wanted) == len(part) else part.take(wanted)
+def ready_row(db: Database, dataset_id: str) -> DatasetRow:
+    row = db.get(DatasetRow, dataset_id)
+    if row.status != "ready":
+        raise ConflictError("The dataset is still being read" if row.status == "reading" else "The dataset failed")
+    return row
+
+
+class StoredDataset:
+    """As it was when its row was read. Once it is rewritten or deleted, its blocks are not found."""
+
+    def __init__(self, db: Database, row: DatasetRow) -> None:
+        self._db, self.row = db, row
+        self.summary = Summary.model_validate(row.summary)
+        self.header = Header.model_validate_json(chunks.read(db, row, "header"))
+        n_patients, sizes = self.summary.n_patients, np.array(self.header.block_sizes)
+        self.starts: list[int] = starts_of(sizes).tolist() if len(sizes) else [*range(0, n_patients, 1000), n_patients]
+
+    def blocks(self, start: int = 0, stop: int | None = None) -> Iterator[Cohort]:
+        """The patients from `start` up to `stop`, by id. Those of a combined dataset come part by part."""
+        stop = self.starts[-1] if stop is None else stop
+        for number, (first, end) in enumerate(pairwise(self.starts)):
+            if len(wanted := np.arange(max(start, first), min(stop, end)) - first):
+                block = from_parquet(self._content(number), self.header)
+                yield block if len(wanted) == len(block) else block.take(wanted)
+
+    def patient_ids(self) -> pl.Series:
+        return pl.concat([ids_in(self._content(number)) for number in range(len(self.starts) - 1)])
+
+    def load(self) -> Dataset:
+        """A single upload was once held whole, and can be again. A combined dataset may give only a sample."""
+        if not self.row.parts:
+            return Dataset(Cohort.stack(self.blocks()), self.summary)
+        share = min(limits.SAMPLE_PATIENTS / self.summary.n_patients, limits.SAMPLE_CELLS / max(self.header.n_cells, 1))
+        cohort = Cohort.stack(block.take(_drawn(block.ids, share)) for block in self.blocks())
+        order = pl.Series(cohort.ids, dtype=pl.String).arg_sort().to_numpy().astype(np.int64)
+        return Dataset(cohort if (np.diff(order) > 0).all() else cohort.take(order), self.summary)
+
+    def _content(self, block: int) -> bytes:
+        return chunks.read(self._db, self.row, f"patients/{block}")
+
+
+def _drawn(ids: list[str], share: float) -> Ints:
+    """By a hash of the id, so that a model, its report and later jobs get the same patients, however they came."""
+    digests = b"".join(hashlib.blake2b(id_.encode(), digest_size=4).digest() for id_ in ids)
+    return np.flatnonzero(np.frombuffer(digests, "<u4") / 2**32 < share)
+
+
+def stored(db: Database, dataset_id: str) -> StoredDataset:
+    return StoredDataset(db, ready_row(db, dataset_id))
 
 
 def load(db: Database, dataset_id: str) -> Dataset:
-    return Dataset(Cohort.stack(parts(db, dataset_id)), ready(db, dataset_id)[1])
-
-
-def patient_ids(db: Database, row: DatasetRow) -> list[str]:
-    n_parts = math.ceil(Summary.model_validate(row.summary).n_patients / _PART_PATIENTS)
-    return [id_ for number in range(n_parts) for id_ in ids_in(chunks.read(db, row, f"patients/{number}"))]
+    return stored(db, dataset_id).load()
 
 
 @contextmanager
@@ -133,13 +199,21 @@ def delete(db: Database, dataset_id: str) -> None:
 
 
 def remove(session: Session, dataset_id: str) -> tuple[int, int]:
-    """With all that lists its patients. Returns the numbers of member lists and of assignment results."""
+    """With all that lists its patients. Returns the numbers of member lists and of results."""
     own = JobRow.dataset_id == dataset_id
-    n_results = chunks.delete_owners(session, JobRow, own, JobRow.kind == "assign")
+    n_results = chunks.delete_owners(session, JobRow, own, JobRow.kind == "assign") + remove_exact_results(
+        session, dataset_id
+    )
     chunks.delete_owners(session, JobRow, own, JobRow.kind.in_(("read", "part")))
     chunks.delete_owners(session, DatasetRow, DatasetRow.id == dataset_id)
     chunks.remove_drafts(session, DraftRow.dataset_id == dataset_id)
     return chunks.remove_files(session, ModelRow, "members", ModelRow.dataset_id == dataset_id), n_results
+
+
+def remove_exact_results(session: Session, dataset_id: str) -> int:
+    """Outcome models that hide no small count can tell of a single patient. Says how many there were."""
+    is_exact = JobRow.kind == "outcomes", JobRow.request["exact"].as_boolean(), JobRow.status == "succeeded"
+    return chunks.delete_owners(session, JobRow, JobRow.dataset_id == dataset_id, *is_exact)
 
 
 def _wait_for_reports(db: Database, dataset_id: str) -> None:

@@ -15,9 +15,9 @@ from sqlalchemy import select
 
 from app.errors import NotFoundError
 from app.ingest.assembly.source import ROW_ID
-from app.ingest.dataset import Dataset, Summary
+from app.ingest.dataset import Summary
 from app.ingest.removal import without_patients
-from app.store import chunks, datasets, leases, models
+from app.store import chunks, datasets, jobs, leases, models
 from app.store import erasure_records as records
 from app.store.database import Database
 from app.store.rows import DatasetRow, ErasureRow, JobRow, ModelRow
@@ -53,6 +53,9 @@ def _erase_everywhere(db: Database, row: ErasureRow) -> bool:
     awaits_upload = records.awaits_upload(db, row)  # asked first, so that an upload that has ended is in the list
     ready = db.all(select(DatasetRow.id).where(DatasetRow.status == "ready"))
     damaged = [dataset_id for dataset_id in ready if not _from_dataset(db, row, dataset_id)]
+    # One that began after this erasure may have copied a part before that was rewritten.
+    combined = DatasetRow.parts.is_not(None), DatasetRow.status != "failed"
+    awaits_upload |= not set(db.all(select(DatasetRow.id).where(*combined))).issubset(ready)
     # Only now: whatever is published after this was made without them.
     summaries = {one.id: Summary.model_validate(one.summary) for one in db.all(select(DatasetRow)) if one.summary}
     for job in db.all(select(JobRow).where(JobRow.kind == "assign", JobRow.folder.is_not(None))):
@@ -98,24 +101,25 @@ def _from_dataset(db: Database, row: ErasureRow, dataset_id: str) -> bool:
 
 
 def _rewrite_dataset(db: Database, row: ErasureRow, dataset: DatasetRow) -> None:
-    summary, stored = Summary.model_validate(dataset.summary), datasets.patient_ids(db, dataset)
-    if not summary.has_ids and summary.numbered_ids is None and not _are_row_numbers(stored, len(stored)):
+    stored = datasets.StoredDataset(db, dataset)
+    summary, everyone = stored.summary, stored.patient_ids().to_list()
+    if not summary.has_ids and summary.numbered_ids is None and not _are_row_numbers(everyone, len(everyone)):
         summary.numbered_ids = []
-    ids = _real_ids(row, summary).intersection(stored)
-    if len(ids) == len(stored):
+    ids = _real_ids(row, summary).intersection(everyone)
+    if len(ids) == len(everyone):
         with datasets.unchanged(db, dataset) as session:
             leases.fail_all(db, session, dataset.id, _EMPTIED)
             n_members, n_results = datasets.remove(session, dataset.id)
             records.count(session, row, datasets=1, models=n_members, results=n_results)
     elif ids:
-        rest = without_patients(Dataset(datasets.load(db, dataset.id).cohort, summary), ids)
+        rest, summary = without_patients(stored.blocks, summary, ids)
         with chunks.new_folder(db, dataset.id, datasets.unchanged(db, dataset)) as folder:
-            fields = datasets.write(db, folder, rest)
+            fields = datasets.write_summary(db, folder, datasets.write_blocks(db, folder, rest), summary)
             with datasets.unchanged(db, dataset, **fields) as session:
                 chunks.adopt(session, folder)
                 chunks.remove(session, dataset.folder)
                 leases.restart_all(db, session, dataset.id)
-                records.count(session, row, datasets=1)
+                records.count(session, row, datasets=1, results=datasets.remove_exact_results(session, dataset.id))
 
 
 def _from_members(db: Database, row: ErasureRow, model: ModelRow, summary: Summary | None) -> None:
@@ -139,6 +143,8 @@ def _from_result(db: Database, row: ErasureRow, job: JobRow, ids: set[str]) -> N
         rest = [one for one in result["assignments"] if one["patient_id"] not in ids]
         return orjson.dumps(result | {"assignments": rest}) if len(rest) < len(result["assignments"]) else None
 
-    if ids:
-        with suppress(NotFoundError):
-            chunks.rewrite(db, job, "result", without, partial(records.count, row=row, results=1))
+    with suppress(NotFoundError):
+        names = [name for name in jobs.result_names(db, job) if ids and without(chunks.read(db, job, name))]
+        for name in names:  # the result counts once, with its last file
+            count = partial(records.count, row=row, results=int(name == names[-1]))
+            chunks.rewrite(db, job, name, without, count)

@@ -1,5 +1,6 @@
 """Jobs, and their parts, which are jobs that any worker may claim. `leases` has the workers' side."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from sqlalchemy import func, select, update
@@ -14,6 +15,8 @@ ACTIVE = ("queued", "running")
 # Nobody asks for these. A dataset, a model or a whole job stands for each.
 INTERNAL = ("read", "report", "part")
 VISIBLE = JobRow.kind.not_in(INTERNAL)
+# Each file of an assignment's result is whole JSON.
+ASSIGNMENTS_OPEN, ASSIGNMENTS_CLOSE = b'{"assignments":[', b"]}"
 
 
 def add(db: Database, session: Session, kind: str, dataset_id: str, request: dict[str, Any], **fields: str) -> JobRow:
@@ -57,12 +60,37 @@ def cancel(db: Database, job_id: str) -> JobRow:
 
 
 def result(db: Database, job_id: str) -> bytes:
+    """Of any kind but assign, whose result may come in several files."""
+    return next(result_files(db, job_id))
+
+
+def result_files(db: Database, job_id: str) -> Iterator[bytes]:
+    """Each is read only when it is asked for."""
     job = get(db, job_id)
     if job.kind == "train":
         raise ConflictError("A training job ends in a model; see its `model_id`")
     if job.status != "succeeded":
         raise ConflictError(f"The job has no result, since its status is {job.status}")
-    return chunks.read(db, job, "result")
+    return (chunks.read(db, job, name) for name in result_names(db, job))
+
+
+def as_one_result(files: Iterable[bytes]) -> Iterator[bytes]:
+    """The files of an assignment, as the pieces of one JSON object. An erasure may have emptied some."""
+    separator = b""
+    yield ASSIGNMENTS_OPEN
+    for content in files:
+        if assignments := content[len(ASSIGNMENTS_OPEN) : -len(ASSIGNMENTS_CLOSE)]:
+            yield separator + assignments
+            separator = b","
+    yield ASSIGNMENTS_CLOSE
+
+
+def result_name(number: int) -> str:
+    return f"result/{number}" if number else "result"
+
+
+def result_names(db: Database, job: JobRow) -> list[str]:
+    return [result_name(number) for number in range(max(chunks.count_files(db, job), 1))]
 
 
 def delete(db: Database, job_id: str) -> None:

@@ -90,6 +90,10 @@ class Cohort:
     def __len__(self) -> int:
         return len(self.ids)
 
+    def cell_starts(self) -> Ints:
+        """(patients + 1): how many cells the patients before each one have."""
+        return np.asarray(self.records.cells.starts + self.visits.cells.starts[self.timeline.starts])
+
     def take(self, patients: Ints) -> Self:
         starts, visits = take_runs(self.timeline.starts, patients)
         return replace(

@@ -23,6 +23,7 @@ from app.settings import Settings
 from app.store import backup, chunks, database, datasets, erasure, erasure_records, jobs, leases, models
 from app.store.database import Database
 from app.store.rows import Chunk, DatasetRow, DraftRow, ErasureRow, JobRow, ModelRow
+from models.data.cohort import Cohort
 from tests.support.samples import read
 from tests.support.stored_bytes import backed_up, everything_stored
 from worker import runner
@@ -146,7 +147,7 @@ def test_removing_patients_changes_no_value_of_the_rest(seed):
 
     patients = [{"id": f"p{i}", "record": values(), "visits": [{"time": 1, "values": values()}]} for i in range(6)]
     dataset, gone = read(patients, outcomes=["c1"]), {f"p{i}" for i in rng.sample(range(6), rng.randint(1, 5))}
-    rest = without_patients(dataset, gone).cohort
+    rest = Cohort.stack(without_patients(lambda: dataset.cohort.batches(2), dataset.summary, gone)[0])
     assert list(to_patients(rest)) == [one for one in to_patients(dataset.cohort) if one["id"] not in gone]
     for table in (rest.records, rest.visits):
         for j, column in enumerate(table.columns):
@@ -157,7 +158,7 @@ def test_a_file_that_is_named_for_an_erased_patient_is_no_longer_named():
     files = [File(f"Ann_Lee_{ID}.csv", f"id,x\n{ID},1.5\n".encode()), File("rest.csv", b"id,x\na,2.5\nb,3.5\n")]
     dataset = read_dataset(files, DatasetOptions())
     assert "Ann_Lee" in dataset.summary.model_dump_json()
-    shown = without_patients(dataset, {ID}).summary.model_dump_json()
+    shown = without_patients(lambda: [dataset.cohort], dataset.summary, {ID})[1].model_dump_json()
     assert ("Ann_Lee" in shown, "rest.csv" in shown) == (False, True)
 
 

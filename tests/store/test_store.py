@@ -38,9 +38,8 @@ def test_a_dataset_comes_back_whole_and_by_page_and_leaves_nothing(db):
     expected, row = list(to_patients(dataset.cohort)), datasets.create(db, dataset)
     assert list(to_patients(datasets.load(db, row.id).cohort)) == expected
     for start, stop in ((0, 1), (999, 2001), (2099, 5000), (2100, 2200)):
-        assert [one for part in datasets.parts(db, row.id, start, stop) for one in to_patients(part)] == expected[
-            start:stop
-        ]
+        blocks = datasets.stored(db, row.id).blocks(start, stop)
+        assert [one for block in blocks for one in to_patients(block)] == expected[start:stop]
     datasets.delete(db, row.id)
     assert n_chunks(db) == 0
 

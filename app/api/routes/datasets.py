@@ -6,13 +6,13 @@ from functools import partial
 from typing import Annotated, Any, NamedTuple, cast
 
 import orjson
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Body, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from app.api import examples
 from app.api.dependencies import Cursor, Db, IdempotencyKey, Limit, noted_patients, services
 from app.api.openapi import example, upload_body
-from app.api.schemas import DatasetResponse, Datasets, JsonUpload, PatientPage
+from app.api.schemas import Combining, DatasetResponse, Datasets, JsonUpload, PatientPage
 from app.api.serving.replies import Reply, offload, respond
 from app.api.uploads import Upload, receive_upload
 from app.broker import Broker
@@ -20,7 +20,7 @@ from app.ingest.dataset import read_dataset
 from app.ingest.options import DatasetOptions
 from app.ingest.schema.export import to_patients
 from app.limits import MEGABYTE
-from app.store import datasets, idempotency
+from app.store import datasets, idempotency, keys
 from app.store.database import Database
 from app.store.rows import DatasetRow
 from app.validation import validate
@@ -57,6 +57,29 @@ async def upload_dataset(request: Request, db: Db, idempotency_key: IdempotencyK
     return Response(stored.content, status, {"Location": f"/v1/datasets/{stored.id}"}, "application/json")
 
 
+@router.post("/combine", status_code=202, responses=example(examples.UNREAD_DATASET, 202))
+def combine_datasets(
+    asked: Annotated[Combining, Body(examples=[examples.COMBINING])],
+    request: Request,
+    response: Response,
+    db: Db,
+    idempotency_key: IdempotencyKey = None,
+) -> DatasetResponse:
+    """One dataset from parts that were uploaded apart, each with patients of its own. The parts stay as they are. Ask
+    for the new dataset until it is no longer `reading`; if the parts disagree, it fails with the cause."""
+
+    def create(fields: dict[str, str]) -> DatasetRow:
+        for dataset_id in asked.dataset_ids:
+            datasets.ready_row(db, dataset_id)
+        row, job = datasets.create_combined(db, asked.dataset_ids, asked.name, **fields)
+        services(request).broker.send(job)
+        return row
+
+    row = idempotency.once(db, DatasetRow, idempotency_key, lambda: keys.digest(asked.model_dump_json()), create)
+    response.headers["Location"] = f"/v1/datasets/{row.id}"
+    return _show(row)
+
+
 @router.get("", responses=example({"datasets": [examples.DATASET], "next": None}))
 def list_datasets(db: Db, limit: Limit = 100, cursor: Cursor = None) -> Datasets:
     """Newest first."""
@@ -81,7 +104,7 @@ async def list_patients(
     cursor: Annotated[str, Query(pattern=r"^[0-9]{1,12}$")] = "0",
     with_site: Annotated[bool, Query(description="A model that is net of the site needs it.")] = False,
 ) -> Response:
-    """The inputs and covariates as they were read, ordered by id."""
+    """The inputs and covariates as they were read, ordered by id within each part."""
     page = db, dataset_id, int(cursor), limit, with_site
     if limit <= _LIGHT_PAGE:
         return respond(request, await run_in_threadpool(_page_of_patients, *page))
@@ -95,9 +118,9 @@ def delete_dataset(dataset_id: str, db: Db) -> None:
 
 
 def _page_of_patients(db: Database, dataset_id: str, start: int, limit: int, with_site: bool) -> Reply:
-    total = datasets.ready(db, dataset_id)[1].n_patients
-    parts = datasets.parts(db, dataset_id, start, start + limit)
-    patients = [patient for part in parts for patient in to_patients(part, with_site)]
+    dataset = datasets.stored(db, dataset_id)
+    total = dataset.summary.n_patients
+    patients = [patient for block in dataset.blocks(start, start + limit) for patient in to_patients(block, with_site)]
     page = {"patients": patients, "next": str(start + limit) if start + limit < total else None}
     return Reply(orjson.dumps(page), noted_patients(patient["id"] for patient in patients))
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import orjson
 from fastapi import APIRouter, Body, Request, Response
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
 from app.analysis.assignment_table import CSV, PARQUET, tabulate_assignments, write_table
@@ -72,7 +72,7 @@ async def read_result(job_id: str, request: Request, db: Db) -> Response:
     """The result of any job but training. Assignments also come as CSV or Parquet."""
     media_type = accepted(request, JSON, CSV, PARQUET)
     if media_type == JSON:
-        return Response(await run_in_threadpool(jobs.result, db, job_id), media_type=JSON)
+        return await run_in_threadpool(_result_as_json, db, job_id)
     table = await services(request).offloader.run("datasets", _result_as_table, db, job_id, media_type)
     return Response(table, media_type=media_type)
 
@@ -101,10 +101,17 @@ def delete_job(job_id: str, db: Db) -> None:
     jobs.delete(db, job_id)
 
 
+def _result_as_json(db: Database, job_id: str) -> Response:
+    if jobs.get(db, job_id).kind == "assign":
+        return StreamingResponse(jobs.as_one_result(jobs.result_files(db, job_id)), media_type=JSON)
+    return Response(jobs.result(db, job_id), media_type=JSON)
+
+
 def _result_as_table(db: Database, job_id: str, media_type: str) -> bytes:
     if jobs.get(db, job_id).kind != "assign":
         raise ConflictError("Only a job of the kind assign has a table as its result; accept JSON")
-    return write_table(tabulate_assignments(orjson.loads(jobs.result(db, job_id))["assignments"]), media_type)
+    assignments = (one for content in jobs.result_files(db, job_id) for one in orjson.loads(content)["assignments"])
+    return write_table(tabulate_assignments(assignments), media_type)
 
 
 def _settled(db: Database, asked: JobRequest) -> dict[str, Any]:

@@ -178,7 +178,7 @@ def _check_size(n_patients: int) -> None:
 
 def _assign_stored(served: Served, dataset_id: str) -> list[Assignment]:
     _check_size(datasets.ready(served.db, dataset_id)[1].n_patients)
-    return list(assign_cohort(served.pipeline, served.id, datasets.parts(served.db, dataset_id)))
+    return list(assign_cohort(served.pipeline, served.id, datasets.stored(served.db, dataset_id).blocks()))
 
 
 def _for_patients(served: Served, body: bytes, key: str, ask: Callable[..., Any]) -> Reply:

@@ -130,6 +130,8 @@ class ColumnReader:
         undeclared = column.role == "input" and ((kind is None and key not in self.inputs) or bool(cells.missing.all()))
         if undeclared and (reason := self._reason_to_ignore(column, cells, parts)):
             self.notes.warnings.append(f"Column '{column.name}' {reason}")
+            if cells.missing.all():
+                self.notes.empty_columns.add(column.name)
             column = replace(column, role="ignored")
         if column.role == "ignored":
             return column, _NO_VALUES

@@ -88,6 +88,7 @@ class Notes:
     date_orders: set[DateOrder] = field(default_factory=set)
     decimal_marks: set[DecimalMark] = field(default_factory=set)
     missing_codes: dict[str, list[str]] = field(default_factory=dict)  # by column
+    empty_columns: set[str] = field(default_factory=set)
     order: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # the cohort's patients, as they first appear
 
     def drop(self, reason: str, count: int) -> None:

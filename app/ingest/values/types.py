@@ -18,7 +18,7 @@ from app.ingest.values.times import DATE_LIKE
 from models.data.table import FLAG_TYPES, Column, ColumnType
 from models.numerics.arrays import Bools, Floats, Ints
 
-_MOST_GRADES = 10
+MOST_GRADES = 10
 _MOST_INFERRED_LEVELS = 200
 _IGNORED = "is ignored, since it {}; to keep it, give it a type under `types`"
 _CODE_LIKE = r"^([A-Za-z]\d[\w.]*|\d+[A-Za-z]\d?)$"
@@ -37,9 +37,14 @@ def infer_type(cells: ParsedCells) -> ColumnType:
         return "date"
     if not (cells.numeric or _mostly_numbers(cells, len(numbers))):
         return "categorical"
+    return type_of_numbers(numbers, cells.count(~cells.missing))
+
+
+def type_of_numbers(numbers: Floats, n_values: int) -> ColumnType:
+    """`numbers` are the distinct ones."""
     if np.isin(numbers, (0, 1)).all():
         return "boolean"
-    few = len(numbers) <= _MOST_GRADES and 2 * len(numbers) <= cells.count(~cells.missing)
+    few = len(numbers) <= MOST_GRADES and 2 * len(numbers) <= n_values
     return "ordinal" if few and np.abs(numbers).max() < 100 and (2 * numbers % 1 == 0).all() else "real"
 
 
@@ -53,9 +58,9 @@ def _mostly_numbers(cells: ParsedCells, n_distinct: int) -> bool:
     if strays == 0:
         return True
     code_like = cells.labels.filter(cells.texts).str.contains(_CODE_LIKE).sum()
-    if code_like >= (2 if n_distinct > _MOST_GRADES else 1) or 2 * strays >= given:
+    if code_like >= (2 if n_distinct > MOST_GRADES else 1) or 2 * strays >= given:
         return False
-    return n_distinct > _MOST_GRADES or strays <= max(1, given // 20)
+    return n_distinct > MOST_GRADES or strays <= max(1, given // 20)
 
 
 def reason_to_ignore(name: str, kind: ColumnType, cells: ParsedCells) -> str | None:

@@ -71,8 +71,8 @@ def build_outcomes(
             subtypes=everyone.described, table=study.classification[np.ix_(order, order)].round(3).tolist()
         ),
         left_out={reason: suppress_count(count, sample.least_shown) for reason, count in study.notes.left_out.items()},
-        cautions=cautions(study, everyone, models, about.verdict),
-        methods=describe_methods(study, models),
+        cautions=dataset.sample_notes() + cautions(study, everyone, models, about.verdict),
+        methods=" ".join([*dataset.sample_notes(), describe_methods(study, models)]),
     )
     announce("drawing", 0.9)
     result.pictures = figures.draw(result)

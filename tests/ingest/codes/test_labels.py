@@ -77,4 +77,4 @@ def test_a_display_that_few_patients_have_stays_out_of_the_model_however_common_
     trained = fit(dataset, method="glrm", n_subtypes=2)
     assert [one.label for one in describe_inputs(trained.pipeline).visits] == ["Asthma", None]
     assert b"brother" not in trained.content
-    assert without_patients(dataset, {"p1"}).summary.labels() == {"snomed:1": "Asthma"}
+    assert without_patients(lambda: [dataset.cohort], dataset.summary, {"p1"})[1].labels() == {"snomed:1": "Asthma"}

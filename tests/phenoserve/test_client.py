@@ -133,3 +133,15 @@ def test_a_server_finds_the_same_subtypes_in_visits_with_a_code_map(client):
     assert here.description_.code_map is not None
     assert (here.transform(patients) == there.transform(patients)).all()
     assert here.labels_.tolist() == there.predict(patients).tolist()
+
+
+def test_a_cohort_in_parts_gives_the_model_of_one_upload(client, remote, table, settings):
+    parts = [client.upload(part, **settings["options"]) for part in (table[:50], table[50:])]
+    with pytest.raises(ServerError, match="Parts 1 and 3 share patients"):
+        client.combine([*parts, parts[0]])
+    cohort = client.combine(parts, "whole")
+    client.delete(*parts)
+    assert (cohort.name, cohort.n_patients, cohort.parts) == ("whole", 90, [part.id for part in parts])
+    model = client.fit(cohort, settings["n_subtypes"], params=settings["params"])
+    assert model.members().equals(remote.members())
+    assert len(client.run("assign", cohort, model_id=model.name)["assignments"]) == 90

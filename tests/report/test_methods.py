@@ -23,7 +23,7 @@ def model():
 
 def paragraph(model, null_tested=True, **params):
     plan = Plan(method=model.method, n_subtypes=3, params=params)
-    return describe_methods(model, plan, DATASET.cohort, 1, null_tested).text
+    return describe_methods(model, plan, DATASET, 1, null_tested).text
 
 
 @pytest.mark.parametrize(

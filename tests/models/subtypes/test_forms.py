@@ -51,7 +51,7 @@ def test_subtypes_that_differ_only_in_how_much_they_swing_are_found(swinging):
     model = trained.pipeline.model
     assert (model.view_name, model.subtypes.choice.structure) == ("swing", "distinct")
     assert agreement(trained) > 0.95
-    text = describe_methods(model, Plan(method="glrm"), dataset.cohort, 1, True).text
+    text = describe_methods(model, Plan(method="glrm"), dataset, 1, True).text
     assert "principal components of the log variance" in text
 
 

@@ -12,6 +12,7 @@ from safetensors import SafetensorError
 
 from app.errors import InputError
 from app.ingest.options import ReadOptions
+from app.ingest.schema.decoding import PatientDecoder
 from app.ingest.schema.input_schema import InputSchema, PatientReader
 from app.ingest.tables.keys import PERHAPS_TIME
 from app.ingest.values.spelling import bare_name, name_key
@@ -33,6 +34,10 @@ class Pipeline:
     @cached_property
     def reader(self) -> PatientReader:
         return PatientReader(self.schema, self.model.frame)
+
+    @cached_property
+    def decoder(self) -> PatientDecoder:
+        return PatientDecoder(self.reader)
 
     def options_for_new_files(self) -> ReadOptions:
         """The training files' options, with each column's type fixed: a few new patients would suggest others."""

@@ -1,6 +1,6 @@
 """Asking a model about new patients. These routes read their own bodies, to keep large ones off the event loop."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from functools import partial
 from typing import Any
 
@@ -126,6 +126,8 @@ def _has_more_rows(body: bytes, most: int) -> bool:
 
 
 def _read_patient(served: Served, body: bytes, is_fhir: bool) -> ParsedPatient:
+    if not is_fhir and (decoded := served.pipeline.decoder.decode(body)):
+        return decoded
     sent = parse_json(body, "The body")
     if is_fhir or (isinstance(sent, dict) and "resourceType" in sent):
         return served.translator.translate(read_bundle(sent)).patient
@@ -143,18 +145,25 @@ def _assign_one(served: Served, body: bytes, gets_fhir: bool, wants_fhir: bool) 
 
 
 def _assign_batch(served: Served, body: bytes, may_read_datasets: bool, media_type: str) -> Reply:
-    batch = validate(Batch, parse_json(body, "The body"))
-    if batch.patients is not None and batch.dataset_id is None:
-        assignments = list(assign_each(served.pipeline, served.id, batch.patients))
+    patients, dataset_id = _read_batch(served, body)
+    if patients is not None and dataset_id is None:
+        assignments = list(assign_each(served.pipeline, served.id, patients))
         noted = noted_answers(one for one in assignments if one["patient_id"] or "error" not in one)
-    elif batch.patients is None and batch.dataset_id is not None:
+    elif patients is None and dataset_id is not None:
         if not may_read_datasets:
             raise ForbiddenError("dataset_id: reading a stored dataset needs a key of the scope train")
-        assignments = _assign_stored(served, batch.dataset_id)
+        assignments = _assign_stored(served, dataset_id)
         noted = noted_answers({**one, "flags": None} for one in assignments)  # these are no drift
     else:
         raise InputError("body: send either `patients` or `dataset_id`")
     return Reply(_show_batch(served, assignments, media_type), noted, media_type)
+
+
+def _read_batch(served: Served, body: bytes) -> tuple[Iterable[Any] | None, str | None]:
+    if (patients := served.pipeline.decoder.decode_batch(body)) is not None:
+        return patients, None
+    batch = validate(Batch, parse_json(body, "The body"))
+    return batch.patients, batch.dataset_id
 
 
 def _assign_files(served: Served, upload: Upload, media_type: str) -> Reply:

@@ -21,6 +21,8 @@ class _Patterns:
         self._starts = tuple(key[:-1] for key in keys if key.endswith("*"))
 
     def match(self, *names: str) -> bool:
+        if not self._whole and not self._starts:
+            return False
         return any(key in self._whole or key.startswith(self._starts) for key in _spellings(names))
 
 

@@ -77,7 +77,7 @@ class _TableAligner:
             self._reader.read_row(self._ours, cells, *show_row([(self.theirs[column], value)], self._unit), flags, "")
         except ValueError:
             return _ParsedValue([], [], [flag == "invalid" for flag in _FLAGS])
-        return _ParsedValue(cells.columns, cells.values, [flag in flags for flag in _FLAGS])
+        return _ParsedValue(cells.columns.tolist(), cells.values.tolist(), [flag in flags for flag in _FLAGS])
 
 
 class Aligner:

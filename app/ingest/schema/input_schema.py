@@ -1,7 +1,8 @@
 """Reading new patients into the columns that a model was trained on."""
 
+from array import array
 from collections.abc import Iterable
-from itertools import compress
+from itertools import chain, compress
 from math import inf
 from typing import Any, Literal, NamedTuple
 
@@ -12,6 +13,7 @@ from app.errors import InputError
 from app.ingest.codes.maps import CodeMap
 from app.ingest.codes.rules import CodeRules
 from app.ingest.options import DatasetOptions, TableFindings
+from app.ingest.schema.memo import Memo
 from app.ingest.schema.name_digests import NameDigests
 from app.ingest.schema.patients import Patient, as_text, path, read_id, read_time
 from app.ingest.schema.vocabulary import Vocabulary
@@ -47,12 +49,12 @@ class InputSchema(BaseModel):
 
 
 class CellLists:
-    """Lists, since appending to them is the fastest that Python gathers cells."""
+    """Python's own arrays, which are quick to append to, and which NumPy reads as they are."""
 
     def __init__(self) -> None:
-        self.lengths: list[int] = []  # of each row
-        self.columns: list[int] = []
-        self.values: list[float] = []
+        self.lengths = array("q")  # of each row
+        self.columns = array("i")
+        self.values = array("d")  # NaN stands for no cell
         self.unused: set[tuple[str, float]] = set()  # the name keys and times of fields that are no inputs
         self.facts: list[tuple[float, str, Any]] = []  # the time, name key and value of what belongs in the record
 
@@ -96,6 +98,7 @@ class PatientReader:
         self.schema, self.frame = schema, frame
         self.constant, self.from_visits = set(schema.constant), set(schema.from_visits)
         self._skipped, self._withheld = set(schema.skipped), NameDigests(schema.withheld)
+        self._keys = Memo(name_key)
         self.units = UnitColumns(schema.records + schema.visits)
         rules = CodeRules(schema.code_map, frame)
         missing = schema.options.missing_by_column()
@@ -103,10 +106,13 @@ class PatientReader:
         self.visits = Vocabulary(schema.visits, rules, schema.conventions, self._skipped, self._withheld, missing)
 
     def read_each(self, numbered: Iterable[tuple[int, Any]]) -> PatientBatch:
-        """A patient who cannot be read gets the reason, and does not fail the rest."""
+        """A patient who cannot be read gets the reason, and does not fail the rest. Some may be parsed already."""
         parsed: list[ParsedPatient] = []
         errors = {}
         for number, patient in numbered:
+            if isinstance(patient, ParsedPatient):
+                parsed.append(patient)
+                continue
             try:
                 parsed.append(self.parse_sent(patient, f"patients[{number}]"))
             except InputError as error:
@@ -128,7 +134,7 @@ class PatientReader:
         conventions, record, visits = self.schema.conventions, patient.get("record") or {}, patient.get("visits") or ()
         constants = {}
         if visits and self.constant:
-            constants = {name: value for name, value in record.items() if name_key(name) in self.constant}
+            constants = self.constants_in(record)
             record = {name: value for name, value in record.items() if name not in constants}
         for position, visit in enumerate(visits):
             values = visit.get("values") or {}
@@ -146,6 +152,10 @@ class PatientReader:
         except _FieldError as error:
             raise InputError(path(place, str(error))) from None
         return parsed
+
+    def constants_in(self, record: dict[str, Any]) -> dict[str, Any]:
+        """Those of a record's values that the model reads at each visit."""
+        return {name: value for name, value in record.items() if self._keys[name] in self.constant}
 
     def read_row(
         self,
@@ -166,10 +176,10 @@ class PatientReader:
                 continue
             if value is None:
                 continue
-            feature = known.features.get(name) or known.features.get(name_key(name))
+            feature = known.features.get(name) or known.features.get(self._keys[name])
             try:
                 if feature is None:
-                    key, text = name_key(name), as_text(value)
+                    key, text = self._keys[name], as_text(value)
                     if prefix := self.schema.conventions.code_columns.get(key):
                         listed += [f"{prefix}:{text.strip()}"] if is_code(text) else []
                     elif known is self.visits and key in self.from_visits:
@@ -182,7 +192,7 @@ class PatientReader:
                 raise _FieldError(f"{part}.{name}: {error}") from None
             if number is None:
                 flags.add("unknown_levels")
-                _count_unused(known, cells, name_key(name), time)
+                _count_unused(known, cells, self._keys[name], time)
             else:
                 columns.append(feature.column)
                 numbers.append(number)
@@ -191,8 +201,9 @@ class PatientReader:
                 found = known.find_code(code)
             except ValueError as error:
                 raise _FieldError(f"codes[{position}]: {error}") from None
-            columns += found.columns
-            numbers += [1.0] * len(found.columns)
+            for column in found.columns:
+                columns.append(column)
+                numbers.append(1.0)
             if found.unknown:
                 flags.add("unknown_features")
         cells.lengths.append(len(columns) - before)
@@ -207,7 +218,7 @@ class PatientReader:
     def cohort(self, patients: list[ParsedPatient]) -> tuple[Cohort, Ints]:
         """Also gives the row of the visits table that each visit went to."""
         everyone = np.arange(len(patients))
-        times = np.array([time for patient in patients for time in patient.times], float)
+        times = np.fromiter(chain.from_iterable(patient.times for patient in patients), float)
         owners = everyone.repeat([len(patient.times) for patient in patients])
         timeline, visit_rows = Timeline.of(owners, times, len(patients))
         records = _table(self.records, [patient.record for patient in patients], everyone, len(patients))
@@ -227,8 +238,9 @@ def _count_unused(known: Vocabulary, cells: CellLists, key: str, time: float) ->
     """A field counts as a record once, however many visits share its time."""
     if (key, time) not in cells.unused:
         cells.unused.add((key, time))
-        cells.columns += known.unused_values
-        cells.values += [1.0] * len(known.unused_values)
+        for column in known.unused_values:
+            cells.columns.append(column)
+            cells.values.append(1.0)
 
 
 def _table(known: Vocabulary, parts: list[CellLists], rows: Ints, n_rows: int) -> Table:
@@ -237,6 +249,8 @@ def _table(known: Vocabulary, parts: list[CellLists], rows: Ints, n_rows: int) -
         every.lengths += part.lengths
         every.columns += part.columns
         every.values += part.values
-    size = len(every.values)
-    columns, values = np.fromiter(every.columns, np.int32, size), np.fromiter(every.values, float, size)
-    return known.table(rows.repeat(np.array(every.lengths, np.int64)), columns, values, n_rows)
+    columns, values = np.frombuffer(every.columns, np.int32), np.frombuffer(every.values, float)
+    rows = rows.repeat(np.frombuffer(every.lengths, np.int64))
+    if (absent := np.isnan(values)).any():
+        rows, columns, values = rows[~absent], columns[~absent], values[~absent]
+    return known.table(rows, columns, values, n_rows)

@@ -3,6 +3,8 @@
 import hashlib
 from collections.abc import Iterable
 
+from app.ingest.schema.memo import Memo
+
 
 def digest_name(key: str) -> str:
     return hashlib.sha256(key.encode(errors="replace")).hexdigest()[:16]
@@ -10,7 +12,7 @@ def digest_name(key: str) -> str:
 
 class NameDigests:
     def __init__(self, digests: Iterable[str]) -> None:
-        self._digests = frozenset(digests)
+        self._digests, self._digest_of = frozenset(digests), Memo(digest_name)
 
     def __contains__(self, key: str) -> bool:
-        return bool(self._digests) and digest_name(key) in self._digests
+        return bool(self._digests) and self._digest_of[key] in self._digests

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from app import limits
 from app.ingest.codes.rules import CodeRules
 from app.ingest.codes.systems import ALLERGY, unqualified
+from app.ingest.schema.memo import Memo
 from app.ingest.schema.name_digests import NameDigests
 from app.ingest.schema.patients import as_text
 from app.ingest.values.numbers import plain_numbers
@@ -70,7 +70,7 @@ class Vocabulary:
         bare = {key: key.partition(":")[2] for key in self.codes if ":" in key}
         uses = Counter(bare.values())
         self._with_prefix = {rest: key for key, rest in bare.items() if uses[rest] == 1 and rest not in skipped}
-        self._found: dict[str, CodeColumns] = {}
+        self.find_code = Memo(self._find_code).__getitem__
         self.unused_values, self.unused_codes = self._anchor(UNUSED_VALUES), self._anchor(UNUSED_CODES)
 
     def table(self, rows: Ints, columns: Ints, values: Floats, n_rows: int, as_stored: Ints | None = None) -> Table:
@@ -92,9 +92,7 @@ class Vocabulary:
         alike = own.type == column.type == "real" or (own.sparse and column.sparse and column.type != "code")
         return feature.column if alike else -1
 
-    def find_code(self, code: str) -> CodeColumns:
-        if (found := self._found.get(code)) is not None:
-            return found
+    def _find_code(self, code: str) -> CodeColumns:
         code = code if self._allergies_apart else unqualified(ALLERGY, code)
         key = name_key(code)
         features, anchors = self._code_rules.apply(code if key in self.codes else self._with_prefix.get(key, code))
@@ -104,10 +102,7 @@ class Vocabulary:
         unused = self.unused_codes * (max(len(features), 1) - len(inputs))
         marks = [self.codes[anchor] for anchor in anchors if anchor in self.codes]
         if inputs:
-            found = CodeColumns((*inputs, *unused, *marks), unknown=False)
-            if len(self._found) < limits.CODES:
-                self._found[code] = found
-            return found
+            return CodeColumns((*inputs, *unused, *marks), unknown=False)
         if key in self._withheld:
             return CodeColumns(tuple(marks), unknown=False)
         unknown = bool(features) and not marks and key not in self._skipped
@@ -157,13 +152,18 @@ def _value_reader(column: Column, unit: TimeUnit) -> ValueReader:
         letters = {letter for pair in FLAG_LETTERS if pair <= positions.keys() for letter in pair}
         flags = {FLAGS[key]: at for key, at in positions.items() if key in FLAGS and (len(key) > 1 or key in letters)}
         numbered = {FLAGS[key]: positions[key] for key in ("0", "1") if key in positions}
-        return partial(_read_level, positions, numbered | flags)
+        as_written = {level: positions[level_key(level)] for level in column.levels}
+        return partial(_read_level, as_written, positions, numbered | flags)
     if column.type in FLAG_TYPES:
         return _read_flag
     return _read_count if column.type == "count" else _read_number
 
 
-def _read_level(positions: dict[str, float], flags: dict[float, float], value: Any) -> float | None:
+def _read_level(
+    as_written: dict[str, float], positions: dict[str, float], flags: dict[float, float], value: Any
+) -> float | None:
+    if type(value) is str and value in as_written:
+        return as_written[value]
     key = level_key(as_text(value))
     if key in positions:
         return positions[key]

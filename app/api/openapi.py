@@ -6,6 +6,7 @@ from operator import or_
 from typing import Any
 
 from fastapi import FastAPI
+from fastapi.routing import APIRoute
 from pydantic import TypeAdapter
 
 from app.analysis.plan import params_types
@@ -18,6 +19,10 @@ _SCHEMES = {"v1": "key", "metrics": "key", "cds-services": "cds_client"}
 _PROBLEM = Problem(title="Not Found", status=404, detail="There is no such model")
 _EXAMPLE_ID = "0655e7a1c2b3d4f09a8b7c6d5e4f3a2b"
 _PATH_EXAMPLES = {"name": "production", "alias": "production", "subtype": 0}
+
+
+def operation_id(route: APIRoute) -> str:
+    return route.name
 
 
 def example(

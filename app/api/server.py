@@ -14,7 +14,7 @@ from app.api.dependencies import Services
 from app.api.identity import IdentityProvider
 from app.api.middleware.auth import AuthMiddleware
 from app.api.middleware.telemetry import TelemetryMiddleware
-from app.api.openapi import document
+from app.api.openapi import document, operation_id
 from app.api.problems import handle_errors
 from app.api.routes import (
     administration,
@@ -71,12 +71,13 @@ def create_api() -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False},  # it would export the text of exceptions
         docs_url=None,
         redoc_url=None,
-        generate_unique_id_function=lambda route: route.name,
+        generate_unique_id_function=operation_id,
     )
     api.state.services = services
     api.openapi = cache(lambda: document(api))  # type: ignore[method-assign]
-    # Routes are tried in this order.
-    for module in (lookups, cds_hooks, datasets, jobs, models, reports, aliases, code_maps, administration, health):
+    # Routes are tried in this order. An included router is matched twice, which lookups cannot afford.
+    api.router.routes += lookups.router.routes
+    for module in (cds_hooks, datasets, jobs, models, reports, aliases, code_maps, administration, health):
         api.include_router(module.router)
     api.include_router(sign_in.router)
     add_pages(api, has_provider=provider is not None)

@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from fhir.resources.R4B.observation import Observation
 
-from app.api.serving.replies import LIGHT_BYTES
+from app.api.serving.bodies import LIGHT_BYTES
 from tests.ehr.fhir import LOCAL, bundle, fhir_server, person, result
 from tests.support.children import needs_a_child
 from tests.support.service import serving

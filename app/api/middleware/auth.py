@@ -2,14 +2,11 @@
 
 import re
 import secrets
+from collections.abc import Mapping
 from typing import NamedTuple, cast
 
-from limits import RateLimitItemPerSecond
-from limits.storage import MemoryStorage
-from limits.strategies import FixedWindowRateLimiter
 from sqlalchemy.exc import SQLAlchemyError
 from starlette.concurrency import run_in_threadpool
-from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Send
@@ -17,6 +14,7 @@ from starlette.types import Scope as Connection
 
 from app import limits
 from app.api.identity import IdentityProvider
+from app.api.middleware.rate_limit import RateLimit
 from app.api.problems import database_problem, problem
 from app.api.serving.caches import TtlCache
 from app.errors import ForbiddenError, UserError
@@ -55,7 +53,7 @@ def scope_needed(method: str, path: str) -> Scope:
     return "admin" if _FOR_ADMIN.fullmatch(call) else "train"
 
 
-def bearer_token(headers: Headers) -> str:
+def bearer_token(headers: Mapping[str, str]) -> str:
     scheme, _, token = headers.get("authorization", "").partition(" ")
     return token.strip() if scheme.lower() == "bearer" else ""
 
@@ -74,13 +72,14 @@ class AuthMiddleware:
         self.app, self._db, self._provider, self._grants = app, db, provider, settings.oidc_groups
         self._operator = keys.digest(settings.admin_key())
         self._known = TtlCache(self._holder)
-        self._limiter = FixedWindowRateLimiter(MemoryStorage())
-        self._rate = RateLimitItemPerSecond(settings.rate_limit)
+        self._rate_limit = RateLimit(settings.rate_limit)
 
     async def __call__(self, scope: Connection, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        headers, path = Headers(scope=scope), scope["path"]
+        # The first of each name, as Starlette's `Headers` would give, but without a search for each.
+        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in reversed(scope["headers"])}
+        path = scope["path"]
         if path.startswith(("/v1", "/metrics")) and (refusal := await self._refusal(scope, headers)):
             return await refusal(scope, receive, send)
         limit = _body_limit(path)
@@ -99,16 +98,16 @@ class AuthMiddleware:
 
         return await self.app(scope, counting, send)
 
-    async def _refusal(self, scope: Connection, headers: Headers) -> Response | None:
+    async def _refusal(self, scope: Connection, headers: dict[str, str]) -> Response | None:
         try:
-            caller = await self._caller(bearer_token(headers), headers.get(PROJECT_HEADER))
+            caller = await self._caller(bearer_token(headers), headers.get(PROJECT_HEADER.lower()))
         except UserError as error:
             return problem(error.status, str(error))
         except SQLAlchemyError as error:
             return database_problem(error)
         if caller is None:
             return problem(401, "Send a valid key as `Authorization: Bearer KEY`", {"WWW-Authenticate": "Bearer"})
-        if caller is not OPERATOR and not self._limiter.hit(self._rate, caller.actor):
+        if caller is not OPERATOR and not self._rate_limit.admits(caller.actor):
             return problem(429, "This key has passed its limit of requests a second", {"Retry-After": "1"})
         scope["state"]["caller"] = caller
         if not caller.may(needed := scope_needed(scope["method"], scope["path"])):

@@ -14,8 +14,9 @@ from app.api import examples
 from app.api.dependencies import Db, noted_answers, serve_model, services
 from app.api.middleware.auth import Caller, bearer_token
 from app.api.openapi import example, json_body
+from app.api.serving.bodies import LIGHT_BYTES, read_body
 from app.api.serving.caches import Served
-from app.api.serving.replies import LIGHT_BYTES, Reply, read_body, respond, work_on
+from app.api.serving.replies import Reply, respond, work_on
 from app.ehr.card import to_card
 from app.ehr.fhir_server import FETCHED_BYTES, LargeRecordError
 from app.ehr.hooks import Card, Cards, Discovery, HookRequest, Service
@@ -83,7 +84,7 @@ async def call_service(alias: str, request: Request, client: Client) -> Response
     if not served.published:
         raise NotFoundError("service")
     body, trusted = await read_body(request), [str(server) for server in client.fhir_servers]
-    if len(body) <= LIGHT_BYTES:
+    if isinstance(body, bytes):
         call = await run_in_threadpool(_read_call, body)
         with suppress(LargeRecordError):  # a child process then fetches it anew
             record = await _gather(served, call, trusted, LIGHT_BYTES)

@@ -1,6 +1,6 @@
 """Asking a model about new patients. These routes read their own bodies, to keep large ones off the event loop."""
 
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -8,6 +8,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from pydantic_core import to_json
 from starlette.concurrency import run_in_threadpool
+from starlette.types import Receive, Scope, Send
 
 from app import limits
 from app.analysis.assignment import Assignment, assign_cohort, assign_each, assign_parsed
@@ -18,12 +19,13 @@ from app.analysis.prediction import predict
 from app.api import examples
 from app.api.dependencies import noted_answers, noted_patients, serve_model
 from app.api.formats import JSON, accepted, with_tables
-from app.api.openapi import example, json_body, upload_body
+from app.api.openapi import example, json_body, operation_id, upload_body
 from app.api.schemas import Assignments, Batch, Patients, Predictions
+from app.api.serving.bodies import Body, LargeBody, read_body
 from app.api.serving.caches import Served
 from app.api.serving.disclosures import disclosure_for
 from app.api.serving.offload import Lane
-from app.api.serving.replies import LIGHT_BYTES, Reply, offload, read_body, respond, work_on
+from app.api.serving.replies import Reply, offload, respond, work_on
 from app.api.uploads import Upload, receive_upload
 from app.ehr.observation import to_observation
 from app.errors import ForbiddenError, InputError, TooLargeError
@@ -38,15 +40,16 @@ from app.validation import parse_json, validate
 class _DirectRoute(APIRoute):
     """These routes take the model's name and the request. Solving dependencies for that would slow each lookup."""
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        async def handle(request: Request) -> Response:
-            response: Response = await self.endpoint(request.path_params["model"], request)
-            return response
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["method"] != "POST":
+            return await super().handle(scope, receive, send)  # which refuses it
+        response: Response = await self.endpoint(scope["path_params"]["model"], Request(scope, receive))
+        return await response(scope, receive, send)
 
-        return handle
 
-
-router = APIRouter(prefix="/v1/models/{model}", tags=["Lookups"], route_class=_DirectRoute)
+router = APIRouter(
+    prefix="/v1/models/{model}", tags=["Lookups"], route_class=_DirectRoute, generate_unique_id_function=operation_id
+)
 
 _FHIR = "application/fhir+json"
 _SOME_PATIENTS = {"patients": [examples.PATIENT]}
@@ -66,8 +69,10 @@ async def assign_patient(model: str, request: Request) -> Response:
     """The subtype whose centroid is nearest. As `application/fhir+json`, this takes one patient's Bundle, read by
     the alias's map, and gives an Observation."""
     served, body = await serve_model(model, request), await read_body(request)
-    gets_fhir, wants_fhir = (_FHIR in request.headers.get(name, "").lower() for name in ("content-type", "accept"))
-    if len(body) > _QUICK_BYTES:
+    headers = dict(reversed(request.scope["headers"]))  # the first of each name, in less time than `request.headers`
+    gets_fhir = _FHIR.encode() in headers.get(b"content-type", b"").lower()
+    wants_fhir = _FHIR.encode() in headers.get(b"accept", b"").lower()
+    if isinstance(body, LargeBody) or len(body) > _QUICK_BYTES:
         return respond(request, await work_on(request, _assign_one, served, body, gets_fhir, wants_fhir))
     assignment = await served.batcher.assign(_read_patient(served, body, gets_fhir))
     return respond(request, _show_assignment(served, assignment, wants_fhir))
@@ -89,7 +94,7 @@ async def assign_batch(model: str, request: Request) -> Response:
         lane: Lane = "large" if held.likely_size() > limits.OTHER_BODY_BYTES else "lookups"
         return respond(request, await offload(request, lane, _assign_files, served, held, media_type))
     body = await read_body(request)
-    heavy = _has_more_rows(body, _LIGHT_ROWS) or b"dataset_id" in body
+    heavy = _has_more_rows(body, _LIGHT_ROWS) or (isinstance(body, bytes) and b"dataset_id" in body)
     may_read = request.state.caller.may("train")
     return respond(request, await work_on(request, _assign_batch, served, body, may_read, media_type, heavy=heavy))
 
@@ -120,9 +125,9 @@ async def predict_targets(model: str, request: Request) -> Response:
     return respond(request, await work_on(request, _for_patients, served, body, "predictions", work, heavy=heavy))
 
 
-def _has_more_rows(body: bytes, most: int) -> bool:
+def _has_more_rows(body: Body, most: int) -> bool:
     """It errs towards yes. A large body is not searched."""
-    return len(body) > LIGHT_BYTES or body.count(b"{") > most
+    return isinstance(body, LargeBody) or body.count(b"{") > most
 
 
 def _read_patient(served: Served, body: bytes, is_fhir: bool) -> ParsedPatient:

@@ -11,8 +11,9 @@ from starlette.concurrency import run_in_threadpool
 from app.api import examples
 from app.api.dependencies import Db, ServedModel, StoredModel, noted_answers, services
 from app.api.openapi import example, json_body
+from app.api.serving.bodies import read_body
 from app.api.serving.caches import Served
-from app.api.serving.replies import Reply, read_body, respond, work_on
+from app.api.serving.replies import Reply, respond, work_on
 from app.errors import ConflictError, InputError, NotFoundError, TooLargeError
 from app.ingest.schema.patients import Patient
 from app.ingest.values.times import LARGEST_TIME

@@ -1,6 +1,5 @@
 """Answering with patients' data, wherever the work is done."""
 
-import io
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,13 +8,11 @@ from starlette.concurrency import run_in_threadpool
 
 from app import limits
 from app.api.dependencies import services
+from app.api.serving.bodies import Body, LargeBody
 from app.api.serving.caches import Served
 from app.api.serving.offload import Lane
 from app.store.audit import Answer, is_batch
 from app.store.audit_batches import Hasher, PackedBatch, pack
-
-# Up to this, a body takes a thread some milliseconds, and its caller never waits for a child process to start.
-LIGHT_BYTES = 256 * 1024
 
 
 class Reply(NamedTuple):
@@ -25,22 +22,18 @@ class Reply(NamedTuple):
     headers: dict[str, str] | None = None
 
 
-async def read_body(request: Request) -> bytes:
-    """`Request.body` joins the pieces at the end, and a large copy would hold up the event loop."""
-    body = io.BytesIO()
-    async for piece in request.stream():
-        body.write(piece)
-    return body.getvalue()
-
-
 async def work_on(
-    request: Request, work: Callable[..., Reply], served: Served, body: bytes, *more: Any, heavy: bool = False
+    request: Request, work: Callable[..., Reply], served: Served, body: Body, *more: Any, heavy: bool = False
 ) -> Reply:
     """In a thread, or in a child process if the body is large or is known to be `heavy` for its size."""
-    if len(body) <= LIGHT_BYTES and not heavy:
+    if isinstance(body, bytes) and not heavy:
         return await run_in_threadpool(work, served, body, *more)
-    is_large = len(body) > limits.OTHER_BODY_BYTES
-    return await offload(request, "large" if is_large else "lookups", work, served, body, *more)
+    lane: Lane = "large" if len(body) > limits.OTHER_BODY_BYTES else "lookups"
+    try:
+        return await offload(request, lane, work, served, body, *more)
+    finally:
+        if isinstance(body, LargeBody):
+            body.free()
 
 
 async def offload(request: Request, lane: Lane, work: Callable[..., Reply], *arguments: Any) -> Reply:

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from app.api.serving.replies import LIGHT_BYTES
+from app.api.serving.bodies import LIGHT_BYTES
 from app.settings import Settings
 from app.store import chunks, datasets, erasure_records
 from app.store.database import Database

@@ -14,8 +14,8 @@ import psutil
 import pytest
 
 from app.api.serving import offload
+from app.api.serving.bodies import LIGHT_BYTES
 from app.api.serving.offload import Offloader
-from app.api.serving.replies import LIGHT_BYTES
 from app.errors import CrashedError
 from tests.support.children import children_of, frozen_children, has_ended, needs_a_child
 from tests.support.samples import clinic_patients

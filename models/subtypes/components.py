@@ -49,8 +49,8 @@ class Components(NamedTuple):
         weights = summary.counts / (summary.counts * self.noise + self.sampling_noise + 1e-100)
         weighted = weights[:, None] * self.loadings.T  # (patients, components, features)
         covariance = np.linalg.inv(weighted @ self.loadings + np.eye(self.loadings.shape[1]))
-        evidence = (weighted * (summary.values - self.means)[:, None]).sum(axis=2)
-        return Encoding((covariance * evidence[:, None]).sum(axis=2), covariance)
+        evidence = weighted @ (summary.values - self.means)[..., None]  # (patients, components, 1)
+        return Encoding((covariance @ evidence)[..., 0], covariance)
 
 
 def _sampling_noise(standard: Floats, counts: Floats) -> Floats:

@@ -4,7 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from models.numerics.arrays import Bools, Floats, Ints, starts_of
+from models.numerics.arrays import Bools, Floats, Ints
+from models.numerics.jit import kernel
 
 _LEAST_SWING = 0.01  # a variance, added so that a flat history has a logarithm
 
@@ -15,7 +16,7 @@ class Summary(NamedTuple):
 
     @classmethod
     def join(cls, *parts: "Summary") -> Self:
-        return cls(*(np.hstack(arrays) for arrays in zip(*parts, strict=True)))
+        return cls(*(np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True)))
 
     def between(self, labels: Ints) -> Floats:
         """Each feature's sum of squares between the groups."""
@@ -49,11 +50,13 @@ class Series(NamedTuple):
 
     def steps(self) -> Floats:
         """To each value from the one before it, and 0 to a series' first."""
-        return np.asarray(np.diff(self.values, prepend=0) * (np.diff(self.owners, prepend=-1) == 0))
+        steps = np.zeros(len(self.values))
+        steps[1:] = (self.values[1:] - self.values[:-1]) * (self.owners[1:] == self.owners[:-1])
+        return steps
 
     def summary(self, values: Floats, counts: Floats | Ints) -> Summary:
         """From a row of measures for each series."""
-        each = np.broadcast_to(counts, values.shape).astype(float)
+        each = np.full(values.shape, counts, float)
         shape = self.n_patients, values.size // max(self.n_patients, 1)
         return Summary(np.where(each > 0, values, 0).reshape(shape), each.reshape(shape))
 
@@ -64,20 +67,28 @@ def levels(series: Series) -> Summary:
 
 def changes(series: Series, knots: Floats) -> Summary:
     """From a series' first value to each knot but the first. A knot that the series does not come near is missing."""
-    if not len(series.values):
-        return series.summary(*np.zeros((2, len(series.lengths), len(knots) - 1)))
-    starts = starts_of(series.lengths)[:, None]
-    first, last = np.minimum(starts[:-1], len(series.values) - 1), np.maximum(starts[1:] - 1, 0)
-    periods = series.owners * (len(knots) + 1) + np.searchsorted(knots, series.times)
-    in_periods = np.bincount(periods, minlength=len(series.lengths) * (len(knots) + 1))
-    passed = in_periods.reshape(-1, len(knots) + 1).cumsum(axis=1)[:, :-1]
-    before, after = np.clip(first + passed - 1, first, last), np.minimum(first + passed, last)
-    gaps = series.times[after] - series.times[before]
-    weights = (knots - series.times[before]) / np.where(gaps > 0, gaps, np.inf)
-    curves = series.values[before] + weights * (series.values[after] - series.values[before])
-    halfway = (knots[:-1] + knots[1:]) / 2
-    reached = (series.times[first] < halfway) & (series.times[last] >= halfway) & (series.lengths[:, None] > 1)
-    return series.summary(curves[:, 1:] - curves[:, :1], reached * series.lengths[:, None])
+    return series.summary(*_changes(series.times, series.values, series.lengths, knots))
+
+
+@kernel
+def _changes(times: Floats, values: Floats, lengths: Ints, knots: Floats) -> tuple[Floats, Floats]:
+    changed, counts = np.zeros((len(lengths), len(knots) - 1)), np.zeros((len(lengths), len(knots) - 1))
+    curve, last = np.empty(len(knots)), -1
+    for series, length in enumerate(lengths):
+        first, last = last + 1, last + length
+        if length < 2:
+            continue
+        coming = first  # the first value after the knot
+        for k, knot in enumerate(knots):
+            while coming <= last and times[coming] <= knot:
+                coming += 1
+            before, after = max(coming - 1, first), min(coming, last)
+            gap = times[after] - times[before]
+            weight = (knot - times[before]) / gap if gap > 0 else 0.0
+            curve[k] = values[before] + weight * (values[after] - values[before])
+            if k and times[first] < (knots[k - 1] + knot) / 2 <= times[last]:
+                changed[series, k - 1], counts[series, k - 1] = curve[k] - curve[0], length
+    return changed, counts
 
 
 def drifts(series: Series) -> Summary:

@@ -76,8 +76,9 @@ class View:
         return None if components is None else cls(summariser, components)
 
     def encode(self, inputs: Cohort) -> Encoding:
-        batches = inputs.batches(_BATCH) if len(inputs) else [inputs]
-        return Encoding.concatenate([self.components.encode(self.summariser.summarise(one)) for one in batches])
+        if len(inputs) > _BATCH:
+            return Encoding.concatenate([self.encode(batch) for batch in inputs.batches(_BATCH)])
+        return self.components.encode(self.summariser.summarise(inputs))
 
     def save(self) -> Saved:
         kind, _, records, visits, knots, code_weights, coverage = self.summariser

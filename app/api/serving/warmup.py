@@ -41,7 +41,7 @@ def warm_up() -> None:
     schema = input_schema(dataset, study, prepared, None)
     targets = [find_target(stored, "y", scaled.origins)]
     patients = list(to_patients(stored))
-    Summariser.fit("level", scaled.inputs, features, floor=1).summarise(scaled.inputs)
+    Summariser.fit("change", scaled.inputs, features, floor=1).summarise(scaled.inputs)
     for method in METHODS:
         encoder = encoder_class(method).untrained(scaled.inputs, targets)
         centroids = np.eye(2, encoder.encode(scaled.inputs).embedding.shape[1])

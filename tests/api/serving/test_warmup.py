@@ -52,7 +52,7 @@ def test_the_warmup_leaves_no_kernel_for_a_lookup_to_compile(tmp_path):
         (table, "tlstm", {"embedding_size": 1, "clustering": "ward"}, {}),
         (sequences, "glrm", {"x_regularizer": "non_negative"}, {"frame": frame}),
         (table, "glrm", {"rank": 1}, {}),
-        (sequences, "glrm", {"view": "swing", "spread": "own"}, {"adjust_for": ["sex", "smoker"]}),
+        (sequences, "glrm", {"view": "change", "spread": "own"}, {"adjust_for": ["sex", "smoker"]}),
     ]
     for number, (dataset, method, params, plan) in enumerate(plans):
         trained = fit(dataset, method=method, n_subtypes=2, params=QUICK[method] | params, **plan)

@@ -19,6 +19,8 @@ from app.errors import InputError
 from app.ingest.codes.map_files import read_code_map
 from app.ingest.dataset import Dataset
 from app.ingest.formats.archives import File, is_hidden
+from app.report.manuscript import manuscript
+from app.report.page import report_page
 from app.report.schemas import Report
 from app.validation import validate
 from models.numerics.threads import one_library_thread
@@ -102,6 +104,15 @@ def files_at(path: Path) -> list[File]:
         return [File(path.name, path.read_bytes())]
     inside = {one.relative_to(path).as_posix(): one for one in sorted(path.rglob("*")) if one.is_file()}
     return [File(name, one.read_bytes()) for name, one in inside.items() if not is_hidden(name)]
+
+
+def write_report(path: Path, report: Report) -> None:
+    """A page, unless the name ends in .zip or .json."""
+    suffix = path.suffix.lower()
+    if suffix == ".zip":
+        write_whole(path, manuscript(report))
+    else:
+        write_whole(path, (report.model_dump_json() if suffix == ".json" else report_page(report)).encode())
 
 
 def write_whole(path: Path, content: bytes) -> None:

@@ -15,6 +15,7 @@ import pandas as pd
 
 from app.api.schemas import CodeMapResponse, DatasetResponse, Job
 from app.ingest.dataset import notes_of
+from app.local import write_whole
 from app.progress import progress_bar
 from app.settings import Settings
 from phenoserve.connection import Connection, path_of
@@ -116,10 +117,21 @@ class Client:
         return self.model(str(ended.model_id))
 
     def run(
-        self, kind: str, data: Data | DatasetResponse, *, options: Mapping[str, Any] | None = None, **job: Any
+        self,
+        kind: str,
+        data: Data | DatasetResponse,
+        *,
+        options: Mapping[str, Any] | None = None,
+        save: str | PathLike[str] | None = None,
+        **job: Any,
     ) -> dict[str, Any]:
-        """The result of a job of any other kind than `train`."""
+        """The result of a job of any other kind than `train`. For `outcomes` and `validate`, `save` also writes it
+        as a page or, if the name ends in .zip, as the files for a manuscript."""
         ended = self._run_job(job | {"kind": kind, "dataset_id": self._stored(data, options).id})
+        if save:
+            path = Path(save).expanduser()
+            result = "result.zip" if path.suffix.lower() == ".zip" else "result.html"
+            write_whole(path, self.connection.send("GET", path_of("jobs", ended.id, result)).content)
         return dict(self.call("GET", path_of("jobs", ended.id, "result")))
 
     def push(self, model: ModelVerbs | str | PathLike[str]) -> RemoteModel:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from app.local import write_whole
+from app.local import write_report
 from app.report import schemas
 from app.report.page import report_page
 from app.report.spreadsheet import table_frame
@@ -36,8 +36,8 @@ class Report:
         return report_page(self.details)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """As one page that needs no other file."""
-        write_whole(Path(path).expanduser(), self.to_html().encode())
+        """As one page that needs no other file. A name that ends in .zip gets the files for a manuscript."""
+        write_report(Path(path).expanduser(), self.details)
 
     def __repr__(self) -> str:
         return "\n".join([f"Verdict: {self.verdict}", *(f"- {reason}" for reason in self.reasons)])

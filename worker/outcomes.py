@@ -14,7 +14,7 @@ def model_outcomes(context: JobContext, job: JobRow, announce: Announce) -> None
 
     db, plan = context.db, Plan.model_validate(job.request)
     row = models.get(db, job.request["model_id"])
-    about = Provenance(row.id, job.dataset_id, [one["name"] for one in row.subtypes], reports.verdict(db, row))
+    about = Provenance(row.id, job.dataset_id, models.names_of(row), reports.verdict(db, row))
     pipeline, dataset = models.load(db, row), datasets.load(db, job.dataset_id)
     with one_library_thread():  # the other cores are for training
         result = build_outcomes(pipeline, dataset, plan, about, context.settings.count_floor, announce)

@@ -40,6 +40,7 @@ def make_report(context: JobContext, job: JobRow, announce: Announce) -> None:
     row, pipeline, dataset = _load(db, job)
     with one_library_thread():  # the other cores are for training
         built = build_report(pipeline, row.id, dataset, plan, floor, announce, partial(fan_out, context, job, PARTS))
+    built.dataset_name = built.dataset_name or job.dataset_id
     publish(db, job, built.model_dump_json().encode())
 
 

@@ -33,6 +33,10 @@ def example(
     return {status: content | ({"model": shape} if shape else {})}
 
 
+def file_response(media_type: str, what: str) -> dict[int | str, dict[str, Any]]:
+    return {200: {"content": {media_type: {"schema": {"type": "string", "format": "binary"}, "example": what}}}}
+
+
 def json_body(shape: type, value: Any) -> dict[str, Any]:
     content = {"schema": {"$ref": _REFERENCE.format(model=shape.__name__)}, "example": value}
     return {"requestBody": {"required": True, "content": {"application/json": content}}}

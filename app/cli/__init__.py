@@ -121,7 +121,7 @@ def fit(
     ] = False,
     job: Annotated[str, typer.Option(metavar="JSON", help="Any other fields of a job, such as `adjust_for`.")] = "{}",
     report: Annotated[
-        Path | None, typer.Option(dir_okay=False, help="Write the report too: a page, or JSON if the name ends so.")
+        Path | None, typer.Option(dir_okay=False, help="Write the report too: a page, .json, or .zip for a manuscript.")
     ] = None,
 ) -> None:
     """Train a model on files, with no server."""

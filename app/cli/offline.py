@@ -15,9 +15,8 @@ from app.analysis.plan import Plan
 from app.errors import InputError
 from app.ingest.formats.archives import File
 from app.ingest.options import DatasetOptions
-from app.local import LocalModel, files_at, write_whole
+from app.local import LocalModel, files_at, write_report, write_whole
 from app.progress import progress_bar
-from app.report.page import report_page
 from app.settings import Settings
 from app.validation import parse_json, validate
 from models.stages.staging import Stages
@@ -45,7 +44,7 @@ def fit_files(
         if course is None:
             typer.echo(f"The patients of subtype {subtype} were not seen to progress, and get no stage", err=True)
     if report:
-        _write_report(model, report)
+        _write_report(model, report, paths)
         write_whole(out, model.to_bytes())  # now with the verdict
 
 
@@ -67,10 +66,12 @@ def assign_files(model_path: Path, paths: list[Path], options: str, out: Path | 
         typer.echo(line, err=True)
 
 
-def _write_report(model: LocalModel, path: Path) -> None:
+def _write_report(model: LocalModel, path: Path, inputs: list[Path]) -> None:
     with progress_bar("Reporting") as announce:
         report = model.report(announce)
-    write_whole(path, (report.model_dump_json() if path.suffix.lower() == ".json" else report_page(report)).encode())
+    if len(inputs) == 1:  # several files may each be named after a patient
+        report.dataset_name = report.dataset_name or inputs[0].name
+    write_report(path, report)
     typer.echo(f"Wrote {path}: the verdict is {report.verdict}", err=True)
 
 

@@ -6,12 +6,12 @@ from app.analysis.pipeline import Pipeline
 from app.analysis.plan import Plan
 from app.analysis.training import Announce, stage
 from app.ingest.dataset import Dataset
+from app.report.advice import next_steps
 from app.report.coding import unmapped_codes
 from app.report.document import Chart, default_names, parts_of
-from app.report.figures import cohort as cohort_figures
-from app.report.figures import model as model_figures
 from app.report.figures.drawing import picture
-from app.report.methods import describe_methods
+from app.report.methods import as_text, describe_methods, today
+from app.report.model_data import loss_curves, low_rank_fit, map_of
 from app.report.names import suggest_names
 from app.report.profile import profile_cohort
 from app.report.schemas import Report
@@ -57,8 +57,7 @@ def build_report(
         rng, has_structure = np.random.default_rng(seed), assessment.verdict != "none"
         choice = choose(sample.encoding.take(few), rng, choosing, has_structure, stages)
     assessment.reasons += dataset.sample_notes()
-    if choice.n_subtypes not in (1, len(everyone.sizes)):
-        assessment.reasons.append(f"Held-out patients point to {choice.n_subtypes} subtypes, which may be worth a try.")
+    assessment.next_steps = next_steps(assessment, model, choice)
     profile = profile_cohort(everyone, stage(announce, "describing", 0.5, 0.7))
 
     subjects = everyone.large_subtypes()
@@ -77,29 +76,25 @@ def build_report(
     )
 
     drawing = stage(announce, "drawing", 0.8, 1)
-    figures = [
-        cohort_figures.heat_map(profile),
-        cohort_figures.trajectories(courses, profile),
-        cohort_figures.survival(profile),
-        model_figures.embedding(sample.encoding.embedding, sample.subjects.subtypes, profile.described),
-        model_figures.number_of_subtypes(choice, len(profile.sizes)),
-        model_figures.losses(model.encoder.history),
-        *model_figures.of_low_rank(model, sample.subjects.cohort, Wording(everyone.column_labels), seed, drawing),
-    ]
     report = Report(
         **dict(assessment),
         **dict(profile),
         model_id=model_id,
+        dataset_name=dataset.summary.options.name,
+        made_on=today(),
+        names=default_names(len(profile.sizes)),
         suggested_names=suggest_names(profile, periods, everyone.column_labels),
         trajectories=courses,
         rule=rule,
         unmapped=unmapped_codes(dataset.cohort, pipeline.schema.code_map, floor),
         choice=choice,
-        methods=describe_methods(model, plan, dataset, floor, assessment.null is not None),
-        pictures=[figure for figure in figures if figure],
+        map=map_of(sample.encoding.embedding, sample.subjects.subtypes, profile.described, floor),
+        losses=loss_curves(model.encoder.history),
+        low_rank=low_rank_fit(model, sample.subjects.cohort, Wording(everyone.column_labels), seed, drawing),
+        methods=describe_methods(pipeline, plan, dataset, profile, assessment.null is not None),
+        pictures=[],
     )
-    report.names = default_names(len(report.sizes))
     sections = sections_of(report)
-    report.pictures += map(picture, parts_of(sections, Chart))
-    report.methods.text = " ".join([report.methods.text, *(one for section in sections for one in section.methods)])
+    report.pictures = list(map(picture, parts_of(sections, Chart)))
+    report.methods.text = as_text([[report.methods.text], *(section.methods for section in sections)])
     return report

@@ -1,14 +1,21 @@
 """What a report is made of. The page and the manuscript's files are two renderings of the same sections."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
+
+from app.report.schemas import ReportFigure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Tone = Literal["supported", "weak", "none"]
 Value = str | float | bool | None
+
+_MOST_COLUMNS, _BLOCK_COLUMNS = 8, 7  # beside the first: what fits across A4
+_NUMBERED = re.compile(r"\b[Ss]ubtypes? \d+((, | and )\d+)*\b(?![.,]\d|%)")
 
 
 class Cell(NamedTuple):
@@ -30,6 +37,17 @@ class Table:
     rows: Sequence[Sequence[Cell | str]]
     prose_columns: tuple[int, ...] = ()  # those that hold words and not numbers
     most_on_page: int | None = None  # of the rows; the files have all
+
+    def blocks(self) -> Iterator["Table"]:
+        """Each repeats the first column."""
+        n_columns = len(self.header) - 1
+        width = (
+            n_columns if n_columns <= _MOST_COLUMNS else math.ceil(n_columns / math.ceil(n_columns / _BLOCK_COLUMNS))
+        )
+        for start in range(1, n_columns + 1, width):
+            header, *rows = ([row[0], *row[start : start + width]] for row in (self.header, *self.rows))
+            prose = tuple(column - start + 1 for column in self.prose_columns if column >= start)
+            yield replace(self, header=header, rows=rows, prose_columns=prose)
 
 
 @dataclass(frozen=True)
@@ -63,7 +81,7 @@ class Bullets(NamedTuple):
 
 
 # A string is a paragraph. In any prose, `this` is set as code, and "subtype 2" gets that subtype's name beside it.
-Part = str | Heading | Note | Alarm | Bullets | Table | Chart
+Part = str | Heading | Note | Alarm | Bullets | Table | Chart | ReportFigure
 
 
 @dataclass(frozen=True)
@@ -80,6 +98,18 @@ class Document:
     about: str  # the dataset, the date and the like
     names: list[str]  # of the subtypes
     sections: Sequence[Section]
+    methods: Sequence[str]  # paragraphs
+    drawn: Mapping[str, str]  # the SVG of those charts that need not be drawn again
+
+    def with_names(self, prose: str) -> str:
+        def named(number: re.Match[str]) -> str:
+            name = _own_name(self.names, int(number[0]))
+            return number[0] if name is None else f"{number[0]} “{name}”"
+
+        return _NUMBERED.sub(lambda found: re.sub(r"\d+", named, found[0]), prose)
+
+    def plain(self, prose: str) -> str:
+        return self.with_names(prose.replace("`", ""))
 
 
 Kind = TypeVar("Kind", Table, Chart)
@@ -97,10 +127,23 @@ def default_names(n_subtypes: int) -> list[str]:
     return [f"Subtype {subtype}" for subtype in range(n_subtypes)]
 
 
+def has_own_names(names: Sequence[str]) -> bool:
+    return list(names) != default_names(len(names))
+
+
+def _own_name(names: Sequence[str], subtype: int) -> str | None:
+    return names[subtype] if subtype < len(names) and names[subtype] != f"Subtype {subtype}" else None
+
+
 def subtype_name(names: Sequence[str], subtype: int) -> str:
     """A name of the user's own follows the number, which is what the API answers with."""
-    plain = f"Subtype {subtype}"
-    return plain if subtype >= len(names) or names[subtype] == plain else f"{subtype} {names[subtype]}"
+    name = _own_name(names, subtype)
+    return f"Subtype {subtype}" if name is None else f"{subtype} {name}"
+
+
+def subtype_columns(names: Sequence[str], subtype: int) -> dict[str, Value]:
+    """For a chart's data."""
+    return {"subtype": subtype, "name": _own_name(names, subtype) or f"Subtype {subtype}"}
 
 
 def subtype_cell(names: Sequence[str], subtype: int, note: str = "") -> Cell:

@@ -1,13 +1,22 @@
 """How the page, the figures and the spreadsheet show a number and a subtype's colour."""
 
+import re
+
 from models.evidence.findings import Count, Interval, Row
 
 # Okabe and Ito's, which stay distinct under each kind of colour blindness.
-_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#000000")
+_COLOURS: tuple[str, ...] = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#000000")
+_COLOURS += ("#882255", "#999999")  # from Tol's, so that ten subtypes differ too
+_NOT_IN_XML = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 def colour(subtype: int) -> str:
     return _COLOURS[subtype % len(_COLOURS)]
+
+
+def printable(text: str) -> str:
+    """XML, and so SVG, Word and Excel, has no place for control characters."""
+    return _NOT_IN_XML.sub(" ", text)
 
 
 def number(value: float) -> str:
@@ -28,6 +37,10 @@ def count(patients: Count) -> str:
     if patients.exact is not None:
         return f"{patients.exact:,}"
     return f"<{patients.at_most + 1}" if patients.at_least == 1 else f"{patients.at_least:,} to {patients.at_most:,}"
+
+
+def count_and_share(patients: Count, total: int) -> str:
+    return count(patients) + (f" ({percent(patients.exact / total)})" if patients.exact and total else "")
 
 
 def effect(row: Row) -> str:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from app.ingest.options import DatasetOptions
 from app.ingest.standards.facts import FOLLOW_UP_END
 from app.ingest.values.spelling import name_key
 from app.report.subjects import Subjects
@@ -27,6 +28,19 @@ class Landmarked(NamedTuple):
     times: Floats  # (patients): from the landmark
     events: Bools
     kept: Bools  # those who were followed beyond the landmark
+
+
+def event_name(options: DatasetOptions) -> str | None:
+    return _with_values(options.survival.event, options.event_values) if options.survival else None
+
+
+def competing_name(options: DatasetOptions) -> str | None:
+    survival, values = options.survival, options.competing_values
+    return _with_values(survival.event, values) if survival and values else None
+
+
+def _with_values(column: str, values: list[str]) -> str:
+    return f"{column} = {' or '.join(values)}" if values else column
 
 
 def was_target(subjects: Subjects, location: ColumnLocation) -> bool:

@@ -1,14 +1,28 @@
-"""A model that was trained under a lower count floor has inputs that its report may not name."""
+"""A model that was trained under a lower count floor has inputs that its report may not name, and a report
+that an earlier release stored has figures without their data.
+"""
 
+from dataclasses import replace
 from typing import TypeVar
 
 from app.ingest.schema.input_schema import InputSchema
-from app.report.schemas import CohortProfile, Report, TableOne, Validation
+from app.report.document import Chart, Section, parts_of
+from app.report.schemas import CohortProfile, Report, ReportFigure, TableOne, Validation
 from models.evidence.findings import Row
 
 Table = TypeVar("Table", bound=TableOne)
 
 _FIGURES_OF_EVERY_INPUT = ("latent_features", "dendrogram")
+
+
+def with_stored_figures(sections: list[Section], pictures: list[ReportFigure]) -> list[Section]:
+    """Each takes the place of its chart, and those without one end the last section."""
+    stored, charted = {one.name: one for one in pictures}, {one.name for one in parts_of(sections, Chart)}
+    *others, last = (
+        replace(section, parts=[stored.get(one.name) if isinstance(one, Chart) else one for one in section.parts])
+        for section in sections
+    )
+    return [*others, replace(last, parts=[*(one for one in pictures if one.name not in charted), *last.parts])]
 
 
 def limit_report(report: Report, schema: InputSchema) -> Report:
@@ -22,6 +36,7 @@ def limit_report(report: Report, schema: InputSchema) -> Report:
     inputs = [one for one in schema.records + schema.visits if one.role == "input"]
     if any((one.name, level) not in shown for one in inputs for level in (None, *one.levels)):
         report.pictures = [one for one in report.pictures if one.name not in _FIGURES_OF_EVERY_INPUT]
+        report.low_rank = report.low_rank and report.low_rank.model_copy(update={"loadings": {}})
     report.validations = [limit_validation(one, schema) for one in report.validations]
     return report
 

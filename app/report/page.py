@@ -1,66 +1,58 @@
-"""The report as one HTML file, which needs no script and fetches nothing."""
+"""A report, a validation or a study's outcome models as one HTML file, which needs no script and fetches nothing."""
 
 from base64 import b64encode
-from itertools import groupby
+from collections.abc import Mapping
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from app.report import formatting
-from app.report.document import as_cell
+from app.report.document import Chart, Document, as_cell, parts_of
+from app.report.formatting import colour, percent
 from app.report.outcomes.schemas import Outcomes
-from app.report.outcomes.wording import MEASURES, with_interval
-from app.report.schemas import Report, Waiting
-from app.report.wording import Wording
-from models.evidence.findings import Row
+from app.report.schemas import Report, Validation, Waiting
 
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
 
-_MOST_FEATURES = 40
-
-
-def _by_effect(rows: list[Row]) -> list[list[Row]]:
-    """Each feature's rows, the feature that differs most first, and of equals the one that more patients have."""
-    features = [list(own) for _, own in groupby(rows, lambda row: (row.feature, row.summary, row.kind))]
-    return sorted(features, key=lambda own: (-own[0].rough_effect, own[0].overall.missing.middle))
-
+Result = Report | Validation | Outcomes
 
 _templates = Environment(
     loader=PackageLoader("app.report"),
-    extensions=["jinja2.ext.do"],
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals |= {"policy": POLICY, "most_features": _MOST_FEATURES}
+_templates.globals |= {"policy": POLICY}
 _templates.filters |= {
-    "number": formatting.number,
-    "effect": formatting.effect,
-    "ratio": formatting.ratio,
-    "percent": formatting.percent,
-    "percents": formatting.percents,
-    "patients": formatting.count,
-    "p_value": formatting.p_value,
-    "p_is": formatting.p_is,
-    "with_interval": with_interval,
-    "wording": Wording,
     "as_cell": as_cell,
+    "colour": colour,
+    "percent": percent,
     "kind": lambda part: type(part).__name__,
-    "colour": formatting.colour,
-    "by_effect": _by_effect,
     "base64": lambda text: b64encode(text.encode()).decode(),
 }
 
 
-def report_page(report: Report) -> str:
-    from app.report.sections import sections_of  # loads the plotting library
+def document_of(result: Result) -> Document:
+    """This loads the plotting library, so the API calls it only in a child process."""
+    from app.report.outcomes.sections import outcomes_document
+    from app.report.sections import report_document
+    from app.report.sections.validation import validation_document
 
-    drawn = {one.name: one.svg for one in report.pictures}
-    return _templates.get_template("report.html").render(report=report, sections=sections_of(report), drawn=drawn)
+    if isinstance(result, Report):
+        return report_document(result)
+    return validation_document(result) if isinstance(result, Validation) else outcomes_document(result)
 
 
-def outcomes_page(outcomes: Outcomes) -> str:
-    return _templates.get_template("outcomes.html").render(report=outcomes, measures=MEASURES)
+def report_page(result: Result) -> str:
+    """A figure is drawn anew only if the stored one lacks the subtypes' names."""
+    from app.report.figures.drawing import picture
+
+    document = document_of(result)
+    charts = parts_of(document.sections, Chart)
+    return render(document, {one.name: document.drawn.get(one.name) or picture(one).svg for one in charts})
+
+
+def render(document: Document, drawn: Mapping[str, str]) -> str:
+    return _templates.get_template("document.html").render(document=document, drawn=drawn)
 
 
 def waiting_page(waiting: Waiting) -> str:

@@ -7,7 +7,8 @@ from operator import itemgetter
 import numpy as np
 
 from app.ingest.values.spelling import name_key
-from app.report.landmark import NotComparedError, from_landmark, was_target
+from app.report.flow import count_flow
+from app.report.landmark import NotComparedError, competing_name, event_name, from_landmark, was_target
 from app.report.schemas import Codes, CohortProfile, TableOne
 from app.report.subjects import Subjects
 from models.encoder import Progress
@@ -40,6 +41,9 @@ def profile_cohort(everyone: Subjects, progress: Progress, codes: Collection[str
     table.labels |= _labels(subjects, of_outcomes)
     return CohortProfile(
         **dict(table),
+        flow=count_flow(everyone),
+        event=event_name(subjects.options),
+        competing=competing_name(subjects.options),
         left_out=suppress_count(len(everyone.subtypes) - len(subjects.subtypes), subjects.floor),
         ambiguous=suppress_flags(subjects.ambiguous, subjects.floor),
         out_of_distribution=suppress_flags(subjects.out_of_distribution, subjects.floor),

@@ -1,12 +1,14 @@
 """The JSON of a report and of a validation."""
 
+from datetime import date
 from typing import Any
 
 from pydantic import BaseModel, Field
 
 from models.data.cohort import TimeUnit
 from models.evidence import findings
-from models.evidence.findings import Count, Interval, Replication, Row
+from models.evidence.findings import Count, Interval, Replication, Row, TableCell
+from models.evidence.suppression import count_range
 from models.subtypes.model_selection import Choice
 
 
@@ -38,7 +40,16 @@ class TableOne(BaseModel):
     units: dict[str, str] = Field({}, description="Of the features that are shown and have one.")
 
 
+class Flow(BaseModel):
+    sampled_from: int | None = Field(description="The dataset's size, if `uploaded` is of a random sample.")
+    uploaded: Count
+    left_out: dict[str, Count] = Field(description="By each patient's first reason.")
+
+
 class CohortProfile(TableOne):
+    flow: Flow | None = Field(None, description="Null in a result from 0.2.0.")
+    event: str | None = Field(None, description="That of `survival`.")
+    competing: str | None = Field(None, description="The competing event.")
     left_out: Count = Field(description="Not eligible, without data, or in a subtype that is too small.")
     ambiguous: Count
     out_of_distribution: Count
@@ -46,6 +57,25 @@ class CohortProfile(TableOne):
     survival: findings.SurvivalComparison | None = Field(
         description="Null unless the dataset has the option `survival`."
     )
+
+    @property
+    def is_older(self) -> bool:
+        """Release 0.2.0 kept the figures, but not all of their data."""
+        return self.flow is None
+
+    def paired_with(self, second: "CohortProfile") -> list[tuple[Row, Row]]:
+        """The rows of the inputs, here and in a second dataset."""
+
+        def key(row: Row) -> tuple[str, str, str | None]:
+            return row.feature, row.kind, row.level
+
+        now = {key(row): row for row in second.table if row.descriptive}
+        pairs = [(row, now.get(key(row))) for row in self.table if row.descriptive]
+        # A column that the second dataset lacks has no levels there, and is drift all the same.
+        absent = TableCell(missing=count_range(second.n_patients, second.n_patients))
+        present = {row.feature for row in second.table}
+        empty = {"overall": absent, "subtypes": [absent] * len(second.described)}
+        return [(row, new or row.model_copy(update=empty)) for row, new in pairs if new or row.feature not in present]
 
 
 class Share(BaseModel):
@@ -79,6 +109,9 @@ class Validation(BaseModel):
     model_id: str
     dataset_id: str
     dataset_name: str | None
+    made_on: date | None = None
+    software: str = Field("", description="A sentence for the methods.")
+    names: list[str] = Field([], exclude=True)  # for a page, which sets them to the subtypes' current ones
     findings: list[str]
     replication: Replication | None = Field(None, description="Null in a result from 0.2.0.")
     subtypes: list[SubtypeComparison]
@@ -89,7 +122,7 @@ class Validation(BaseModel):
 
 
 class Methods(BaseModel):
-    text: str
+    text: str = Field(description="Paragraphs, with an empty line between them.")
     data_checksum: str = Field(description="SHA-256 of the dataset as it was read, whatever the order of its rows.")
     params: dict[str, Any]
     frame: dict[str, Any]
@@ -100,6 +133,9 @@ class Methods(BaseModel):
 class Assessment(BaseModel):
     verdict: findings.Verdict
     reasons: list[str]
+    reasons_for: list[str] = Field([], description="Those of `reasons` that speak for the subtypes.")
+    reasons_against: list[str] = Field([], description="Those that speak against them.")
+    next_steps: list[str] = Field([], description="What to try, unless the verdict is `supported`.")
     stability: list[float] = Field(
         description="Each subtype's mean Jaccard index over bootstrap samples, or `retrained` if that is lower."
     )
@@ -119,14 +155,36 @@ class Unmapped(BaseModel):
     records: float = Field(description="Of the times that a code was recorded.")
 
 
+class MapDot(BaseModel):
+    """Some neighbouring patients on a flat map, and never fewer than the floor."""
+
+    subtype: int
+    patients: int
+    x: float
+    y: float
+    x_deviation: float
+    y_deviation: float
+
+
+class LowRankFit(BaseModel):
+    rank: int
+    loadings: dict[str, list[float]] = Field(description="Of the strongest columns, the strongest first.")
+    errors: dict[str, list[list[float | None]]] = Field(description="Each a rank, and its error when hidden and seen.")
+
+
 class Report(CohortProfile, Assessment):
     model_id: str
+    dataset_name: str | None = Field(None, description="Its `name`, or else its id.")
+    made_on: date | None = None
     names: list[str] = Field([], description="As they are now.")
     suggested_names: list[str]
     trajectories: list[findings.Trajectory]
     rule: findings.Rule | None
     unmapped: list[Unmapped] = Field([], description="Empty unless the model groups codes.")
     choice: Choice
+    map: list[MapDot] = []
+    losses: dict[str, list[float | None]] = Field({}, description="The training curves.")
+    low_rank: LowRankFit | None = Field(None, description="For a GLRM.")
     methods: Methods
     pictures: list[ReportFigure]
     validations: list[Validation] = Field([], description="The latest jobs of the kind `validate`, newest first.")

@@ -37,6 +37,7 @@ class Subjects(NamedTuple):
     floor: int
     column_labels: dict[str, str]
     icd10_shares: Floats  # of each patient's ICD codes; NaN unless the dataset has both versions and the patient any
+    sampled_from: int | None = None  # the size of a dataset of which these are a sample
 
     @property
     def sizes(self) -> Ints:
@@ -110,9 +111,10 @@ def read_subjects(pipeline: Pipeline, dataset: Dataset, floor: int, progress: Pr
     if versions := icd_versions(dataset.cohort, code_map.bare_kind if code_map else None):
         shares = icd10_shares(dataset.cohort, versions, model.frame, apply_frame(cohort, model.frame).zeros)
     recorded = _with_every_level(pipeline, dataset.cohort) or cohort
-    return Subjects(
+    subjects = Subjects(
         model, dataset.summary.options, cohort, recorded, others, subtypes, ambiguous, far, floor, labels, shares
     )
+    return subjects._replace(sampled_from=dataset.sampled_from)
 
 
 def _with_every_level(pipeline: Pipeline, dataset: Cohort) -> Cohort | None:

@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from app.report.figures import cohort as cohort_figures
+from app.report.document import Chart, parts_of
+from app.report.figures.drawing import picture
 from app.report.formatting import count, p_is, percent
+from app.report.methods import software, today
 from app.report.replication import describe_replication
 from app.report.schemas import CohortProfile, FeatureDrift, Share, SubtypeComparison, Validation
+from app.report.sections.validation import validation_document
 from app.report.wording import Wording
 from models.evidence.findings import Replication, Row, TableCell
 from models.evidence.statistics import wilson_interval
-from models.evidence.suppression import count_range
 
 # In standard deviations, and as a change in the share that is missing.
 DRIFTED, DRIFTED_MISSING = 0.25, 0.15
@@ -27,7 +29,7 @@ def compare(
     replication: Replication,
 ) -> Validation:
     """Only the two profiles are compared, so nothing is said that they hide."""
-    pairs = _paired(training, second)
+    pairs = training.paired_with(second)
     subtypes = [
         SubtypeComparison(
             subtype=subtype,
@@ -39,32 +41,22 @@ def compare(
     ]
     drift = [_drift(before, now, training.n_patients, second.n_patients) for before, now in pairs]
     drift.sort(key=lambda one: (not one.drifted, -abs(one.difference or 0)))
-    figures = [cohort_figures.heat_maps(pairs, training, second), cohort_figures.survival(second)]
-    return Validation(
+    validation = Validation(
         model_id=model_id,
         dataset_id=dataset_id,
         dataset_name=name,
+        made_on=today(),
+        software=software(),
         findings=describe_replication(replication) + _findings(subtypes, drift, training, second),
         replication=replication,
         subtypes=subtypes,
         drift=drift,
         training=training,
         second=second,
-        pictures=[figure for figure in figures if figure],
+        pictures=[],
     )
-
-
-def _paired(training: CohortProfile, second: CohortProfile) -> list[tuple[Row, Row]]:
-    def key(row: Row) -> tuple[str, str, str | None]:
-        return row.feature, row.kind, row.level
-
-    now = {key(row): row for row in second.table if row.descriptive}
-    pairs = [(row, now.get(key(row))) for row in training.table if row.descriptive]
-    # A column that the second dataset lacks has no levels there, and is drift all the same.
-    absent = TableCell(missing=count_range(second.n_patients, second.n_patients))
-    present = {row.feature for row in second.table}
-    empty = {"overall": absent, "subtypes": [absent] * len(second.described)}
-    return [(row, new or row.model_copy(update=empty)) for row, new in pairs if new or row.feature not in present]
+    validation.pictures = list(map(picture, parts_of(validation_document(validation).sections, Chart)))
+    return validation
 
 
 def _share(profile: CohortProfile, subtype: int) -> Share | None:

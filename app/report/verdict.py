@@ -1,7 +1,7 @@
 """The verdict, and its reasons in plain words."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import orjson
@@ -39,14 +39,16 @@ _ARTEFACTS: dict[Artefact, str] = {
     "site": "The site",
     "icd_version": "The version of ICD",
 }
-_UNDIVIDED = (
-    "The model has only one group, so this report describes the cohort as a whole. A small cohort shows only subtypes "
-    "that lie far apart; to see a split all the same, and the evidence on it, train with `n_subtypes`."
-)
+_UNDIVIDED = "The model has only one group, so this report describes the cohort as a whole."
 _MOST_EVALUATED = 20_000
 _MOST_NAMED = 5
 _MOST_CHECKED = 5000
 _MOST_COVARIANCE_CELLS = 20_000_000
+
+
+class Reason(NamedTuple):
+    text: str
+    side: Literal["for", "against"] | None = None
 
 
 class EvaluationSample(NamedTuple):
@@ -102,12 +104,15 @@ def assess(sample: EvaluationSample, progress: Progress, run_parts: RunParts = r
         checks.append(check_icd_version(few.icd10_shares, few.subtypes))
     restated = restated_columns(inputs.summaries(), few.subtypes)
     continuum = is_continuum(inputs.wholes(), few.subtypes, sample.plan.seed)
-    reasons = [_of_artefact(check) for check in checks if check.found]
+    reasons = [Reason(_of_artefact(check), "against") for check in checks if check.found]
     if restated:
         repeated = " and ".join(map(Wording(subjects.column_labels).of, restated))
-        reasons.append(f"The subtypes only repeat {repeated}: no other input differs much between them.")
+        only = f"The subtypes only repeat {repeated}: no other input differs much between them."
+        reasons.append(Reason(only, "against"))
     if null is None:
-        reasons.append(_UNDIVIDED if len(stabilities) == 1 else "Too few patients allow no test.")
+        reasons.append(
+            Reason(_UNDIVIDED) if len(stabilities) == 1 else Reason("Too few patients allow no test.", "against")
+        )
     else:
         overlapping = bool(subtypes and subtypes.choice and subtypes.choice.structure == "overlapping")
         reasons += [
@@ -115,15 +120,19 @@ def assess(sample: EvaluationSample, progress: Progress, run_parts: RunParts = r
             _of_stability(stabilities, subjects.model),
         ]
         if any(check.auc is not None for check in checks) and not any(check.found for check in checks):
-            reasons.append("Nothing that was checked about how patients were recorded explains the subtypes.")
+            reasons.append(
+                Reason("Nothing that was checked about how patients were recorded explains the subtypes.", "for")
+            )
     outcomes = [one for one in others.locations if one.column.role == "outcome" and one.column.type != "date"]
     giveaways = find_giveaways(inputs.wholes(), list(map(others.whole, outcomes)), subjects.floor)
-    reasons += _of_giveaways(giveaways, Wording(subjects.column_labels))
+    reasons += map(Reason, _of_giveaways(giveaways, Wording(subjects.column_labels)))
     if adjusted_for := subjects.model.features.adjusted_for:
-        reasons.append(_of_adjustment(adjusted_for, sample.plan))
+        reasons.append(Reason(_of_adjustment(adjusted_for, sample.plan)))
     return Assessment(
         verdict=decide(stabilities, null, checks, restated, continuum),
-        reasons=reasons,
+        reasons=[one.text for one in reasons],
+        reasons_for=[one.text for one in reasons if one.side == "for"],
+        reasons_against=[one.text for one in reasons if one.side == "against"],
         stability=stabilities,
         retrained=None if retrained is None else retrained.round(3).tolist(),
         null=null,
@@ -136,11 +145,10 @@ def assess(sample: EvaluationSample, progress: Progress, run_parts: RunParts = r
 
 def _of_artefact(check: ArtefactCheck) -> str:
     first, second = check.between or (0, 0)
-    remedy = " The equivalence files as a code map, or `roll_up` to chapters, give both versions one set of codes."
     return (
         f"{_ARTEFACTS[check.kind]} alone tells subtype {first} from subtype {second} (AUC {check.auc:.2f}), "
         "so they may reflect how patients were recorded."
-    ) + (remedy if check.kind == "icd_version" else "")
+    )
 
 
 def _of_giveaways(giveaways: list[Giveaway], wording: Wording) -> list[str]:
@@ -163,7 +171,7 @@ def _of_adjustment(names: list[str], plan: Plan) -> str:
     return f"{net} The job chose that, since its first subtypes repeated a category; an empty `adjust_for` keeps those."
 
 
-def _of_null(null: NullTest, n_subtypes: int, continuum: bool, overlapping: bool) -> list[str]:
+def _of_null(null: NullTest, n_subtypes: int, continuum: bool, overlapping: bool) -> list[Reason]:
     score = f"(separation {null.gap:.1f}; {LEAST_GAP:g} is needed)"
     if null.gap < SUGGESTIVE_GAP:
         meaning = (
@@ -172,26 +180,28 @@ def _of_null(null: NullTest, n_subtypes: int, continuum: bool, overlapping: bool
             if continuum
             else "Nor do they follow any pattern that runs through several inputs."
         )
-        return [
-            f"No clear gap parts these subtypes: slices of one continuous cloud would score as well {score}. {meaning}"
-        ]
+        said = f"No clear gap parts these subtypes: slices of one continuous cloud would score as well {score}."
+        return [Reason(f"{said} {meaning}", "against")]
     if null.gap < LEAST_GAP:
-        return [f"There is a hint of a gap between subtypes, but one continuous cloud could show it by chance {score}."]
-    reasons = [f"The patients do not form one continuous cloud: a clear gap lies between subtypes {score}."]
+        said = f"There is a hint of a gap between subtypes, but one continuous cloud could show it by chance {score}."
+        return [Reason(said, "against")]
+    gap = Reason(f"The patients do not form one continuous cloud: a clear gap lies between subtypes {score}.", "for")
     if null.overlap > MOST_OVERLAP:
-        reasons.append("Two of the subtypes are slices of one group: more patients lie between them than in one.")
+        said = "Two of the subtypes are slices of one group: more patients lie between them than in one."
     elif null.groups < n_subtypes:
-        reasons.append(f"Some subtypes shade into each other: gaps part {null.groups} groups among the {n_subtypes}.")
-    return reasons
+        said = f"Some subtypes shade into each other: gaps part {null.groups} groups among the {n_subtypes}."
+    else:
+        return [gap]
+    return [gap, Reason(said, "against")]
 
 
-def _of_stability(stabilities: list[float], model: Model) -> str:
+def _of_stability(stabilities: list[float], model: Model) -> Reason:
     refitted = "components are" if model.view else "encoder is"
     again = f"and when the {refitted} fitted anew" if is_retrained(model) else "with the encoder kept as it is"
     how = f"when {RESAMPLES} resamples of the patients are clustered anew, {again}"
     unstable = [str(subtype) for subtype, index in enumerate(stabilities) if index < STABLE]
     score = f"(lowest Jaccard index {min(stabilities):.2f}; {STABLE} is needed)"
     if not unstable:
-        return f"Every subtype comes back {how} {score}."
+        return Reason(f"Every subtype comes back {how} {score}.", "for")
     which = f"Subtype {unstable[0]} does" if len(unstable) == 1 else f"Subtypes {', '.join(unstable)} do"
-    return f"{which} not come back reliably {how} {score}."
+    return Reason(f"{which} not come back reliably {how} {score}.", "against")

@@ -12,6 +12,15 @@ _ASIDE = re.compile(
 )
 
 
+def spelled_out(labels: Mapping[str, str], name: str, level: str | None = None) -> str:
+    """For a table, which has room for the whole label and the code."""
+    label = labels.get(name)
+    text = label or name
+    if label and name.partition(":")[2].lower().split() != label.lower().split():
+        text += f" ({name})"
+    return text if level is None else f"{text}: {spelled_out(labels, level)}"
+
+
 class Wording:
     def __init__(self, labels: Mapping[str, str], longest: int = 200) -> None:
         self._labels, self._longest = labels, longest

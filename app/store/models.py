@@ -50,6 +50,10 @@ def load(db: Database, row: ModelRow) -> Pipeline:
     return replace(pipeline, verdict=reports.verdict(db, row))
 
 
+def names_of(row: ModelRow) -> list[str]:
+    return [subtype["name"] for subtype in row.subtypes]
+
+
 def members(db: Database, row: ModelRow) -> pl.DataFrame:
     try:
         return pl.read_parquet(chunks.read(db, row, "members"))

@@ -108,7 +108,7 @@ class ArtefactCheck(BaseModel):
 
 
 class Curve(BaseModel):
-    """Kaplan and Meier's estimate at each time, for as long as the floor's number of patients are at risk."""
+    """Kaplan and Meier's estimate at round times, with no events between two of them or at least the floor's number."""
 
     times: list[float]
     surviving: list[float]
@@ -139,7 +139,7 @@ class SurvivalComparison(BaseModel):
 class Trajectory(BaseModel):
     feature: str
     share: bool = Field(description="Whether the values are shares of patients, or else means.")
-    times: list[float] = Field(description="The middle of each period, from time zero.")
+    times: list[float] = Field(description="The mean time of the visits in each period, from time zero.")
     subtypes: list[list[tuple[float, float, float] | None]] = Field(description="A value and its 95% interval.")
     withheld: list[list[bool]] = Field(
         [], description="Where a count is hidden, and the value is the interval's middle."

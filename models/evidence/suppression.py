@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from models.evidence.findings import Count
-from models.numerics.arrays import Bools, Ints
+from models.numerics.arrays import Bools, Floats, Ints
 
 _BANDS = (0.001, 0.01, 0.05, 1.0)
 
@@ -56,6 +56,24 @@ def suppress_total(parts: list[Count], truth: int, floor: int, may_be_exact: boo
         return widest
     start = min(max(truth - truth % floor, widest.at_least), widest.at_most - floor + 1)
     return count_range(start, start + floor - 1)
+
+
+def pooled_moments(moments: Floats, event_times: Floats, floor: int) -> Floats:
+    """Those at which a curve may be shown: before the first, between two and after the last lie no events or at
+    least `floor`, so that no fall of the curve is that of a few patients. Empty if there are none such."""
+    if floor == 1 or not len(moments):
+        return moments
+    n_by = np.searchsorted(np.sort(event_times), moments, side="right")
+    n_after = len(event_times) - n_by
+    allowed = np.flatnonzero(((n_by == 0) | (n_by >= floor)) & ((n_after == 0) | (n_after >= floor)))
+    if not len(allowed) or (len(event_times) and not n_by[allowed[-1]]):
+        return moments[:0]
+    kept, last, n_shown = [], allowed[-1], 0
+    for place in range(last):
+        if n_by[place] - n_shown >= floor and not 0 < n_by[last] - n_by[place] < floor:
+            kept.append(place)
+            n_shown = n_by[place]
+    return moments[[*kept, last]]
 
 
 def band(p: float) -> float:

@@ -11,7 +11,7 @@ from scipy.special import softmax
 
 from models.evidence.findings import Curve, SubtypeSurvival, SurvivalComparison
 from models.evidence.statistics import Z
-from models.evidence.suppression import suppress_count, suppress_flags
+from models.evidence.suppression import pooled_moments, suppress_count, suppress_flags
 from models.numerics.arrays import Bools, Floats, Ints, owners, starts_of
 
 _MOST_STEPS, _ROUND_STEPS, _RISK_STEPS = 500, 100, 6
@@ -37,10 +37,11 @@ def compare_survival(times: Floats, ended: Bools, labels: Ints, subtypes: list[i
     """`labels` index `subtypes`."""
     risk_times = _round_times(np.sort(times)[-min(floor, len(times))], _RISK_STEPS)
     groups = [_group(one, times[labels == k], ended[labels == k], risk_times, floor) for k, one in enumerate(subtypes)]
-    compared = [k for k, group in enumerate(groups) if group.curve and ended[labels == k].any()]
+    n_events = np.bincount(labels[ended], minlength=len(subtypes))
+    compared = np.flatnonzero(n_events >= floor).tolist()
     for k, group in enumerate(groups):
         if k not in compared:
-            group.no_ratio = "no events" if group.curve else f"withheld: fewer than {floor} events"
+            group.no_ratio = "no events" if group.events and not n_events[k] else f"withheld: fewer than {floor} events"
         elif len(compared) == 1:
             group.no_ratio = "no other subtype to compare with"
     if len(compared) > 1:
@@ -66,17 +67,19 @@ def _group(subtype: int, times: Floats, ended: Bools, risk_times: Floats, floor:
         patients=suppress_count(len(times), floor),
         events=suppress_flags(ended, floor) if is_large else None,
         at_risk=[suppress_count(count, floor) for count in _at_risk(times, risk_times).tolist()],
-        curve=kaplan_meier(times, ended, floor) if is_large and not 0 < ended.sum() < floor else None,
+        curve=kaplan_meier(times, ended, floor) if is_large else None,
     )
 
 
-def kaplan_meier(times: Floats, ended: Bools, floor: int) -> Curve:
+def kaplan_meier(times: Floats, ended: Bools, floor: int) -> Curve | None:
     estimate = stats.ecdf(stats.CensoredData.right_censored(times, ~ended)).sf
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # there is no interval at 0 or 1
         interval = estimate.confidence_interval(method="log-log")
     # No patient's own time is shown, and the last patients' number stays hidden.
     last = np.sort(times)[-floor]
     moments = _round_times(last, _ROUND_STEPS) if floor > 1 else np.append(np.unique(times[ended]), last)
+    if not len(moments := pooled_moments(moments, times[ended], floor)):
+        return None
     columns = [np.nan_to_num(curve.evaluate(moments)) for curve in (estimate, interval.low, interval.high)]
     steps = np.vstack([[0, 1, 1, 1], np.column_stack([moments, *columns])])
     steps[steps[:, 1] == 1, 2:] = 1

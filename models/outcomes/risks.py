@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from models.data.cohort import TimeUnit
-from models.evidence.suppression import suppress_count
+from models.evidence.suppression import pooled_moments, suppress_count
 from models.numerics.arrays import Bools, Floats
 from models.outcomes.estimation import NOT_ESTIMABLE, wald_estimate
 from models.outcomes.findings import Estimate, IncidenceCurve, Risk, Risks
@@ -51,11 +51,11 @@ def estimate_risks(follow_up: FollowUp, sample: Sample, horizons: Sequence[float
             )
             rows.append(row)
     curves = [
-        _curve(subtype, follow_up.take(own), sample.sampling.weights[own], start, reach)
+        _curve(subtype, follow_up.take(own), sample.sampling.weights[own], start, reach, sample.least_shown)
         for subtype, own, reach in zip(sample.subtypes, members, reaches, strict=True)
-        if reach > start and not 0 < (follow_up.events & own & (follow_up.times <= reach)).sum() < sample.least_shown
+        if reach > start
     ]
-    return Risks(start=start, horizons=rows, curves=sorted(curves, key=lambda curve: curve.subtype))
+    return Risks(start=start, horizons=rows, curves=sorted(filter(None, curves), key=lambda curve: curve.subtype))
 
 
 def _start(follow_up: FollowUp, sample: Sample) -> float:
@@ -144,7 +144,11 @@ def _difference(own: Linearised | None, reference: Linearised | None, sampling: 
     return wald_estimate(own.value - reference.value, variance, sampling.freedom)
 
 
-def _curve(subtype: int, follow_up: FollowUp, weights: Floats, start: float, reach: float) -> IncidenceCurve:
-    times = np.linspace(start, reach, _CURVE_STEPS + 1)
-    risks = Incidence(follow_up, weights, reach).curve(times)
-    return IncidenceCurve(subtype=subtype, times=times.tolist(), risks=risks.tolist())
+def _curve(
+    subtype: int, follow_up: FollowUp, weights: Floats, start: float, reach: float, floor: int
+) -> IncidenceCurve | None:
+    grid = np.linspace(start, reach, _CURVE_STEPS + 1)[1:]
+    if not len(moments := pooled_moments(grid, follow_up.times[follow_up.events], floor)):
+        return None
+    risks = Incidence(follow_up, weights, reach).curve(moments)
+    return IncidenceCurve(subtype=subtype, times=[start, *moments.tolist()], risks=[0, *risks.tolist()])

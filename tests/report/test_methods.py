@@ -8,6 +8,8 @@ import pytest
 from app.analysis.description import params_as_used
 from app.analysis.plan import Plan
 from app.report.methods import describe_methods
+from app.report.profile import profile_cohort
+from app.report.subjects import read_subjects
 from models.data.study_frame import Frame
 from models.encoder import Encoding
 from models.subtypes.subtypes import Subtypes
@@ -17,13 +19,15 @@ DATASET = read(clinic_patients(45), **CLINIC_OPTIONS)
 
 
 @pytest.fixture(scope="module")
-def model():
-    return fit(DATASET, method="glrm", n_subtypes=3).pipeline.model
+def pipeline():
+    return fit(DATASET, method="glrm", n_subtypes=3).pipeline
 
 
-def paragraph(model, null_tested=True, **params):
-    plan = Plan(method=model.method, n_subtypes=3, params=params)
-    return describe_methods(model, plan, DATASET, 1, null_tested).text
+def paragraph(pipeline, null_tested=True, asked=None, **changes):
+    table = profile_cohort(read_subjects(pipeline, DATASET, 1, lambda _: None), lambda _: None)
+    plan = Plan(method=pipeline.model.method, n_subtypes=3, params=asked or {})
+    changed = replace(pipeline, model=replace(pipeline.model, **changes))
+    return describe_methods(changed, plan, DATASET, table, null_tested).text
 
 
 @pytest.mark.parametrize(
@@ -35,13 +39,13 @@ def paragraph(model, null_tested=True, **params):
         ("ward", 0.01, "ward", "Ward's method"),
     ],
 )
-def test_it_names_the_clustering_that_was_used(model, asked, noise, used, words):
+def test_it_names_the_clustering_that_was_used(pipeline, asked, noise, used, words):
     """Under much noise, a mixture leaves a subtype without patients and falls back to k-means."""
     rng = np.random.default_rng(0)
     points = (np.repeat(np.eye(3), [60, 25, 15], axis=0) + rng.normal(0, 0.1, (100, 3))) * (1 - noise)
     encoding = Encoding(points, np.tile(noise * np.eye(3), (100, 1, 1)))
-    model = replace(model, subtypes=Subtypes.fit(encoding, 3, asked, 0, lambda _: None))
-    assert f"divided into 3 by {words}" in paragraph(model, clustering=asked)
+    model = replace(pipeline.model, subtypes=Subtypes.fit(encoding, 3, asked, 0, lambda _: None))
+    assert f"divided into 3 by {words}" in paragraph(pipeline, asked={"clustering": asked}, subtypes=model.subtypes)
     assert params_as_used(model, Plan(method="glrm", params={"clustering": asked}))["clustering"] == used
 
 
@@ -57,7 +61,7 @@ def test_it_names_the_network_that_was_trained(params, words):
     trained = fit(
         DATASET, method="tlstm", n_subtypes=2, targets=["score"], params=params | {"epochs": 1, "networks": 1}
     )
-    assert words in paragraph(trained.pipeline.model)
+    assert words in paragraph(trained.pipeline)
 
 
 @pytest.mark.parametrize(
@@ -69,10 +73,10 @@ def test_it_names_the_network_that_was_trained(params, words):
         ({"end": 365}, "Visits from 0 to 365 days after time zero"),
     ],
 )
-def test_it_names_the_visits_that_were_used(model, frame, words):
-    assert paragraph(replace(model, frame=Frame(**frame))).startswith(f"{words} were used.")
+def test_it_names_the_visits_that_were_used(pipeline, frame, words):
+    assert paragraph(pipeline, frame=Frame(**frame)).startswith(f"{words} were used.")
 
 
-def test_it_claims_no_test_of_the_null_that_was_not_run(model):
-    assert "The null" in paragraph(model)
-    assert "The null" not in paragraph(model, null_tested=False)
+def test_it_claims_no_test_of_the_null_that_was_not_run(pipeline):
+    assert "The null" in paragraph(pipeline)
+    assert "The null" not in paragraph(pipeline, null_tested=False)

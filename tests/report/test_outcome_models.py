@@ -10,7 +10,7 @@ from lifelines import CoxPHFitter
 from app.analysis.plan import Plan, settle
 from app.errors import InputError
 from app.report.outcomes.assembly import Provenance, build_outcomes
-from app.report.page import outcomes_page
+from app.report.page import report_page
 from tests.support.samples import fit, read
 
 N, END, MARKUP = 360, 100, "<script>alert(1)</script>"
@@ -122,13 +122,13 @@ def test_nothing_rests_on_or_gives_away_a_few_patients(trial, result):
     assert next(one for one in exact.models[2].groups if one.subtype == rare).events.exact == n_relapses
     assert exact.hazard_ratios == result.hazard_ratios
     assert "For sharing" in exact.cautions[0]
-    shown = result.model_dump_json() + outcomes_page(result)
+    shown = result.model_dump_json() + report_page(result)
     assert "secret ward" not in shown
     assert not any(f'"{patient}"' in shown for patient in trial[0]["id"])
 
 
 def test_the_page_keeps_text_as_text_and_gives_its_cautions(trial, result):
-    page = outcomes_page(result)
+    page = report_page(result)
     assert "<script" not in page
     assert "&lt;script&gt;" in page
     assert "arm is not known to be randomised" in page

@@ -68,7 +68,7 @@ def test_only_the_window_counts_towards_a_patients_version():
 
 def test_names_are_shown_as_text_and_only_for_codes_that_are_shown(report):
     page, sheet = report_page(report), table_csv(report, report.names)
-    assert "<bdi>=Pressure &lt;b&gt;$x$&lt;/b&gt;</bdi> <code>icd9cm:4019</code>" in page
+    assert "<bdi>=Pressure &lt;b&gt;$x$&lt;/b&gt; (icd9cm:4019)</bdi>" in page
     assert "<b>" not in page
     assert ",Anticoagulants," in sheet
     assert ",=Pressure" not in sheet

@@ -79,7 +79,7 @@ def test_the_report_has_every_part_and_no_patient(clinic):
     _, dataset, trained, report = clinic
     assert (report.verdict, report.artefacts) == ("supported", [])
     assert [figure.name for figure in report.pictures] == [
-        *("heat_map", "trajectories", "survival", "embedding", "choice", "loss"),
+        *("flow", "heat_map", "trajectories", "survival", "embedding", "choice", "loss"),
         *("latent_features", "dendrogram", "error_by_rank"),
     ]
     assert "low albumin" in report.suggested_names[trained.members["subtype"][1]]
@@ -258,7 +258,7 @@ def test_an_undivided_cohort_is_described_as_a_whole():
     _, report = report_on(dataset, method="glrm", n_subtypes=1)
     page = report_page(report)
     assert (report.units, row_of(report.table, "alt").by_rank) == ({"alt": "U/L", "albumin": "g/dL"}, True)
-    assert f"{np.median(alt):.3g} <span>[" in page
+    assert f"{np.median(alt):.3g} [" in page
     assert row_of(report.table, "icd10cm:I10").overall.count.exact == 25
     assert page.index("<small>U/L") < page.index("<small>g/dL")
     assert "were not divided" in page

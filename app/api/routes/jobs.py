@@ -1,6 +1,7 @@
 """Starting, watching and stopping jobs."""
 
 import json
+from contextlib import suppress
 from typing import Annotated, Any
 
 import orjson
@@ -14,11 +15,11 @@ from app.api import examples
 from app.api.dependencies import Cursor, Db, IdempotencyKey, Limit, services
 from app.api.formats import JSON, accepted, with_tables
 from app.api.openapi import example
-from app.api.routes.reports import PAGE_HEADERS
+from app.api.routes.reports import MANUSCRIPT, manuscript_response, page_response
 from app.api.schemas import Assignments, Job, JobRequest, Jobs
-from app.errors import ConflictError, InputError
+from app.errors import ConflictError, InputError, NotFoundError
 from app.report.outcomes.schemas import Outcomes
-from app.report.page import outcomes_page
+from app.report.schemas import Validation
 from app.store import code_maps, datasets, idempotency, jobs, keys, models
 from app.store.database import Database
 from app.store.rows import JobRow
@@ -82,11 +83,16 @@ async def read_result(job_id: str, request: Request, db: Db) -> Response:
     response_class=HTMLResponse,
     responses=example(examples.OUTCOMES_PAGE, media_type="text/html"),
 )
-def read_result_page(job_id: str, db: Db) -> Response:
-    """The result of an outcomes job, as one self-contained file."""
-    if jobs.get(db, job_id).kind != "outcomes":
-        raise ConflictError("Only a job of the kind outcomes has a page")
-    return HTMLResponse(outcomes_page(Outcomes.model_validate_json(jobs.result(db, job_id))), headers=PAGE_HEADERS)
+async def read_result_page(job_id: str, request: Request, db: Db) -> Response:
+    """The result of a job of the kind `outcomes` or `validate`, as one self-contained file."""
+    return await page_response(request, await run_in_threadpool(_named_result, db, job_id))
+
+
+@router.get("/{job_id}/result.zip", response_class=Response, responses=MANUSCRIPT)
+async def read_result_manuscript(job_id: str, request: Request, db: Db) -> Response:
+    """The same for a manuscript: the methods, the tables for Word and Excel, and each figure with its data."""
+    result = await run_in_threadpool(_named_result, db, job_id)
+    return await manuscript_response(request, result, f"result-{job_id}")
 
 
 @router.post("/{job_id}/cancel", responses=example(_CANCELLED))
@@ -105,6 +111,20 @@ def _result_as_json(db: Database, job_id: str) -> Response:
     if jobs.get(db, job_id).kind == "assign":
         return StreamingResponse(jobs.as_one_result(jobs.result_files(db, job_id)), media_type=JSON)
     return Response(jobs.result(db, job_id), media_type=JSON)
+
+
+def _named_result(db: Database, job_id: str) -> Outcomes | Validation:
+    """With the subtypes' names as they are now, for as long as the model exists."""
+    kind = jobs.get(db, job_id).kind
+    if kind not in ("outcomes", "validate"):
+        raise ConflictError("Only a job of the kind outcomes or validate has a page and a manuscript")
+    result = (Outcomes if kind == "outcomes" else Validation).model_validate_json(jobs.result(db, job_id))
+    with suppress(NotFoundError):
+        names = models.names_of(models.get(db, result.model_id))
+        if isinstance(result, Outcomes) and names != result.names:
+            result.pictures = []
+        result.names = names
+    return result
 
 
 def _result_as_table(db: Database, job_id: str, media_type: str) -> bytes:

@@ -10,7 +10,7 @@ from starlette.concurrency import run_in_threadpool
 
 from app.api import examples
 from app.api.dependencies import Db, ServedModel, StoredModel, noted_answers, services
-from app.api.openapi import example, json_body
+from app.api.openapi import example, file_response, json_body
 from app.api.serving.bodies import read_body
 from app.api.serving.caches import Served
 from app.api.serving.replies import Reply, respond, work_on
@@ -18,11 +18,12 @@ from app.errors import ConflictError, InputError, NotFoundError, TooLargeError
 from app.ingest.schema.patients import Patient
 from app.ingest.values.times import LARGEST_TIME
 from app.report.explanation import Explanation, explain
+from app.report.manuscript import ZIP, manuscript
 from app.report.older_models import limit_report, limit_table
-from app.report.page import POLICY, report_page, waiting_page
+from app.report.page import POLICY, Result, report_page, waiting_page
 from app.report.schemas import Report, TableOne, Validation, Waiting
 from app.report.spreadsheet import table_csv
-from app.store import datasets, jobs, reports
+from app.store import datasets, jobs, models, reports
 from app.store.database import Database
 from app.store.rows import JobRow, ModelRow
 from app.validation import parse_json
@@ -39,7 +40,8 @@ Exact = Annotated[
 
 _NOT_READY = example(examples.WAITING, 202, Waiting)
 _RETRY = {"Retry-After": "2"}
-PAGE_HEADERS = {
+MANUSCRIPT = file_response(ZIP, "(a zip file)")
+_PAGE_HEADERS = {
     "Content-Security-Policy": f"{POLICY}; frame-ancestors 'self'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
@@ -57,12 +59,19 @@ def read_report(row: StoredModel, served: ServedModel, db: Db) -> Response:
 @router.get(
     "/report.html", response_class=HTMLResponse, responses=example(examples.REPORT_PAGE, media_type="text/html")
 )
-def read_report_page(row: StoredModel, served: ServedModel, db: Db) -> Response:
+async def read_report_page(row: StoredModel, served: ServedModel, db: Db, request: Request) -> Response:
     """The report as one self-contained file. The status is 202 until it is ready."""
-    found = _report(db, row, served)
+    found = await run_in_threadpool(_report, db, row, served)
     if isinstance(found, Waiting):
-        return HTMLResponse(waiting_page(found), 202, PAGE_HEADERS | _RETRY)
-    return HTMLResponse(report_page(found), headers=PAGE_HEADERS)
+        return HTMLResponse(waiting_page(found), 202, _PAGE_HEADERS | _RETRY)
+    return await page_response(request, found)
+
+
+@router.get("/report.zip", response_class=Response, responses=MANUSCRIPT | _NOT_READY)
+async def read_report_manuscript(row: StoredModel, served: ServedModel, db: Db, request: Request) -> Response:
+    """For a manuscript: the methods, the tables for Word and Excel, and each figure with its data."""
+    found = await run_in_threadpool(_report, db, row, served)
+    return _json(found) if isinstance(found, Waiting) else await manuscript_response(request, found, f"report-{row.id}")
 
 
 @router.get("/report/table", responses=example(examples.TABLE, 200, TableOne) | _NOT_READY)
@@ -85,7 +94,7 @@ async def read_table_csv(
     found = await _table(request, row, served, at, exact)
     if isinstance(found, Waiting):
         return _json(found)
-    return Response(table_csv(found, _names(row)), media_type="text/csv")
+    return Response(table_csv(found, models.names_of(row)), media_type="text/csv")
 
 
 @router.post(
@@ -96,6 +105,15 @@ async def read_table_csv(
 async def explain_patient(served: ServedModel, request: Request) -> Response:
     """The features and visits that most favour the subtype over the runner-up, and the subtype after each visit."""
     return respond(request, await work_on(request, _explain, served, await read_body(request)))
+
+
+async def page_response(request: Request, result: Result) -> Response:
+    return HTMLResponse(await services(request).offloader.run("datasets", report_page, result), headers=_PAGE_HEADERS)
+
+
+async def manuscript_response(request: Request, result: Result, name: str) -> Response:
+    content = await services(request).offloader.run("datasets", manuscript, result)
+    return Response(content, headers={"Content-Disposition": f'attachment; filename="{name}.zip"'}, media_type=ZIP)
 
 
 def _explain(served: Served, body: bytes) -> Reply:
@@ -111,7 +129,7 @@ def _report(db: Database, row: ModelRow, served: Served) -> Report | Waiting:
     is_validation = JobRow.kind == "validate", JobRow.status == "succeeded"
     ended, _ = db.page(JobRow, _MOST_VALIDATIONS, None, of_model, *is_validation)
     report = Report.model_validate_json(stored)
-    report.names = _names(row)
+    report.names = models.names_of(row)
     for job in ended:
         with suppress(NotFoundError):  # deleted just now
             report.validations.append(Validation.model_validate_json(jobs.result(db, job.id)))
@@ -153,10 +171,6 @@ def _make_table(served: Served, dataset_id: str, at: float | None, floor: int) -
 
 def _waiting(db: Database, row: ModelRow) -> Waiting:
     return Waiting.model_validate(vars(reports.job_of(db, row.id)))
-
-
-def _names(row: ModelRow) -> list[str]:
-    return [subtype["name"] for subtype in row.subtypes]
 
 
 def _json(answer: BaseModel) -> Response:

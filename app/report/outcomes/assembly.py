@@ -9,8 +9,12 @@ from app.analysis.pipeline import Pipeline
 from app.analysis.training import Announce, stage
 from app.errors import InputError, TooLargeError
 from app.ingest.dataset import Dataset
-from app.report.outcomes import figures
+from app.report.document import Chart, parts_of
+from app.report.figures.drawing import picture
+from app.report.flow import count_flow
+from app.report.methods import software, today
 from app.report.outcomes.schemas import Classification, Outcomes
+from app.report.outcomes.sections import outcomes_document
 from app.report.outcomes.study import OutcomeStudy
 from app.report.outcomes.text import cautions, describe_methods
 from app.report.subjects import read_subjects
@@ -53,6 +57,7 @@ def build_outcomes(
         model_id=about.model_id,
         dataset_id=about.dataset_id,
         dataset_name=dataset.summary.options.name,
+        made_on=today(),
         plan=OutcomesPlan(**{name: getattr(plan, name) for name in OutcomesPlan.model_fields}),
         names=about.names,
         labels={name: label for name, label in dataset.summary.labels(floor).items() if name in shown},
@@ -70,12 +75,14 @@ def build_outcomes(
         classification=Classification(
             subtypes=everyone.described, table=study.classification[np.ix_(order, order)].round(3).tolist()
         ),
+        flow=count_flow(everyone),
+        n_patients=int(everyone.sizes[everyone.described].sum()),
         left_out={reason: suppress_count(count, sample.least_shown) for reason, count in study.notes.left_out.items()},
         cautions=dataset.sample_notes() + cautions(study, everyone, models, about.verdict),
-        methods=" ".join([*dataset.sample_notes(), describe_methods(study, models)]),
+        methods=" ".join([*dataset.sample_notes(), describe_methods(study, models), software()]),
     )
     announce("drawing", 0.9)
-    result.pictures = figures.draw(result)
+    result.pictures = list(map(picture, parts_of(outcomes_document(result).sections, Chart)))
     return result
 
 

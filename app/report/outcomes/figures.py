@@ -1,58 +1,82 @@
-"""The cumulative incidence by subtype, and the forest plots of a treatment."""
+"""The patients of a study, the cumulative incidence by subtype, and the forest plots of a treatment."""
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from app.report.figures.drawing import FAINT, INK, canvas, finish, look, text
+from app.report.document import Chart, Value, subtype_columns, subtype_name
+from app.report.figures.drawing import FAINT, INK, legend, look, subtype_label, text
+from app.report.figures.flow import Box, first_boxes, flow_chart
 from app.report.formatting import p_is
 from app.report.outcomes.schemas import Outcomes
-from app.report.outcomes.wording import MEASURES, subtype_name, with_interval
-from app.report.schemas import ReportFigure
+from app.report.outcomes.wording import MEASURES, with_interval
 from app.report.wording import Wording
+from models.evidence.suppression import count_range, suppress_count, total
 from models.outcomes.findings import OutcomeModel, TreatmentBySubtype
 
-_ROW_INCHES = 0.36
+_ROW_INCHES, _LINE_INCHES, _NAME_LETTERS = 0.36, 0.17, 36
 
 
-def draw(result: Outcomes) -> list[ReportFigure]:
-    forests = [
-        _forest(result, model, model.treatment, f"forest_{number}")
-        for number, model in enumerate(result.models)
-        if model.treatment
-        and any(one.estimate is not None and one.subtype is not None for one in model.treatment.effects)
-    ]
-    return [*filter(None, [_incidence(result)]), *forests]
+def flow(result: Outcomes) -> Chart:
+    """Down to the patients of the first model."""
+    n_patients = result.n_patients
+    boxes = [*first_boxes(result.flow, n_patients), Box("With a subtype", count_range(n_patients, n_patients))]
+    for model in result.models[:1]:
+        groups = sorted(model.groups, key=lambda group: group.subtype)
+        modelled = total(group.patients for group in groups)
+        if modelled.exact is not None and modelled.exact < n_patients:
+            lacking = suppress_count(n_patients - modelled.exact, 1 if result.plan.exact else result.count_floor)
+            boxes.append(Box("Without follow-up, the outcome or a covariate", lacking, left_out=True))
+        sizes = [(subtype_name(result.names, group.subtype), group.patients) for group in groups]
+        boxes.append(Box(f"In the model of {Wording(result.labels).of(model.outcome)}", modelled, sizes))
+    return flow_chart(boxes, "The last box is of the first model." if result.models else "")
 
 
-def _incidence(result: Outcomes) -> ReportFigure | None:
-    if not (result.risks and result.risks.curves):
+def incidence(result: Outcomes) -> Chart | None:
+    if not ((risks := result.risks) and risks.curves):
         return None
-    with canvas(3.6 + 0.1 * len(result.risks.curves)) as figure:
+    floor = 1 if result.plan.exact else result.count_floor
+
+    def draw(figure: Figure) -> None:
         axes = figure.subplots()
-        for curve in result.risks.curves:
-            style = look(curve.subtype, marker="", label=text(subtype_name(result.names, curve.subtype)))
-            axes.step(curve.times, 100 * np.array(curve.risks), where="post", **style)
+        for curve in risks.curves:
+            style = look(curve.subtype, result.names, markersize=3.5 if len(curve.times) < 25 else 0)
+            drawstyle = "steps-post" if floor == 1 else "default"
+            axes.plot(curve.times, 100 * np.array(curve.risks), drawstyle=drawstyle, **style)
         since = "the end of the input window" if result.landmark else "the start of follow-up"
-        axes.set(xlabel=f"{result.time_unit.capitalize()} since {since}", ylabel="% who have had the event")
+        axes.set_xlabel(f"{result.time_unit.capitalize()} since {since}")
+        axes.set_ylabel(f"% who have had {text(result.models[0].outcome)}")
         axes.set_ylim(bottom=0)
-        axes.set_xlim(left=result.risks.start)
-        figure.legend(loc="outside upper center", ncols=min(len(result.risks.curves), 2), handlelength=3)
-        caption = f"Not adjusted. A curve ends when fewer than {result.count_floor} patients are still followed."
-        if len(result.risks.curves) < len(result.classification.subtypes):
-            caption += " A subtype with fewer events than that by then is not drawn."
-        return finish(figure, "incidence", "Cumulative incidence", caption)
+        axes.set_xlim(left=risks.start)
+        legend(figure, axes)
+
+    caption = f"Not adjusted. A curve ends when fewer than {result.count_floor} patients are still followed."
+    if floor > 1:
+        caption += f" Straight lines join times between which there were no events or {floor} or more."
+    if len(risks.curves) < len(result.classification.subtypes):
+        caption += " A subtype with too few events by then is not drawn."
+    data = [
+        subtype_columns(result.names, curve.subtype) | {result.time_unit: time, "risk": risk}
+        for curve in risks.curves
+        for time, risk in zip(curve.times, curve.risks, strict=True)
+    ]
+    return Chart("incidence", "Cumulative incidence", caption, data, 3.6, draw)
 
 
-def _forest(result: Outcomes, model: OutcomeModel, treatment: TreatmentBySubtype, name: str) -> ReportFigure:
+def forest(result: Outcomes, model: OutcomeModel, treatment: TreatmentBySubtype, place: int) -> Chart | None:
     wording, effects = Wording(result.labels), treatment.effects
+    if not any(one.estimate is not None and one.subtype is not None for one in effects):
+        return None
     arms = list(dict.fromkeys(effect.arm for effect in effects))
-    with canvas(1.1 + _ROW_INCHES * len(effects)) as figure:
+    rows = []
+    for effect in effects:
+        who = "All patients" if effect.subtype is None else subtype_label(result.names, effect.subtype, _NAME_LETTERS)
+        rows.append(who if len(arms) == 1 else f"{who}\n{text(wording.of_level(effect.arm))}")
+
+    def draw(figure: Figure) -> None:
         axes = figure.subplots()
-        rows = []
         for row, effect in enumerate(effects):
-            who = "All patients" if effect.subtype is None else subtype_name(result.names, effect.subtype)
-            rows.append(text(who if len(arms) == 1 else f"{wording.of_level(effect.arm)} · {who}"))
             if effect.estimate is not None:
                 style = {"color": INK, "marker": "D"} if effect.subtype is None else look(effect.subtype, marker="s")
                 axes.plot(np.array([effect.low, effect.high]), [row, row], color=style["color"])
@@ -72,8 +96,17 @@ def _forest(result: Outcomes, model: OutcomeModel, treatment: TreatmentBySubtype
         notes = [] if treatment.interaction.p is None else [f"Interaction {p_is(treatment.interaction.p)}"]
         notes += [] if result.plan.randomised else ["Not known to be randomised"]
         axes.set_title(". ".join(notes), loc="right")
-        caption = "With 95% intervals. Whether the effect differs is told by the interaction, not by any one interval."
-        return finish(figure, name, f"Treatment by subtype: {wording.of(model.outcome)}", caption)
+
+    everyone: dict[str, Value] = {"subtype": None, "name": "All patients"}
+    data = [
+        (everyone if one.subtype is None else subtype_columns(result.names, one.subtype))
+        | one.model_dump(include={"arm", "estimate", "low", "high", "p", "withheld"})
+        for one in effects
+    ]
+    caption = "With 95% intervals. Whether the effect differs is told by the interaction, not by any one interval."
+    row_inches = max(_ROW_INCHES, 0.1 + _LINE_INCHES * max(len(row.splitlines()) for row in rows))
+    title = f"Treatment by subtype: {wording.of(model.outcome)}"
+    return Chart(f"forest_{place}", title, caption, data, 1.1 + row_inches * len(rows), draw)
 
 
 def _effect_axis(axes: Axes, is_ratio: bool) -> None:

@@ -1,9 +1,11 @@
 """The JSON of a study's outcome models."""
 
+from datetime import date
+
 from pydantic import BaseModel, Field
 
 from app.analysis.outcomes_plan import OutcomesPlan
-from app.report.schemas import ReportFigure
+from app.report.schemas import Flow, ReportFigure
 from models.data.cohort import TimeUnit
 from models.evidence.findings import Count
 from models.outcomes.findings import Interaction, Membership, OutcomeModel, Risks, SubtypeEffect
@@ -18,6 +20,7 @@ class Outcomes(BaseModel):
     model_id: str
     dataset_id: str
     dataset_name: str | None
+    made_on: date
     plan: OutcomesPlan
     names: list[str] = Field(description="Of the subtypes, when the job ran.")
     labels: dict[str, str] = Field(description="Of the columns and levels that have one.")
@@ -33,6 +36,8 @@ class Outcomes(BaseModel):
     risks: Risks | None
     membership: Membership | None
     classification: Classification
+    flow: Flow = Field(description="Up to the patients who have a subtype.")
+    n_patients: int = Field(description="Who have one.")
     left_out: dict[str, Count] = Field(description="By reason. A patient may have several.")
     cautions: list[str]
     methods: str

@@ -7,9 +7,8 @@ from scipy.special import softmax
 
 from app.analysis.outcomes_plan import MOST_OUTCOMES, OutcomesPlan
 from app.errors import InputError
-from app.ingest.options import DatasetOptions
 from app.ingest.values.spelling import name_key
-from app.report.landmark import Landmarked, NotComparedError, from_landmark, was_target
+from app.report.landmark import Landmarked, NotComparedError, competing_name, event_name, from_landmark, was_target
 from app.report.outcomes.columns import KnownBy
 from app.report.subjects import Subjects
 from models.data.cohort import Cohort
@@ -49,9 +48,7 @@ class OutcomeStudy:
 
         options = everyone.options
         self._competing_column = plan.competing or options.competing_column
-        self.competing = plan.competing or (
-            _event_name(options, options.competing_values) if options.competing_column else None
-        )
+        self.competing = plan.competing or competing_name(options)
         self.landmark: float | None = None
         outcomes = [*self._survival(inputs, others), *self._other_outcomes(others)]
         self.outcomes = [outcome.take(self._patients) for outcome in outcomes]
@@ -122,7 +119,7 @@ class OutcomeStudy:
                     "follow-up ended, and the time must be that of whichever came first"
                 )
         follow_up = FollowUp(entries, followed.times, followed.events, competing)
-        event = _event_name(self._everyone.options, self._everyone.options.event_values)
+        event = event_name(self._everyone.options) or survival.event
         causes = {event: follow_up} | ({self.competing: follow_up.of_competing()} if self.competing else {})
         return [
             Outcome(name, "hazard_ratio", np.where(followed.kept & entered, own.events, np.nan), own)
@@ -203,11 +200,6 @@ class OutcomeStudy:
         distances = np.vstack([assigned.model.assign(batch).distances for batch in assigned.cohort.batches(BATCH)])
         probabilities = softmax(-(distances[:, subtypes] ** 2) / 2, axis=1)
         return classification_table(probabilities, _places(assigned.subtypes, subtypes))
-
-
-def _event_name(options: DatasetOptions, values: list[str]) -> str:
-    column = options.survival.event if options.survival else ""
-    return f"{column} = {' or '.join(values)}" if values else column
 
 
 def _places(numbers: Ints, subtypes: list[int]) -> Ints:

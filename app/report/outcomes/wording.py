@@ -12,11 +12,6 @@ MEASURES: dict[Measure, str] = {
 }
 
 
-def subtype_name(names: list[str], subtype: int) -> str:
-    plain = f"Subtype {subtype}"
-    return plain if names[subtype] == plain else f"{subtype} {names[subtype]}"
-
-
 def with_interval(found: Estimate, measure: str) -> str:
     """`measure` may also be `risk`."""
     if found.estimate is None:

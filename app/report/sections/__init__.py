@@ -6,11 +6,41 @@ So what a new section shows is first a field of `Report`, with a default for the
 
 from collections.abc import Callable
 
-from app.report.document import Section
+from app.report.document import Document, Section, has_own_names
+from app.report.older_models import with_stored_figures
 from app.report.schemas import Report
+from app.report.sections import checks, cohort, model, summary, validation
+from app.report.sections.about import about
 
-SECTIONS: list[Callable[[Report], Section | None]] = []
+SECTIONS: list[Callable[[Report], Section | None]] = [
+    summary.verdict,
+    summary.patients,
+    summary.subtypes,
+    cohort.outcomes,
+    checks.artefacts,
+    checks.separation,
+    summary.bedside_rule,
+    cohort.table_one,
+]
 
 
 def sections_of(report: Report) -> list[Section]:
-    return [section for make in SECTIONS if (section := make(report))]
+    """Without the validations, which come later."""
+    sections = [section for make in (*SECTIONS, model.fitting) if (section := make(report))]
+    return with_stored_figures(sections, report.pictures) if report.is_older else sections
+
+
+def report_document(report: Report) -> Document:
+    *sections, last = sections_of(report)
+    methods, drawn = report.methods.text.split("\n\n"), {one.name: one.svg for one in report.pictures}
+    for number, one in enumerate(report.validations, 1):
+        sections.append(validation.section(one, report.names, prefix=f"validation_{number}_"))
+        drawn |= {f"validation_{number}_{picture.name}": picture.svg for picture in one.pictures}
+    if any(one.replication for one in report.validations):
+        methods.insert(-1, validation.METHODS)
+    if not report.validations and len(report.sizes) > 1:
+        absent = "The subtypes have not been checked on a second dataset. A job of the kind `validate` adds that here."
+        sections.append(Section("Validation", [absent]))
+    heading = about(report.dataset_name, report.made_on, report.model_id, report.event, report.competing)
+    drawn = {} if has_own_names(report.names) else drawn
+    return Document("Subtype report", heading, report.names, [*sections, last], methods, drawn)

@@ -1,0 +1,41 @@
+"""Who a report leaves out, and why."""
+
+import numpy as np
+
+from app.report.schemas import Flow
+from app.report.subjects import Subjects
+from models.data.study_frame import CRITERIA, Criterion, Frame, apply_frame
+from models.evidence.suppression import count_range, suppress_count, suppress_parts, total
+
+
+def count_flow(everyone: Subjects) -> Flow:
+    """Each patient counts under their first reason, so the reasons add up."""
+    floor, frame = everyone.floor, everyone.model.frame
+    described = np.isin(everyone.subtypes, everyone.described)
+    out = everyone.take(np.flatnonzero(~described))
+    n_described, n_out = int(described.sum()), len(out.subtypes)
+    uploaded = total([count_range(n_described, n_described), suppress_count(n_out, floor)])
+    if not n_out:
+        return Flow(sampled_from=everyone.sampled_from, uploaded=uploaded, left_out={})
+    applies = np.column_stack([apply_frame(out.cohort, frame).failed, out.subtypes < 0, out.subtypes >= 0])
+    reasons = [_failing(criterion, frame) for criterion in CRITERIA]
+    reasons += ["No input that the model could read", f"In a subtype of fewer than {floor} patients"]
+    firsts, counts = np.unique(applies.argmax(axis=1), return_counts=True)
+    shown = suppress_parts(counts, floor) if n_out >= floor else [count_range(1, floor - 1)] * len(counts)
+    return Flow(
+        sampled_from=everyone.sampled_from,
+        uploaded=uploaded,
+        left_out={reasons[first]: one for first, one in zip(firsts, shown, strict=True)},
+    )
+
+
+def _failing(criterion: Criterion, frame: Frame) -> str:
+    times = f" {frame.min_required_codes} times" if frame.min_required_codes > 1 else ""
+    return {
+        "time_zero": "No time zero",
+        "min_age": f"Younger than {frame.min_age or 0:g}, or of unknown age",
+        "max_age": f"Older than {frame.max_age or 0:g}, or of unknown age",
+        "required_codes": f"Required codes not recorded{times}",
+        "min_visits": f"Fewer than {frame.min_visits} visits in the window",
+        "min_values": f"Fewer than {frame.min_values} values in the window",
+    }[criterion]

@@ -1,5 +1,8 @@
 """Reports, validation and explanations through the service."""
 
+import io
+import zipfile
+
 import pytest
 
 from tests.support.samples import QUICK, followed_patients
@@ -14,6 +17,12 @@ def reported(service):
     return dataset, model
 
 
+def unzipped(answer):
+    assert (answer.status_code, answer.headers["content-type"]) == (200, "application/zip")
+    with zipfile.ZipFile(io.BytesIO(answer.content)) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
 def test_the_page_and_the_table_show_the_current_names(service, reported):
     _, model = reported
     service.call("PUT", f"{model}/subtypes/1", {"name": "Late <flare>"})
@@ -25,6 +34,7 @@ def test_the_page_and_the_table_show_the_current_names(service, reported):
     assert "1 Late <flare>: count" in service.call("GET", f"{model}/report/table.csv")
     assert "last value, by day 365" in service.call("GET", f"{model}/report/table.csv?at=365")
     assert service.call("GET", f"{model}/report/table")["table"] == report["table"]
+    assert b"1 Late &lt;flare&gt;" in unzipped(service.get(f"{model}/report.zip"))["figures/survival.svg"]
     assert service.get(f"{model}/report/table?at=nan").status_code == 422
 
 
@@ -57,6 +67,7 @@ def test_outcome_models_come_as_json_and_as_a_page(service, reported):
     assert [one["subtype"] for one in result["hazard_ratios"]] == [0, 2]
     assert all(one["low"] < one["estimate"] < one["high"] for one in result["hazard_ratios"])
     assert 0 < result["interaction"]["p"] < 1
+    assert {"figures/forest_0.pdf", "tables.docx"} <= unzipped(service.get(f"{job}/result.zip")).keys()
     assert "<h1>Outcome models</h1>" in page.text
     assert page.headers["content-security-policy"].startswith("default-src 'none'")
     assert service.get(f"/v1/jobs/{service.call('GET', model)['job_id']}/result.html").status_code == 409
@@ -68,7 +79,10 @@ def test_validation_outlives_the_training_dataset_and_joins_the_report(service, 
     (dataset, model), (patients, options) = reported, followed_patients(120, seed=1)
     second = service.call("POST", "/v1/datasets", {"patients": patients, "name": "Other clinic", **options})
     service.call("DELETE", f"/v1/datasets/{dataset['id']}")
-    result = service.result(second, kind="validate", model_id=model.split("/")[-1])
+    job = service.submit(second, kind="validate", model_id=model.split("/")[-1])
+    service.ended(job, "succeeded")
+    result = service.call("GET", f"{job}/result")
+    assert b"Other clinic" in unzipped(service.get(f"{job}/result.zip"))["methods.txt"]
     assert [one["second"]["share"] for one in result["subtypes"]] == pytest.approx([1 / 3] * 3, abs=0.03)
     assert (result["replication"]["verdict"], result["replication"]["agreement"] > 0.9) == ("replicated", True)
     assert service.call("GET", f"{model}/report")["validations"] == [result]

@@ -113,6 +113,14 @@ def test_a_formula_without_a_result_is_refused_unless_ignored():
     assert patients_in(content, ignore=["lb"])[1]["record"] == {"kg": 80.5}
 
 
+def test_text_below_a_formula_is_not_its_result():
+    book, content = openpyxl.load_workbook(io.BytesIO(workbook([["id", "lb"], [1, "=70*2.2"], [2, 155]]))), io.BytesIO()
+    book.active.oddFooter.center.text = "Page 1"
+    book.save(content)
+    with pytest.raises(InputError, match="row 2, column 'lb': this formula has no saved result"):
+        read(content.getvalue())
+
+
 def test_merged_cells():
     rows = [["id", "Before", None, "After", None], [None, "SBP", "DBP", "SBP", "DBP"], ["a", 150, 90, 130, 80]]
     (patient,) = patients_in(workbook(rows, ["A1:A2", "B1:C1", "D1:E1"]))

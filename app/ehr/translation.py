@@ -57,7 +57,7 @@ class Translator:
         reader = self._pipeline.reader
         routes = {concept: self.sources.routes_of(concept) for concept in {fact.concept for fact in history.facts}}
         dated = [fact for fact in history.facts if fact.time]
-        mapped = [fact for fact in dated if routes[fact.concept]]
+        mapped = [fact for fact in dated if routes[fact.concept]] if any(routes.values()) else []
         others = self._as_trained(dated, routes) if self.sources.native else []
         clock = TimeOrigin(self._schema.conventions, min((fact.time or "" for fact in mapped + others), default=None))
         found = [_mapped_values(routes[fact.concept], fact, clock) for fact in mapped]
@@ -102,7 +102,11 @@ class Translator:
             name = chooser.choose(concept)
             if name and (not own or (self._knows(name) and name_key(name) not in taken)):
                 chosen[concept] = Concept((name,))
-        return [fact._replace(concept=chosen[fact.concept]) for fact in facts if fact.concept in chosen]
+        return [
+            Fact(fact.time, known, fact.result, fact.unit, fact.recorded, fact.kind)
+            for fact in facts
+            if (known := chosen.get(fact.concept))
+        ]
 
     def _knows(self, name: str) -> bool:
         reader = self._pipeline.reader
@@ -156,7 +160,8 @@ class Translator:
 
     def _in_doubt(self, history: History) -> set[Column]:
         """Those whose list has an entry without a code, or with none in a system that the column's rules use."""
-        entries = {(fact.kind, frozenset(map(_system, fact.concept.names))) for fact in history.facts}
+        distinct = {(fact.kind, fact.concept.names) for fact in history.facts} if self._listed else set()
+        entries = {(kind, frozenset(map(_system, names))) for kind, names in distinct}
         doubtful = set()
         for column, routes in self._listed.items():
             kinds, systems = {one.rule.resource for one in routes}, {_system(one.rule.source) for one in routes}

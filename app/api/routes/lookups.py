@@ -32,7 +32,7 @@ from app.errors import ForbiddenError, InputError, TooLargeError
 from app.ingest.options import DatasetOptions
 from app.ingest.schema.input_schema import ParsedPatient
 from app.ingest.schema.patients import Patient
-from app.ingest.standards.fhir.bundles import read_bundle
+from app.ingest.standards.fhir.bundles import read_bundle, read_usual_bundle
 from app.store import datasets
 from app.validation import parse_json, validate
 
@@ -133,6 +133,8 @@ def _has_more_rows(body: Body, most: int) -> bool:
 def _read_patient(served: Served, body: bytes, is_fhir: bool) -> ParsedPatient:
     if not is_fhir and (decoded := served.pipeline.decoder.decode(body)):
         return decoded
+    if b"resourceType" in body and (history := read_usual_bundle(body)):
+        return served.translator.translate(history).patient
     sent = parse_json(body, "The body")
     if is_fhir or (isinstance(sent, dict) and "resourceType" in sent):
         return served.translator.translate(read_bundle(sent)).patient

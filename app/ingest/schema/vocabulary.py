@@ -132,7 +132,7 @@ def among_levels(codings: tuple[Any, ...], column: Column) -> Any:
 
 def fits(value: Any, column: Column) -> bool:
     """Whether a column takes a result that arrived typed. Text is never a number, and an unknown level is flagged."""
-    if column.levels:
+    if column.levels or (column.type == "real" and type(value) is float and math.isfinite(value)):
         return True
     if column.type == "date" or (type(value) is not float and column.type not in FLAG_TYPES):
         return False

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from app.ingest.codes.systems import ALLERGY, FAMILY_HISTORY, HISTORY
 from app.ingest.values.spelling import MISSING
 
@@ -65,7 +67,7 @@ class Concept(NamedTuple):
         return not DEATH_NAMES.isdisjoint(self.names)
 
 
-class Fact(NamedTuple):
+class Fact(Struct, frozen=True, gc=False):
     """Times are ISO 8601 in UTC, all of one width, so they compare as text."""
 
     time: str | None

@@ -153,5 +153,6 @@ def _milliseconds(moment: datetime) -> int:
     return (aware - _EPOCH) // _MILLISECOND
 
 
+@cache
 def milliseconds_in(unit: TimeUnit) -> int:
     return round(DAYS_IN[unit] * 86_400_000)

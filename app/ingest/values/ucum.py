@@ -66,7 +66,7 @@ _AMBIGUOUS = re.compile(r"M(U|\[I?U\])/[DM]?L")
 
 def convert(value: float, from_unit: str | None, to_unit: str | None) -> float | None:
     """None if the units measure different things. Where either is not stated, the value stays as it is."""
-    found = line(from_unit, to_unit) if from_unit and to_unit else (1, 0)
+    found = line(from_unit, to_unit) if from_unit and to_unit and from_unit != to_unit else (1, 0)
     if found is None:
         return None
     return value if found == (1, 0) else float(f"{value * found[0] + found[1]:.12g}")

@@ -5,7 +5,7 @@ import pytest
 
 from app.errors import InputError
 from app.ingest.schema.export import to_patients
-from app.ingest.standards.fhir.bundles import read_bundle
+from app.ingest.standards.fhir.bundles import read_bundle, read_usual_bundle
 from tests.support.samples import bundle_to_patient, patients_in, read
 
 LOINC, SNOMED, UCUM = "http://loinc.org", "http://snomed.info/sct", "http://unitsofmeasure.org"
@@ -45,7 +45,9 @@ def lines(*resources):
 
 
 def facts(*resources):
-    history = read_bundle(bundle(*resources, PATIENT))
+    sent = bundle(*resources, PATIENT)
+    history = read_bundle(sent)
+    assert read_usual_bundle(json.dumps(sent).encode()) == history
     return [
         (fact.time and fact.time[:16].removesuffix("T00:00"), fact.name, fact.value, fact.unit)
         for fact in history.facts
@@ -352,3 +354,15 @@ def test_units_are_converted_or_kept_apart_at_lookup_too():
 def test_a_lookup_takes_all_of_one_patient(sent, message):
     with pytest.raises(InputError, match=message):
         read_bundle(sent)
+    assert read_usual_bundle(json.dumps(sent).encode()) is None
+
+
+def test_skimming_misses_no_inner_bundle_failure_modifier_or_bad_character():
+    def skimmed(*resources, change=(b"", b"")):
+        return read_usual_bundle(json.dumps(bundle(PATIENT, *resources)).encode().replace(*change))
+
+    assert len(skimmed(bundle(lab())).facts) == 1
+    assert skimmed({"resourceType": "OperationOutcome", "issue": [{"severity": "error"}]}) is None
+    assert skimmed(lab(**MODIFIED), change=(b"modifierE", b"modifier\\u0045")).facts == []
+    assert skimmed({"resourceType": "Claim", "status": "?"}).facts == []
+    assert skimmed({"resourceType": "Claim", "status": "?"}, change=(b"?", b"\xff")) is None

@@ -1,23 +1,26 @@
 """One patient's Bundle, for a lookup."""
 
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 from app.errors import InputError
 from app.ingest.schema.patients import Patient, Visit
 from app.ingest.schema.vocabulary import among_levels, fits
 from app.ingest.standards.facts import BIRTH_DATE, SEX, Fact, History
-from app.ingest.standards.fhir.index import Index
+from app.ingest.standards.fhir.index import Index, may_hold_modifier
+from app.ingest.standards.fhir.skimming import skim_bundle
 from app.ingest.values.ucum import convert
 from app.ingest.values.units import UnitColumns
 from models.data.study_frame import RECORDED
+from models.data.table import Column
 
 
-def read_bundle(bundle: Any, lacking: Iterable[str] = ()) -> History:
+def read_bundle(bundle: Any, lacking: Iterable[str] = (), may_be_modified: bool = True) -> History:
     """From a parsed Bundle, or a list of resources and Bundles. `lacking` are types that its server has not."""
     index = Index()
     for resource in bundle if isinstance(bundle, list) else [bundle]:
-        index.add(resource, lambda: "The body")
+        index.add(resource, lambda: "The body", may_be_modified)
     if index.incomplete:
         raise InputError("The Bundle is one page of a search; send all of the patient's resources in one Bundle")
     if index.errors:
@@ -29,15 +32,25 @@ def read_bundle(bundle: Any, lacking: Iterable[str] = ()) -> History:
     return histories[0]
 
 
+def read_usual_bundle(text: bytes) -> History | None:
+    """The quick way from JSON. None where it is no Bundle or has any fault, which `read_bundle` can then word."""
+    try:
+        return read_bundle(skim_bundle(text), may_be_modified=may_hold_modifier(text))
+    except (InputError, ValueError, RecursionError):
+        return None
+
+
 def to_patient(history: History, columns: UnitColumns) -> Patient:
     """In a model's names and units. What the model lacks keeps a name that it does not know, and so is flagged."""
     visits: list[Visit] = []
     open_visits: dict[str, tuple[dict[str, Any], list[str]]] = {}
+    find = cache(columns.find)
     for fact in history.facts:
         if fact.time is None:
             continue
-        cells = {} if fact.value is None else _cell(fact, columns)
-        if fact.recorded and columns.find(RECORDED, None):
+        name = fact.name
+        cells = {} if fact.result is None else _cell(fact, find(name, fact.unit), columns)
+        if fact.recorded and find(RECORDED, None):
             cells[RECORDED] = fact.recorded
         visit = open_visits.get(fact.time)
         # A repeated value goes in a second visit at that time, to be merged as in training.
@@ -45,15 +58,15 @@ def to_patient(history: History, columns: UnitColumns) -> Patient:
             visit = open_visits[fact.time] = ({}, [])
             visits.append(Visit(time=fact.time, values=visit[0], codes=visit[1]))
         visit[0].update(cells)
-        if fact.value is None:
-            visit[1].append(fact.name)
+        if fact.result is None:
+            visit[1].append(name)
     record = {BIRTH_DATE: history.birth_date, SEX: history.sex}
     known = {name: value for name, value in record.items() if value and columns.find(name, None)}
     return Patient(id=history.id, record=known, codes=[], visits=visits)
 
 
-def _cell(fact: Fact, columns: UnitColumns) -> dict[str, Any]:
-    column, value = columns.find(fact.name, fact.unit), fact.value
+def _cell(fact: Fact, column: Column | None, columns: UnitColumns) -> dict[str, Any]:
+    value = fact.value
     if column is None:
         return {columns.name_apart(fact.name, fact.unit): value}
     value = convert(value, fact.unit, column.unit) if type(value) is float else among_levels(fact.values, column)

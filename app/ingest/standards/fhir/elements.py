@@ -62,11 +62,10 @@ def read_concept(concept: Json | None, procedure: bool = False) -> Concept | Non
     """Its codings, or else its text."""
     if not concept:
         return None
-    codings = [
-        (coding.get("system", ""), coding["code"], coding.get("display"))
-        for coding in concept.get("coding", ())
-        if coding.get("code")
-    ]
+    codings = []
+    for coding in concept.get("coding", ()):
+        if code := coding.get("code"):
+            codings.append((coding.get("system", ""), code, coding.get("display")))
     if codings:
         return _coded(tuple(codings), procedure)
     text = " ".join(concept.get("text", "").split())

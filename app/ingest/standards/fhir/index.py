@@ -13,6 +13,7 @@ from app.errors import InputError
 from app.ingest.standards.facts import AFTER_DEATH, NO_CODE, Fact, History
 from app.ingest.standards.fhir.elements import BOUND, MALFORMED, Json, instant
 from app.ingest.standards.fhir.resources import DRUG_TYPES, READ_TYPES, Locate, ParsedResource, extract
+from app.ingest.standards.fhir.skimming import in_full
 
 FAILURES = ("error", "fatal")  # an OperationOutcome may also hold only warnings
 
@@ -37,7 +38,7 @@ class Index:
         self._locate_plainly = partial(self._locate, "", {}, {})
 
     def add(self, resource: Any, place: Callable[[], str], may_be_modified: bool = True) -> None:
-        """A caller who has seen that the text holds no modifier extension can spare the search for one."""
+        """A caller who has asked `may_hold_modifier` of the text can spare the search in each resource."""
         try:
             kind = resource["resourceType"]
             if kind == "Bundle":
@@ -54,13 +55,13 @@ class Index:
         if _is_incomplete(bundle):
             self.incomplete += 1
         own: dict[str, str] = {}
-        located: dict[str, dict[str, str]] = {}
         kept = []
         for entry in entries:
-            resource, url, request = entry.get("resource"), entry.get("fullUrl", ""), entry.get("request", {})
-            if request.get("method") == "DELETE":
-                self._deleted.add(self._locate_plainly({"reference": request.get("url", "")}))
-            self.errors += str(entry.get("response", {}).get("status", "")).startswith(("4", "5"))
+            resource, url = entry.get("resource"), entry.get("fullUrl", "")
+            if "request" in entry and entry["request"].get("method") == "DELETE":
+                self._deleted.add(self._locate_plainly({"reference": entry["request"].get("url", "")}))
+            if "response" in entry:
+                self.errors += str(entry["response"].get("status", "")).startswith(("4", "5"))
             if not resource:
                 self.dropped["Bundle entry without a resource"] += 1
             elif resource["resourceType"] == "Bundle":
@@ -72,9 +73,9 @@ class Index:
                 if url and not address:
                     own[url] = self._aliases[url] = key
                 kept.append((resource, key, server))
+        locators = {server: partial(self._locate, server, own, {}) for server in {server for _, _, server in kept}}
         for resource, key, server in kept:
-            locate = partial(self._locate, server, own, located.setdefault(server, {}))
-            self._add(resource, key, locate, may_be_modified)
+            self._add(in_full(resource), key, locators[server], may_be_modified)
 
     def _key_of(self, resource: Json, server: str, stand_in: str = "") -> str:
         id_ = resource.get("id") or stand_in.removeprefix("urn:uuid:") or f"(unnamed {next(self._unnamed)})"
@@ -204,6 +205,11 @@ class Index:
     def _follow(self, key: str, kind: str) -> ParsedResource | None:
         found = self._extracts.get(self._aliases.get(key, key))
         return found if found and found.kind == kind and not found.void else None
+
+
+def may_hold_modifier(text: bytes) -> bool:
+    """A name may also be spelled with escapes. One byte is found much faster than four."""
+    return b"modifierExtension" in text or (b"\\" in text and b"\\u00" in text)
 
 
 def _tells_of_error(resource: Json) -> bool:

@@ -13,7 +13,7 @@ from app.ingest.formats.detection import JsonLines
 from app.ingest.options import ReadOptions
 from app.ingest.standards.facts import NO_TIME, Concept, History
 from app.ingest.standards.fhir.codings import CodingChooser, find_grouping_codes
-from app.ingest.standards.fhir.index import Index
+from app.ingest.standards.fhir.index import Index, may_hold_modifier
 from app.ingest.standards.histories import TIME, Histories
 from app.ingest.values.spelling import name_key
 
@@ -36,8 +36,7 @@ class FhirReader:
         self.announced = Counter[str]()
 
     def add_lines(self, file: JsonLines) -> None:
-        # A name may also be spelled with escapes.
-        may_be_modified = b"modifierExtension" in file.content or b"\\u00" in file.content
+        may_be_modified = may_hold_modifier(file.content)
         for number, resource in file.lines():
             self.index.add(resource, lambda: f"{file.name}, line {number}", may_be_modified)  # noqa: B023
 
@@ -105,8 +104,9 @@ class FhirReader:
 
 def _facts(patients: list[History], choose: Callable[[Concept], str | None]) -> pl.DataFrame:
     facts = [fact for one in patients for fact in one.facts]
-    times, concepts, _, units, recorded, _ = map(list, zip(*facts, strict=True) if facts else [()] * 6)
-    names, values = list(map(choose, concepts)), [fact.value for fact in facts]
+    times, recorded = [fact.time for fact in facts], [fact.recorded for fact in facts]
+    names, units = [choose(fact.concept) for fact in facts], [fact.unit for fact in facts]
+    values = [fact.value for fact in facts]
     texts = [None if value is None or type(value) is float else _FLAGS.get(value, value) for value in values]
     ids = [one.id for one in patients for _ in one.facts]
     columns = {"id": ids, "time": times, "name": names, "text": texts, "unit": units, "recorded": recorded}

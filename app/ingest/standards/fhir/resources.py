@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from app.ingest.codes.labels import qualified_label
 from app.ingest.codes.systems import ALLERGY, FAMILY_HISTORY, column_name, qualified
@@ -35,8 +36,7 @@ Event = tuple[Concept, FactValue | Concept | None, str | None]  # with its unit
 Locate = Callable[[Json], str]  # gives the key of what a Reference points to
 
 
-@dataclass(slots=True)
-class ParsedResource:
+class ParsedResource(Struct, gc=False):
     kind: str
     updated: str = ""
     void: str = ""  # why none of it counts
@@ -189,8 +189,8 @@ def _observation(resource: Json, found: ParsedResource, locate: Locate) -> None:
     for element in (resource, *components):
         concept = read_concept(element.get("code"))
         value, unit, remark = read_value(element)
-        asks_of_death = concept is not None and concept.tells_of_death
-        of_others = of_others or (concept is not None and not asks_of_death and _asks_of_others(concept))
+        asks_of_death, asks_of_others = _topic(concept) if concept else (False, False)
+        of_others = of_others or asks_of_others
         if not of_others and (asks_of_death or (isinstance(value, Concept) and value.tells_of_death)):
             _tell_of_death(resource, found)
             return
@@ -203,9 +203,12 @@ def _observation(resource: Json, found: ParsedResource, locate: Locate) -> None:
 
 
 @lru_cache(maxsize=4096)
-def _asks_of_others(question: Concept) -> bool:
+def _topic(question: Concept) -> tuple[bool, bool]:
+    """Whether it asks of the patient's death, and whether of other people."""
+    if question.tells_of_death:
+        return True, False
     listed = any(HISTORY_QUESTIONS.get(name) == FAMILY_HISTORY for name in question.names)
-    return listed or bool(re.search(RELATIVE_WORDS, question.label or ""))
+    return False, listed or bool(re.search(RELATIVE_WORDS, question.label or ""))
 
 
 def _encounter(resource: Json, found: ParsedResource) -> None:

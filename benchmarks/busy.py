@@ -20,7 +20,7 @@ import typer
 
 from benchmarks.tables import print_table
 from benchmarks.timing import slowest_percent, timed
-from benchmarks.writers import Sample, bundles, generate
+from benchmarks.writers import bundles, generate, one_life
 from tests.support.service import Json, Service, serving
 
 _SECONDS = 8
@@ -43,9 +43,8 @@ def heavy_requests(model: str, patients: list[Json]) -> Iterator[Heavy]:
     history = patients[0] | {"visits": [visit | {"time": hour} for visit, hour in zip(visits, hours, strict=False)]}
     yield Heavy("A history of 157,000 visits", f"{model}/assign", orjson.dumps(history))
 
-    people, events = generate(1430, seed=1)
-    one_life = Sample(people.head(1), events.with_columns(patient_id=pl.lit(people["patient_id"][0])))
-    yield Heavy(f"A Bundle of {len(events):,} resources", f"{model}/assign", bundles(one_life)[0].content)
+    life = one_life(1430)
+    yield Heavy(f"A Bundle of {len(life.events):,} resources", f"{model}/assign", bundles(life)[0].content)
 
     rows = [[f"x{column}" for column in range(10_000)], *([f"{row}.5"] * 10_000 for row in range(3))]
     yield Heavy("A CSV of 3 rows and 10,000 columns", "/v1/datasets", "\n".join(map(",".join, rows)).encode())

@@ -60,6 +60,12 @@ def generate(n_patients: int, seed: int = 0) -> Sample:
     return Sample(pl.DataFrame(people), pl.DataFrame(events))
 
 
+def one_life(n_patients: int) -> Sample:
+    """A long record: the events of so many patients, given to the first."""
+    people, events = generate(n_patients, seed=1)
+    return Sample(people.head(1), events.with_columns(patient_id=pl.lit(people["patient_id"][0])))
+
+
 def zipped(files: list[File]) -> list[File]:
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import typer
 
-from benchmarks.speed import cells, lookups, sequences, tables
-from benchmarks.tables import print_table
+from benchmarks.speed import cells, lookups, print_ratios, sequences, tables
 from tests.support.service import serving
 
 
@@ -14,13 +13,13 @@ def main(cohorts: Path, only: str = "") -> None:
     with tempfile.TemporaryDirectory() as folder, serving(Path(folder)) as service:
         parts = {
             "lookups": lookups.ratios(service),
+            "stored": lookups.stored_batch(service),
             "cells": cells.ratios(),
             "sequences": sequences.ratios(service, cohorts),
             "tables": tables.ratios(service, cohorts),
         }
         ratios = (ratio for name, part in parts.items() if not only or name in only.split(",") for ratio in part)
-        rows = ([*ratio[:-1], "met" if ratio.met else "**missed**"] for ratio in ratios)
-        print_table("Beside the peers", ["Work", "phenoserve", "Beside", "Ratio", "Target", ""], rows)
+        print_ratios("Beside the peers", ratios)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The lookup that one would write from the paper: FastAPI, and a two-layer T-LSTM in eager PyTorch."""
+"""The lookup that one would write from the paper: FastAPI, and a T-LSTM of our size in eager PyTorch."""
 
 import math
 
@@ -7,7 +7,7 @@ from fastapi import FastAPI
 from pydantic import BaseModel
 from torch import Tensor, nn
 
-FEATURES = 16
+FEATURES, UNITS = 16, 32
 
 torch.set_num_threads(1)  # its fastest setting for one patient
 
@@ -44,7 +44,7 @@ class Patient(BaseModel):
 
 
 app = FastAPI()
-_layers, _centroids = (EagerLayer(FEATURES, 64), EagerLayer(64, 16)), torch.randn(4, 16)
+_layer, _centroids = EagerLayer(FEATURES, UNITS), torch.randn(4, UNITS)
 
 
 @app.post("/assign")
@@ -52,9 +52,8 @@ async def assign(patient: Patient) -> dict[str, object]:
     with torch.inference_mode():
         x = torch.tensor([[list(visit.values.values()) for visit in patient.visits]])
         times = torch.tensor([[visit.time for visit in patient.visits]])
-        for layer in _layers:
-            x = layer(x, times.diff(prepend=times[:, :1]))
-        distances = (_centroids - x[0, -1]).norm(dim=1)
+        states = _layer(x, times.diff(prepend=times[:, :1]))
+        distances = (_centroids - states[0, -1]).norm(dim=1)
     return {"patient_id": patient.id, "subtype": int(distances.argmin()), "distances": distances.tolist()}
 
 

@@ -7,11 +7,10 @@ from typing import Any
 
 import jwt
 import orjson
-import polars as pl
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from benchmarks.timing import Times, usual_milliseconds
-from benchmarks.writers import Sample, bundles, generate
+from benchmarks.writers import bundles, generate, one_life
 from tests.support.service import Service
 
 TITLE = "One patient, by the length of the record, in milliseconds"
@@ -27,8 +26,7 @@ def measure(service: Service, small: int, _: int) -> dict[str, Times]:
     service.call("PUT", "/v1/aliases/timed", {"model_id": model.rpartition("/")[2], "cds_hooks": True})
     columns = {}
     for lives in (1, 125, 1250):
-        people, events = generate(lives, seed=1)
-        sample = Sample(people.head(1), events.with_columns(patient_id=pl.lit(people["patient_id"][0])))
+        sample = one_life(lives)
         (patient,) = service.patients(service.upload(*sample))
         columns[f"{len(patient['visits']):,} visits"] = _lookups(service, patient, bundles(sample)[0].content)
     return columns

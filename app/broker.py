@@ -23,7 +23,7 @@ _logger = logging.getLogger(__name__)
 
 def queue_of(job: JobRow) -> Queue:
     kind = job.request["of"] if job.kind == "part" else job.kind
-    if kind in ("report", "validate", "outcomes"):
+    if kind in ("report", "validate", "outcomes", "sensitivity"):
         return "reports"
     return "short" if kind in ("read", "assign") else "training"
 

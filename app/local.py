@@ -21,6 +21,7 @@ from app.ingest.dataset import Dataset
 from app.ingest.formats.archives import File, is_hidden
 from app.report.manuscript import manuscript
 from app.report.page import report_page
+from app.report.robustness.methods import add_sensitivity
 from app.report.schemas import Report
 from app.validation import validate
 from models.numerics.threads import one_library_thread
@@ -81,9 +82,10 @@ class LocalModel:
 
         return tabulate_assignments(assignments(), len(self.about.subtypes))
 
-    def report(self, announce: Announce) -> Report:
-        """From then on, the model's answers and its file carry the verdict."""
+    def report(self, announce: Announce, sensitivity: bool = False) -> Report:
+        """From then on, the model's answers and its file carry the verdict. `sensitivity` adds what that job does."""
         from app.report.assembly import build_report  # loads the plotting library, which other work does without
+        from app.report.robustness.sensitivity import analyse_sensitivity
 
         if self.training is None:
             raise InputError("A report needs the training patients, which a saved model does not hold; fit it again")
@@ -92,6 +94,8 @@ class LocalModel:
         dataset, plan, _, floor = self.training
         with one_library_thread():  # as a worker does, so that the numbers are the same
             report = build_report(self.pipeline, _MODEL_ID, dataset, plan, floor, announce)
+            if sensitivity:
+                add_sensitivity(report, analyse_sensitivity(self.pipeline, plan, dataset, (), floor, announce))
         report.names = [subtype.name for subtype in self.about.subtypes]
         self.about.description.verdict = report.verdict
         self.pipeline = replace(self.pipeline, verdict=report.verdict)

@@ -108,11 +108,14 @@ class Subtyper(ModelVerbs, ClusterMixin, TransformerMixin, BaseEstimator):  # ty
         embedding = super().transform(X)  # named here too, since `set_output` wraps only a class's own methods
         return embedding if embedding.size else np.full((len(embedding), len(self.get_feature_names_out())), np.nan)
 
-    def report(self) -> Report:
-        """Whether to believe the subtypes, and what they are. It needs the model as fitted, not one that was saved."""
+    def report(self, sensitivity: bool = False) -> Report:
+        """Whether to believe the subtypes, and what they are. It needs the model as fitted, not one that was saved.
+
+        `sensitivity` adds refits under other seeds, in other windows and from complete cases: up to seven more fits.
+        """
         check_is_fitted(self)
         with as_data_errors(), progress_bar("Reporting", self.verbose) as announce:
-            return Report(self.model_.report(announce))
+            return Report(self.model_.report(announce, sensitivity))
 
     @property
     def description_(self) -> Description:

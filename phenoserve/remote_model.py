@@ -46,8 +46,10 @@ class RemoteModel(ModelVerbs):
         answer = self.client.connection.send("GET", self._path("members"), headers={"Accept": PARQUET})
         return like(None, pl.read_parquet(io.BytesIO(answer.content)))
 
-    def report(self) -> Report:
-        """Waits until it is ready."""
+    def report(self, sensitivity: bool = False) -> Report:
+        """Waits until it is ready. `sensitivity` first runs that job, whose refits then stay in the report."""
+        if sensitivity and (dataset_id := self.description_.dataset_id):  # an imported model has no report
+            self.run("sensitivity", self.client.dataset(dataset_id))
         with progress_bar("Reporting", self.client.verbose) as announce:
             while "verdict" not in (answer := self.client.call("GET", self._path("report"))):
                 announce(answer["stage"], answer["progress"])

@@ -1,4 +1,4 @@
-"""Reporting on a model, and validating it on a second dataset."""
+"""Reporting on a model, validating it on a second dataset, and refitting it under other settings."""
 
 from contextlib import suppress
 from functools import partial
@@ -59,6 +59,17 @@ def validate_dataset(context: JobContext, job: JobRow, announce: Announce) -> No
     validation = compare(row.id, job.dataset_id, dataset.summary.options.name, training, second, replication)
     validation.findings += dataset.sample_notes()
     publish(db, job, limit_validation(validation, pipeline.schema).model_dump_json().encode())
+
+
+def check_sensitivity(context: JobContext, job: JobRow, announce: Announce) -> None:
+    from app.report.robustness.sensitivity import analyse_sensitivity
+
+    db, ends = context.db, Plan.model_validate(job.request).windows
+    row, pipeline, dataset = _load(db, job)
+    plan = Plan.model_validate(reports.job_of(db, row.id).request)
+    with one_library_thread():  # the other cores are for training
+        found = analyse_sensitivity(pipeline, plan, dataset, ends, context.settings.count_floor, announce)
+    publish(db, job, found.model_dump_json().encode())
 
 
 def _training_profile(db: Database, row: ModelRow, pipeline: Pipeline, floor: int, announce: Announce) -> CohortProfile:

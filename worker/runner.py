@@ -42,6 +42,7 @@ _WORK: dict[str, Callable[[JobContext, JobRow, Announce], None]] = {
     "assign": results.assign_dataset,
     "report": reports.make_report,
     "validate": reports.validate_dataset,
+    "sensitivity": reports.check_sensitivity,
     "outcomes": outcomes.model_outcomes,
     "part": _compute_part,
 }

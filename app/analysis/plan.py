@@ -13,13 +13,13 @@ from app.ingest.dataset import Summary
 from app.ingest.options import Name
 from app.ingest.values.spelling import name_key
 from app.validation import validate
-from models.data.study_frame import AGE, Frame
+from models.data.study_frame import AGE, Duration, Frame
 from models.glrm.params import CrossValidationParams
 from models.methods import METHODS, Method, encoder_class
 from models.params import Params
 from models.tlstm.params import CompareParams
 
-JobKind = Literal["train", "compare", "cross_validate", "validate", "assign", "outcomes"]
+JobKind = Literal["train", "compare", "cross_validate", "validate", "assign", "outcomes", "sensitivity"]
 KnownMethod = Annotated[Method, GetPydanticSchema(lambda *_: literal_schema(list(METHODS)))]
 
 _FIXED_METHODS: dict[JobKind, Method] = {"compare": "tlstm", "cross_validate": "glrm"}
@@ -32,6 +32,7 @@ _FIELDS: dict[JobKind, set[str]] = {
     "validate": {"model_id"},
     "assign": {"model_id"},
     "outcomes": {"model_id", *OutcomesPlan.model_fields},
+    "sensitivity": {"model_id", "windows"},
 }
 
 
@@ -59,7 +60,10 @@ class Plan(OutcomesPlan):
     code_kind: CodeKind | None = Field(None, description="What codes without dx: or pr: before them are, for the map.")
     roll_up: RollUp | None = Field(None, description="Gathers ICD and ATC codes by their own hierarchy, with no map.")
     earlier_model: Name | None = Field(None, description="train: a model whose subtype numbers and names to keep.")
-    model_id: Name | None = Field(None, description="validate, assign, outcomes: the model, or its alias.")
+    model_id: Name | None = Field(None, description="For a job on a trained model: that model, or its alias.")
+    windows: list[Duration] = Field(
+        [], max_length=5, description="sensitivity: other values of `frame.end`. By default the job chooses them."
+    )
 
     def typed_params(self) -> Any:
         shape = _OWN_PARAMS.get(self.kind) or encoder_class(self.method or "tlstm").params_type

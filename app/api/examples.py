@@ -39,6 +39,7 @@ JOB_REQUESTS: Example = {
         ("predict", "Predict an outcome", {"targets": ["died"]}),
         ("compare", "Compare cells", {"kind": "compare", "targets": ["died"]}),
         ("cross_validate", "Cross-validate ranks", {"kind": "cross_validate", "params": {"ranks": [2, 4, 8]}}),
+        ("sensitivity", "Refit under other settings", {"kind": "sensitivity", "model_id": "production"}),
         ("outcomes", "Model outcomes", {"kind": "outcomes", "model_id": "production", "covariates": ["age"]}),
         ("assign", "Assign a large dataset", {"kind": "assign", "model_id": "production"}),
     )

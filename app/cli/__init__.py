@@ -123,6 +123,9 @@ def fit(
     report: Annotated[
         Path | None, typer.Option(dir_okay=False, help="Write the report too: a page, .json, or .zip for a manuscript.")
     ] = None,
+    sensitivity: Annotated[
+        bool, typer.Option("--sensitivity", help="Add refits under other seeds, windows and complete cases to it.")
+    ] = False,
 ) -> None:
     """Train a model on files, with no server."""
     from app.cli.offline import fit_files
@@ -131,7 +134,8 @@ def fit(
     plan = {"method": method, "n_subtypes": n_subtypes, "seed": seed, "frame": parse_json(frame, "--frame")}
     plan |= {"params": parse_json(params, "--params"), "roll_up": roll_up, "stages": stages}
     plan |= {"code_kind": code_kind} if roll_up or code_map else {}
-    fit_files(files, out, plan | validate(dict, parse_json(job, "--job"), "--job"), options, code_map or [], report)
+    plan |= validate(dict, parse_json(job, "--job"), "--job")
+    fit_files(files, out, plan, options, code_map or [], report, sensitivity)
 
 
 @cli.command()

@@ -25,8 +25,16 @@ _TABLE_TYPES = {".csv": CSV, ".parquet": PARQUET}
 
 
 def fit_files(
-    paths: list[Path], out: Path, job: dict[str, Any], options: str, map_paths: list[Path], report: Path | None
+    paths: list[Path],
+    out: Path,
+    job: dict[str, Any],
+    options: str,
+    map_paths: list[Path],
+    report: Path | None,
+    sensitivity: bool = False,
 ) -> None:
+    if sensitivity and not report:
+        raise InputError("--sensitivity: has no use without --report")
     _check_output("--out", "model", out, paths + map_paths)
     if report:
         _check_output("--report", "report", report, [*paths, *map_paths, out])
@@ -44,7 +52,7 @@ def fit_files(
         if course is None:
             typer.echo(f"The patients of subtype {subtype} were not seen to progress, and get no stage", err=True)
     if report:
-        _write_report(model, report, paths)
+        _write_report(model, report, paths, sensitivity)
         write_whole(out, model.to_bytes())  # now with the verdict
 
 
@@ -66,9 +74,9 @@ def assign_files(model_path: Path, paths: list[Path], options: str, out: Path | 
         typer.echo(line, err=True)
 
 
-def _write_report(model: LocalModel, path: Path, inputs: list[Path]) -> None:
+def _write_report(model: LocalModel, path: Path, inputs: list[Path], sensitivity: bool) -> None:
     with progress_bar("Reporting") as announce:
-        report = model.report(announce)
+        report = model.report(announce, sensitivity)
     if len(inputs) == 1:  # several files may each be named after a patient
         report.dataset_name = report.dataset_name or inputs[0].name
     write_report(path, report)

@@ -14,6 +14,7 @@ from app.report.methods import as_text, describe_methods, today
 from app.report.model_data import loss_curves, low_rank_fit, map_of
 from app.report.names import suggest_names
 from app.report.profile import profile_cohort
+from app.report.robustness.assembly import assess_robustness
 from app.report.schemas import Report
 from app.report.sections import sections_of
 from app.report.subjects import read_subjects
@@ -58,7 +59,8 @@ def build_report(
         choice = choose(sample.encoding.take(few), rng, choosing, has_structure, stages)
     assessment.reasons += dataset.sample_notes()
     assessment.next_steps = next_steps(assessment, model, choice)
-    profile = profile_cohort(everyone, stage(announce, "describing", 0.5, 0.7))
+    robustness = assess_robustness(sample, choice, stage(announce, "comparing", 0.5, 0.6))
+    profile = profile_cohort(everyone, stage(announce, "describing", 0.6, 0.7))
 
     subjects = everyone.large_subtypes()
     courses, periods, rule = [], [], None
@@ -79,6 +81,7 @@ def build_report(
     report = Report(
         **dict(assessment),
         **dict(profile),
+        **dict(robustness),
         model_id=model_id,
         dataset_name=dataset.summary.options.name,
         made_on=today(),

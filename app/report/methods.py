@@ -23,7 +23,7 @@ from models.data.table import Column
 from models.evidence.verdict import RESAMPLES, is_retrained
 from models.model import Model
 
-_LIBRARIES = ("phenoserve", "numpy", "scipy", "scikit-learn", "statsmodels", "numba", "torch", "matplotlib")
+_LIBRARIES = ("phenoserve", "numpy", "scipy", "scikit-learn", "statsmodels", "stepmix", "numba", "torch", "matplotlib")
 _CLUSTERINGS = {"mixture": "a Student-t mixture", "kmeans": "k-means", "ward": "Ward's method"}
 _SPREADS = {"shared": " with a shared covariance", "own": " with a covariance for each subtype"}
 _SCALINGS = {"normal_scores": "transformed by rank to a normal distribution", "standard": "standardised"}

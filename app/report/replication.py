@@ -1,7 +1,5 @@
 """Deriving a model's subtypes again in a second dataset, with nothing kept but the job's settings."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from app.analysis.pipeline import Pipeline
@@ -19,8 +17,9 @@ from models.data.study_frame import Frame
 from models.encoder import Progress
 from models.errors import ModelError
 from models.evidence.findings import Replication
-from models.evidence.replication import LEAST_KAPPA, compare_derivations
-from models.evidence.variables import CohortVariables, Variable
+from models.evidence.replication import compare_derivations
+from models.evidence.robustness import LEAST_KAPPA
+from models.numerics.arrays import Ints
 
 _MOST_DERIVED = 20_000
 
@@ -31,33 +30,39 @@ def replicate(pipeline: Pipeline, plan: Plan, dataset: Dataset, subjects: Subjec
     if n_subtypes < 2:
         return Replication(verdict="failed", not_derived="The model has only one group")
     shuffled = np.random.default_rng(plan.seed).permutation(np.flatnonzero(subjects.subtypes >= 0))[:_MOST_DERIVED]
-    patients = np.sort(shuffled)
-    cohort = dataset.cohort.take(patients).in_unit(pipeline.schema.conventions.time_unit, plan.frame.zero_column)
-    same_job: dict[str, object] = {
-        "n_subtypes": n_subtypes,
-        "earlier_model": None,
-        "stages": False,  # they come after the subtypes, and do not change them
-        "frame": _same_inputs(pipeline, cohort),
-    }
-    same_job["adjust_for"] = pipeline.model.features.adjusted_for  # also where the first job chose it
-    if subtypes := pipeline.model.subtypes:
-        same_job["params"] = plan.params | {"view": pipeline.model.view_name, "spread": subtypes.spread}
     try:
-        members = train(
-            Dataset(cohort, dataset.summary),
-            settle(plan.model_copy(update=same_job), dataset.summary),
-            lambda _, done: progress(done),
-            pipeline.schema.code_map,
-            floor=subjects.floor,
-        ).members
+        derived = derive_again(pipeline, plan, dataset, shuffled, subjects.floor, progress)
     except (InputError, ModelError) as error:
         return Replication(verdict="failed", not_derived=str(error))
-    assert members is not None  # a number of subtypes was given
-    derived = members["subtype"].fill_null(-1).to_numpy()[np.searchsorted(patients, shuffled)]
     compared = subjects.take(shuffled)
-    return compare_derivations(
-        compared.subtypes, derived, n_subtypes, _separate(compared.histories()[0]), subjects.floor
-    )
+    variables = compared.histories()[0].separate()
+    return compare_derivations(compared.subtypes, derived, n_subtypes, variables, subjects.floor)
+
+
+def derive_again(
+    pipeline: Pipeline, plan: Plan, dataset: Dataset, patients: Ints, floor: int, progress: Progress
+) -> Ints:
+    """These patients' subtypes, or -1, from a new model with the same inputs, adjustment, form and number."""
+    model, in_order = pipeline.model, np.sort(patients)
+    assert model.subtypes
+    cohort = dataset.cohort.take(in_order).in_unit(pipeline.schema.conventions.time_unit, plan.frame.zero_column)
+    same_job = {
+        "n_subtypes": len(model.subtypes.centroids),
+        "earlier_model": None,
+        "stages": False,  # they come after the subtypes, and do not change them
+        "frame": _same_inputs(pipeline, plan.frame, cohort),
+        "adjust_for": model.features.adjusted_for,  # also where the first job chose it
+        "params": plan.params | {"view": model.view_name, "spread": model.subtypes.spread},
+    }
+    members = train(
+        Dataset(cohort, dataset.summary),
+        settle(plan.model_copy(update=same_job), dataset.summary),
+        lambda _, done: progress(done),
+        pipeline.schema.code_map,
+        floor=floor,
+    ).members
+    assert members is not None  # a number of subtypes was given
+    return members["subtype"].fill_null(-1).to_numpy()[np.searchsorted(in_order, patients)]
 
 
 def describe_replication(found: Replication) -> list[str]:
@@ -84,9 +89,9 @@ def describe_replication(found: Replication) -> list[str]:
     return said
 
 
-def _same_inputs(pipeline: Pipeline, cohort: Cohort) -> Frame:
-    """The model's frame, without the entries that match nothing here and the measurements that it does not read."""
-    frame, reader = pipeline.model.frame, pipeline.reader
+def _same_inputs(pipeline: Pipeline, frame: Frame, cohort: Cohort) -> Frame:
+    """The frame, without the entries that match nothing here and the measurements that the model does not read."""
+    reader = pipeline.reader
     absent = unmatched_entries(cohort, CodeRules(pipeline.schema.code_map, frame))
     included = [entry for entry in frame.include_codes if entry not in absent["include_codes"]]
     excluded = [entry for entry in frame.exclude_codes if entry not in absent["exclude_codes"]]
@@ -98,11 +103,3 @@ def _same_inputs(pipeline: Pipeline, cohort: Cohort) -> Frame:
     return frame.model_copy(
         update={"include_codes": tuple(included) or frame.include_codes, "exclude_codes": tuple(excluded)}
     )
-
-
-def _separate(inputs: CohortVariables) -> Iterator[Variable]:
-    """No two of them share a recorded value, as a whole course would with its thirds."""
-    thirds = list(inputs.thirds())
-    courses = {one.name for one in thirds}
-    yield from thirds
-    yield from (one for one in inputs.wholes() if one.name not in courses)

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from models.data.cohort import TimeUnit
 from models.evidence import findings
 from models.evidence.findings import Count, Interval, Replication, Row, TableCell
+from models.evidence.robustness import Agreement, Classification, Consensus, Transitions
 from models.evidence.suppression import count_range
 from models.subtypes.model_selection import Choice
 
@@ -140,6 +141,8 @@ class Assessment(BaseModel):
         description="Each subtype's mean Jaccard index over bootstrap samples, or `retrained` if that is lower."
     )
     retrained: list[float] | None = Field(None, description="Its Jaccard index with a model from another seed.")
+    refit: Agreement | None = Field(None, description="With that model.")
+    consensus: Consensus | None = Field(None, description="Over the bootstrap samples.")
     null: findings.NullTest | None
     restated: list[str] = Field([], description="Columns such as sex, if the subtypes differ in nothing else.")
     artefacts: list[findings.Artefact] = Field(description="Those found.")
@@ -172,7 +175,22 @@ class LowRankFit(BaseModel):
     errors: dict[str, list[list[float | None]]] = Field(description="Each a rank, and its error when hidden and seen.")
 
 
-class Report(CohortProfile, Assessment):
+class Sensitivity(BaseModel):
+    """The subtypes against those that are derived anew under other seeds, in other windows and from complete cases."""
+
+    refits: list[Agreement] = Field(description="Empty for a model with fewer than two subtypes to describe.")
+
+
+class Robustness(BaseModel):
+    classifications: list[Classification] | None = Field(
+        default=None, description="For each number of subtypes from 2 up. Null in a report from 0.2.0."
+    )
+    rivals: list[Agreement] = Field(default=[], description="With a latent class model and with k-means.")
+    transitions: Transitions | None = Field(default=None, description="Null without two subtypes to move between.")
+    sensitivity: Sensitivity | None = Field(default=None, description="The latest job of the kind `sensitivity`.")
+
+
+class Report(CohortProfile, Assessment, Robustness):
     model_id: str
     dataset_name: str | None = Field(None, description="Its `name`, or else its id.")
     made_on: date | None = None

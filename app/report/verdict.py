@@ -11,9 +11,12 @@ from app.report.schemas import Assessment
 from app.report.subjects import Subjects
 from app.report.wording import Wording
 from models.encoder import Encoding, Progress, part_of
+from models.evidence.agreement import compare_groupings
 from models.evidence.artefacts import check_artefacts, check_icd_version, restated_columns
+from models.evidence.consensus import find_consensus
 from models.evidence.findings import Artefact, ArtefactCheck, Giveaway, NullTest
 from models.evidence.giveaways import LEAST_STRENGTH, find_giveaways
+from models.evidence.robustness import Agreement
 from models.evidence.verdict import (
     RESAMPLES,
     STABLE,
@@ -25,7 +28,7 @@ from models.evidence.verdict import (
     retrain,
 )
 from models.model import Model
-from models.subtypes.model_selection import LEAST_GAP, MOST_OVERLAP, SUGGESTIVE_GAP
+from models.subtypes.model_selection import LEAST_GAP, MOST_OVERLAP, SUGGESTIVE_GAP, jaccard
 
 PARTS = 4
 
@@ -71,11 +74,11 @@ class EvaluationSample(NamedTuple):
         clustering = self.plan.typed_params().clustering
         spread = self.subjects.model.subtypes.spread if self.subjects.model.subtypes else "shared"
         resamples = range(number, RESAMPLES, PARTS)
-        indices = []
+        groupings = []
         for done, one in enumerate(resamples):
             seed, own_progress = [self.plan.seed, one], part_of(progress, done, len(resamples))
-            indices.append(resample(self.encoding, labels, n_subtypes, clustering, spread, seed, own_progress).tolist())
-        return orjson.dumps(indices)
+            groupings.append(resample(self.encoding, labels, n_subtypes, clustering, spread, seed, own_progress))
+        return orjson.dumps([one.tolist() for one in groupings])
 
 
 def run_in_turn(compute: Callable[[int, Progress], bytes], progress: Progress) -> list[bytes]:
@@ -85,13 +88,17 @@ def run_in_turn(compute: Callable[[int, Progress], bytes], progress: Progress) -
 def assess(sample: EvaluationSample, progress: Progress, run_parts: RunParts = run_in_turn) -> Assessment:
     subjects = sample.subjects
     subtypes = subjects.model.subtypes
-    indices = [row for part in run_parts(sample.part, lambda done: progress(0.4 * done)) for row in orjson.loads(part)]
+    parts = run_parts(sample.part, lambda done: progress(0.4 * done))
+    groupings = np.array([row for part in parts for row in orjson.loads(part)])
+    indices = [jaccard(subjects.subtypes, one, len(subjects.sizes)) for one in groupings]
     few = subjects.take(np.arange(min(len(subjects.subtypes), _MOST_CHECKED)))
-    retrained = None
+    retrained = refit = None
     if is_retrained(subjects.model):
         prepared, params = subjects.model.prepare(few.cohort), sample.plan.typed_params()
         other_seed = (sample.plan.seed + 1) % 2**32
-        retrained = retrain(subjects.model, prepared, few.subtypes, params, other_seed, part_of(progress, 1, 2))
+        again = retrain(subjects.model, prepared, few.subtypes, params, other_seed, part_of(progress, 1, 2))
+        retrained = jaccard(few.subtypes, again, len(subjects.sizes))
+        refit = compare_groupings(Agreement(comparison="refit"), few.subtypes, again, subjects.described, few.floor)
     resampled = np.mean(indices, axis=0)
     stabilities = np.minimum(resampled, 1 if retrained is None else retrained).round(3).tolist()
     null = None
@@ -135,6 +142,8 @@ def assess(sample: EvaluationSample, progress: Progress, run_parts: RunParts = r
         reasons_against=[one.text for one in reasons if one.side == "against"],
         stability=stabilities,
         retrained=None if retrained is None else retrained.round(3).tolist(),
+        refit=refit,
+        consensus=find_consensus(subjects.subtypes, groupings, subjects.described, subjects.floor),
         null=null,
         restated=restated,
         artefacts=[check.kind for check in checks if check.found],

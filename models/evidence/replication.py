@@ -4,14 +4,13 @@ from collections.abc import Iterable
 from heapq import nlargest
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
-from sklearn.metrics import adjusted_rand_score, cohen_kappa_score
+from sklearn.metrics import adjusted_rand_score
 
+from models.evidence.agreement import match_labels, subtype_kappa
 from models.evidence.findings import Replication, ReplicationVerdict
+from models.evidence.robustness import LEAST_KAPPA
 from models.evidence.variables import Variable
 from models.numerics.arrays import Bools, Floats, Ints
-
-LEAST_KAPPA = 0.6  # where Landis and Koch's "substantial" begins
 
 _BINS, _MOST_MARKERS = 5, 10
 _LEAST_EXPLAINED = 0.1  # of the variation in membership, for a variable to mark the subtypes
@@ -22,12 +21,9 @@ def compare_derivations(
     assigned: Ints, derived: Ints, n_subtypes: int, variables: Iterable[Variable], floor: int
 ) -> Replication:
     """Patients must come in random order. One whom the new model gives no subtype has -1, and agrees with nobody."""
-    matched = _match(assigned, derived, n_subtypes)
+    matched = match_labels(assigned, derived)
     sizes = np.bincount(assigned, minlength=n_subtypes).tolist()
-    kappas = [
-        round(float(cohen_kappa_score(assigned == k, matched == k)), 2) if 0 < size < len(assigned) else 0.0
-        for k, size in enumerate(sizes)
-    ]
+    kappas = [round(subtype_kappa(assigned, matched, subtype), 2) for subtype in range(n_subtypes)]
     independent = has_independent_markers(variables, assigned)
     return Replication(
         verdict="failed" if independent else _decide(kappas),
@@ -41,13 +37,6 @@ def compare_derivations(
 def _decide(kappas: list[float]) -> ReplicationVerdict:
     come_back = [kappa >= LEAST_KAPPA for kappa in kappas]
     return "replicated" if all(come_back) else "partial" if any(come_back) else "failed"
-
-
-def _match(assigned: Ints, derived: Ints, n_subtypes: int) -> Ints:
-    """The derived subtypes under the numbers that agree best, by the Hungarian method."""
-    shared = np.zeros((n_subtypes, n_subtypes), np.int64)
-    np.add.at(shared, (derived[derived >= 0], assigned[derived >= 0]), 1)
-    return np.append(linear_sum_assignment(shared, maximize=True)[1], -1)[derived]
 
 
 def has_independent_markers(variables: Iterable[Variable], labels: Ints) -> bool:

@@ -128,6 +128,13 @@ class CohortVariables:
     def summaries(self) -> Iterator[Variable]:
         return chain(self.wholes(), self.thirds())
 
+    def separate(self) -> Iterator[Variable]:
+        """No two of them share a recorded value, as a whole course would with its thirds."""
+        thirds = list(self.thirds())
+        courses = {one.name for one in thirds}
+        yield from thirds
+        yield from (one for one in self.wholes() if one.name not in courses)
+
     def edges(self, periods: int) -> Floats:
         """Round times that divide nearly all visits into equal periods. Empty if they are all at one time."""
         if not len(self.times):

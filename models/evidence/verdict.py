@@ -11,11 +11,11 @@ from models.errors import ModelError
 from models.evidence.findings import ArtefactCheck, NullTest, Verdict
 from models.evidence.variables import Variable
 from models.model import Model, Prepared
-from models.numerics.arrays import Floats, Ints
+from models.numerics.arrays import Ints
 from models.params import Clustering, MethodParams, Spread
 from models.subtypes.em import Sample, informative_axes
 from models.subtypes.mixture import Mixture
-from models.subtypes.model_selection import LEAST_GAP, MOST_OVERLAP, SUGGESTIVE_GAP, SplitHalf, jaccard, split_in_halves
+from models.subtypes.model_selection import LEAST_GAP, MOST_OVERLAP, SUGGESTIVE_GAP, SplitHalf, split_in_halves
 from models.subtypes.pattern import find_pattern
 from models.subtypes.subtypes import Subtypes
 
@@ -37,8 +37,8 @@ def resample(
     spread: Spread,
     seed: list[int],
     progress: Progress,
-) -> Floats:
-    """Each subtype's Jaccard index with its match, when one bootstrap sample is clustered from scratch."""
+) -> Ints:
+    """Each patient's subtype, under the model's numbers, when one bootstrap sample is clustered from scratch."""
     rng = np.random.default_rng(seed)
     drawn = rng.integers(len(labels), size=min(len(labels), _MOST_REFITTED))
     own_seed = int(rng.integers(2**32))
@@ -47,8 +47,8 @@ def resample(
             encoding.take(drawn), n_subtypes, clustering, own_seed, progress, labels[drawn], spread, calibrated=False
         )
     except ModelError:  # the sample does not hold that many groups, so none of them came back
-        return np.zeros(n_subtypes)
-    return jaccard(labels, refitted.assign(encoding).subtype, n_subtypes)
+        return np.full(len(labels), -1)
+    return refitted.assign(encoding).subtype
 
 
 def is_retrained(model: Model) -> bool:
@@ -59,8 +59,8 @@ def is_retrained(model: Model) -> bool:
 
 def retrain(
     model: Model, prepared: Prepared, labels: Ints, params: MethodParams, seed: int, progress: Progress
-) -> Floats:
-    """Each subtype's Jaccard index with its match, when the encoder or the view is fitted anew too, from another seed.
+) -> Ints:
+    """As `resample`, when the encoder or the view is fitted anew too, from another seed.
 
     Patients must come in random order, as the last tenth of them is left out.
     """
@@ -75,8 +75,8 @@ def retrain(
             model = replace(model, encoder=encoder)
         model = model.cluster(training, n_subtypes, params, seed, part_of(progress, 1, 2), labels[seen])
     except ModelError:  # the sample does not hold that many groups
-        return np.zeros(n_subtypes)
-    return jaccard(labels, model.assign_prepared(prepared).subtype, n_subtypes)
+        return np.full(len(labels), -1)
+    return model.assign_prepared(prepared).subtype
 
 
 def compare_with_null(subtypes: Subtypes, encoding: Encoding, labels: Ints, progress: Progress) -> NullTest | None:

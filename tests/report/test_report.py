@@ -79,8 +79,8 @@ def test_the_report_has_every_part_and_no_patient(clinic):
     _, dataset, trained, report = clinic
     assert (report.verdict, report.artefacts) == ("supported", [])
     assert [figure.name for figure in report.pictures] == [
-        *("flow", "heat_map", "trajectories", "survival", "embedding", "choice", "loss"),
-        *("latent_features", "dendrogram", "error_by_rank"),
+        *("flow", "heat_map", "trajectories", "survival", "embedding", "choice"),
+        *("consensus", "transitions", "recognition", "loss", "latent_features", "dendrogram", "error_by_rank"),
     ]
     assert "low albumin" in report.suggested_names[trained.members["subtype"][1]]
     assert 3 <= len({condition.feature for condition in report.rule.conditions}) <= 6

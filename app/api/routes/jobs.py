@@ -19,8 +19,8 @@ from app.api.routes.reports import MANUSCRIPT, manuscript_response, page_respons
 from app.api.schemas import Assignments, Job, JobRequest, Jobs
 from app.errors import ConflictError, InputError, NotFoundError
 from app.report.outcomes.schemas import Outcomes
-from app.report.schemas import Validation
-from app.store import code_maps, datasets, idempotency, jobs, keys, models
+from app.report.schemas import Sensitivity, Validation
+from app.store import code_maps, datasets, idempotency, jobs, keys, models, reports
 from app.store.database import Database
 from app.store.rows import JobRow
 
@@ -66,7 +66,8 @@ def read_job(job_id: str, db: Db) -> Job:
 @router.get(
     "/{job_id}/result",
     responses=with_tables(
-        example({"assignments": [examples.ASSIGNMENT]}, 200, Assignments | Outcomes), examples.ASSIGNMENTS_CSV
+        example({"assignments": [examples.ASSIGNMENT]}, 200, Assignments | Outcomes | Sensitivity),
+        examples.ASSIGNMENTS_CSV,
     ),
 )
 async def read_result(job_id: str, request: Request, db: Db) -> Response:
@@ -141,6 +142,10 @@ def _settled(db: Database, asked: JobRequest) -> dict[str, Any]:
         code_maps.get(db, plan.code_map_id, "groups")
     if plan.model_id and plan.reference and plan.reference >= len(models.get(db, plan.model_id).subtypes):
         raise InputError(f"reference: the model has no subtype {plan.reference}")
+    if plan.kind == "sensitivity" and plan.model_id:
+        trained = reports.job_of(db, _with_subtypes(db, plan.model_id))
+        if trained.dataset_id != asked.dataset_id:
+            raise InputError("dataset_id: sensitivity needs the model's training dataset; `validate` takes another")
     stored = plan.model_dump(exclude_none=True)
     # An alias means the model that it points to now.
     return stored | {name: _with_subtypes(db, stored[name]) for name in ("earlier_model", "model_id") if name in stored}

@@ -21,7 +21,8 @@ from app.report.explanation import Explanation, explain
 from app.report.manuscript import ZIP, manuscript
 from app.report.older_models import limit_report, limit_table
 from app.report.page import POLICY, Result, report_page, waiting_page
-from app.report.schemas import Report, TableOne, Validation, Waiting
+from app.report.robustness.methods import add_sensitivity
+from app.report.schemas import Report, Sensitivity, TableOne, Validation, Waiting
 from app.report.spreadsheet import table_csv
 from app.store import datasets, jobs, models, reports
 from app.store.database import Database
@@ -125,15 +126,22 @@ def _report(db: Database, row: ModelRow, served: Served) -> Report | Waiting:
     stored = reports.read(db, row.id)
     if stored is None:
         return _waiting(db, row)
-    of_model = JobRow.request["model_id"].as_string() == row.id
-    is_validation = JobRow.kind == "validate", JobRow.status == "succeeded"
-    ended, _ = db.page(JobRow, _MOST_VALIDATIONS, None, of_model, *is_validation)
     report = Report.model_validate_json(stored)
     report.names = models.names_of(row)
-    for job in ended:
-        with suppress(NotFoundError):  # deleted just now
-            report.validations.append(Validation.model_validate_json(jobs.result(db, job.id)))
+    report.validations = list(map(Validation.model_validate_json, _results(db, row, "validate", _MOST_VALIDATIONS)))
+    for result in _results(db, row, "sensitivity", 1):
+        add_sensitivity(report, Sensitivity.model_validate_json(result))
     return limit_report(report, served.pipeline.schema)
+
+
+def _results(db: Database, row: ModelRow, kind: str, most: int) -> list[bytes]:
+    """Of the model's latest jobs of that kind, newest first."""
+    of_model = JobRow.request["model_id"].as_string() == row.id
+    results = []
+    for job in db.page(JobRow, most, None, of_model, JobRow.kind == kind, JobRow.status == "succeeded")[0]:
+        with suppress(NotFoundError):  # deleted just now
+            results.append(jobs.result(db, job.id))
+    return results
 
 
 async def _table(request: Request, row: ModelRow, served: Served, at: float | None, exact: bool) -> TableOne | Waiting:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from app.report.document import Document, Section, has_own_names
 from app.report.older_models import with_stored_figures
 from app.report.schemas import Report
-from app.report.sections import checks, cohort, model, summary, validation
+from app.report.sections import agreement, checks, classification, cohort, model, summary, transitions, validation
 from app.report.sections.about import about
 
 SECTIONS: list[Callable[[Report], Section | None]] = [
@@ -19,6 +19,9 @@ SECTIONS: list[Callable[[Report], Section | None]] = [
     cohort.outcomes,
     checks.artefacts,
     checks.separation,
+    classification.classification,
+    agreement.agreement,
+    transitions.transitions,
     summary.bedside_rule,
     cohort.table_one,
 ]

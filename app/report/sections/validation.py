@@ -25,7 +25,7 @@ from app.report.sections.about import about
 from app.report.sections.cohort import outcome_parts, survival_methods
 from app.report.sections.features import MOST_FEATURES, feature_table, value_cell
 from app.report.wording import spelled_out
-from models.evidence.replication import LEAST_KAPPA
+from models.evidence.robustness import LEAST_KAPPA
 
 METHODS = (
     "For validation, a second dataset's patients were assigned by the unchanged model. Subtypes were also derived "

@@ -75,6 +75,19 @@ def test_outcome_models_come_as_json_and_as_a_page(service, reported):
         assert service.post("/v1/jobs", json=asked | wrong | {"dataset_id": dataset["id"]}).status_code == 422
 
 
+def test_a_sensitivity_job_joins_the_report_and_its_methods(service, reported):
+    dataset, model = reported
+    asked = {"kind": "sensitivity", "model_id": model.split("/")[-1], "windows": [350]}
+    assert service.call("GET", f"{model}/report")["sensitivity"] is None
+    result, report = service.result(dataset, **asked), service.call("GET", f"{model}/report")
+    assert [one["comparison"] for one in result["refits"]] == ["seed"] * 3 + ["window", "complete_cases"]
+    assert report["sensitivity"] == result
+    assert "with the window closed at 350 days" in report["methods"]["text"]
+    assert "Window to day 350" in service.call("GET", f"{model}/report.html")
+    other = service.call("POST", "/v1/datasets", {"patients": followed_patients(20)[0]})
+    assert "training dataset" in service.post("/v1/jobs", json=asked | {"dataset_id": other["id"]}).json()["detail"]
+
+
 def test_validation_outlives_the_training_dataset_and_joins_the_report(service, reported):
     (dataset, model), (patients, options) = reported, followed_patients(120, seed=1)
     second = service.call("POST", "/v1/datasets", {"patients": patients, "name": "Other clinic", **options})

@@ -1,0 +1,1 @@
+"""The usual evidence for subtypes, and their transitions."""

@@ -15,7 +15,9 @@ from models.numerics.arrays import Bools, Ints
 from models.numerics.threads import one_library_thread
 from models.params import MethodParams, ViewName
 from models.saved import Saved
+from models.stages.form import CourseForm, find_course_form
 from models.stages.staging import Stages, Staging
+from models.stages.view import CourseView
 from models.subtypes.alternatives import Alternative, find_alternatives
 from models.subtypes.em import MAX_SEARCHED
 from models.subtypes.forms import Candidate, FormSearch
@@ -59,12 +61,14 @@ class Model:
     features: Features
     encoder: Encoder
     subtypes: Subtypes | None = None
-    view: View | None = None  # what the subtypes lie in, unless that is the encoder's embedding
+    view: View | CourseView | None = None  # what the subtypes lie in, unless that is the encoder's embedding
     alternatives: tuple[Alternative, ...] = ()
     staging: Staging | None = None  # if the job asked for stages
 
     @property
     def view_name(self) -> ViewName:
+        if isinstance(self.view, CourseView):
+            return "course"
         return self.view.summariser.kind if self.view else "encoder"
 
     def locate(self, inputs: Cohort) -> Encoding:
@@ -84,6 +88,7 @@ class Model:
         progress: Progress,
         earlier: Ints | None = None,
         floor: int = 1,
+        stages: bool = False,
     ) -> Self:
         """`earlier` holds each patient's subtype in a model whose numbers are to be kept, or -1."""
         inputs = prepared.scaled.inputs
@@ -96,7 +101,11 @@ class Model:
         best, alternatives = self._choose_form(
             inputs, embedded, n_subtypes, params, seed, floor, part_of(progress, 0, 2)
         )
-        view, choice = (best.view, best.choice) if best else (None, None)
+        by_course = self._course_form(inputs, best, n_subtypes, params, seed, floor, stages, part_of(progress, 1, 2))
+        if by_course:
+            best, alternatives = None, []
+        form = by_course or best
+        view, choice = (form.view, form.choice) if form else (None, None)
         n_subtypes = choice.n_subtypes if choice else n_subtypes or 1
         encoding = _in_batches(view, inputs, part_of(progress, 1, 2)) if view else embedded
         kept = None if earlier is None else earlier[chosen]
@@ -121,7 +130,7 @@ class Model:
         """None where the job leaves nothing to choose."""
         is_mixture = params.clustering == "mixture"
         view = params.view or (None if is_mixture and not self.encoder.targets else "encoder")
-        if n_subtypes == 1 or (n_subtypes and view == "encoder" and not is_mixture):
+        if n_subtypes == 1 or view == "course" or (n_subtypes and view == "encoder" and not is_mixture):
             return None, []
         order = shuffled(len(inputs), seed)
         search = FormSearch(inputs.take(order[:MAX_SEARCHED]), embedded.take(order), self.features, seed, floor)
@@ -131,6 +140,26 @@ class Model:
             if best.choice and not search.has_structure(best):
                 return best._replace(view=None, choice=best.choice.without_subtypes()), []
             return best, find_alternatives(search, candidates)
+
+    def _course_form(
+        self,
+        inputs: Cohort,
+        best: Candidate | None,
+        n_subtypes: int | None,
+        params: MethodParams,
+        seed: int,
+        floor: int,
+        stages: bool,
+        progress: Progress,
+    ) -> CourseForm | None:
+        """Where the job names that view, or has stages and leaves the form open."""
+        is_open = params.clustering == "mixture" and not (params.view or params.spread or self.encoder.targets)
+        if n_subtypes == 1 or not (params.view == "course" or (stages and is_open)):
+            return None
+        searched = inputs.take(shuffled(len(inputs), seed)[:MAX_SEARCHED])
+        rival = best.labels * (not best.choice or best.choice.n_subtypes > 1) if best else None
+        with one_library_thread():
+            return find_course_form(searched, self.features, n_subtypes, rival, floor, seed, progress)
 
     def assign(self, cohort: Cohort) -> Assigned:
         return self.assign_prepared(self.prepare(cohort))
@@ -165,13 +194,14 @@ class Model:
         subtypes = Subtypes.load(saved.part("subtypes")) if "subtypes" in saved.config else None
         encoder = encoder_class(method).load(saved.part("encoder"))
         features = Features.load(saved.part("features"))
-        view = View.load(saved.part("view"), features) if "view" in saved.config else None
+        view_type = CourseView if "markers" in saved.config.get("view", ()) else View
+        view = view_type.load(saved.part("view"), features) if "view" in saved.config else None
         alternatives = tuple(Alternative(**one) for one in saved.config.get("alternatives", ()))
         staging = Staging.load(saved.part("staging"), features) if "staging" in saved.config else None
         return cls(method, Frame(**saved.config["frame"]), features, encoder, subtypes, view, alternatives, staging)
 
 
-def _in_batches(encoder: Encoder | View, inputs: Cohort, progress: Progress) -> Encoding:
+def _in_batches(encoder: Encoder | View | CourseView, inputs: Cohort, progress: Progress) -> Encoding:
     parts = []
     for batch in inputs.batches(BATCH):
         parts.append(encoder.encode(batch))

@@ -8,7 +8,7 @@ from models.data.features import Scaling
 
 Clustering = Literal["mixture", "kmeans", "ward"]
 SummaryKind = Literal["level", "change", "swing", "codes"]
-ViewName = Literal["encoder", SummaryKind]
+ViewName = Literal["encoder", SummaryKind, "course"]
 Spread = Literal["shared", "own"]
 
 # These decide the subtypes, and leave the encoder as it is.
@@ -28,8 +28,8 @@ class MethodParams(Params):
     view: ViewName | None = Field(
         None,
         description="What subtypes are sought in: the `encoder`'s embedding, the `level` of the measurements, their "
-        "`change` from baseline, how much they `swing`, or which `codes` a patient has. Unset, the records decide, "
-        "but a job with targets, `kmeans` or `ward` takes the encoder.",
+        "`change` from baseline, how much they `swing`, which `codes` a patient has, or the `course` that they are on "
+        "at whatever stage. Unset, the records decide, but a job with targets, `kmeans` or `ward` takes the encoder.",
     )
     spread: Spread | None = Field(
         None,

@@ -16,6 +16,7 @@ GROUPED_BY: dict[ViewName, str] = {
     "change": "by how their measurements change from baseline",
     "swing": "by how much their measurements swing from visit to visit",
     "codes": "by which codes they ever have, whenever and however often",
+    "course": "by the course that their markers take, at whatever stage",
 }
 
 

@@ -12,6 +12,7 @@ from models.data.cohort import Cohort
 from models.data.study_frame import Framed
 from models.encoder import Progress
 from models.model import BATCH, Model, Prepared
+from models.stages.staging import Stages
 
 _SCHEMA = pl.Schema({"patient_id": pl.String(), "subtype": pl.Int64(), "confidence": pl.Float64()})
 
@@ -35,13 +36,13 @@ def assign_members(pipeline: Pipeline, blocks: Iterable[Cohort], n_patients: int
     assignments, parts = assign_cohort(pipeline, "", blocks), []
     for first in range(0, n_patients, BATCH):
         progress(first / n_patients)
-        parts.append(members_of(islice(assignments, BATCH)))
+        parts.append(members_of(islice(assignments, BATCH), pipeline.model.staging is not None))
     return pl.concat(parts).sort("patient_id")
 
 
-def members_of(assignments: Iterable[Assignment]) -> pl.DataFrame:
-    rows = [(one["patient_id"], one["subtype"], one["confidence"]) for one in assignments]
-    return pl.DataFrame(rows, _SCHEMA, orient="row")
+def members_of(assignments: Iterable[Assignment], with_stages: bool = False) -> pl.DataFrame:
+    schema = pl.Schema(dict(_SCHEMA) | dict.fromkeys(Stages._fields if with_stages else (), pl.Float64()))
+    return pl.DataFrame([tuple(map(one.get, schema)) for one in assignments], schema, orient="row")
 
 
 def to_csv(table: pl.DataFrame) -> str:

@@ -117,7 +117,7 @@ def _fit(
     if plan.n_subtypes or plan.stages or not plan.targets or earlier_members is not None:
         clustering = stage(announce, "clustering", 0.8, 0.95)
         numbers = None if earlier_members is None else _numbers(earlier_members)
-        model = model.cluster(prepared, plan.n_subtypes, params, plan.seed, clustering, numbers, floor)
+        model = model.cluster(prepared, plan.n_subtypes, params, plan.seed, clustering, numbers, floor, plan.stages)
     if plan.stages:
         model = _with_staging(model, prepared, plan.seed, floor, stage(announce, "learning courses", 0.95, 0.95))
     # Members come from the stored form, so they are what every later lookup answers.

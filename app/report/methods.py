@@ -22,6 +22,7 @@ from models.data.study_frame import Frame
 from models.data.table import Column
 from models.evidence.verdict import RESAMPLES, is_retrained
 from models.model import Model
+from models.stages.view import CourseView
 
 _LIBRARIES = ("phenoserve", "numpy", "scipy", "scikit-learn", "statsmodels", "stepmix", "numba", "torch", "matplotlib")
 _CLUSTERINGS = {"mixture": "a Student-t mixture", "kmeans": "k-means", "ward": "Ward's method"}
@@ -178,7 +179,12 @@ def _of_code_map(code_map: CodeMap) -> Iterator[str]:
 def _of_subtypes(model: Model, plan: Plan, params: dict[str, str], wording: Wording, common: set[str]) -> Iterator[str]:
     n_subtypes, dimensions = model.subtypes.centroids.shape if model.subtypes else (0, 0)
     placed = f"encoded in {dimensions} dimensions by {model.encoder.description}"
-    if model.view:
+    if isinstance(model.view, CourseView):
+        placed = (
+            f"placed between the {len(model.view.courses)} courses of a mixture of time-shifted mixed models, "
+            "as the blend of them that fitted their markers best at any stage"
+        )
+    elif model.view:
         components = model.view.components.loadings.shape[1]
         placed = f"placed on {components} probabilistic principal components of {_SUMMARIES[model.view_name]}"
     else:
@@ -194,6 +200,12 @@ def _of_subtypes(model: Model, plan: Plan, params: dict[str, str], wording: Word
     )
     yield f"Patients were {placed}, and divided into {n_subtypes} by {_CLUSTERINGS[clustering]}{spread}."
     yield f"That number was {number}. Each patient was assigned to the likeliest subtype."
+    if isinstance(model.view, CourseView):
+        read = [wording.of(name) for name in model.view.markers.names if name in common]
+        yield f"Of the inputs, these courses used only {_listed(read)}."
+        if not asked.view:
+            yield "They were preferred, by the BIC, to the courses of subtypes that were found without regard to stage."
+        return
     if model.view and model.view_name != "codes":
         read = [wording.of(name) for name in dict.fromkeys(model.view.summariser.names) if name in common]
         yield f"Of the inputs, these components used only {_listed(read)}."
@@ -208,7 +220,7 @@ def _of_subtypes(model: Model, plan: Plan, params: dict[str, str], wording: Word
 def _of_evidence(model: Model, null_tested: bool) -> Iterator[str]:
     if model.subtypes is None or len(model.subtypes.centroids) == 1:
         return
-    fitted = "components" if model.view else "encoder"
+    fitted = "courses" if model.view_name == "course" else "components" if model.view else "encoder"
     yield (
         f"Stability is the mean Jaccard index over {RESAMPLES} bootstrap samples of up to 3,000 patients, each "
         f"clustered from scratch with the {fitted} held fixed."

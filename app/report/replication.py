@@ -49,7 +49,7 @@ def derive_again(
     same_job = {
         "n_subtypes": len(model.subtypes.centroids),
         "earlier_model": None,
-        "stages": False,  # they come after the subtypes, and do not change them
+        "stages": False,  # the view below is all that they change of the subtypes
         "frame": _same_inputs(pipeline, plan.frame, cohort),
         "adjust_for": model.features.adjusted_for,  # also where the first job chose it
         "params": plan.params | {"view": model.view_name, "spread": model.subtypes.spread},

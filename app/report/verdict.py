@@ -205,7 +205,7 @@ def _of_null(null: NullTest, n_subtypes: int, continuum: bool, overlapping: bool
 
 
 def _of_stability(stabilities: list[float], model: Model) -> Reason:
-    refitted = "components are" if model.view else "encoder is"
+    refitted = "courses are" if model.view_name == "course" else "components are" if model.view else "encoder is"
     again = f"and when the {refitted} fitted anew" if is_retrained(model) else "with the encoder kept as it is"
     how = f"when {RESAMPLES} resamples of the patients are clustered anew, {again}"
     unstable = [str(subtype) for subtype, index in enumerate(stabilities) if index < STABLE]

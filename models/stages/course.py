@@ -10,14 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from models.data.features import Scales
 from models.numerics.arrays import Bools, Floats, Ints
 from models.numerics.jit import kernel
-from models.stages.markers import Histories
+from models.saved import Saved
+from models.stages.markers import Histories, Markers
+from models.subtypes.measures import Measures
 
-PACE_SCORES = np.linspace(-2.4, 2.4, 7)  # of the logarithm of a pace, which is normal
 NOISE, LEVEL, SLOPE = range(3)
 
-_PACE_WEIGHTS = np.exp(-(PACE_SCORES**2) / 2) / np.exp(-(PACE_SCORES**2) / 2).sum()
 _TAIL = 0.025
 
 
@@ -27,15 +28,15 @@ class Course(NamedTuple):
     variances: Floats  # (3, markers): by NOISE, LEVEL and SLOPE
     moving: Bools  # (markers): any other has a level curve
     middles: Floats  # evenly spaced stages
-    shares: Floats  # (middles): of the patients
-    paces: Floats  # for each of PACE_SCORES
+    paces: Floats  # 1 is the usual patient's
+    shares: Floats  # (middles, paces): of the patients
 
     def shifted(self, by: float) -> "Course":
         return self._replace(knots=self.knots + by, middles=self.middles + by)
 
     def posterior(self, histories: Histories) -> "Posterior":
         likelihoods = _log_likelihoods(histories.starts, histories.times, histories.values, histories.n_patients, self)
-        joint = (likelihoods + np.log(self.shares[:, None] * _PACE_WEIGHTS)).reshape(histories.n_patients, -1)
+        joint = (likelihoods + np.log(self.shares)).reshape(-1, self.shares.size)
         largest = joint.max(axis=1, keepdims=True)
         weights = np.exp(joint - largest)
         totals = weights.sum(axis=1, keepdims=True)
@@ -61,12 +62,25 @@ class Posterior(NamedTuple):
         order = np.argsort(stages, axis=1, kind="stable")
         reached = np.take_along_axis(self.weights, order, axis=1).cumsum(axis=1)
         ends = np.column_stack([(reached < share).sum(axis=1) for share in (_TAIL, 1 - _TAIL)])
-        half_step = (self.middles[len(PACE_SCORES)] - self.middles[0]) / 2
+        half_step = np.diff(self.middles).max() / 2
         nodes = np.take_along_axis(order, ends, axis=1)
         return np.asarray(np.take_along_axis(stages, nodes, axis=1) + half_step * np.array([-1, 1]))
 
     def _stages(self, times: Floats) -> Floats:
         return self.middles + self.paces * times[:, None]
+
+
+def save_courses(markers: Markers, courses: tuple[Course, ...]) -> Saved:
+    parts = {f"course_{number}": Saved({}, course._asdict()) for number, course in enumerate(courses)}
+    return Saved.join(markers=Saved({"n_courses": len(courses)}, markers.measures._asdict()), **parts)
+
+
+def load_courses(saved: Saved, scales: Scales) -> tuple[Markers, tuple[Course, ...]]:
+    config, measures = saved.part("markers")
+    stored = (saved.part(f"course_{number}").arrays for number in range(config["n_courses"]))
+    # Copies, because a read-only array would have the kernel compiled anew.
+    courses = tuple(Course(**{name: np.array(array) for name, array in arrays.items()}) for arrays in stored)
+    return Markers(scales, Measures(**measures)), courses
 
 
 @kernel

@@ -6,10 +6,9 @@ import numpy as np
 
 from models.numerics.arrays import Floats, Ints, owners
 from models.stages.course import LEVEL, NOISE, SLOPE
-from models.stages.markers import Histories
+from models.stages.markers import LEAST_VARIANCE, Histories
 
 _SMOOTHINGS = np.logspace(0.5, 5, 10)
-_LEAST_VARIANCE = 0.005  # of a standardised marker, so that none becomes the clock by itself
 _VARIANCE_STEPS = 3
 
 
@@ -36,11 +35,11 @@ class Design(NamedTuple):
         noise, level, slope = variances
         return level / (noise + self.histories.counts * level), slope / (noise + self.leverages * slope)
 
-    def product(self, first: Floats, second: Floats, variances: Floats) -> float:
-        """Of two vectors with a term for each value, weighted by the inverse of their covariance."""
+    def products(self, first: Floats, second: Floats, variances: Floats) -> Floats:
+        """For each patient, of two vectors with a term for each value, weighted by the inverse of their covariance."""
         sums, (by_level, by_slope) = self.histories.sums, self.absorbed(variances)
         own = by_level * sums(first) * sums(second) + by_slope * sums(first * self.times) * sums(second * self.times)
-        return float(((sums(first * second) - own) / variances[NOISE]).sum())
+        return np.asarray(((sums(first * second) - own) / variances[NOISE]).sum(axis=1))
 
 
 class Places(NamedTuple):
@@ -105,11 +104,12 @@ def fit_variances(design: Design, residuals: Floats, variances: Floats) -> Float
         freedom = np.stack([counts - of_levels - of_slopes, of_levels, of_slopes]).sum(axis=1)
         # One more patient, who bears the last values out, keeps a marker with few values sound.
         variances = (explained + design.copies * variances) / (freedom + design.copies)
-        variances[[NOISE, LEVEL]] = variances[[NOISE, LEVEL]].clip(_LEAST_VARIANCE)
+        variances[NOISE] = variances[NOISE].clip(design.histories.least_noise)
+        variances[LEVEL] = variances[LEVEL].clip(LEAST_VARIANCE)
     return variances
 
 
 def first_variances(design: Design) -> Floats:
     variances = np.full((3, design.histories.n_markers), 0.3)
-    variances[SLOPE] = 0.05 / np.mean(design.histories.spans**2)
+    variances[SLOPE] = 0.05 / (np.mean(design.histories.spans**2) or 1)
     return variances

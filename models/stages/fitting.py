@@ -9,19 +9,29 @@ from typing import NamedTuple
 import numpy as np
 
 from models.numerics.arrays import Bools, Floats
-from models.stages.course import PACE_SCORES, Course
+from models.stages.course import Course
 from models.stages.curves import Design, Places, first_variances, fit_curves, fit_variances
 from models.stages.markers import Histories
 from models.stages.progression import drifting, drifts, following
 
-LEAST_PATIENTS = 20
-
-_ITERATIONS, _ADMISSIONS = 40, (5, 12, 20)
-_MOST_PATIENTS, _MOST_VALUES, _ENOUGH_PATIENTS = 2000, 100_000, 200
-_DRAWS, _DRAWN_VALUES = (2, 10), 40_000
-_KNOTS, _MIDDLES = (3, 14), 60
+_LEAST_PATIENTS = 20
+_KNOTS = 3, 14
 _PACE_SPREADS = 0.02, 0.3, 1.0  # the least, the first and the most
 _ANYWHERE = 0.01  # the share of patients who may be at any stage
+
+
+class Effort(NamedTuple):
+    iterations: int
+    admissions: tuple[int, ...]  # the iterations that look at markers without a drift; with none, a start keeps its own
+    copies: tuple[int, int]  # the fewest and the most stages drawn for a patient
+    drawn_values: int  # aimed at by those copies
+    n_middles: int
+    pace_scores: Floats  # the grid of a pace's logarithm, in standard deviations
+
+
+THOROUGH = Effort(40, (5, 12, 20), (2, 10), 40_000, 60, np.linspace(-2.4, 2.4, 7))
+RESAMPLED = Effort(6, (), (1, 4), 3000, 30, THOROUGH.pace_scores)
+QUICK = Effort(3, (1,), (1, 4), 3000, 24, np.linspace(-1.6, 1.6, 3))
 
 
 class _Draws(NamedTuple):
@@ -39,31 +49,35 @@ class _Draws(NamedTuple):
         return self.middles[design.patients] + self.paces()[design.patients] * design.histories.times
 
 
-def fit_course(histories: Histories, floor: int, rng: np.random.Generator, tick: Callable[[], None]) -> Course | None:
-    """None unless enough patients are seen to progress."""
-    histories = _sample(histories, rng)
-    moving = drifting(histories, floor)
-    if histories.n_patients < max(LEAST_PATIENTS, 2 * floor) or not moving.any():
-        return None
-    design = Design.of(histories, int(np.clip(_DRAWN_VALUES // len(histories.values), *_DRAWS)))
-    middles = np.repeat(_first_middles(histories, moving), design.copies)
-    draws, variances = _Draws(middles, np.zeros(len(middles)), _PACE_SPREADS[1]), first_variances(design)
-    for iteration in range(_ITERATIONS):
+def least_patients(floor: int) -> int:
+    """That a course takes."""
+    return max(_LEAST_PATIENTS, 2 * floor)
+
+
+def fit_course(
+    histories: Histories,
+    effort: Effort,
+    floor: int,
+    rng: np.random.Generator,
+    tick: Callable[[], None],
+    start: Course | None = None,
+) -> Course:
+    """If the patients are not seen to progress, no marker of the course moves. Each patient must have a value."""
+    moving = start.moving.copy() if start and not effort.admissions else drifting(histories, floor)
+    design = Design.of(histories, int(np.clip(effort.drawn_values // len(histories.values), *effort.copies)))
+    if start and start.moving.any() and moving.any():
+        draws, variances = _draw(start, histories, design.copies, effort, rng), start.variances
+    else:
+        middles = np.repeat(_first_middles(histories, moving), design.copies)
+        draws, variances = _Draws(middles, np.zeros(len(middles)), _PACE_SPREADS[1]), first_variances(design)
+    for iteration in range(effort.iterations):
         tick()
-        course, curves = _maximise(design, draws, moving, variances, floor)
+        if iteration in effort.admissions and moving.any():
+            moving |= _following(histories, design, draws, variances, floor)
+        course = _maximise(design, draws, moving.copy(), variances, effort, floor)
         variances = course.variances
-        if iteration in _ADMISSIONS:  # one that rises and then falls has no drift, and shows only on the clock
-            expected = Places.of(draws.stages(design), course.knots).on(curves, design.markers)
-            moving = moving | following(histories, _mean_of_copies(design, histories, expected), floor)
-        draws = _retimed(design, _draw(course, histories, design.copies, rng), course)
+        draws = _retimed(design, _draw(course, histories, design.copies, effort, rng), course)
     return course
-
-
-def _sample(histories: Histories, rng: np.random.Generator) -> Histories:
-    sizes = histories.counts.sum(axis=1)
-    order = rng.permutation(np.flatnonzero(sizes))[:_MOST_PATIENTS]
-    enough = max(np.count_nonzero(sizes[order].cumsum() <= _MOST_VALUES), _ENOUGH_PATIENTS)
-    return histories.take(np.sort(order[:enough]))
 
 
 def _first_middles(histories: Histories, moving: Bools) -> Floats:
@@ -73,58 +87,64 @@ def _first_middles(histories: Histories, moving: Bools) -> Floats:
     slopes = drifts(histories) * moving
     weights = slopes / ((levels**2).sum(axis=0) / known.sum(axis=0).clip(1) + 0.01)
     reach = known @ (weights * slopes)
-    return np.asarray(levels @ weights / np.maximum(reach, weights @ slopes / 2))
+    return np.asarray(levels @ weights / np.maximum(reach, weights @ slopes / 2 or 1))
 
 
-def _maximise(design: Design, draws: _Draws, moving: Bools, variances: Floats, floor: int) -> tuple[Course, Floats]:
-    """Also gives the curves that all markers would have if they moved."""
-    histories, stages = design.histories, draws.stages(design)
+def _following(histories: Histories, design: Design, draws: _Draws, variances: Floats, floor: int) -> Bools:
+    """A marker that rises and then falls has no drift, and shows its course only on the others' clock."""
+    knots = _knots(design, draws, floor)
+    places = Places.of(draws.stages(design), knots)
+    expected = places.on(fit_curves(design, places, len(knots), variances), design.markers)
+    is_first_copy = design.patients % design.copies == 0
+    return following(histories, expected[is_first_copy], floor)
+
+
+def _knots(design: Design, draws: _Draws, floor: int) -> Floats:
+    """Between the stage that the floor's patients have been seen before, and the one that they have been seen after."""
+    histories, least = design.histories, min(floor * design.copies, len(draws.middles))
     reach = draws.paces() * histories.spans / 2
-    first, last = _common_range(draws.middles - reach, draws.middles + reach, floor * design.copies)
+    first, last = np.sort(draws.middles - reach)[least - 1], np.sort(draws.middles + reach)[-least]
     n_knots = int(np.clip(histories.n_patients // design.copies // floor, *_KNOTS))
-    knots = np.linspace(first, max(last, first + 1e-3 * reach.max()), n_knots)
-    places = Places.of(stages, knots)
-    free = fit_curves(design, places, n_knots, variances)
+    return np.linspace(first, max(last, first + (reach.max() or 1) / 10), n_knots)
 
+
+def _maximise(design: Design, draws: _Draws, moving: Bools, variances: Floats, effort: Effort, floor: int) -> Course:
+    histories, stages, knots = design.histories, draws.stages(design), _knots(design, draws, floor)
+    places, least = Places.of(stages, knots), floor * design.copies
     known = histories.counts > 0
-    means = histories.means(histories.values).sum(axis=0) / known.sum(axis=0).clip(1)
-    is_common = known.sum(axis=0) >= floor * design.copies
-    curves = np.where(moving[:, None], free, np.where(is_common, means, 0)[:, None])
-    for marker in np.flatnonzero(moving):  # one that few have at an end of the course stays level there
-        holders = known[:, marker]
-        own = histories.means(stages)[holders, marker], reach[holders]
-        ends = _common_range(own[0] - own[1], own[0] + own[1], floor * design.copies)
-        curves[marker] = np.interp(knots.clip(min(ends), max(ends)), knots, curves[marker])
+    is_common = known.sum(axis=0) >= least
+    means = np.where(is_common, histories.means(histories.values).sum(axis=0) / known.sum(axis=0).clip(1), 0)
+    free, curves = fit_curves(design, places, len(knots), variances), np.repeat(means[:, None], len(knots), axis=1)
+    near = places.spread(design.series, 1, (known.size, len(knots))).reshape(*known.shape, -1) > 0
+    for marker, supported in enumerate(near.sum(axis=0) >= least):
+        if moving[marker] and supported.any():  # a knot that too few patients lie near takes its neighbours' values
+            curves[marker] = np.interp(knots, knots[supported], free[marker, supported])
     fitted = fit_variances(design, histories.values - places.on(curves, design.markers), variances)
-    middles, shares = _density(draws.middles, knots, histories.n_patients // design.copies)
-    paces = np.exp(draws.pace_spread * PACE_SCORES)
-    return Course(knots, curves, np.where(is_common, fitted, variances), moving, middles, shares, paces), free
+    middles, density = _density(draws.middles, knots, histories.n_patients // design.copies, effort.n_middles)
+    shares = np.outer(density, np.exp(-(effort.pace_scores**2) / 2))
+    paces = np.exp(draws.pace_spread * effort.pace_scores)
+    return Course(knots, curves, np.where(is_common, fitted, variances), moving, middles, paces, shares / shares.sum())
 
 
-def _common_range(firsts: Floats, lasts: Floats, least: int) -> tuple[float, float]:
-    """The stages that at least so many have been seen before, and so many after."""
-    least = min(least, len(firsts))
-    return float(np.sort(firsts)[least - 1]), float(np.sort(lasts)[-least])
-
-
-def _density(middles: Floats, knots: Floats, n_patients: int) -> tuple[Floats, Floats]:
+def _density(middles: Floats, knots: Floats, n_patients: int, size: int) -> tuple[Floats, Floats]:
     """A kernel estimate that keeps the variance, which would else grow with each iteration."""
     smoothing = min(n_patients**-0.2, 0.5)
     margin = (knots[-1] - knots[0]) * smoothing / 2
-    grid = np.linspace(knots[0] - margin, knots[-1] + margin, _MIDDLES)
+    grid = np.linspace(knots[0] - margin, knots[-1] + margin, size)
     centres = middles.mean() + (middles - middles.mean()) * np.sqrt(1 - smoothing**2)
     width = max(smoothing * middles.std(), (grid[1] - grid[0]) / 2)
     density = np.exp(-(((grid[:, None] - centres.clip(knots[0], knots[-1])) / width) ** 2) / 2).sum(axis=1)
-    return grid, (1 - _ANYWHERE) * density / density.sum() + _ANYWHERE / _MIDDLES
+    return grid, (1 - _ANYWHERE) * density / density.sum() + _ANYWHERE / size
 
 
-def _draw(course: Course, histories: Histories, copies: int, rng: np.random.Generator) -> _Draws:
+def _draw(course: Course, histories: Histories, copies: int, effort: Effort, rng: np.random.Generator) -> _Draws:
     """One from each equal part of a patient's posterior."""
     reached = course.posterior(histories).weights.cumsum(axis=1)
     shares = (np.arange(copies) + rng.random((histories.n_patients, copies))) / copies
     nodes = (reached[:, None, :-1] < shares[:, :, None]).sum(axis=2).ravel()
-    middles, paces = np.divmod(nodes, len(PACE_SCORES))
-    return _Draws(course.middles[middles], PACE_SCORES[paces], float(np.log(course.paces[-1]) / PACE_SCORES[-1]))
+    middles, paces = np.divmod(nodes, len(course.paces))
+    spread = float(np.log(course.paces[-1]) / effort.pace_scores[-1])
+    return _Draws(course.middles[middles], effort.pace_scores[paces], spread)
 
 
 def _retimed(design: Design, draws: _Draws, course: Course) -> _Draws:
@@ -139,14 +159,7 @@ def _retimed(design: Design, draws: _Draws, course: Course) -> _Draws:
     by_mean = (after - before) / (2 * step) * (stages - draws.middles[design.patients])
     residuals, changes = design.histories.values - at, []
     for gradient in (by_mean, by_mean * draws.pace_scores[design.patients]):
-        curvature = design.product(gradient, gradient, course.variances) + design.copies
-        changes.append(np.clip(design.product(gradient, residuals, course.variances) / curvature, -0.3, 0.3))
+        curvature = design.products(gradient, gradient, course.variances).sum() + design.copies
+        changes.append(np.clip(design.products(gradient, residuals, course.variances).sum() / curvature, -0.3, 0.3))
     spread = np.clip(draws.pace_spread + changes[1], _PACE_SPREADS[0], _PACE_SPREADS[2])
     return _Draws(draws.middles * np.exp(-changes[0]), draws.pace_scores, float(spread))
-
-
-def _mean_of_copies(design: Design, histories: Histories, terms: Floats) -> Floats:
-    """From a term for each value of the copies, to one for each value of the patients."""
-    originals = histories._replace(values=np.arange(len(histories.values), dtype=float))
-    places = originals.take(np.repeat(np.arange(histories.n_patients), design.copies)).values.astype(np.int64)
-    return np.bincount(places, terms) / design.copies

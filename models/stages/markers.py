@@ -15,6 +15,8 @@ from models.errors import ModelError
 from models.numerics.arrays import Bools, Floats, Ints, owners, starts_of, take_runs
 from models.subtypes.measures import Measures, Rows
 
+LEAST_VARIANCE = 0.005  # of a standardised marker
+
 _MOST_MEASURES, _MOST_GRADES = 40, 20
 _LEAST_GRADE_SPREAD = 0.25  # of a grade's range, or a rare yes would pass for a typing error
 _CLOCKWORK = 0.98  # the share of a column's changes that time alone explains
@@ -27,7 +29,11 @@ class Histories(NamedTuple):
     times: Floats  # (values): from the middle of the patient's record
     values: Floats
     spans: Floats  # (patients): from the first visit to the last
-    n_markers: int
+    least_noise: Floats  # (markers): a variance, so that none becomes the clock by itself
+
+    @property
+    def n_markers(self) -> int:
+        return len(self.least_noise)
 
     @property
     def n_patients(self) -> int:
@@ -40,7 +46,14 @@ class Histories(NamedTuple):
     def take(self, patients: Ints) -> "Histories":
         series = patients[:, None] * self.n_markers + np.arange(self.n_markers)
         starts, places = take_runs(self.starts, series.ravel())
-        return Histories(starts, self.times[places], self.values[places], self.spans[patients], self.n_markers)
+        return Histories(starts, self.times[places], self.values[places], self.spans[patients], self.least_noise)
+
+    def sample(self, most_patients: int, most_values: int, rng: np.random.Generator) -> Ints:
+        """Of the patients who have a value. Long records make it smaller, but not below a fifth."""
+        sizes = self.counts.sum(axis=1)
+        order = rng.permutation(np.flatnonzero(sizes))[:most_patients]
+        within = np.count_nonzero(sizes[order].cumsum() <= most_values)
+        return np.sort(order[: max(int(within), most_patients // 5)])
 
     def sums(self, terms: Floats) -> Floats:
         """(patients, markers), from a term for each value."""
@@ -97,7 +110,8 @@ class Markers:
         firsts, lasts, seen = np.zeros(len(inputs)), np.zeros(len(inputs)), np.diff(starts) > 0
         firsts[seen], lasts[seen] = times[starts[:-1][seen]], times[starts[1:][seen] - 1]
         middles = ((firsts + lasts) / 2)[series.owners // max(n_markers, 1)]
-        return Histories(starts_of(series.lengths), series.times - middles, series.values, lasts - firsts, n_markers)
+        spans = lasts - firsts
+        return Histories(starts_of(series.lengths), series.times - middles, series.values, spans, self._least_noise)
 
     def restore(self, marker: int, standardised: Floats) -> Floats:
         """In the column's own units. For a flag, that is the share with a yes."""
@@ -106,6 +120,18 @@ class Markers:
         values = np.exp(values) - offsets[marker] if offsets[marker] > 0 else values
         given = self.scales.knots(int(np.flatnonzero(self.measures.slots == marker)[0]))[0]
         return np.asarray(values.clip(given[0], given[-1]) if len(given) else values.clip(0, 1))
+
+    @cached_property
+    def _least_noise(self) -> Floats:
+        """Where a flag or a grade turns, it varies by up to half a step, though it may be constant at most stages."""
+        steps = np.zeros(len(self.measures.means))
+        for marker, j in enumerate(np.flatnonzero(self.measures.slots >= 0).tolist()):
+            grades = self.scales.knots(j)[0]
+            if self.scales.columns[j].type in FLAG_TYPES:
+                steps[marker] = 1
+            elif self.scales.columns[j].type == "ordinal" and len(grades) > 1:
+                steps[marker] = np.diff(grades).min()
+        return np.asarray(np.maximum((steps / self.measures.deviations) ** 2 / 8, LEAST_VARIANCE))
 
     @cached_property
     def _scales(self) -> Scales:

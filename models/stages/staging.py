@@ -10,13 +10,13 @@ from models.data.cohort import Cohort
 from models.data.features import Features
 from models.numerics.arrays import Floats, Ints
 from models.saved import Saved
-from models.stages.course import Course
-from models.stages.fitting import fit_course
+from models.stages.course import Course, load_courses, save_courses
+from models.stages.fitting import THOROUGH, fit_course, least_patients
 from models.stages.markers import Histories, Markers
-from models.stages.stretches import join_stretches
-from models.subtypes.measures import Measures
+from models.stages.progression import drifting
+from models.stages.stretches import join_stretches, lead_time
 
-_EARLY = 0.1  # courses are lined up where this share of their patients has entered
+_MOST_PATIENTS, _MOST_VALUES = 1500, 100_000  # that a course is fitted to
 _PLACED_AT_ONCE = 1000
 
 
@@ -47,13 +47,20 @@ class Staging:
         tick: Callable[[], None],
     ) -> Self:
         """`inputs` are scaled."""
-        histories = markers.histories(inputs)
+        histories, rng = markers.histories(inputs), np.random.default_rng(seed)
         leaders = join_stretches(histories, subtypes, n_subtypes, floor)
-        courses: dict[int, Course] = {}
+        groups = {}
         for leader in np.unique(leaders).tolist():
-            own = histories.take(np.flatnonzero(leaders[subtypes] == leader))
-            if course := fit_course(own, floor, np.random.default_rng([seed, leader]), tick):
-                courses[leader] = course.shifted(-float(np.nanquantile(_place(course, own)[:, -1], _EARLY)))
+            patients = np.flatnonzero(leaders[subtypes] == leader)
+            patients = patients[histories.take(patients).sample(_MOST_PATIENTS, _MOST_VALUES, rng)]
+            if len(patients) >= least_patients(floor) and drifting(histories.take(patients), floor).any():
+                groups[leader] = patients
+        progressing = histories.take(np.flatnonzero(np.isin(leaders[subtypes], list(groups))))
+        courses = {}
+        for leader, patients in groups.items():
+            own = histories.take(patients)
+            course = fit_course(own, THOROUGH, floor, rng, tick)
+            courses[leader] = course.shifted(lead_time(own, progressing) - course.middles @ course.shares.sum(axis=1))
         start = min((course.knots[0] for course in courses.values()), default=0)
         numbers = {leader: number for number, leader in enumerate(courses)}
         shifted = tuple(course.shifted(-start) for course in courses.values())
@@ -68,17 +75,12 @@ class Staging:
         return Stages(*placed.T)
 
     def save(self) -> Saved:
-        courses = {f"course_{number}": Saved({}, course._asdict()) for number, course in enumerate(self.courses)}
-        config = {"course_of": list(self.course_of), "n_courses": len(courses)}
-        return Saved.join(markers=Saved(config, self.markers.measures._asdict()), **courses)
+        config, arrays = save_courses(self.markers, self.courses)
+        return Saved(config | {"course_of": list(self.course_of)}, arrays)
 
     @classmethod
     def load(cls, saved: Saved, features: Features) -> Self:
-        config, measures = saved.part("markers")
-        stored = (saved.part(f"course_{number}").arrays for number in range(config["n_courses"]))
-        # Copies, because a read-only array would have the kernel compiled anew.
-        courses = tuple(Course(**{name: np.array(array) for name, array in arrays.items()}) for arrays in stored)
-        return cls(Markers(features.visits, Measures(**measures)), courses, tuple(config["course_of"]))
+        return cls(*load_courses(saved, features.visits), tuple(saved.config["course_of"]))
 
 
 def _place(course: Course, histories: Histories) -> Floats:

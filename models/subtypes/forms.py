@@ -68,7 +68,7 @@ class FormSearch:
         names = [view] if view else VIEWS if (n_subtypes or 1) <= _MOST_SUBTYPES else VIEWS[:1]
         found: list[Candidate] = []
         for place, name in enumerate(names):
-            own = None if name == "encoder" else self._view(name, n_subtypes, asked_for=bool(view))
+            own = None if name in ("encoder", "course") else self._view(name, n_subtypes, asked_for=bool(view))
             if own or name == "encoder":
                 found += self._in_view(own, n_subtypes, spread, part_of(progress, place, len(names)))
         found = [one for one in found if one.form == ("encoder", "shared") or self._has_large_subtypes(one)]

@@ -13,6 +13,7 @@ from typing import Any, Self
 import httpx
 import pandas as pd
 
+from app.analysis.eligibility import Eligibility
 from app.api.schemas import CodeMapResponse, DatasetResponse, Job
 from app.ingest.dataset import notes_of
 from app.local import write_whole
@@ -100,6 +101,12 @@ class Client:
     def upload_code_map(self, data: Data, name: str | None = None) -> CodeMapResponse:
         """A map of codes to groups, for `fit`, or of an EHR's codes to columns, for `RemoteModel.publish`."""
         return CodeMapResponse.model_validate(self.send_files(path_of("code-maps"), data, {"name": name}))
+
+    def eligibility(self, dataset: DatasetResponse, *, code_map: Data | None = None, **job: Any) -> Eligibility:
+        """Whom `fit` would train on with these fields, such as `frame`, and why it would leave the others out."""
+        job |= {} if code_map is None else {"code_map_id": self.upload_code_map(code_map).id}
+        answer = self.call("POST", path_of("eligibility"), job | {"dataset_id": dataset.id}, repeatable=True)
+        return Eligibility.model_validate(answer)
 
     def fit(
         self,

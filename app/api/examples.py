@@ -115,6 +115,13 @@ ASSIGNMENT: Example = {
     "visits_outside_window": 0,
 }
 PREDICTIONS: Example = {"predictions": [{"patient_id": "p17", "values": {"died": 0.12}, "flags": []}]}
+FRAMED_JOB: Example = {"dataset_id": _DATASET_ID, "frame": {"end": 730, "min_visits": 3}}
+ELIGIBILITY: Example = {
+    "n_patients": 312,
+    "included": {"exact": 217, "at_least": 217, "at_most": 217},
+    "excluded": [{"reason": "min_visits", "patients": {"exact": 95, "at_least": 95, "at_most": 95}}],
+    "n_inputs": 15,
+}
 ALIAS: Example = {
     "name": "production",
     "model_id": _MODEL_ID,

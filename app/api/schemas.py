@@ -16,6 +16,7 @@ from app.ingest.options import DatasetOptions, Name, Strict
 from app.ingest.schema.patients import Patient
 from app.limits import BATCH_PATIENTS, PARTS
 from models.data.cohort import Conventions
+from models.model import MOST_SUBTYPES
 
 
 class Stored(BaseModel):
@@ -109,6 +110,10 @@ class ModelInputs(Inputs, Coverage):
 
 class SubtypeName(Strict):
     name: Name
+
+
+class SubtypeNames(Strict):
+    names: dict[int, Name] = Field(max_length=MOST_SUBTYPES, description="By subtype. Those left out keep theirs.")
 
 
 class AliasTarget(Strict):

@@ -22,6 +22,7 @@ from app.api.routes import (
     cds_hooks,
     code_maps,
     datasets,
+    eligibility,
     health,
     jobs,
     lookups,
@@ -79,6 +80,7 @@ def create_api() -> FastAPI:
     api.router.routes += lookups.router.routes
     for module in (cds_hooks, datasets, jobs, models, reports, aliases, code_maps, administration, health):
         api.include_router(module.router)
+    api.include_router(eligibility.router)
     api.include_router(sign_in.router)
     add_pages(api, has_provider=provider is not None)
     handle_errors(api)

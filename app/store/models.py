@@ -74,14 +74,14 @@ def with_encoder(db: Database, encoder_key: str, subtypes_key: str) -> ModelRow 
     return rows[0] if rows and all(row.subtypes_key != subtypes_key for row in rows) else None
 
 
-def rename_subtype(db: Database, model_id: str, subtype: int, name: str) -> ModelRow:
+def rename_subtypes(db: Database, model_id: str, names: dict[int, str]) -> ModelRow:
     with db.transaction() as session:
         # Writing first takes the row's lock, so that two renames do not undo each other.
         session.execute(update(ModelRow).where(ModelRow.id == model_id).values(version=ModelRow.version))
         row = find(session, ModelRow, model_id)
-        if not 0 <= subtype < len(row.subtypes):
+        if not all(0 <= subtype < len(row.subtypes) for subtype in names):
             raise NotFoundError("subtype")
-        row.subtypes = [one | {"name": name} if one["subtype"] == subtype else one for one in row.subtypes]
+        row.subtypes = [one | {"name": names.get(one["subtype"], one["name"])} for one in row.subtypes]
     return row
 
 

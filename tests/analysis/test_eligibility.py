@@ -1,5 +1,6 @@
 """Members and lookups against eligibility that is worked out here, from the raw rows."""
 
+from collections import Counter
 from datetime import date, timedelta
 
 import numpy as np
@@ -7,6 +8,8 @@ import polars as pl
 import pytest
 
 from app.analysis.assignment import assign_cohort, assign_each
+from app.analysis.eligibility import count_eligible
+from app.analysis.plan import Plan, settle
 from app.ingest.dataset import read_dataset
 from app.ingest.formats.archives import File
 from app.ingest.options import DatasetOptions
@@ -112,6 +115,31 @@ def test_eligibility_is_that_of_the_raw_rows_whatever_a_model_keeps(seed):
         assert eligible_in(answers) == expected
         assert list(assign_cohort(trained.pipeline, "m", [read(*as_tables(patients)).cohort])) == answers
     assert trained.members.rows() == [(one["patient_id"], one["subtype"], one["confidence"]) for one in answers]
+
+    plan = settle(Plan(method="glrm", frame=frame), dataset.summary)
+    preview = count_eligible(dataset.cohort, plan, None, floor=1 + seed % 3)
+    assert preview.included.at_least <= trained.n_patients <= preview.included.at_most
+    if seed % 3 == 0:  # nothing is hidden
+        reasons = Counter((one["failed_criteria"] or ["no_data"])[0] for one in answers if one["subtype"] is None)
+        assert {one.reason: one.patients.exact for one in preview.excluded} == reasons
+
+
+def preview_of_ages(ages, **frame):
+    dataset = read(pl.DataFrame({"age": ages, "x": np.arange(len(ages)) / 7}))
+    return count_eligible(dataset.cohort, settle(Plan(frame=frame), dataset.summary), None, floor=11)
+
+
+def test_a_preview_tells_no_small_count_even_by_subtraction():
+    preview = preview_of_ages([10.5] * 3 + [90.5] * 20 + [40.5, 50.5] * 20, min_age=18, max_age=80)
+    counts = {one.reason: one.patients for one in preview.excluded} | {"included": preview.included}
+    ranges = {name: (count.at_least, count.at_most) for name, count in counts.items()}
+    assert ranges == {"min_age": (1, 10), "max_age": (20, 20), "included": (33, 42)}
+
+
+def test_a_preview_still_gives_the_reasons_where_nobody_is_left():
+    preview = preview_of_ages([10.5, 11.5] * 20, min_age=18)
+    assert (preview.included.exact, preview.obstacle) == (0, "No patient is eligible under this frame")
+    assert [(one.reason, one.patients.exact) for one in preview.excluded] == [("min_age", 40)]
 
 
 def test_an_outcome_that_is_sent_along_does_not_set_time_zero():

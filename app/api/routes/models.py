@@ -14,7 +14,7 @@ from app.api import examples
 from app.api.dependencies import CodeMapId, Cursor, Db, Limit, ServedModel, StoredModel, database, services
 from app.api.formats import accepted, with_tables
 from app.api.openapi import example
-from app.api.schemas import ModelInputs, ModelResponse, Models, SubtypeName
+from app.api.schemas import ModelInputs, ModelResponse, Models, SubtypeName, SubtypeNames
 from app.api.serving.caches import FRESH_SECONDS
 from app.api.serving.disclosures import disclosure_for
 from app.errors import ConflictError
@@ -101,7 +101,15 @@ def rename_subtype(
     row: StoredModel, subtype: int, given: Annotated[SubtypeName, Body(examples=[{"name": "Late flare"}])], db: Db
 ) -> ModelResponse:
     """Give a subtype a name of your own."""
-    renamed = models.rename_subtype(db, row.id, subtype, given.name)
+    return rename_subtypes(row, SubtypeNames(names={subtype: given.name}), db)
+
+
+@router.patch("/{model}/subtypes", responses=example(examples.MODEL))
+def rename_subtypes(
+    row: StoredModel, given: Annotated[SubtypeNames, Body(examples=[{"names": {"0": "Mild", "1": "Severe"}}])], db: Db
+) -> ModelResponse:
+    """Rename several subtypes: all of them, or none."""
+    renamed = models.rename_subtypes(db, row.id, given.names)
     time.sleep(FRESH_SECONDS)
     return _show(db, renamed)
 

@@ -48,6 +48,7 @@ def test_every_route_refuses_a_wrong_scope_and_hides_another_project(service, cl
     names |= {"code_map_id": code_map, "key_id": lookup["id"], "subtype": 0}
     names["erasure_id"] = service.post("/v1/erasures", json={"patient_ids": ["-"]}).headers["Location"].split("/")[-1]
     bodies = {"point_alias": {"model_id": described["id"]}, "rename_subtype": {"name": "theirs"}}
+    bodies["rename_subtypes"] = {"names": {"0": "theirs"}}
     for path, operations in service.call("GET", "/openapi.json")["paths"].items():
         for method, operation in operations.items() if path.startswith("/v1") else ():
             name, nowhere = operation["operationId"], re.sub(r"{.*?}", "0", path)

@@ -1,0 +1,74 @@
+"""Whom a job would train on, and why it would leave the others out."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from app.analysis.covariates import covariate_places
+from app.analysis.grouping import map_for_job
+from app.analysis.plan import Plan
+from app.analysis.study import Grouping, Study, frame_dataset, narrow_study
+from app.ingest.codes.maps import CodeMap
+from app.ingest.codes.rules import CodeRules
+from models.data.cohort import Cohort
+from models.data.features import Features
+from models.data.study_frame import CRITERIA, Criterion
+from models.errors import ModelError
+from models.evidence.findings import Count
+from models.evidence.suppression import suppress_parts
+from models.model import Prepared
+from models.numerics.arrays import Bools
+
+Reason = Criterion | Literal["no_data"]
+_REASONS: tuple[Reason, ...] = (*CRITERIA, "no_data")
+
+
+class Exclusion(BaseModel):
+    reason: Reason = Field(description="A criterion of the frame, or `no_data`: eligible, but with no input to read.")
+    patients: Count
+
+
+class Eligibility(BaseModel):
+    n_patients: int = Field(description="In the dataset.")
+    included: Count = Field(description="Eligible, and with data.")
+    excluded: list[Exclusion] = Field(description="Each patient counts once, under the first reason that holds.")
+    n_inputs: int | None = Field(None, description="The columns and codes that are common enough to be used.")
+    code_map: Grouping | None = None
+    obstacle: str | None = Field(None, description="Why no model can be trained on these patients.")
+
+
+def count_eligible(dataset: Cohort, plan: Plan, code_map: CodeMap | None, floor: int) -> Eligibility:
+    """By the steps that training takes, so that it arrives at the same patients."""
+    rules, adjust_for = CodeRules(map_for_job(code_map, plan, dataset), plan.frame), plan.adjust_for or []
+    whole = frame_dataset(dataset, rules, adjust_for)
+    try:
+        study = narrow_study(dataset, whole, rules, floor, adjust_for)
+        covariate_places(study.framed.inputs.records, adjust_for)
+    except ModelError as error:
+        flow = _flow(whole.framed.failed, np.ones(len(dataset), bool), floor)
+        return flow.model_copy(update={"obstacle": str(error)})
+    inputs = study.framed.inputs
+    n_inputs = sum(column.role == "input" for column in inputs.records.columns + inputs.visits.columns)
+    flow = _flow(study.framed.failed, _has_data(study, plan), floor)
+    return flow.model_copy(update={"n_inputs": n_inputs, "code_map": study.grouping})
+
+
+def _has_data(study: Study, plan: Plan) -> Bools:
+    features = Features.fit(study.only_eligible().framed.inputs, plan.typed_params().scaling, study.floor)
+    return Prepared.of(study.framed, features).scaled.has_data
+
+
+def _flow(failed: Bools, has_data: Bools, floor: int) -> Eligibility:
+    outcomes = np.column_stack([failed, ~has_data, np.ones(len(failed), bool)])
+    counts = np.bincount(outcomes.argmax(axis=1), minlength=outcomes.shape[1])
+    *excluded, included = suppress_parts(counts, floor)
+    return Eligibility(
+        n_patients=len(failed),
+        included=included,
+        excluded=[
+            Exclusion(reason=reason, patients=patients)
+            for reason, patients in zip(_REASONS, excluded, strict=True)
+            if patients.at_most
+        ],
+    )

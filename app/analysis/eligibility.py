@@ -62,7 +62,8 @@ def _has_data(study: Study, plan: Plan) -> Bools:
 def _flow(failed: Bools, has_data: Bools, floor: int) -> Eligibility:
     outcomes = np.column_stack([failed, ~has_data, np.ones(len(failed), bool)])
     counts = np.bincount(outcomes.argmax(axis=1), minlength=outcomes.shape[1])
-    *excluded, included = suppress_parts(counts, floor)
+    # A model tells how many it was trained on, so another exclusion hides a small one better than that count would.
+    *excluded, included = suppress_parts(counts, floor, spare=int(counts[:-1].argmax()))
     return Eligibility(
         n_patients=len(failed),
         included=included,

@@ -133,7 +133,8 @@ def test_a_preview_tells_no_small_count_even_by_subtraction():
     preview = preview_of_ages([10.5] * 3 + [90.5] * 20 + [40.5, 50.5] * 20, min_age=18, max_age=80)
     counts = {one.reason: one.patients for one in preview.excluded} | {"included": preview.included}
     ranges = {name: (count.at_least, count.at_most) for name, count in counts.items()}
-    assert ranges == {"min_age": (1, 10), "max_age": (20, 20), "included": (33, 42)}
+    assert ranges == {"min_age": (1, 10), "max_age": (13, 22), "included": (40, 40)}
+    assert preview_of_ages([10.5] * 3 + [40.5, 50.5] * 20, min_age=18).included.exact is None
 
 
 def test_a_preview_still_gives_the_reasons_where_nobody_is_left():

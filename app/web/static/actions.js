@@ -94,9 +94,9 @@ export function deleteButton(path, what, consequence, then = refresh) {
 }
 
 /** A plain link could not carry the key. */
-export function downloadButton(text, path, fileName, signal) {
+export function downloadButton(text, path, fileName, signal, accept) {
   return button(text, async () => {
-    const href = URL.createObjectURL(await (await whenReady(path, signal)).blob());
+    const href = URL.createObjectURL(await (await whenReady(path, signal, accept)).blob());
     el("a", { href, download: fileName }).click();
     URL.revokeObjectURL(href);
   });

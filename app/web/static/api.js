@@ -45,8 +45,13 @@ export function signOut() {
   location.reload();
 }
 
-export async function send(method, path, { body, type, key = storedKey() } = {}) {
-  const headers = { Authorization: `Bearer ${key}`, ...projectHeader(), ...(type && { "Content-Type": type }) };
+export async function send(method, path, { body, type, accept = "*/*", key = storedKey() } = {}) {
+  const headers = {
+    Authorization: `Bearer ${key}`,
+    Accept: accept,
+    ...projectHeader(),
+    ...(type && { "Content-Type": type }),
+  };
   const response = await fetch(`v1/${path}`, { method, body, headers, cache: "no-store" }).catch(() => {
     const hint = body instanceof FormData ? " If a file has changed since you chose it, choose it again." : "";
     throw new Refusal(0, `The server did not answer.${hint}`);
@@ -94,6 +99,6 @@ export async function waitFor(look, signal, onOutage = () => {}) {
 }
 
 /** The response, once the server no longer answers 202. */
-export function whenReady(path, signal) {
-  return waitFor(() => send("GET", path).then((response) => response.status !== 202 && response), signal);
+export function whenReady(path, signal, accept) {
+  return waitFor(() => send("GET", path, { accept }).then((response) => response.status !== 202 && response), signal);
 }

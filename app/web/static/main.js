@@ -2,6 +2,7 @@
 import { announce } from "./actions.js";
 import { chooseProject, mayOnlyLookUp, signOut, storedKey, storedPerson, storedProject } from "./api.js";
 import { el, fill, heading, link, note, prose } from "./dom.js";
+import { codeMapsPage } from "./pages/code-maps.js";
 import { comparePage } from "./pages/compare.js";
 import { datasetPage } from "./pages/dataset.js";
 import { datasetsPage } from "./pages/datasets.js";
@@ -11,9 +12,11 @@ import { lookupPage } from "./pages/lookup.js";
 import { managePage } from "./pages/manage.js";
 import { modelsPage } from "./pages/models.js";
 import { outcomesPage } from "./pages/outcomes.js";
+import { publishPage } from "./pages/publish.js";
 import { reportPage } from "./pages/report.js";
 import { signInPage } from "./pages/sign-in.js";
 import { trainPage } from "./pages/train.js";
+import { validationPage } from "./pages/validation.js";
 import { select } from "./parts/fields.js";
 import { endSession, returnFromProvider } from "./provider.js";
 
@@ -24,11 +27,14 @@ const ROUTES = [
   ["datasets", datasetsPage],
   [`datasets/${ID}`, datasetPage],
   [`datasets/${ID}/train(?:/${ID})?`, trainPage],
+  ["code-maps", codeMapsPage],
   ["jobs", jobsPage],
   [`jobs/${ID}`, jobPage],
   ["models", modelsPage],
   [`models/${ID}`, reportPage],
   [`models/${ID}/outcomes`, outcomesPage],
+  [`models/${ID}/validation`, validationPage],
+  [`models/${ID}/publish`, publishPage],
   [`models/${ID}/manage`, managePage],
   [`compare(?:/${ID})?(?:/${ID})?`, comparePage],
   [`lookup(?:/${ID})?`, lookupPage],

@@ -8,6 +8,10 @@ export const FRAME_LABELS = {
   zero_codes: "Time zero: first of these codes",
   start: "Window opens at",
   end: "Window closes at",
+  merge_within: "Merge records within",
+  include_codes: "Use only these codes",
+  exclude_codes: "Leave out these codes and columns",
+  required_codes: "Required codes",
   min_code_patients: "Fewest patients for a code",
   min_age: "Youngest age",
   max_age: "Oldest age",
@@ -18,11 +22,15 @@ export const FRAME_LABELS = {
 
 export const count = (number) => number.toLocaleString("en");
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const countOrRange = ({ at_least: least, at_most: most }) =>
+  least === most ? count(least) : `${count(least)} to ${count(most)}`;
 export const rounded = (number) => Number(number.toPrecision(3)).toLocaleString("en", { maximumFractionDigits: 12 });
 export const capital = (text) => text[0].toUpperCase() + text.slice(1);
 export const titled = (name) => capital(name.replaceAll("_", " "));
 export const methodName = (method) => METHODS[method].label;
 export const shortId = (id) => id.slice(-6);
+
+export const mapName = ({ id, name }) => name ?? `Map ${shortId(id)}`;
 
 /** A file's name is no title, since it may be a patient's. */
 export function datasetName({ id, name, standards }) {
@@ -44,6 +52,13 @@ export function percent(share) {
 
 export function moment(iso) {
   return new Date(iso).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
+}
+
+/** It is an estimate, so it claims no more than minutes. */
+export function timeLeft(seconds) {
+  const minutes = Math.round(seconds / 60);
+  if (seconds < 60) return "under a minute left";
+  return `about ${minutes < 120 ? counted(minutes, "minute") : counted(Math.round(minutes / 60), "hour")} left`;
 }
 
 export function subtypeCount(model) {

@@ -2,7 +2,7 @@ import { deleteButton } from "../actions.js";
 import { every, get, waitFor } from "../api.js";
 import { card, el, fill, heading, link, row } from "../dom.js";
 import { badge, pagedTable } from "../parts/table.js";
-import { datasetName, moment, percent, shortId } from "../words.js";
+import { datasetName, moment, percent, shortId, timeLeft } from "../words.js";
 import { isActive, jobTitle } from "./job.js";
 
 export async function jobsPage(signal) {
@@ -50,5 +50,7 @@ function actions(job, hasModel) {
 }
 
 function status(job) {
-  return job.status === "running" ? badge(job.status, `Running, ${percent(job.progress)}`) : badge(job.status);
+  if (job.status !== "running") return badge(job.status);
+  const left = job.seconds_left !== null && el("small", {}, timeLeft(job.seconds_left));
+  return [badge(job.status, `Running, ${percent(job.progress)}`), left];
 }

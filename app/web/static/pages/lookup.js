@@ -5,10 +5,12 @@ import { answer } from "../parts/answer.js";
 import { modelChoices, namedModels } from "../parts/catalogue.js";
 import { field, radios, select } from "../parts/fields.js";
 import { patientForm } from "../parts/patient-form.js";
+import { filePicker, unzipped } from "../parts/uploads.js";
 
 const WAYS = [
   ["form", "Fill in a form", "The features that this model knows."],
   ["json", "Paste JSON", "One patient, in the shape that the API takes."],
+  ["fhir", "Choose a FHIR Bundle", "One patient, as an EHR would send them."],
 ];
 
 // What was typed outlasts a change of page or model. It is held in memory only.
@@ -41,6 +43,9 @@ function patientEntry(name, model, inputs, signal) {
   const pasted = el("textarea", { rows: 12, class: "code", spellcheck: "false", value: typed.json });
   const shape = 'Such as `{"record": {"age": 61}, "visits": [{"time": 0, "values": {"bili": 1.1}, "codes": []}]}`';
   const pasting = field("Patient as JSON", pasted, shape);
+  const bundle = filePicker(
+    "One file of JSON, which may be gzipped. It is not stored. Under an alias, it is read by that alias's input map.",
+  );
   const [fields, result] = [el("div"), el("div", { tabindex: -1, class: "result" })];
   let way = typed.way ?? "form";
   let edits = 0;
@@ -51,12 +56,18 @@ function patientEntry(name, model, inputs, signal) {
     fill(result);
   }
 
+  async function send() {
+    if (way === "json") return answer(name, model, pasted.value, signal);
+    if (way === "form")
+      return answer(name, model, JSON.stringify(patient.read()), signal).catch(patient.explainRefusal);
+    if (bundle.files().length !== 1) throw new Error("Choose one file, with one patient's Bundle.");
+    return answer(name, model, await unzipped(bundle.files()[0]), signal);
+  }
+
   async function ask() {
     outdate();
     const asked = edits;
-    const shown = await (way === "json"
-      ? answer(name, model, pasted.value, signal)
-      : answer(name, model, JSON.stringify(patient.read()), signal).catch(patient.explainRefusal));
+    const shown = await send();
     if (asked !== edits) return;
     fill(result, shown);
     result.focus({ preventScroll: true });
@@ -65,7 +76,7 @@ function patientEntry(name, model, inputs, signal) {
 
   function choose(chosen) {
     way = chosen;
-    fill(fields, way === "json" ? pasting : patient.node);
+    fill(fields, { form: patient.node, json: pasting, fhir: bundle.node }[way]);
   }
 
   let cleared = false;

@@ -1,25 +1,22 @@
 // What can be changed about a model, and how it was trained.
 import { announce, button, downloadButton, form, go, submit } from "../actions.js";
-import { call, every, get } from "../api.js";
-import { card, el, facts, fill, folded, hint, link, row } from "../dom.js";
-import { modelHeading, modelNamer } from "../parts/catalogue.js";
+import { call } from "../api.js";
+import { card, el, facts, folded, hint, link, row } from "../dom.js";
+import { modelHeading, namedModel } from "../parts/catalogue.js";
 import { readReport } from "../parts/evidence.js";
-import { field } from "../parts/fields.js";
 import { sizeBar, subtypeLabel, table } from "../parts/table.js";
-import { datasetName, shortId, timeWindow, titled } from "../words.js";
+import { counted, datasetName, shortId, timeWindow, titled } from "../words.js";
 
 const NAME_RULES = { required: true, pattern: String.raw`.*\S.*`, maxlength: 256, title: "A name, not only spaces." };
 
-/** Neither form redraws the page, which would lose what is typed in the other. */
 export async function managePage(signal, id) {
-  const [stored, named] = await Promise.all([get(`models/${id}`), modelNamer()]);
-  const model = named(stored);
+  const model = await namedModel(id);
+  const file = downloadButton("Download the model", `models/${model.id}/export`, `${shortId(model.id)}.model`, signal);
   return [
-    modelHeading(model, 2),
+    modelHeading(model, "manage"),
     model.subtypes.length > 0 && card("Subtypes", names(model, signal)),
     model.dataset && model.alternatives.length > 0 && card("Other subtypings", model.alternatives.map(alternative)),
-    card("Aliases", aliases(model)),
-    card("How it was trained", settings(model)),
+    card("How it was trained", settings(model), row(file, hint("It holds no patient's row."))),
   ];
 }
 
@@ -28,11 +25,11 @@ function names(model, signal) {
     el("input", { value: name, ...NAME_RULES, "aria-label": `Name of subtype ${subtype}` }),
   );
   const save = async () => {
-    for (const one of model.subtypes) {
-      const name = inputs[one.subtype].value.trim();
-      if (name !== one.name) await call("PUT", `models/${model.id}/subtypes/${one.subtype}`, { name });
-      one.name = name;
-    }
+    const typed = inputs.map((input, subtype) => [subtype, input.value.trim()]);
+    const changed = typed.filter(([subtype, name]) => name !== model.subtypes[subtype].name);
+    const saved = await call("PATCH", `models/${model.id}/subtypes`, { names: Object.fromEntries(changed) });
+    model.subtypes = saved.subtypes;
+    for (const { subtype, name } of saved.subtypes) inputs[subtype].value = name;
     announce("The names are saved.");
   };
   const suggest = async () => {
@@ -58,28 +55,15 @@ function names(model, signal) {
   );
 }
 
-function aliases(model) {
-  const own = new Set(model.aliases.map(({ name }) => name));
-  const address = (name) => [name, el("code", {}, `POST /v1/models/${name}/assign`)];
-  const addresses = el("div", {}, own.size > 0 && facts([...own].map(address)));
-  const input = el("input", { required: true, placeholder: "production", pattern: String.raw`\w[\w.\-]*` });
-  const point = async () => {
-    const name = input.value;
-    const taken = (await every("aliases")).find((alias) => alias.name === name && alias.model_id !== model.id);
-    const question = `${name} points to the model ${shortId(taken?.model_id ?? "")}. Move it here? Lookups change at once.`;
-    if (taken && !confirm(question)) return;
-    await call("PUT", `aliases/${name}`, { model_id: model.id });
-    announce(`${name} now points to this model.`);
-    fill(addresses, facts([...own.add(name)].map(address)));
-    input.value = "";
-  };
-  const help = "A stable name for an EHR to call, of letters, digits, dots and dashes. It can move to a later model.";
-  return [addresses, form(point, field("Alias", input, help), row(submit("Set the alias")))];
-}
-
-function alternative({ job, summary }) {
+function alternative({ job, summary, n_subtypes: number, agreement }) {
   const train = async () => go(`jobs/${(await call("POST", "jobs", job)).id}`);
-  return form(train, el("p", {}, summary), row(submit("Train this subtyping")));
+  const alike = `Agreement with this model: ${agreement.toFixed(2)}, where 1 is the same and 0 is chance.`;
+  return form(
+    train,
+    el("p", {}, summary),
+    hint(`${counted(number, "subtype")}. ${alike}`),
+    row(submit("Train this subtyping")),
+  );
 }
 
 function settings(model) {

@@ -2,19 +2,24 @@ import { announce, button, deleteButton, refresh } from "../actions.js";
 import { call } from "../api.js";
 import { card, el, heading, hint, link, row } from "../dom.js";
 import { namedModels } from "../parts/catalogue.js";
+import { verdictBadge } from "../parts/evidence.js";
 import { pagedTable, table } from "../parts/table.js";
-import { count, moment, shortId } from "../words.js";
+import { counted, moment, shortId } from "../words.js";
 
 export async function modelsPage() {
   const models = await namedModels();
   const everyAlias = models.flatMap((model) => model.aliases);
   const list = pagedTable(
-    ["Model", "Patients", "Aliases", "Trained", "Actions"],
-    (model) => cellsOf(model, everyAlias.find((alias) => alias.previous_model_id === model.id)),
+    ["Model", "Verdict", "Trained on", "Aliases", "Date", "Actions"],
+    (model) =>
+      cellsOf(
+        model,
+        everyAlias.find((alias) => alias.previous_model_id === model.id),
+      ),
     "None yet. Train from a dataset.",
   );
   const aliases = models.flatMap((model) => model.aliases.map((alias) => aliasCells(alias, model, models)));
-  const about = hint("An alias is the stable name that an EHR calls. Set one on a model's page.");
+  const about = hint("An alias is the stable name that an EHR calls. Set one on a model's page, under “Publish”.");
   return [
     heading("Models"),
     card(null, list.show(models)),
@@ -31,7 +36,8 @@ function cellsOf(model, movedAlias) {
   );
   return [
     [link(`models/${model.id}`, model.title), el("small", {}, shortId(model.id))],
-    count(model.n_patients),
+    model.verdict ? verdictBadge(model) : "–",
+    counted(model.n_patients, "patient"),
     model.aliases.map((alias) => alias.name).join(", ") || "–",
     moment(model.created_at),
     row(link(`lookup/${model.id}`, "Look up"), remove),
@@ -48,7 +54,7 @@ function aliasCells({ name, previous_model_id: previousId, cds_hooks: published 
   };
   const remove = deleteButton(`aliases/${name}`, `the alias ${name}`, "Lookups under this name will fail.");
   return [
-    [name, published && el("small", {}, "Published to CDS Hooks")],
+    [link(`models/${model.id}/publish`, name), published && el("small", {}, "Published to CDS Hooks")],
     [link(`models/${model.id}`, model.title), el("small", {}, shortId(model.id))],
     row(previous && button("Move back", moveBack, { class: "quiet", "aria-label": `Move back ${name}` }), remove),
   ];

@@ -2,25 +2,24 @@
 import { form, go, submit } from "../actions.js";
 import { call, every, get } from "../api.js";
 import { card, el, fill, folded, hint, link, note, row } from "../dom.js";
-import { modelHeading, modelNamer } from "../parts/catalogue.js";
+import { modelHeading, namedModel } from "../parts/catalogue.js";
+import { columnChoice } from "../parts/column-choice.js";
 import { field, select } from "../parts/fields.js";
 import { propertiesOf, schemaFields } from "../parts/schema-fields.js";
 import { badge, table } from "../parts/table.js";
 import { capital, datasetName, moment } from "../words.js";
 
 const LABELS = { reference: "Reference subtype", entry: "Late entry", competing: "Competing event" };
-const MOST_CHECKBOXES = 60;
+const COVARIATES = { label: "Adjust for", description: "What was known beforehand, such as age, sex or the site." };
 
 export async function outcomesPage(signal, id) {
-  const [stored, named, datasets, jobs, properties] = await Promise.all([
-    get(`models/${id}`),
-    modelNamer(),
+  const [model, datasets, jobs, properties] = await Promise.all([
+    namedModel(id),
     every("datasets"),
     every("jobs"),
     propertiesOf("JobRequest"),
   ]);
-  const model = named(stored);
-  const top = modelHeading(model, 1);
+  const top = modelHeading(model, "outcomes");
   const ready = datasets.filter((dataset) => dataset.status === "ready");
   if (!(model.n_subtypes > 1)) return [top, note("plain", "This model has no subtypes to compare.")];
   if (!ready.length) return [top, note("plain", "This needs a dataset. ", link("datasets", "Upload one"), ".")];
@@ -44,14 +43,20 @@ export async function outcomesPage(signal, id) {
   await choose();
   const start = async () => {
     const asked = Object.assign({}, ...parts.map((part) => part.read()));
-    const job = await call("POST", "jobs", { kind: "outcomes", model_id: model.id, dataset_id: chooser.value, ...asked });
+    const job = await call("POST", "jobs", {
+      kind: "outcomes",
+      model_id: model.id,
+      dataset_id: chooser.value,
+      ...asked,
+    });
     go(`jobs/${job.id}`);
   };
   const about = "Hazard ratios, odds ratios and differences between the subtypes, for each outcome of a dataset.";
   const own = jobs.filter((job) => job.kind === "outcomes" && job.request.model_id === model.id);
   return [
     top,
-    own.length > 0 && card("Earlier results", table(["Started", "Covariates", "Treatment", "Status"], own.map(earlier))),
+    own.length > 0 &&
+      card("Earlier results", table(["Started", "Covariates", "Treatment", "Status"], own.map(earlier))),
     form(start, card(null, hint(about), field("Dataset", chooser)), place, row(submit("Model the outcomes"))),
   ];
 }
@@ -70,7 +75,9 @@ function sections(model, dataset, properties) {
   const offered = {
     reference: model.subtypes.map(({ subtype, name }) => [subtype, name]),
     treatment: choices(beforehand),
-    ...Object.fromEntries(["entry", "competing", "weights", "strata", "clusters"].map((one) => [one, choices(measured)])),
+    ...Object.fromEntries(
+      ["entry", "competing", "weights", "strata", "clusters"].map((one) => [one, choices(measured)]),
+    ),
   };
   const fields = (...wanted) => {
     const described = (name) => ({
@@ -82,7 +89,7 @@ function sections(model, dataset, properties) {
     return schemaFields(Object.fromEntries(wanted.map((name) => [name, described(name)])));
   };
   const candidates = names(beforehand.filter((column) => column.type !== "code"));
-  const covariates = candidates.length > MOST_CHECKBOXES ? fields("covariates") : checkboxes(candidates);
+  const covariates = columnChoice("covariates", candidates, COVARIATES);
   const [reference, treatment] = [fields("reference", "exact"), fields("treatment", "control", "randomised")];
   const more = fields("outcomes", "predictors", "horizons", "entry", "competing", "weights", "strata", "clusters");
   return [
@@ -93,13 +100,4 @@ function sections(model, dataset, properties) {
     { ...treatment, node: card("Treatment by subtype", treatment.node) },
     { ...more, node: card(null, folded("Horizons, late entry, survey design and more", false, more.node)) },
   ];
-}
-
-function checkboxes(names) {
-  const boxes = names.map((name) => el("input", { type: "checkbox", value: name }));
-  const labelled = boxes.map((box) => el("label", { class: "ticked" }, box, box.value));
-  return {
-    node: el("fieldset", { "data-option": "covariates" }, el("legend", {}, "Adjust for"), row(labelled)),
-    read: () => ({ covariates: boxes.filter((box) => box.checked).map((box) => box.value) }),
-  };
 }

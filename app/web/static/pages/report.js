@@ -1,18 +1,22 @@
 import { button, downloadButton, later } from "../actions.js";
-import { get, whenReady } from "../api.js";
-import { card, note, row, waiting } from "../dom.js";
-import { modelHeading, modelNamer } from "../parts/catalogue.js";
+import { whenReady } from "../api.js";
+import { card, link, note, row, waiting } from "../dom.js";
+import { modelHeading, namedModel } from "../parts/catalogue.js";
 import { framed } from "../parts/frame.js";
-import { shortId } from "../words.js";
+import { counted, shortId } from "../words.js";
 
 export async function reportPage(signal, id) {
-  const [stored, named] = await Promise.all([get(`models/${id}`), modelNamer()]);
-  const model = named(stored);
-  const top = modelHeading(model, 0);
+  const model = await namedModel(id);
+  const top = modelHeading(model, "report");
   if (model.n_subtypes === null)
     return [top, note("plain", "This model predicts targets, and has no subtypes to report on.")];
   const placeholder = card(null, waiting("The model already answers lookups. Its report is being made"));
-  return [top, later(placeholder, report(model, signal))];
+  const offer = `These patients can also be divided in ${counted(model.alternatives.length, "other way")}. `;
+  const others =
+    model.dataset &&
+    model.alternatives.length > 0 &&
+    note("plain", offer, link(`models/${model.id}/manage`, "See how"), ".");
+  return [top, others, later(placeholder, report(model, signal))];
 }
 
 async function report({ id }, signal) {

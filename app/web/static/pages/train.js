@@ -4,53 +4,64 @@ import { card, el, fill, folded, heading, hint, link, note } from "../dom.js";
 import { METHODS } from "../methods.js";
 import { modelChoices, namedModels } from "../parts/catalogue.js";
 import { drafts } from "../parts/drafts.js";
+import { eligibilityPreview } from "../parts/eligibility.js";
 import { radios } from "../parts/fields.js";
-import { pick, propertiesOf, resolve, schemaFields } from "../parts/schema-fields.js";
-import { FRAME_LABELS, counted, datasetName, shortId } from "../words.js";
+import { jobFields } from "../parts/job-labels.js";
+import { pick, propertiesOf, schemaFields } from "../parts/schema-fields.js";
+import { adjustingFields, frameFields, groupingFields, hasVisits, needsWindow } from "../parts/study-fields.js";
+import { counted, datasetName } from "../words.js";
 
 const CHOICES = Object.entries(METHODS).map(([method, { label, summary }]) => [method, label, summary]);
 const NUMBER = {
-  label: "Number of subtypes",
   placeholder: "Automatic",
   description: "Left blank, the data decide, and the answer may be that there are none.",
 };
 const SHOWN_NAMES = 12;
 
+// By dataset. What was set outlasts a visit to another page, such as that of the code maps.
+const unsent = new Map();
+
 /** With a job's id, the form starts from that job's request. */
 export async function trainPage(signal, id, jobId) {
-  const [dataset, job, models, maps] = await Promise.all([
+  const [dataset, job, models, maps, plan] = await Promise.all([
     get(`datasets/${id}`),
     jobId && get(`jobs/${jobId}`),
     namedModels(),
     every("code-maps"),
+    propertiesOf("JobRequest"),
   ]);
   if (dataset.status !== "ready") throw new Error(`The dataset is not ready: its status is ${dataset.status}.`);
-  const plan = await propertiesOf("JobRequest");
-  const asked = job?.request ?? {};
-  const hasVisits = dataset.columns.some((column) => column.part === "visits" && column.role === "input");
-  let method = asked.method ?? (hasVisits ? "tlstm" : "glrm");
-  const params = {};
-  for (const [name, own] of Object.entries(METHODS)) {
-    params[name] = schemaFields(await propertiesOf(own.params), name === method ? asked.params : {});
-  }
-  const number = schemaFields({ n_subtypes: { ...plan.n_subtypes, ...NUMBER } }, asked);
-  const frame = schemaFields(frameProperties(plan), asked.frame);
-  const other = schemaFields(otherProperties(plan, models, maps), asked);
-  const adjusting = adjustingFields(plan, asked);
-  const ownParams = el("div", {}, params[method].node);
-
-  function choose(chosen) {
-    method = chosen;
-    fill(ownParams, params[method].node);
-  }
+  const asked = job?.request ?? unsent.get(id) ?? {};
+  const method = await methodFields(dataset, asked);
+  const number = jobFields({ n_subtypes: { ...plan.n_subtypes, ...NUMBER } }, asked);
+  const frame = frameFields(plan, dataset, asked);
+  const grouping = groupingFields(plan, maps, asked);
+  const adjusting = adjustingFields(dataset, asked);
+  const other = jobFields(otherProperties(plan, models), asked);
+  const study = () => ({ dataset_id: id, frame: frame.read(), ...grouping.read(), ...adjusting.read() });
+  const request = () => ({ ...study(), ...method.read(), ...number.read(), ...other.read() });
+  const eligibility = eligibilityPreview(study, signal);
 
   async function start() {
-    const request = { dataset_id: id, method, ...number.read(), frame: frame.read(), params: params[method].read() };
-    const started = await call("POST", "jobs", { ...request, ...adjusting.read(), ...other.read() });
+    const started = await call("POST", "jobs", request());
+    unsent.delete(id);
     if (!signal.aborted) go(`jobs/${started.id}`);
   }
 
-  const needsWindow = hasVisits && dataset.options.survival?.origin === "time_zero";
+  const hasCodes = dataset.columns.some((column) => column.type === "code" && column.role === "input");
+  const whole = form(
+    start,
+    card(null, method.node, number.node, hint(heldBack(dataset))),
+    section("Study frame: time window and criteria", frame, needsWindow(dataset)),
+    card("Who is eligible", eligibility.node),
+    hasCodes && section("Groups of codes", grouping),
+    section("Net of age, sex or site", adjusting),
+    section("Parameters of the method", method.params),
+    section("Seed, targets and earlier models", other),
+    el("div", { class: "row sticky" }, submit("Train"), eligibility.summary),
+  );
+  whole.addEventListener("input", eligibility.update);
+  whole.addEventListener("change", () => unsent.set(id, request()));
   return [
     heading("Train a model", [
       link(`datasets/${id}`, datasetName(dataset)),
@@ -58,79 +69,41 @@ export async function trainPage(signal, id, jobId) {
     ]),
     drafts.read(id) &&
       note("caution", "Your corrections are not applied. ", link(`datasets/${id}`, "Apply them first"), "."),
-    form(
-      start,
-      card(null, radios("Method", CHOICES, method, choose), number.node, hint(roles(dataset))),
-      card(
-        null,
-        folded(
-          "Study frame: time window and who is eligible",
-          needsWindow,
-          frameAdvice(dataset, needsWindow),
-          frame.node,
-        ),
-      ),
-      card(null, folded("Net of age, sex or site", Boolean(asked.adjust_for), adjusting.node)),
-      card(null, folded("Parameters of the method", false, ownParams)),
-      card(null, folded("Seed, targets and earlier models", false, other.node)),
-      el("div", { class: "row sticky" }, submit("Train")),
-    ),
+    whole,
   ];
 }
 
-function frameProperties(plan) {
-  const entries = Object.entries(resolve(plan.frame).properties);
-  return Object.fromEntries(entries.map(([name, property]) => [name, { ...property, label: FRAME_LABELS[name] }]));
+/** It is open if anything in it is set, so that no setting goes unseen. */
+function section(title, { node, read }, open = false) {
+  return card(null, folded(title, open || Object.keys(read()).length > 0, node));
 }
 
-/** A blank list leaves the choice to the job, so forbidding it needs a field of its own. */
-function adjustingFields(plan, { adjust_for }) {
-  const description = "Inputs, covariates or the site that the subtypes are to be net of.";
-  const automatic = {
-    type: "boolean",
-    default: true,
-    label: "If none is named, look past a category that the subtypes only repeat",
-  };
-  const { node, read } = schemaFields(
-    { adjust_for: { ...plan.adjust_for, description }, automatic },
-    { adjust_for, automatic: adjust_for?.length !== 0 },
-  );
-  return { node, read: () => ({ adjust_for: read().adjust_for ?? (read().automatic === false ? [] : undefined) }) };
-}
-
-function otherProperties(plan, models, maps) {
-  const earlier = {
-    label: "Keep the subtype numbers and names of",
-    choices: modelChoices(models.filter((one) => one.n_subtypes)),
-  };
-  const grouping = {
-    code_map_id: {
-      ...plan.code_map_id,
-      label: "Code map",
-      choices: maps.map((map) => [map.id, map.name ?? shortId(map.id)]),
-    },
+async function methodFields(dataset, asked) {
+  let chosen = asked.method ?? (hasVisits(dataset) ? "tlstm" : "glrm");
+  const params = {};
+  for (const [name, own] of Object.entries(METHODS)) {
+    params[name] = schemaFields(await propertiesOf(own.params), name === chosen ? asked.params : {});
+  }
+  const paramsNode = el("div", {}, params[chosen].node);
+  const choose = (method) => {
+    chosen = method;
+    fill(paramsNode, params[chosen].node);
   };
   return {
-    ...pick(plan, (name) => ["seed", "targets"].includes(name)),
-    earlier_model: earlier,
-    ...(maps.length && grouping),
-    roll_up: { ...plan.roll_up, label: "Roll codes up to their" },
-    code_kind: plan.code_kind,
+    node: radios("Method", CHOICES, chosen, choose),
+    read: () => ({ method: chosen, params: params[chosen].read() }),
+    params: { node: paramsNode, read: () => params[chosen].read() },
   };
 }
 
-function frameAdvice(dataset, needsWindow) {
-  return [
-    needsWindow &&
-      note("caution", "Set where the window closes, or the report cannot compare survival between subtypes."),
-    hint(`Times are in ${dataset.conventions.time_unit}. A * at the end of a code matches any rest.`),
-  ];
+function otherProperties(plan, models) {
+  const earlier = { choices: modelChoices(models.filter((one) => one.n_subtypes)) };
+  return { ...pick(plan, (name) => ["seed", "targets"].includes(name)), earlier_model: earlier };
 }
 
-function roles({ columns }) {
+function heldBack({ columns }) {
   const outcomes = columns.filter((column) => column.role === "outcome").map((column) => column.name);
-  const inputs = counted(columns.filter((column) => column.role === "input").length, "input");
-  if (!outcomes.length) return `The model sees ${inputs}. No column is marked as an outcome.`;
+  if (!outcomes.length) return "No column is marked as an outcome.";
   const listed = outcomes.length > SHOWN_NAMES ? counted(outcomes.length, "column") : outcomes.join(", ");
-  return `The model sees ${inputs}. Held back as outcomes: ${listed}.`;
+  return `Held back as outcomes: ${listed}.`;
 }

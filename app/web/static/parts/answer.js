@@ -31,13 +31,17 @@ const NOT_READY = "The report is not ready";
 /**
  * `name` is an id or an alias, which may have moved since the form for `formModel` was made.
  * The patient goes as the text that was typed, so that the server judges it as it would an EHR's.
+ * A file is a FHIR Bundle, which only gets a subtype.
  */
 export async function answer(name, formModel, patient, signal) {
   const model = await get(`models/${name}`);
-  const ask = async (path, body) => (await send("POST", `models/${path}`, { body, type: "application/json" })).json();
-  const assigned = model.n_subtypes !== null && (await ask(`${name}/assign`, patient));
+  const isBundle = patient instanceof Blob;
+  const type = isBundle ? "application/fhir+json" : "application/json";
+  const ask = async (path, body) => (await send("POST", `models/${path}`, { body, type })).json();
+  const assigned = (isBundle || model.n_subtypes !== null) && (await ask(`${name}/assign`, patient));
   if (assigned && assigned.model_id !== model.id) throw new Error(`${name} is being moved. Look up again.`);
-  const predicted = model.targets.length > 0 && (await ask(`${model.id}/predict`, `{"patients": [${patient}]}`));
+  const predicted =
+    !isBundle && model.targets.length > 0 && (await ask(`${model.id}/predict`, `{"patients": [${patient}]}`));
   const explain = async () => {
     const [found, inputs] = await Promise.all([ask(`${model.id}/explain`, patient), get(`models/${model.id}/inputs`)]);
     return explanation(found, model, inputs, assigned.verdict !== "none");
@@ -49,7 +53,8 @@ export async function answer(name, formModel, patient, signal) {
     model.id !== formModel.id && note("caution", moved, button("Show its form", refresh, { class: "quiet" })),
     assigned && card("Answer", assignment(assigned, model, signal), source()),
     predicted && card("Predictions", predictions(predicted.predictions[0].values), source()),
-    model.n_subtypes > 1 &&
+    !isBundle &&
+      model.n_subtypes > 1 &&
       assigned.subtype !== null &&
       card("Why this subtype", later(waiting("Explaining"), explain())),
   ];

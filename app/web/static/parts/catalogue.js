@@ -1,10 +1,18 @@
 // Models under names that a reader can tell apart.
-import { every } from "../api.js";
+import { every, get } from "../api.js";
 import { el, heading, link } from "../dom.js";
 import { counted, datasetName, methodName, moment, shortId, subtypeCount } from "../words.js";
 
+const TABS = {
+  report: "Report",
+  outcomes: "Outcomes",
+  validation: "Validation",
+  publish: "Publish",
+  manage: "Names and settings",
+};
+
 /** Gives a function that adds its `dataset`, `aliases`, `title` and a one-line `label` to a model. */
-export async function modelNamer() {
+async function modelNamer() {
   const [datasets, aliases] = await Promise.all([every("datasets"), every("aliases")]);
   return (model) => {
     const dataset = datasets.find(({ id }) => id === model.dataset_id);
@@ -13,6 +21,11 @@ export async function modelNamer() {
     const label = [...own.map((alias) => alias.name), shortId(model.id), title].join(" · ");
     return { ...model, dataset, aliases: own, title, label };
   };
+}
+
+export async function namedModel(id) {
+  const [model, named] = await Promise.all([get(`models/${id}`), modelNamer()]);
+  return named(model);
 }
 
 export async function namedModels() {
@@ -24,13 +37,16 @@ export const modelChoices = (models) => models.map((model) => [model.id, model.l
 
 /** The top of each of a model's pages. */
 export function modelHeading(model, current) {
-  const about = [`Model ${shortId(model.id)}`, counted(model.n_patients, "patient"), moment(model.created_at)];
-  const tabs = [
-    link(`models/${model.id}`, "Report"),
-    link(`models/${model.id}/outcomes`, "Outcomes"),
-    link(`models/${model.id}/manage`, "Names, aliases and settings"),
+  const about = [
+    `Model ${shortId(model.id)}`,
+    `trained on ${counted(model.n_patients, "patient")}`,
+    moment(model.created_at),
   ];
-  tabs[current].ariaCurrent = "page";
+  const tabs = Object.entries(TABS).map(([tab, text]) => {
+    const node = link(tab === "report" ? `models/${model.id}` : `models/${model.id}/${tab}`, text);
+    node.ariaCurrent = tab === current ? "page" : null;
+    return node;
+  });
   const compare = model.n_subtypes !== null && link(`compare/${model.id}`, "Compare", "button");
   return [
     heading(model.title, about.join(" · "), compare, link(`lookup/${model.id}`, "Look up a patient", "button primary")),

@@ -84,6 +84,8 @@ export function giveRole(column, role, columns, edits) {
   edit(column, { role }, edits);
 }
 
+export const isBirthDate = ({ name, type }) => type === "date" && /birth|^dob$/i.test(name);
+
 /** Numbers have an order of their own. That of words is never guessed. */
 export const hasTextLevels = ({ levels = [] }) => levels.some((level) => Number.isNaN(Number(level)));
 

@@ -21,10 +21,17 @@ export const asNumber = (text) => (text.match(`^${NUMBER}$`) ? Number(text) : te
 
 export const grid = (...fields) => el("div", { class: "grid" }, fields);
 
+export const option = (value, label) => el("option", { value }, label);
+
 /** `choices` are pairs of a value and its label. */
 export function select(choices, value, attributes = {}) {
-  const options = choices.map(([choice, label]) => el("option", { value: choice }, label));
+  const options = choices.map((choice) => option(...choice));
   return el("select", { value, ...attributes }, options);
+}
+
+export function checkbox(label, checked = false) {
+  const box = el("input", { type: "checkbox", checked });
+  return { box, node: el("label", { class: "ticked" }, box, label) };
 }
 
 /** `choices` are triples of a value, its label and a line about it. */

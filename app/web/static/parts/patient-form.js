@@ -2,11 +2,11 @@
 import { button } from "../actions.js";
 import { el, fill, hint, reportInput, row } from "../dom.js";
 import { counted, levelName, timeWindow } from "../words.js";
+import { isBirthDate } from "./column-options.js";
 import { asNumber, field, grid, linesOf, numberInput, select } from "./fields.js";
 
 const SHOWN_FEATURES = 48;
 
-const BIRTH_DATE = /birth|^dob$/i;
 const PLACE = /^(?:patients\[0\]\.)?(?:visits\[(\d+)\]\.|record\.)?(?:values\.)?(?:codes\[(\d+)\])?/;
 
 const isCode = (feature) => feature.type === "code";
@@ -40,8 +40,7 @@ export function patientForm(inputs, typed = {}) {
 function askedOnce({ anchors, record, visits, frame }) {
   const asAnchor = (name) => ({ name, type: isAge({ name }) ? "real" : "date", levels: [] });
   const all = [...anchors.map(asAnchor), ...record, ...visits.filter((feature) => feature.constant)];
-  const repeatsAge = ({ name, type }) =>
-    type === "date" && BIRTH_DATE.test(name) && name !== frame.zero_column && all.some(isAge);
+  const repeatsAge = (feature) => isBirthDate(feature) && feature.name !== frame.zero_column && all.some(isAge);
   const isFirst = (feature) => all.find(({ name }) => name === feature.name) === feature;
   return all.filter((feature) => isCode(feature) || (isFirst(feature) && !repeatsAge(feature)));
 }

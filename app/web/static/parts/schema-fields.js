@@ -59,7 +59,7 @@ function control(schema, value, label) {
   if (each) return pairs(resolve(each), value, label);
   const [asList, asPairs] = ["array", "object"].map((type) => schema.kinds?.find((kind) => kind.type === type));
   if (asList && asPairs) return listsByColumn(asList, value, label);
-  return json(value, label);
+  return json(value);
 }
 
 function typed(node, parse, help) {
@@ -71,11 +71,10 @@ function oneOf(schema, value) {
   const choices = schema.choices ?? (schema.enum ?? [true, false]).map(named);
   const blank = schema.default == null ? "not set" : `${named(schema.default)[1]} (default)`;
   const others = choices.filter(([choice]) => choice !== schema.default);
-  const all = [[undefined, blank], ...others];
-  const chosen = Math.max(
-    all.findIndex(([choice]) => choice === value),
-    0,
-  );
+  // An earlier choice that is no longer offered, such as a deleted map, is not dropped unseen.
+  const gone = value === undefined || others.some(([choice]) => choice === value) ? [] : [named(value)];
+  const all = [[undefined, blank], ...others, ...gone];
+  const chosen = all.findIndex(([choice]) => choice === value);
   const node = select(
     all.map(([, label], position) => [position, label]),
     chosen,
@@ -129,15 +128,20 @@ function pairs(each, value, label) {
   return { node, read: () => (rows.size ? Object.fromEntries(Array.from(rows, (entry) => entry())) : undefined) };
 }
 
-/** A name alone, or a JSON object for one with settings. */
-function json(value, label) {
+/** A name alone, or a JSON object for one with settings. A field with broken JSON keeps its form from being sent. */
+function json(value) {
+  const node = el("input", { value: typeof value === "object" ? JSON.stringify(value) : value });
   const parse = (text) => {
     try {
       return text.startsWith("{") ? JSON.parse(text) : text;
     } catch {
-      throw new Error(`${label}: this is not valid JSON`);
+      node.setCustomValidity("This is not valid JSON.");
+      return text;
     }
   };
-  const text = typeof value === "object" ? JSON.stringify(value) : value;
-  return typed(el("input", { value: text }), parse, "A name, or a JSON object.");
+  node.addEventListener("input", () => {
+    node.setCustomValidity("");
+    parse(node.value.trim());
+  });
+  return typed(node, parse, "A name, or a JSON object.");
 }

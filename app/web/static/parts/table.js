@@ -1,14 +1,14 @@
 // Tables, which become stacked cards on a narrow screen, and the bars and badges in them.
 import { button } from "../actions.js";
 import { el, fill, hint, row } from "../dom.js";
-import { count, percent, titled } from "../words.js";
+import { count, countOrRange, percent, titled } from "../words.js";
 
 const PAGE_ROWS = 50;
 const COLOURS = 8;
 const SIGNS = { good: "✓", caution: "!", bad: "✕", busy: "…", plain: "–" };
 const KINDS = {
-  good: ["ready", "succeeded", "supported"],
-  caution: ["weak"],
+  good: ["ready", "succeeded", "supported", "replicated"],
+  caution: ["weak", "partial"],
   bad: ["failed", "none"],
   busy: ["reading", "queued", "running"],
 };
@@ -58,7 +58,7 @@ export function bar(share, text, subtype) {
 export function sizeBar({ subtype, size, size_range: range }, model) {
   const middle = (one) => one.size ?? (one.size_range.at_least + one.size_range.at_most) / 2;
   const share = middle({ size, size_range: range }) / model.subtypes.reduce((total, one) => total + middle(one), 0);
-  if (size === null) return bar(share, `${count(range.at_least)} to ${count(range.at_most)}`, subtype);
+  if (size === null) return bar(share, countOrRange(range), subtype);
   return bar(share, `${count(size)} (${percent(share)})`, subtype);
 }
 

@@ -1,7 +1,7 @@
 // Choosing files and sending them. They are held in memory only, so that no patient is left in the browser's storage.
 import { button } from "../actions.js";
 import { call, get, send, waitFor } from "../api.js";
-import { bullets, el, fill, hint, waiting } from "../dom.js";
+import { bullets, el, fill, hint, reportInput, waiting } from "../dom.js";
 import { rounded } from "../words.js";
 
 /** By dataset id, for reading them again with corrections. */
@@ -28,6 +28,7 @@ export function filePicker(about) {
       return [`${file.name} (${size(file.size)})`, button("Remove", remove, look)];
     });
     fill(list, lines.length > 0 && bullets(lines));
+    reportInput(list);
   }
 
   const over = (on) => () => zone.classList.toggle("over", on);
@@ -44,7 +45,27 @@ export function filePicker(about) {
     input,
   );
   zone.addEventListener("drop", over(false));
-  return { node: el("div", {}, zone, list), files: () => [...chosen] };
+  const clear = () => {
+    chosen.clear();
+    add([]);
+  };
+  return { node: el("div", {}, zone, list), files: () => [...chosen], clear };
+}
+
+export async function sendFiles(path, files, options) {
+  if (!files.length) throw new Error("Choose the files first.");
+  const body = new FormData();
+  for (const file of files) body.append("file", file);
+  body.append("options", JSON.stringify(options));
+  return (await send("POST", path, { body })).json();
+}
+
+/** For a route that takes plain JSON. */
+export async function unzipped(file) {
+  if (!/\.gz$/i.test(file.name)) return file;
+  return new Response(file.stream().pipeThrough(new DecompressionStream("gzip"))).blob().catch(() => {
+    throw new Error("This file cannot be unzipped.");
+  });
 }
 
 export function whenRead(id, signal) {
@@ -53,13 +74,9 @@ export function whenRead(id, signal) {
 
 /** Gives the dataset once it is ready, and shows in `status` how far it is. One that fails is not kept. */
 export async function upload(files, options, status, signal) {
-  if (!files.length) throw new Error("Choose the files first.");
-  const body = new FormData();
-  for (const file of files) body.append("file", file);
-  body.append("options", JSON.stringify(options));
   try {
     fill(status, waiting("Sending the files"));
-    const { id } = await (await send("POST", "datasets", { body })).json();
+    const { id } = await sendFiles("datasets", files, options);
     heldFiles.set(id, files);
     fill(status, waiting("Reading the files"));
     const dataset = await whenRead(id, signal);

@@ -48,7 +48,7 @@ def _journey(service: Service, page: Page, plan: Simulation) -> Times:
         "Jobs": "jobs",
         "Models": "models",
         "A report": f"models/{first}",
-        "Names and aliases": f"models/{first}/manage",
+        "Names and settings": f"models/{first}/manage",
         "Two models compared": f"compare/{first}/{second}",
         "The lookup form": f"lookup/{first}",
     }

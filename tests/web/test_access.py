@@ -68,6 +68,7 @@ def test_every_page_fits_a_phone_and_passes_axe(page, service, ward, pair):
     axe, problems = Axe(), []
 
     def check():
+        expect(page.locator(".waiting")).to_have_count(0, timeout=JOB_MILLISECONDS)
         page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
         place = page.evaluate("location.hash")
         if (width := page.evaluate("document.documentElement.scrollWidth")) > 375:
@@ -78,8 +79,8 @@ def test_every_page_fits_a_phone_and_passes_axe(page, service, ward, pair):
 
     job = service.call("GET", f"/v1/models/{pair[0]}")["job_id"]
     datasets = ["datasets", f"datasets/{ward['id']}", f"datasets/{ward['id']}/train/{job}"]
-    tabs = ("manage", "outcomes")
-    for path in (*datasets, "jobs", f"jobs/{job}", "models", *(f"models/{pair[0]}/{tab}" for tab in tabs)):
+    tabs = ("manage", "outcomes", "validation", "publish")
+    for path in (*datasets, "code-maps", "jobs", f"jobs/{job}", "models", *(f"models/{pair[0]}/{tab}" for tab in tabs)):
         visit(page, path)
         check()
     visit(page, f"models/{pair[0]}")

@@ -62,7 +62,7 @@ def test_from_upload_to_lookup(page, service):
     page.get_by_text("Study frame").click()
     page.get_by_label("Window closes at").fill("600")
     page.get_by_text("Net of age, sex or site").click()
-    page.get_by_label("Adjust for").fill("sex")
+    page.get_by_role("checkbox", name="sex").check()
     page.get_by_text("Parameters of the method").click()
     page.get_by_label("Rank", exact=True).fill("3")
     press(page, "Train")
@@ -74,7 +74,7 @@ def test_from_upload_to_lookup(page, service):
     expect(evidence).to_contain_text(service.call("GET", f"{path}/report")["reasons"][0])
     assert downloaded(page, "Download Table 1") == service.call("GET", f"{path}/report/table.csv").replace("\r", "")
 
-    follow(page, "Names, aliases and settings")
+    follow(page, "Names and settings")
     expect(page.get_by_label("Name of subtype 0")).to_be_visible()
     assert downloaded(page, "Download the members") == service.call("GET", f"{path}/members")
     press(page, "Suggest names")
@@ -194,6 +194,7 @@ def test_dates_and_codes_go_to_a_model_that_predicts(page, watched, service):
     page.get_by_label("Epochs").fill("2")
     page.get_by_text("Seed, targets").click()
     page.get_by_label("Targets").fill("died")
+    page.get_by_text("Groups of codes").click()
     page.get_by_label("Roll codes up").select_option(label="category")
     press(page, "Train")
     expect(page.get_by_text("has no subtypes to report on")).to_be_visible(timeout=JOB_MILLISECONDS)
@@ -267,9 +268,9 @@ def test_pasted_json_gets_its_flags_in_plain_words(page, watched, pair):
 def test_an_alias_is_set_moved_and_moved_back(page, service, pair):
     page.on("dialog", lambda dialog: dialog.accept())
     for model in pair:
-        visit(page, f"models/{model}/manage")
+        visit(page, f"models/{model}/publish")
         page.get_by_label("Alias", exact=True).fill("ward-live")
-        press(page, "Set the alias")
+        press(page, "Save the alias")
         expect(page.get_by_text("POST /v1/models/ward-live/assign")).to_be_visible()
         assert service.call("GET", "/v1/aliases/ward-live")["model_id"] == model
     follow(page, "Models")

@@ -71,6 +71,10 @@ def test_names_levels_and_labels_stay_text(page, service):
         service.call("PUT", f"/v1/models/{model}/subtypes/{subtype}", {"name": f"{LEVEL} {subtype}"})
     visit(page, f"models/{model}")
     expect(report(page)).to_contain_text(f"{TITLE} {COLUMN}")
+    visit(page, f"models/{model}/publish")
+    shows(COLUMN)
+    visit(page, f"datasets/{dataset['id']}/train")
+    shows(COLUMN)
     for path in (f"models/{model}", "datasets", "jobs", "models", f"models/{model}/manage", f"lookup/{model}"):
         visit(page, path)
         shows(LABEL)

@@ -130,18 +130,16 @@ def test_an_answer_is_the_apis_and_about_what_is_in_the_form(page, watched, serv
     expect(section(page, "Answer")).to_have_count(0)
 
 
-def test_names_are_saved_whole_and_outlast_setting_an_alias(page, service, pair):
-    before = service.call("GET", f"/v1/models/{pair[1]}")["subtypes"]
+def test_names_are_saved_all_or_none(page, service, pair):
+    path = f"/v1/models/{pair[1]}"
+    before = service.call("GET", path)["subtypes"]
     visit(page, f"models/{pair[1]}/manage")
     page.get_by_label("Name of subtype 0").fill("Mild")
     page.get_by_label("Name of subtype 1").fill("  ")
     press(page, "Save the names")
-    page.get_by_label("Alias", exact=True).fill("naming")
-    press(page, "Set the alias")
-    expect(page.get_by_text("POST /v1/models/naming/assign")).to_be_visible()
-    service.call("DELETE", "/v1/aliases/naming")
-    expect(page.get_by_label("Name of subtype 0")).to_have_value("Mild")
-    assert service.call("GET", f"/v1/models/{pair[1]}")["subtypes"] == before
+    assert is_refused(page.get_by_label("Name of subtype 1"))
+    assert service.patch(f"{path}/subtypes", json={"names": {"0": "Mild", "2": "Unknown"}}).status_code == 404
+    assert service.call("GET", path)["subtypes"] == before
 
 
 def test_models_of_noise_without_ids_until_they_are_deleted(page, watched, service):

@@ -76,6 +76,7 @@ function settings(model) {
       ["Structure", model.choice?.structure && titled(model.choice.structure)],
       ["Time window", dataset?.n_visits > 0 && timeWindow(model.frame, dataset.conventions.time_unit)],
       ["Net of", model.adjusted_for.join(", ") || null],
+      ["Stages", model.stages && "Asked for"],
       ["Targets", model.targets.join(", ") || null],
       ["Seed", model.seed],
       ["Version", model.version],

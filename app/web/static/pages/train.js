@@ -16,6 +16,10 @@ const NUMBER = {
   placeholder: "Automatic",
   description: "Left blank, the data decide, and the answer may be that there are none.",
 };
+const STAGES = {
+  description:
+    "For patients who are first seen at different points of their illness. Each gets a stage on their subtype's course.",
+};
 const SHOWN_NAMES = 12;
 
 // By dataset. What was set outlasts a visit to another page, such as that of the code maps.
@@ -33,13 +37,14 @@ export async function trainPage(signal, id, jobId) {
   if (dataset.status !== "ready") throw new Error(`The dataset is not ready: its status is ${dataset.status}.`);
   const asked = job?.request ?? unsent.get(id) ?? {};
   const method = await methodFields(dataset, asked);
-  const number = jobFields({ n_subtypes: { ...plan.n_subtypes, ...NUMBER } }, asked);
+  const stages = hasVisits(dataset) && { stages: { ...plan.stages, ...STAGES } };
+  const subtyping = jobFields({ n_subtypes: { ...plan.n_subtypes, ...NUMBER }, ...stages }, asked);
   const frame = frameFields(plan, dataset, asked);
   const grouping = groupingFields(plan, maps, asked);
   const adjusting = adjustingFields(dataset, asked);
   const other = jobFields(otherProperties(plan, models), asked);
   const study = () => ({ dataset_id: id, frame: frame.read(), ...grouping.read(), ...adjusting.read() });
-  const request = () => ({ ...study(), ...method.read(), ...number.read(), ...other.read() });
+  const request = () => ({ ...study(), ...method.read(), ...subtyping.read(), ...other.read() });
   const eligibility = eligibilityPreview(study, signal);
 
   async function start() {
@@ -51,7 +56,7 @@ export async function trainPage(signal, id, jobId) {
   const hasCodes = dataset.columns.some((column) => column.type === "code" && column.role === "input");
   const whole = form(
     start,
-    card(null, method.node, number.node, hint(heldBack(dataset))),
+    card(null, method.node, subtyping.node, hint(heldBack(dataset))),
     section("Study frame: time window and criteria", frame, needsWindow(dataset)),
     card("Who is eligible", eligibility.node),
     hasCodes && section("Groups of codes", grouping),

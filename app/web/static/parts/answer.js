@@ -17,6 +17,8 @@ const FLAGS = {
   unknown_covariates: "A covariate, such as the site, is missing or new to the model. An average one was assumed.",
   out_of_distribution: "The patient is unlike those that the model was trained on. Check the values and their units.",
   ambiguous: "The patient lies between subtypes: another fits almost as well.",
+  no_stage:
+    "No stage can be given: this subtype was not seen to progress, or nothing that marks its course was measured.",
 };
 const CRITERIA = {
   time_zero: "Nothing was given that sets time zero.",
@@ -42,9 +44,11 @@ export async function answer(name, formModel, patient, signal) {
   if (assigned && assigned.model_id !== model.id) throw new Error(`${name} is being moved. Look up again.`);
   const predicted =
     !isBundle && model.targets.length > 0 && (await ask(`${model.id}/predict`, `{"patients": [${patient}]}`));
+  const inputs = () => get(`models/${model.id}/inputs`);
+  const staged = assigned.stage != null && stage(assigned, (await inputs()).time_unit);
   const explain = async () => {
-    const [found, inputs] = await Promise.all([ask(`${model.id}/explain`, patient), get(`models/${model.id}/inputs`)]);
-    return explanation(found, model, inputs, assigned.verdict !== "none");
+    const [found, known] = await Promise.all([ask(`${model.id}/explain`, patient), inputs()]);
+    return explanation(found, model, known, assigned.verdict !== "none");
   };
   const source = () =>
     hint(`From the model ${shortId(model.id)}${name === model.id ? "" : `, under the alias ${name}`}.`);
@@ -52,6 +56,7 @@ export async function answer(name, formModel, patient, signal) {
   return [
     model.id !== formModel.id && note("caution", moved, button("Show its form", refresh, { class: "quiet" })),
     assigned && card("Answer", assignment(assigned, model, signal), source()),
+    staged && card("Stage", staged),
     predicted && card("Predictions", predictions(predicted.predictions[0].values), source()),
     !isBundle &&
       model.n_subtypes > 1 &&
@@ -87,6 +92,18 @@ function support(verdict, confidence, model) {
     return [facts([evidence]), note("bad", "Do not rely on this subtype: ", report, " finds no support for it.")];
   const meaning = "Confidence is the model's own probability of this subtype, and holds only as far as ";
   return [facts([evidence, ["Confidence", percent(confidence)]]), hint(meaning, report, " supports the subtypes.")];
+}
+
+function stage(assigned, unit) {
+  const interval = `${rounded(assigned.stage_low)} to ${rounded(assigned.stage_high)}`;
+  return [
+    facts([
+      ["At the latest visit", `${rounded(assigned.stage)} ${unit}`],
+      ["95% interval", `${interval} ${unit}`],
+      ["At the first visit", `${rounded(assigned.entry_stage)} ${unit}`],
+    ]),
+    hint("A stage is a time along the usual course of the subtype. It grows as the illness advances."),
+  ];
 }
 
 function predictions(values) {

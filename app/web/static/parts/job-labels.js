@@ -8,6 +8,7 @@ export const JOB_LABELS = new Map([
   ...Object.entries({
     ...FRAME_LABELS,
     n_subtypes: "Number of subtypes",
+    stages: "Stages",
     adjust_for: "Adjust for",
     code_map_id: "Code map",
     roll_up: "Roll codes up to their",

@@ -1,0 +1,51 @@
+"""Setting up a study before training, and taking its model to a second cohort."""
+
+import io
+
+import polars as pl
+from playwright.sync_api import expect
+
+from tests.support.samples import CLINIC_OPTIONS, clinic_patients
+from tests.web.steps import JOB_MILLISECONDS, as_upload, choose_files, downloaded, fact, follow, press, section, visit
+
+
+def test_the_eligible_are_counted_as_the_form_changes(page, ward):
+    visit(page, f"datasets/{ward['id']}/train")
+    eligible = section(page, "Who is eligible")
+    page.get_by_text("Study frame").click()
+    page.get_by_label("Youngest age").fill("99")
+    expect(eligible).to_contain_text("No patient is eligible", timeout=JOB_MILLISECONDS)
+    page.get_by_label("Youngest age").fill("48")
+    n_young = sum(one["record"]["age"] < 48 for one in clinic_patients())
+    expect(eligible.get_by_role("row", name="Younger than 48").get_by_role("cell")).to_have_text(str(n_young))
+    expect(eligible.get_by_role("row", name="To train on").get_by_role("cell")).to_have_text(str(90 - n_young))
+
+    page.get_by_text("Groups of codes").click()
+    page.locator("main").get_by_role("link", name="Code maps").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Code maps")
+    choose_files(page, as_upload("groups.csv", "code,group\nK74.3,Liver\n"))
+    page.get_by_label("Name of the map").fill("<b>Organs")
+    press(page, "Upload the map")
+    expect(page.get_by_role("row", name="<b>Organs")).to_contain_text("1 code in 1 group")
+    page.go_back()
+    expect(page.get_by_label("Youngest age")).to_have_value("48")
+    page.get_by_text("Groups of codes", exact=True).click()
+    page.get_by_label("Code map").select_option(label="<b>Organs")
+    expect(eligible).to_contain_text("1 of 2 different codes")
+
+
+def test_a_second_cohort_is_validated_and_assigned(page, service, ward, pair):
+    second = service.call("POST", "/v1/datasets", {"patients": clinic_patients(60, seed=1), **CLINIC_OPTIONS})["id"]
+    visit(page, f"models/{pair[0]}/validation")
+    expect(page.locator(f"option[value='{ward['id']}']")).to_have_count(0)
+    page.get_by_label("Second cohort").select_option(second)
+    press(page, "Validate")
+    expect(fact(page, "Verdict")).to_have_text("✓Replicated", timeout=JOB_MILLISECONDS)
+    expect(fact(page, "Patients compared")).to_have_text("60")
+    follow(page, "Read the report")
+    follow(page, "Validation")
+    expect(section(page, "Earlier results")).to_contain_text("Replicated")
+    page.get_by_label("Patients to assign").select_option(second)
+    press(page, "Assign")
+    assigned = pl.read_csv(io.StringIO(downloaded(page, "Download as CSV")))
+    assert assigned["subtype"].value_counts()["count"].to_list() == [20, 20, 20]

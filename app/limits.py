@@ -20,4 +20,3 @@ PARTS = 1_000
 # About so much of a combined dataset is held at once, to train on and to describe.
 SAMPLE_PATIENTS, SAMPLE_CELLS = 100_000, 30_000_000
 FILLED_CELLS = 20_000_000
-VISITS_WHILE_WAITING = 5_000_000  # for a table or count that is made while its caller waits

@@ -30,7 +30,8 @@ class Exclusion(BaseModel):
 
 
 class Eligibility(BaseModel):
-    n_patients: int = Field(description="In the dataset.")
+    n_patients: int = Field(description="In the dataset, or in the sample of it that training takes.")
+    sampled_from: int | None = Field(default=None, description="For such a sample, all patients of the dataset.")
     included: Count = Field(description="Eligible, and with data.")
     excluded: list[Exclusion] = Field(description="Each patient counts once, under the first reason that holds.")
     n_inputs: int | None = Field(None, description="The columns and codes that are common enough to be used.")

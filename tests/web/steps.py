@@ -40,7 +40,7 @@ def as_upload(name, content):
 
 
 def choose_files(page, *uploads):
-    page.locator("input[type=file]").set_input_files(list(uploads))
+    page.locator("input[type=file]").last.set_input_files(list(uploads))
 
 
 def press(page, name):

@@ -6,7 +6,18 @@ import polars as pl
 from playwright.sync_api import expect
 
 from tests.support.samples import CLINIC_OPTIONS, clinic_patients
-from tests.web.steps import JOB_MILLISECONDS, as_upload, choose_files, downloaded, fact, follow, press, section, visit
+from tests.web.steps import (
+    JOB_MILLISECONDS,
+    as_upload,
+    choose_files,
+    clinic_tables,
+    downloaded,
+    fact,
+    follow,
+    press,
+    section,
+    visit,
+)
 
 
 def test_the_eligible_are_counted_as_the_form_changes(page, ward):
@@ -34,6 +45,23 @@ def test_the_eligible_are_counted_as_the_form_changes(page, ward):
     expect(eligible).to_contain_text("1 of 2 different codes")
 
 
+def test_patients_are_added_with_a_datasets_own_options(page, service):
+    records = clinic_tables()[0]
+    first = service.upload(records[:50], covariates=["sex"], ignore=["name"], name="First wave")
+    visit(page, f"datasets/{first['id']}")
+    page.get_by_text("Add more patients").click()
+    adding = page.locator("details", has_text="Add more patients")
+    adding.locator("input[type=file]").set_input_files(as_upload("more.csv", records[49:]))
+    press(page, "Add these patients")
+    expect(adding.get_by_role("alert")).to_contain_text("patient", timeout=JOB_MILLISECONDS)  # one is in both
+    assert service.call("GET", "/v1/datasets")["datasets"][0]["id"] == first["id"]
+    press(page, "Remove more.csv")
+    adding.locator("input[type=file]").set_input_files(as_upload("more.csv", records[50:]))
+    press(page, "Add these patients")
+    expect(fact(page, "Patients")).to_have_text("90", timeout=JOB_MILLISECONDS)
+    expect(page.get_by_role("row", name="sex")).to_contain_text("Covariate")
+
+
 def test_a_second_cohort_is_validated_and_assigned(page, service, ward, pair):
     second = service.call("POST", "/v1/datasets", {"patients": clinic_patients(60, seed=1), **CLINIC_OPTIONS})["id"]
     visit(page, f"models/{pair[0]}/validation")
@@ -41,9 +69,8 @@ def test_a_second_cohort_is_validated_and_assigned(page, service, ward, pair):
     page.get_by_label("Second cohort").select_option(second)
     press(page, "Validate")
     expect(fact(page, "Verdict")).to_have_text("✓Replicated", timeout=JOB_MILLISECONDS)
-    expect(fact(page, "Patients compared")).to_have_text("60")
-    follow(page, "Read the report")
-    follow(page, "Validation")
+    expect(page.frame_locator("iframe").locator("body")).to_contain_text("Of the 60 patients")
+    follow(page, "Back to the model")
     expect(section(page, "Earlier results")).to_contain_text("Replicated")
     page.get_by_label("Patients to assign").select_option(second)
     press(page, "Assign")

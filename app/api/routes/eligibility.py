@@ -30,8 +30,11 @@ async def preview_eligibility(asked: Asked, request: Request, db: Db) -> Eligibi
 
 
 def _count(db: Database, asked: JobRequest, floor: int) -> Eligibility:
-    summary = datasets.ready(db, asked.dataset_id)[1]
-    plan = settle(Plan.model_validate(asked.model_dump(exclude={"dataset_id"})), summary)
-    if summary.n_visits > limits.VISITS_WHILE_WAITING:
-        raise TooLargeError(f"Eligibility is previewed for at most {limits.VISITS_WHILE_WAITING:,} visits")
-    return count_eligible(datasets.load(db, asked.dataset_id).cohort, plan, code_maps.load_groups(db, plan), floor)
+    stored = datasets.stored(db, asked.dataset_id)
+    plan = settle(Plan.model_validate(asked.model_dump(exclude={"dataset_id"})), stored.summary)
+    # A dataset in parts gives a sample of this size at most.
+    if not stored.row.parts and max(stored.header.n_cells, stored.summary.n_visits) > limits.SAMPLE_CELLS:
+        raise TooLargeError(f"Eligibility is previewed for an upload of at most {limits.SAMPLE_CELLS:,} values")
+    dataset = stored.load()
+    found = count_eligible(dataset.cohort, plan, code_maps.load_groups(db, plan), floor)
+    return found.model_copy(update={"sampled_from": dataset.sampled_from})

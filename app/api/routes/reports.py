@@ -8,7 +8,6 @@ from fastapi.responses import HTMLResponse
 from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 
-from app import limits
 from app.api import examples
 from app.api.dependencies import Db, ServedModel, StoredModel, noted_answers, services
 from app.api.openapi import example, file_response, json_body
@@ -49,6 +48,7 @@ _PAGE_HEADERS = {
     "Referrer-Policy": "no-referrer",
 }
 _MOST_VALIDATIONS = 5
+_MOST_VISITS = 5_000_000  # for a table that is made while its caller waits
 
 
 @router.get("/report", responses=example(examples.REPORT, 200, Report) | _NOT_READY)
@@ -170,8 +170,8 @@ def _make_table(served: Served, dataset_id: str, at: float | None, floor: int) -
         raise ConflictError(f"{option}: the table would need the training dataset, which was deleted") from None
     if at is not None and not n_visits:
         raise InputError("at: the dataset has no visits, and so no follow-up times")
-    if n_visits > limits.VISITS_WHILE_WAITING:
-        raise TooLargeError(f"{option}: a table is made on request for at most {limits.VISITS_WHILE_WAITING:,} visits")
+    if n_visits > _MOST_VISITS:
+        raise TooLargeError(f"{option}: a table is made on request for at most {_MOST_VISITS:,} visits")
     subjects = read_subjects(served.pipeline, datasets.load(served.db, dataset_id), floor, lambda _: None)
     table = profile_cohort(subjects, lambda _: None) if at is None else table_at(subjects, at)
     return limit_table(table, served.pipeline.schema)

@@ -61,6 +61,10 @@ export function timeLeft(seconds) {
   return `about ${minutes < 120 ? counted(minutes, "minute") : counted(Math.round(minutes / 60), "hour")} left`;
 }
 
+export function trainedOn({ n_patients: patients, sampled_from: all }) {
+  return counted(patients, "patient") + (all ? `, sampled from ${count(all)}` : "");
+}
+
 export function subtypeCount(model) {
   if (model.n_subtypes === null) return "predictions only";
   return model.n_subtypes === 1 ? "no subtypes" : counted(model.n_subtypes, "subtype");

@@ -4,7 +4,8 @@ import { get } from "../api.js";
 import { bullets, card, el, facts, fill, folded, heading, hint, link, note, prose, row, waiting } from "../dom.js";
 import { inPageWords } from "../messages.js";
 import { COLUMN_LABELS, COLUMN_OPTIONS, columnOptions, columnsOf } from "../parts/column-options.js";
-import { columnTable } from "../parts/column-table.js";
+import { columnList, columnTable } from "../parts/column-table.js";
+import { addPartForm } from "../parts/combining.js";
 import { correct } from "../parts/correction.js";
 import { drafts } from "../parts/drafts.js";
 import { pick, propertiesOf, schemaFields } from "../parts/schema-fields.js";
@@ -25,7 +26,11 @@ export async function datasetPage(signal, id) {
   const title = heading(datasetName(dataset), `Uploaded ${moment(dataset.created_at)}`);
   if (dataset.status === "failed")
     return [title, note("bad", prose(dataset.error)), link("datasets", "Upload it again")];
-  if (dataset.status === "ready") return [title, summary(dataset, options), corrections(dataset, options, signal)];
+  if (dataset.status === "ready") {
+    const adding = dataset.has_ids && folded("Add more patients", false, addPartForm(dataset, signal));
+    const columns = dataset.parts ? combined(dataset) : corrections(dataset, options, signal);
+    return [title, card(null, summary(dataset, options), adding), columns];
+  }
   whenRead(id, signal).then(refresh, () => signal.aborted || refresh());
   return [title, card(null, waiting("Reading the files"))];
 }
@@ -36,18 +41,29 @@ function summary(dataset, options) {
   const remarks = [...dataset.warnings, ...dropped].map((remark) => prose(inPageWords(remark, labels)));
   const withRole = (role) => count(dataset.columns.filter((column) => column.role === role).length);
   const toRead = `${counted(remarks.length, "remark")} on the reading`;
-  return card(
-    null,
+  return [
     facts([
       ["Patients", count(dataset.n_patients)],
       ["Visits", dataset.n_visits > 0 && count(dataset.n_visits)],
+      ["Parts", dataset.parts?.length],
       ["Layout", LAYOUTS[dataset.layout] ?? dataset.layout],
       ["Times", dataset.n_visits > 0 && (dataset.conventions.dated ? "Dates" : `In ${dataset.conventions.time_unit}`)],
       ["Inputs", withRole("input")],
       ["Outcomes", withRole("outcome")],
     ]),
     remarks.length > 0 && note("caution", folded(toRead, remarks.length <= OPEN_WARNINGS, bullets(remarks))),
-  );
+  ];
+}
+
+const toTraining = ({ id }) => link(`datasets/${id}/train`, "Continue to training", "button primary");
+
+/** It has no files of its own to read again. */
+function combined(dataset) {
+  const why = hint("To change a type or role, correct the parts and combine them again.");
+  return [
+    card("Types and roles", why, columnList(columnsOf(dataset))),
+    el("div", { class: "row sticky" }, toTraining(dataset)),
+  ];
 }
 
 function corrections(dataset, options, signal) {
@@ -69,7 +85,7 @@ function corrections(dataset, options, signal) {
       `${what} changed. ${chooseAgain.hidden ? "Not yet applied." : "Choose the files again, below."}`,
     );
     if (changed) fill(next, submit("Apply the changes"), button("Discard", discard), pending, status);
-    else fill(next, link(`datasets/${dataset.id}/train`, "Continue to training", "button primary"));
+    else fill(next, toTraining(dataset));
   }
 
   function discard() {

@@ -1,6 +1,7 @@
 import { deleteButton, form, go, submit } from "../actions.js";
 import { every } from "../api.js";
 import { card, el, folded, heading, hint, link, row } from "../dom.js";
+import { combineForm } from "../parts/combining.js";
 import { pick, propertiesOf, schemaFields } from "../parts/schema-fields.js";
 import { badge, pagedTable } from "../parts/table.js";
 import { filePicker, upload } from "../parts/uploads.js";
@@ -12,10 +13,12 @@ const FIRST_OPTIONS = ["name", "time_unit"];
 export async function datasetsPage(signal) {
   const [datasets, options] = await Promise.all([every("datasets"), propertiesOf("DatasetOptions")]);
   const list = pagedTable(["Dataset", "Status", "Patients", "Visits", "Uploaded", "Actions"], cellsOf, "None yet.");
+  const parts = datasets.filter((dataset) => dataset.status === "ready" && dataset.has_ids);
   return [
     heading("Datasets"),
     card("Add a dataset", uploadForm(options, signal)),
     card("Uploaded", list.show(datasets)),
+    parts.length > 1 && card(null, folded("Combine a cohort that came in parts", false, combineForm(parts, signal))),
   ];
 }
 

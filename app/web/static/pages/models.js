@@ -4,7 +4,7 @@ import { card, el, heading, hint, link, row } from "../dom.js";
 import { namedModels } from "../parts/catalogue.js";
 import { verdictBadge } from "../parts/evidence.js";
 import { pagedTable, table } from "../parts/table.js";
-import { counted, moment, shortId } from "../words.js";
+import { moment, shortId, trainedOn } from "../words.js";
 
 export async function modelsPage() {
   const models = await namedModels();
@@ -37,7 +37,7 @@ function cellsOf(model, movedAlias) {
   return [
     [link(`models/${model.id}`, model.title), el("small", {}, shortId(model.id))],
     model.verdict ? verdictBadge(model) : "–",
-    counted(model.n_patients, "patient"),
+    trainedOn(model),
     model.aliases.map((alias) => alias.name).join(", ") || "–",
     moment(model.created_at),
     row(link(`lookup/${model.id}`, "Look up"), remove),

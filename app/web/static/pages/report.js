@@ -28,6 +28,7 @@ async function report({ id }, signal) {
     row(
       print,
       download("Download the report", "report.html", "report.html"),
+      download("Download for a manuscript", "report.zip", "manuscript.zip"),
       download("Download Table 1", "report/table.csv", "table-1.csv"),
       download("Download exact counts, not for sharing", "report/table.csv?exact=true", "exact-table-1.csv"),
     ),

@@ -3,8 +3,8 @@ import { form, go, later, submit } from "../actions.js";
 import { call, every, get } from "../api.js";
 import { card, hint, link, note, row } from "../dom.js";
 import { modelHeading, namedModel } from "../parts/catalogue.js";
+import { replicationBadge } from "../parts/evidence.js";
 import { field, select } from "../parts/fields.js";
-import { replicationBadge } from "../parts/replication.js";
 import { badge, table } from "../parts/table.js";
 import { counted, datasetName, moment } from "../words.js";
 

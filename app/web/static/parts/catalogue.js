@@ -1,7 +1,7 @@
 // Models under names that a reader can tell apart.
 import { every, get } from "../api.js";
 import { el, heading, link } from "../dom.js";
-import { counted, datasetName, methodName, moment, shortId, subtypeCount } from "../words.js";
+import { datasetName, methodName, moment, shortId, subtypeCount, trainedOn } from "../words.js";
 
 const TABS = {
   report: "Report",
@@ -37,11 +37,7 @@ export const modelChoices = (models) => models.map((model) => [model.id, model.l
 
 /** The top of each of a model's pages. */
 export function modelHeading(model, current) {
-  const about = [
-    `Model ${shortId(model.id)}`,
-    `trained on ${counted(model.n_patients, "patient")}`,
-    moment(model.created_at),
-  ];
+  const about = [`Model ${shortId(model.id)}`, `trained on ${trainedOn(model)}`, moment(model.created_at)];
   const tabs = Object.entries(TABS).map(([tab, text]) => {
     const node = link(tab === "report" ? `models/${model.id}` : `models/${model.id}/${tab}`, text);
     node.ariaCurrent = tab === current ? "page" : null;

@@ -110,6 +110,16 @@ export function columnTable(columns, edits, onEdit) {
   return [el("div", { class: "row tools" }, tools), paged.node];
 }
 
+/** The same, only to read. */
+export function columnList(columns) {
+  const cellsOf = (column) => [
+    [column.name, el("small", {}, about(column))],
+    ROLES[column.role],
+    TYPES[column.type] ?? "–",
+  ];
+  return pagedTable(["Column", "Role", "Type"], cellsOf).show(columns);
+}
+
 function about({ label, part, unit, levels = [], level_labels: levelLabels = {}, holdsCodes }) {
   const shown = some(levels.map((level) => levelName(level, levelLabels)));
   return [label, holdsCodes && "its cells are codes", PARTS[part], unit, shown].filter(Boolean).join(" · ");

@@ -53,10 +53,12 @@ export function eligibilityPreview(read, signal) {
 
 const inWords = (message) => prose(inPageWords(message, JOB_LABELS));
 
-function flow({ n_patients: total, included, excluded, n_inputs: inputs, code_map: grouping, obstacle }, frame) {
+function flow(found, frame) {
+  const { n_patients: total, included, excluded, n_inputs: inputs, code_map: grouping, obstacle } = found;
+  const whole = found.sampled_from ? `In a random sample of all ${count(found.sampled_from)}` : "In the dataset";
   const share = (patients) => bar((patients.at_least + patients.at_most) / 2 / total, countOrRange(patients));
   const rows = [
-    ["In the dataset", bar(1, count(total))],
+    [whole, bar(1, count(total))],
     ...excluded.map(({ reason, patients }) => [`− ${REASONS[reason](frame)}`, share(patients)]),
     [el("strong", {}, obstacle ? "Eligible" : "To train on"), share(included)],
   ];

@@ -1,10 +1,10 @@
 // What a job that has succeeded shows, by its kind. `model` is the one that it was about, unless that is deleted.
 import { button, downloadButton } from "../actions.js";
 import { get, send } from "../api.js";
-import { hint, link, note, row } from "../dom.js";
+import { facts, link, note, row } from "../dom.js";
 import { shortId } from "../words.js";
+import { replicationBadge } from "./evidence.js";
 import { framed } from "./frame.js";
-import { replicationResult } from "./replication.js";
 
 const RESULTS = { outcomes: outcomeModels, validate: validation, assign: assignments };
 
@@ -18,28 +18,30 @@ function plainResult(job, model, download) {
   return [note("good", "The job has succeeded."), row(download("Download the result", "result", "json"))];
 }
 
-async function outcomeModels({ id }, model, download) {
-  const frame = framed(await (await send("GET", `jobs/${id}/result.html`)).text(), "Outcome models");
+/** A result that the server writes as a page. `next` is a link to what one may do next. */
+async function written({ id }, title, download, next) {
+  const frame = framed(await (await send("GET", `jobs/${id}/result.html`)).text(), title);
   return [
     row(
       button("Print", () => frame.contentWindow.print()),
       download("Download the page", "result.html", "html"),
+      download("Download for a manuscript", "result.zip", "zip"),
       download("Download the result", "result", "json"),
-      model && link(`models/${model.id}/outcomes`, "Ask another question", "button"),
+      next,
     ),
     frame,
   ];
 }
 
-async function validation({ id }, model, download) {
-  return [
-    replicationResult(await get(`jobs/${id}/result`), model),
-    model && hint("The model's report now has both cohorts side by side, with their inputs and outcomes."),
-    row(
-      model && link(`models/${model.id}`, "Read the report", "button primary"),
-      download("Download the result", "result", "json"),
-    ),
-  ];
+function outcomeModels(job, model, download) {
+  const next = model && link(`models/${model.id}/outcomes`, "Ask another question", "button");
+  return written(job, "Outcome models", download, next);
+}
+
+async function validation(job, model, download) {
+  const next = model && link(`models/${model.id}/validation`, "Back to the model", "button");
+  const [found, page] = await Promise.all([get(`jobs/${job.id}/result`), written(job, "Validation", download, next)]);
+  return [facts([["Verdict", replicationBadge(found)]]), page];
 }
 
 function assignments(job, model, download) {

@@ -72,18 +72,18 @@ export function whenRead(id, signal) {
   return waitFor(() => get(`datasets/${id}`).then((dataset) => dataset.status !== "reading" && dataset), signal);
 }
 
-/** Gives the dataset once it is ready, and shows in `status` how far it is. One that fails is not kept. */
+/** Gives the dataset once it is ready, and says in `status` what goes on meanwhile. One that fails is not kept. */
+export async function whenStored(id, doing, status, signal) {
+  fill(status, waiting(doing));
+  const dataset = await whenRead(id, signal).finally(() => fill(status));
+  if (dataset.status === "ready") return dataset;
+  await call("DELETE", `datasets/${id}`);
+  throw new Error(dataset.error);
+}
+
 export async function upload(files, options, status, signal) {
-  try {
-    fill(status, waiting("Sending the files"));
-    const { id } = await sendFiles("datasets", files, options);
-    heldFiles.set(id, files);
-    fill(status, waiting("Reading the files"));
-    const dataset = await whenRead(id, signal);
-    if (dataset.status === "ready") return dataset;
-    await call("DELETE", `datasets/${id}`);
-    throw new Error(dataset.error);
-  } finally {
-    fill(status);
-  }
+  fill(status, waiting("Sending the files"));
+  const { id } = await sendFiles("datasets", files, options).finally(() => fill(status));
+  heldFiles.set(id, files);
+  return whenStored(id, "Reading the files", status, signal);
 }

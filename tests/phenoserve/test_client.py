@@ -41,9 +41,9 @@ def test_a_server_writes_the_estimators_report(remote, fitted, table):
     assert remote.client.push(here).description_.verdict == report.verdict
 
 
-def test_eligibility_is_previewed(client, remote, table):
-    preview = client.eligibility(client.dataset(remote.description_.dataset_id), frame={"min_age": 50})
-    assert (preview.n_patients, preview.included.exact) == (len(table), (table["age"] >= 50).sum())
+def test_eligibility_is_previewed(client, table):
+    preview = client.eligibility(client.upload(table.assign(age=range(90))), frame={"min_age": 30})
+    assert (preview.n_patients, preview.included.exact) == (90, 60)
 
 
 def test_a_model_moves_both_ways(client, remote, fitted, table):

@@ -42,7 +42,7 @@ def test_a_server_writes_the_estimators_report(remote, fitted, table):
 
 
 def test_eligibility_is_previewed(client, table):
-    preview = client.eligibility(client.upload(table.assign(age=range(90))), frame={"min_age": 30})
+    preview = client.eligibility(client.upload(table.assign(age=20 + 15 * table["kind"])), frame={"min_age": 30})
     assert (preview.n_patients, preview.included.exact) == (90, 60)
 
 

@@ -35,9 +35,10 @@ class JobContext(NamedTuple):
 
 
 class Heartbeat:
-    def __init__(self, context: JobContext, job: JobRow) -> None:
+    def __init__(self, context: JobContext, job: JobRow, *within: JobRow) -> None:
+        """`within` is the whole job, where its own worker takes a part."""
         self._db, self._settings = context.db, context.settings
-        self._job = job
+        self._job, self._within = job, within
         self._started = time.monotonic()
         self._stage, self._progress = job.stage, 0.0
         self._time_left = TimeLeft()
@@ -69,9 +70,8 @@ class Heartbeat:
 
     def _beat(self) -> None:
         while not self._ended.wait(_BEAT_SECONDS):
-            if self._stopping:  # which is not the job's fault
-                with suppress(LeaseLostError, SQLAlchemyError):
-                    leases.release(self._db, self._job)
+            if self._stopping:
+                leases.hand_back(self._db, self._job, *self._within)
                 os._exit(1)
             try:
                 self._enforce_limits()

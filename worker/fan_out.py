@@ -46,7 +46,7 @@ def fan_out_lazily(
         progress(done / size)
         waiting = next((part for part in every if part.status == "queued"), None)
         if waiting and (claimed := leases.claim(db, waiting.id, context.settings.lease_seconds)):
-            _compute_here(context, claimed, compute, part_of(progress, done, size))
+            _compute_here(context, job, claimed, compute, part_of(progress, done, size))
         elif not waiting:
             time.sleep(_WAIT_SECONDS)
 
@@ -67,12 +67,12 @@ def publish_files(db: Database, job: JobRow, files: Iterable[bytes]) -> None:
             chunks.adopt(session, folder)
 
 
-def _compute_here(context: JobContext, part: JobRow, compute: Compute, progress: Progress) -> None:
+def _compute_here(context: JobContext, job: JobRow, part: JobRow, compute: Compute, progress: Progress) -> None:
     try:
-        with Heartbeat(context, part):
+        with Heartbeat(context, part, job):
             compute_part(context, part, compute, lambda _, share: progress(share))
     except leases.LeaseLostError:
         pass  # if the whole job is lost too, its next progress report says so
     except (SystemExit, KeyboardInterrupt):
-        leases.release(context.db, part)
+        leases.hand_back(context.db, part)
         raise

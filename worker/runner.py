@@ -75,6 +75,6 @@ def run(context: JobContext, job_id: str) -> None:
         except Exception as error:
             _logger.exception("Job %s failed", job.id)
             leases.fail(db, job, f"An internal error ({type(error).__name__}); the worker's log has its place")
-        except BaseException:  # the worker is being stopped, which is not the job's fault
-            leases.release(db, job)
+        except BaseException:  # the worker is being stopped between two heartbeats
+            leases.hand_back(db, job)
             raise

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 from sqlalchemy import ColumnElement, select, update
+from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
 from app.store import chunks, jobs
@@ -70,6 +71,13 @@ def fail(db: Database, job: JobRow, reason: str, *only_if: ColumnElement[bool]) 
 def release(db: Database, job: JobRow, *only_if: ColumnElement[bool], **fields: Any) -> None:
     with db.transaction() as session:
         _write(session, job, *only_if, status="queued", stage="queued", progress=0, due_at=db.now(), **fields)
+
+
+def hand_back(db: Database, *held: JobRow) -> None:
+    """As a worker stops, which is not the jobs' fault, and which nothing here may prevent."""
+    for job in held:
+        with suppress(LeaseLostError, SQLAlchemyError):
+            release(db, job)
 
 
 def restart_all(db: Database, session: Session, dataset_id: str) -> None:

@@ -29,16 +29,34 @@ class ParquetFile:
             self.schema = pl.DataFrame(self._file.schema_arrow.empty_table()).schema
 
     def read(self, columns: list[str]) -> pl.DataFrame:
-        check_size(len(columns), self._height, self.name)
-        for name in columns:
-            if self.schema[name].is_nested() or self.schema[name] == pl.Object:
-                raise InputError(f"{self.name}, column '{name}': a cell must hold one value, not a list or a structure")
+        self._check(columns)
         with self._refusing_damage():
             table = self._file.read(columns).select(columns)
             table.validate(full=True)
             if table.num_rows != self._height:
                 raise ValueError
             return pl.DataFrame(table)
+
+    def slices(self, columns: list[str], n_rows: int) -> Iterator[pl.DataFrame]:
+        """At least one, though it may be empty."""
+        if self._height <= n_rows:
+            yield self.read(columns)
+            return
+        self._check(columns)
+        with self._refusing_damage():
+            height = 0
+            for batch in self._file.iter_batches(n_rows, columns=columns):
+                batch.validate(full=True)
+                height += batch.num_rows
+                yield pl.DataFrame(batch.select(columns))
+            if height != self._height:
+                raise ValueError
+
+    def _check(self, columns: list[str]) -> None:
+        check_size(len(columns), self._height, self.name)
+        for name in columns:
+            if self.schema[name].is_nested() or self.schema[name] == pl.Object:
+                raise InputError(f"{self.name}, column '{name}': a cell must hold one value, not a list or a structure")
 
     def sheet(self) -> Sheet:
         """A column at a time, so that the whole table is only ever held as its distinct values."""

@@ -37,7 +37,10 @@ class Histories:
     def __init__(self, format_name: str, notes: Notes, dated: bool = True) -> None:
         """Times that are not dates are given as if they counted from 1970."""
         self.format, self.notes, self.dated = format_name, notes, dated
-        self.people, self.facts = [pl.DataFrame(schema=_PEOPLE)], [pl.DataFrame(schema=_FACTS)]
+        # Facts are many, so each of their texts is held once.
+        self._text = pl.Categorical(pl.Categories.random())
+        self._fact_types = {name: self._text if kind == pl.String else kind for name, kind in _FACTS.items()}
+        self.people, self.facts = [pl.DataFrame(schema=_PEOPLE)], [pl.DataFrame(schema=self._fact_types)]
         self.bounds = 0
 
     def without(self, facts: pl.DataFrame, dropped: pl.Expr, reason: str) -> pl.DataFrame:
@@ -49,7 +52,12 @@ class Histories:
         self.people.append(_shaped(frame.select("id", **columns), _PEOPLE))
 
     def add_facts(self, facts: pl.DataFrame) -> None:
-        self.facts.append(_shaped(facts, _FACTS))
+        self.facts.append(_shaped(facts, _FACTS).cast(pl.Schema(self._fact_types)))
+
+    def take_facts(self) -> pl.DataFrame:
+        """It lets them go, so that they are not held beside what is made of them."""
+        facts, self.facts = pl.concat(self.facts), []
+        return facts
 
     def with_texts_read(self, facts: pl.DataFrame) -> pl.DataFrame:
         """Where `number` is null, `text` may hold a score or a short answer. Anything else there drops the fact."""
@@ -71,18 +79,24 @@ class Histories:
         ).filter(texts.where(np.array(readable)))
 
     def source(self, options: ReadOptions) -> SourceTable:
-        facts = pl.concat(self.facts)
-        people = _one_row_each(pl.concat([*self.people, _shaped(facts.select("id", seen="time"), _PEOPLE)]))
-        facts = facts.join(
-            people.select("id", death=pl.coalesce("dead_by", "death")), "id", "left", maintain_order="left"
+        """Call it once."""
+        facts = self.take_facts()
+        seen = facts.group_by("id", maintain_order=True).agg(seen=pl.col("time").max())
+        people = _one_row_each(pl.concat([*self.people, _shaped(seen, _PEOPLE)])).cast({"id": self._text})
+        deaths = people.select("id", death=pl.coalesce("dead_by", "death"))
+        is_late = (
+            facts.select("id", "time")
+            .join(deaths, "id", "left", maintain_order="left")
+            .select(pl.col("time") >= pl.col("death"))
         )
-        facts = self.without(facts, pl.col("time") >= pl.col("death"), AFTER_DEATH)
+        facts = self.without(facts, pl.lit(is_late.to_series()), AFTER_DEATH)
         facts, numeric = self._one_kind_each(facts, options)
         if self.bounds:
             self.notes.warnings.append(f"{self.bounds} values are bounds, such as >60; each is read as its number")
         names, units = Cells.of(facts["name"]), Cells.of(facts["unit"])
         numbers = facts["number"].set(facts["text"].is_not_null(), None)
-        values = Cells.of(facts["text"].fill_null(numbers.cast(pl.String)), number=numbers)
+        label = pl.coalesce("text", pl.col("number").cast(pl.String).cast(self._text))
+        values = Cells.of(facts.lazy().select(label).collect(engine="streaming").to_series(), number=numbers)
         plain = np.flatnonzero(~values.filled)
         fields = split_by_code(np.flatnonzero(values.filled), names, values, units, self.format, numeric)
         fields += _field(RECORDED, facts["recorded"], 0)

@@ -7,8 +7,9 @@ from app.ingest.assembly.source import Notes
 from app.ingest.formats.parquet import ParquetFile
 from app.ingest.standards.facts import DEATH_CODES, DEATH_WORDS, NO_CODE, NO_VALUE, SEXES, TELLS_OF_DEATH
 from app.ingest.standards.histories import TIME, Histories
-from app.ingest.values.cells import ROUNDED_ID, as_floats, as_labels
+from app.ingest.values.cells import ROUNDED_ID, Cells, as_floats, as_labels
 
+_EVENTS_AT_ONCE = 500_000
 _TEXTS = ("code", "text_value", "unit")
 _CODE, _TIME = pl.col("code"), pl.col("time")
 _SEX = r"(?i)^(?:GENDER|SEX)/+(\w+)$"
@@ -45,12 +46,21 @@ class MedsReader:
     def __init__(self, notes: Notes) -> None:
         self.notes = notes
         self._histories = Histories("MEDS", notes)
-        self._events: list[pl.DataFrame] = []
+        self._subjects: list[pl.Series] = []  # of each shard
 
     def add_shard(self, file: ParquetFile) -> None:
-        events = _read(file)
-        self.notes.read["events"] += events.height
-        self._events.append(events)
+        """A slice at a time, since an event takes ten times the memory until it has become a fact."""
+        histories, subject = self._histories, _subject_column(file) or ""
+        columns = [name for name in (subject, *_TEXTS, "time", "numeric_value") if name in file.schema]
+        subjects, n_read = [], 0
+        for rows in file.slices(columns, _EVENTS_AT_ONCE):
+            events = _as_events(rows, subject, file.name, n_read)
+            n_read += events.height
+            subjects.append(events["id"].unique(maintain_order=True))
+            events = self._without_people(histories.without(events, _CODE.is_null() | (_CODE == ""), NO_CODE))
+            histories.add_facts(histories.with_texts_read(_with_pressures_split(events)).rename({"code": "name"}))
+        self.notes.read["events"] += n_read
+        self._subjects.append(pl.concat(subjects).unique(maintain_order=True))
 
     def add_metadata(self, file: ParquetFile) -> None:
         if describes_codes(file):
@@ -65,24 +75,22 @@ class MedsReader:
 
     def histories(self) -> Histories:
         histories = self._histories
-        subjects = pl.concat([events["id"].unique() for events in self._events])
+        subjects = pl.concat(self._subjects)
         if repeats := len(subjects) - subjects.n_unique():
             self.notes.warnings.append(f"{repeats} subjects are in several shards, which MEDS forbids; all are read")
         histories.add_people(subjects.to_frame())
-        events = histories.without(pl.concat(self._events), _CODE.is_null() | (_CODE == ""), NO_CODE)
-        facts = histories.with_texts_read(_with_pressures_split(self._without_people(events)))
         valueless = pl.col("number").is_null() & pl.col("text").is_null()
-        facts = histories.without(facts, valueless & (~valueless).any().over("code"), NO_VALUE)
-        histories.add_facts(facts.rename({"code": "name"}))
+        facts = histories.take_facts()
+        measures = facts.select(pl.col("name").filter(~valueless).unique()).to_series()
+        histories.facts.append(histories.without(facts, valueless & pl.col("name").is_in(measures.implode()), NO_VALUE))
         return histories
 
     def _without_people(self, events: pl.DataFrame) -> pl.DataFrame:
         """Takes out birth, sex and death."""
-        codes = events["code"].unique()
-        histories = self._histories
+        codes, histories = Cells.of(events["code"]), self._histories
 
         def matching(pattern: str) -> pl.Expr:
-            return _CODE.is_in(codes.filter(codes.str.contains(pattern)).implode())
+            return pl.lit(codes.where(codes.labels.str.contains(pattern)))
 
         birth, death, sex = matching("^MEDS_BIRTH"), matching("^MEDS_DEATH"), matching(_SEX)
         named = "|".join(code for system, code in sorted(DEATH_CODES) if system != "omop")
@@ -95,12 +103,12 @@ class MedsReader:
         histories.add_people(events.filter(sign), dead=True, death_sign=_TIME)
         # Some diagnosis-related groups go by whether the patient left alive.
         telling = sign | matching(rf"(?i)^DRG.*({DEATH_WORDS}|\balive\b)|(icd|loinc|snomed).*[/:]({named})$")
-        return histories.without(events.filter(~(birth | death | sex)), telling, TELLS_OF_DEATH)
+        return histories.without(
+            events.with_columns(telling=telling).filter(~(birth | death | sex)), pl.col("telling"), TELLS_OF_DEATH
+        )
 
 
-def _read(file: ParquetFile) -> pl.DataFrame:
-    subject = _subject_column(file) or ""
-    frame = file.read([name for name in (subject, *_TEXTS, "time", "numeric_value") if name in file.schema])
+def _as_events(frame: pl.DataFrame, subject: str, file: str, n_before: int) -> pl.DataFrame:
     nothing = pl.repeat(None, frame.height, dtype=pl.String, eager=True)
     ids, codes, texts, units = (as_labels(frame.get_column(name, default=nothing)) for name in (subject, *_TEXTS))
     numbers = as_floats(frame.get_column("numeric_value", default=nothing))
@@ -112,7 +120,7 @@ def _read(file: ParquetFile) -> pl.DataFrame:
         ("time", far_off, "is outside the years 1 to 9999"),
     ):
         if wrong.any():
-            raise InputError(f"{file.name}, row {wrong.arg_true()[0] + 1}, column '{name}': this {cause}")
+            raise InputError(f"{file}, row {n_before + wrong.arg_true()[0] + 1}, column '{name}': this {cause}")
     return pl.DataFrame(
         {"id": ids, "time": times, "code": codes.str.strip_chars(), "number": numbers, "text": texts, "unit": units}
     )
@@ -120,7 +128,9 @@ def _read(file: ParquetFile) -> pl.DataFrame:
 
 def _with_pressures_split(events: pl.DataFrame) -> pl.DataFrame:
     """A blood pressure of 111/65 is two values."""
-    both = (pl.col("text").str.contains(_PRESSURE) & _CODE.str.contains(r"(?i)pressure|\bbp\b")).fill_null(False)
+    codes = events["code"].unique()
+    pressures = codes.filter(codes.str.contains(r"(?i)pressure|\bbp\b"))
+    both = (events["code"].is_in(pressures.implode()) & events["text"].str.contains(_PRESSURE)).fill_null(False)
     halves = [
         events.filter(both).with_columns(code=_CODE + f"//{half}", text=pl.col("text").str.extract(_PRESSURE, group))
         for group, half in enumerate(("systolic", "diastolic"), 1)

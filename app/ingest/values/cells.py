@@ -33,7 +33,7 @@ class Cells:
         """`typed` has each cell's value under its kind, and null for a cell of another kind."""
         labels = labels if isinstance(labels, pl.Series) else pl.Series(list(labels), dtype=pl.String)
         labels = labels.fill_null("") if labels.has_nulls() else labels
-        coded = labels.cast(pl.Categorical(pl.Categories.random()))
+        coded = labels if labels.dtype == pl.Categorical else labels.cast(pl.Categorical(pl.Categories.random()))
         codes = coded.to_physical().to_numpy().view(np.int32)
         for values in typed.values():
             if values.has_nulls():  # the number 1.015 and the text 1.015 may differ

@@ -29,8 +29,8 @@ _GAP = 1.4
 def infer_type(cells: ParsedCells) -> ColumnType:
     numbers = np.unique(cells.numbers[~np.isnan(cells.numbers)])
     texts = cells.labels.filter(cells.texts)
-    if np.isin(numbers, (0, 1)).all() and texts.str.to_lowercase().is_in(list(FLAGS)).all():
-        spelled = set(texts.str.to_lowercase())
+    if np.isin(numbers, (0, 1)).all() and all(text.lower() in FLAGS for text in texts):
+        spelled = {text.lower() for text in texts}
         only_letters = len(numbers) == 0 and {len(text) for text in spelled} == {1}
         return "categorical" if only_letters and not any(pair <= spelled for pair in FLAG_LETTERS) else "boolean"
     if len(numbers) == 0 and texts.str.contains(DATE_LIKE).all():

@@ -5,6 +5,7 @@ import pytest
 
 from app.errors import InputError
 from app.ingest.schema.export import to_patients
+from app.ingest.standards import meds
 from benchmarks.writers import as_parquet
 from tests.support.samples import patients_in, read
 
@@ -136,3 +137,15 @@ def test_meds(subject):
         "measurement without a value": 1,
     }
     assert patients_in(shard((2, "A"), (3, "B"))) == patients_in(shard((3, "B")), shard((2, "A")))
+
+
+@pytest.mark.parametrize("at_once", [1, 3])
+def test_a_shard_reads_the_same_in_slices(monkeypatch, at_once):
+    rows = [(None, "GENDER//F"), (1, "LAB//1"), (2, "BP", None, "111/65"), (3, "LAB//1", 1.4), (4, "MEDS_DEATH")]
+    events = shard(*rows, (2, "DRG//283//EXPIRED"), (5, "TRANSFER"))
+    whole = read(events)
+    monkeypatch.setattr(meds, "_EVENTS_AT_ONCE", at_once)
+    sliced = read(events)
+    assert (list(to_patients(sliced.cohort)), sliced.summary) == (list(to_patients(whole.cohort)), whole.summary)
+    with pytest.raises(InputError, match="row 5, column 'subject_id': this is empty"):
+        read(as_parquet(pl.read_parquet(events).with_columns(subject_id=pl.Series([1, 1, 1, 1, None, 1, 1]))))

@@ -5,11 +5,12 @@ from textwrap import shorten
 
 from app.report.schemas import TableOne
 from app.report.wording import Wording
-from models.evidence.findings import Row
+from models.evidence.findings import DEVIATION, SKEWNESS, STEP, Row
 
 _MARKED = 0.3  # standard deviations from the other patients
 _PERIOD_WEIGHT = 0.75  # a name that needs a period must be the clearly better one
 _LONGEST, _LONGEST_LABEL = 100, 44
+_SWINGS = {DEVIATION: ("steady", "variable"), STEP: ("smooth", "jumpy"), SKEWNESS: ("dips in", "spikes in")}
 _TITLED_GROUP = re.compile(r"(?:CCS (?:dx|pr) \d+|ICD chapter): (.+)")
 
 
@@ -36,6 +37,8 @@ def suggest_names(table: TableOne, periods: list[Row], labels: dict[str, str]) -
 
 def _salience(row: Row, place: int) -> float:
     difference = row.subtypes[place].best_difference or 0
+    if row.swing == SKEWNESS and difference * (row.subtypes[place].mean or 0) <= 0:
+        return 0  # fewer spikes than others have are no dips
     # What a subtype has says more than what it lacks.
     if row.kind == "number" or difference > 0:
         return abs(difference)
@@ -44,6 +47,8 @@ def _salience(row: Row, place: int) -> float:
 
 def _phrase(row: Row, place: int, wording: Wording) -> str:
     higher = (row.subtypes[place].best_difference or 0) > 0
+    if row.swing:
+        return f"{_SWINGS[row.swing][higher]} {wording.of(row.feature)}"
     if row.kind == "number":
         return f"{'high' if higher else 'low'} {wording.of(row.feature)}"
     return wording.of(row.feature, row.level) if higher else f"less {wording.of(row.feature)}"

@@ -87,6 +87,7 @@ def _table(
         for number, location in enumerate(locations):
             progress(number / len(locations))
             yield summarise(location), True
+        yield from ((variable, True) for variable in inputs.swings())
         yield from ((variable, False) for variable in unseen)
 
     rows = _rows(subjects, variables(), untested=max(len(common) - len(notable), 0))

@@ -78,6 +78,11 @@ def describe_replication(found: Replication) -> list[str]:
             "The inputs that mark the subtypes are unrelated to each other here, so any agreement is that of "
             "cutting single columns alike, which shuffled data gives too."
         )
+    if found.single_input:
+        said.append(
+            f"The subtypes differ in {found.single_input} alone, where clear gaps part them. So this confirms the "
+            "peaks of one measure, and no pattern among several: check that they are not two units or two assays."
+        )
     if lost := [
         str(subtype) for subtype, kappa in enumerate(found.kappas) if kappa is not None and kappa < LEAST_KAPPA
     ]:

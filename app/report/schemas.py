@@ -67,8 +67,8 @@ class CohortProfile(TableOne):
     def paired_with(self, second: "CohortProfile") -> list[tuple[Row, Row]]:
         """The rows of the inputs, here and in a second dataset."""
 
-        def key(row: Row) -> tuple[str, str, str | None]:
-            return row.feature, row.kind, row.level
+        def key(row: Row) -> tuple[str | None, ...]:
+            return row.feature, row.kind, row.level, row.swing
 
         now = {key(row): row for row in second.table if row.descriptive}
         pairs = [(row, now.get(key(row))) for row in self.table if row.descriptive]

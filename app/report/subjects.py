@@ -87,7 +87,8 @@ class Subjects(NamedTuple):
     def histories(self) -> tuple[CohortVariables, CohortVariables]:
         """The inputs within the window, and the outcomes and sites."""
         inputs, zeros, *_ = apply_frame(self.recorded, self.model.frame)
-        return CohortVariables(inputs, zeros, self.floor), CohortVariables(self.others, zeros, self.floor)
+        variables = CohortVariables(inputs, zeros, self.floor, with_swings=self.model.view_name == "swing")
+        return variables, CohortVariables(self.others, zeros, self.floor)
 
 
 def read_subjects(pipeline: Pipeline, dataset: Dataset, floor: int, progress: Progress) -> Subjects:

@@ -126,7 +126,7 @@ def _findings(
     if moves := [abs(one.second.share - one.training.share) for one in subtypes if one.second and one.training]:
         findings.append(f"The subtypes' shares differ by up to {100 * max(moves):.1f} percentage points.")
     wording = Wording(training.labels)
-    drifted = [wording.of(one.feature, one.level) for one in drift if one.drifted]
+    drifted = list(dict.fromkeys(wording.of(one.feature, one.level) for one in drift if one.drifted))
     more = f" and {len(drifted) - _NAMED} more" if len(drifted) > _NAMED else ""
     findings.append(f"These inputs drifted: {', '.join(drifted[:_NAMED])}{more}." if drifted else "No input drifted.")
     far = second.out_of_distribution

@@ -10,6 +10,9 @@ Artefact = Literal["utilisation", "missingness", "timing", "site", "icd_version"
 Test = Literal["chi-square", "Fisher", "F", "Kruskal-Wallis"]
 Interval = tuple[float, float]
 
+# The summaries that say how a measure swings, and not how high it is.
+DEVIATION, STEP, SKEWNESS = SWINGS = "SD of visits", "mean step between visits", "skewness of visits"
+
 
 class Count(BaseModel):
     """A number of patients. One under the floor, or one that would give it away, is known only as a range."""
@@ -76,6 +79,11 @@ class Row(BaseModel):
             if self.partial or (cell.count and not (cell.is_exact and self.overall.is_exact)):
                 cell.difference, cell.rough_difference = None, cell.best_difference
         return self
+
+    @property
+    def swing(self) -> str | None:
+        """What sets it apart from the row of the same feature's level."""
+        return self.summary if self.summary in SWINGS else None
 
     @property
     def rough_effect(self) -> float:
@@ -166,6 +174,9 @@ class Replication(BaseModel):
     )
     independent_markers: bool = Field(
         default=False, description="The subtypes only cut unrelated columns, so it fails."
+    )
+    single_input: str | None = Field(
+        default=None, description="The one measure that the subtypes differ in, where clear gaps in it part them."
     )
     not_derived: str | None = Field(default=None, description="Why no subtypes could be derived.")
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from heapq import nlargest
+from itertools import pairwise
 
 import numpy as np
 from sklearn.metrics import adjusted_rand_score
@@ -15,6 +16,9 @@ from models.numerics.arrays import Bools, Floats, Ints
 _BINS, _MOST_MARKERS = 5, 10
 _LEAST_EXPLAINED = 0.1  # of the variation in membership, for a variable to mark the subtypes
 _LEAST_DEPENDENCE = 2.5  # in standard errors
+_CUTS, _MOST_TIED = 20, 0.25
+# The patients between two groups, over those at the lower peak. Normal groups 5 standard deviations apart give 0.16.
+_CLEAR_GAP, _SOME_GAP = 0.2, 0.5
 
 
 def compare_derivations(
@@ -24,13 +28,16 @@ def compare_derivations(
     matched = match_labels(assigned, derived)
     sizes = np.bincount(assigned, minlength=n_subtypes).tolist()
     kappas = [round(subtype_kappa(assigned, matched, subtype), 2) for subtype in range(n_subtypes)]
+    variables = list(variables)
     independent = has_independent_markers(variables, assigned)
+    single = single_input(variables, assigned, floor) if independent else None
     return Replication(
-        verdict="failed" if independent else _decide(kappas),
+        verdict="failed" if independent and not single else _decide(kappas),
         agreement=round(float(np.mean(assigned == matched)), 2),
         adjusted_rand_index=round(float(adjusted_rand_score(assigned, derived)), 2),
         kappas=[None if 0 < size < floor else kappa for kappa, size in zip(kappas, sizes, strict=True)],
-        independent_markers=independent,
+        independent_markers=independent and not single,
+        single_input=single,
     )
 
 
@@ -55,6 +62,46 @@ def has_independent_markers(variables: Iterable[Variable], labels: Ints) -> bool
         [_test_markers(binned, members, half) for half in (first_half, ~first_half)], axis=0
     )
     return bool(explained >= _LEAST_EXPLAINED and dependence < _LEAST_DEPENDENCE)
+
+
+def single_input(variables: list[Variable], labels: Ints, floor: int) -> str | None:
+    """The measure in which a clear gap parts each subtype from the next, if no other measure has any gap.
+
+    With several, this may be shuffled data that once had subtypes. With one, its modes are all there is to replicate.
+    """
+    measures = [one for one in variables if one.kind == "number"]
+    for measure in measures:
+        if _valley(measure.values, labels, floor) <= _CLEAR_GAP:
+            others = (one.values for one in measures if one is not measure)
+            return None if any(_has_some_gap(values, floor) for values in others) else measure.name
+    return None
+
+
+def _has_some_gap(values: Floats, floor: int) -> bool:
+    known = values[~np.isnan(values)]
+    cuts = np.quantile(known, np.arange(1, _CUTS) / _CUTS) if len(known) else ()
+    return any(_valley(known, (known > cut).astype(np.int64), floor) <= _SOME_GAP for cut in cuts)
+
+
+def _valley(values: Floats, labels: Ints, floor: int) -> float:
+    """The shallowest between two neighbouring groups' medians, at the most that chance allows. Or infinite.
+
+    A value that many share is a grade or a code for unknown, and has gaps beside it in any cohort.
+    """
+    known = ~np.isnan(values)
+    groups = [values[known & (labels == label)] for label in np.unique(labels)]
+    if len(groups) < 2 or any(len(own) < floor or _most_tied(own) > _MOST_TIED for own in groups):
+        return np.inf
+    depths = []
+    for low, high in pairwise(sorted(np.median(own) for own in groups)):
+        reach = (high - low) / 6
+        first, between, second = (np.sum(np.abs(values - at) <= reach) for at in (low, (low + high) / 2, high))
+        depths.append((between**0.5 + 1) ** 2 / max(min(first, second), 1))  # two standard errors more
+    return float(max(depths))
+
+
+def _most_tied(values: Floats) -> float:
+    return float(np.unique(values, return_counts=True)[1].max() / len(values))
 
 
 def _binned(variable: Variable) -> Ints:

@@ -1,7 +1,7 @@
 """One value for each patient, out of a column of the record or of the visits."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import Literal, NamedTuple
@@ -11,12 +11,13 @@ import numpy as np
 from models.data.cohort import Cohort
 from models.data.knots import Observed
 from models.data.table import FLAG_TYPES, Column
+from models.evidence.findings import DEVIATION, SKEWNESS, STEP
 from models.numerics.arrays import Bools, Floats, Ints, owners, steps_within
 
 OTHER = "(other)"
 
 _MOST_LEVELS, _MOST_CODES, _MOST_COURSES = 12, 300, 60
-_LARGEST = 1e100  # no square overflows
+_LARGEST = 1e100  # no cube overflows
 
 
 class ColumnLocation(NamedTuple):
@@ -41,6 +42,7 @@ class CohortVariables:
     cohort: Cohort
     zeros: Floats  # (patients): time zero
     floor: int
+    with_swings: bool = False
 
     @cached_property
     def patients(self) -> Ints:
@@ -61,7 +63,7 @@ class CohortVariables:
         return [ColumnLocation(timed, j, column) for timed, table in tables for j, column in enumerate(table.columns)]
 
     def take(self, patients: Ints) -> "CohortVariables":
-        return CohortVariables(self.cohort.take(patients), self.zeros[patients], self.floor)
+        return replace(self, cohort=self.cohort.take(patients), zeros=self.zeros[patients])
 
     def holders(self, location: ColumnLocation) -> Ints:
         """The patients who have a code, or a value."""
@@ -125,8 +127,17 @@ class CohortVariables:
         measured = [one for one in self.locations if one.column.type != "code"]
         return map(self.whole, measured + codes)
 
+    def swings(self) -> Iterator[Variable]:
+        """How the commonest measures vary within a patient, who must have three values. Only if `with_swings`."""
+        measures = [one for one in self.locations if one.timed and one.column.type in ("real", "count")]
+        for location in self.commonest(measures, _MOST_COURSES) if self.with_swings else ():
+            if self.changes(location):
+                rows, values = self.cohort.visits.stored(location.position)
+                swings = _swings(self.patients[rows], values.clip(-_LARGEST, _LARGEST), len(self.cohort))
+                yield from (Variable(location.column.name, "number", *one) for one in swings.items())
+
     def summaries(self) -> Iterator[Variable]:
-        return chain(self.wholes(), self.thirds())
+        return chain(self.wholes(), self.thirds(), self.swings())
 
     def separate(self) -> Iterator[Variable]:
         """No two of them share a recorded value, as a whole course would with its thirds."""
@@ -192,3 +203,20 @@ class CohortVariables:
         values[known] = numbers[values[known].astype(int)]
         others = (OTHER,) if (values == len(kept)).any() else ()
         return variable._replace(values=values, levels=tuple(variable.levels[i] for i in kept) + others)
+
+
+def _swings(patients: Ints, values: Floats, n_patients: int) -> dict[str, Floats]:
+    counts = np.bincount(patients, minlength=n_patients)
+    counts = np.where(counts > 2, counts, np.nan)
+
+    def total(terms: Floats) -> Floats:
+        return np.asarray(np.bincount(patients, terms, n_patients), float)
+
+    centred = values - (total(values) / counts)[patients]
+    steps = total(np.abs(np.diff(values, prepend=0)) * (np.diff(patients, prepend=-1) == 0))
+    squares = total(centred**2) * (steps > 0)  # or rounding would make a flat history swing
+    return {
+        DEVIATION: np.sqrt(squares / (counts - 1)),
+        STEP: steps / (counts - 1),
+        SKEWNESS: total(centred**3) / counts / np.where(squares > 0, squares / counts, np.inf) ** 1.5,
+    }

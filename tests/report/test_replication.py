@@ -51,12 +51,27 @@ def test_a_dataset_that_is_too_small_fails_with_the_cause():
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_cutting_one_lumpy_column_alike_is_no_replication(seed):
+def test_cutting_one_of_several_lumpy_columns_alike_is_no_replication(seed):
     rng = np.random.default_rng(seed)
     columns = [Variable(str(j), "number", "", 5.0 * KINDS + rng.normal(size=300)) for j in range(4)]
     shuffled = [columns[0], *(one._replace(values=rng.permutation(one.values)) for one in columns[1:])]
     verdicts = [compare_derivations(KINDS, (KINDS + 1) % 3, 3, own, 11).verdict for own in (columns, shuffled)]
     assert verdicts == ["replicated", "failed"]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_subtypes_in_one_input_replicate_only_if_clear_gaps_part_them(seed):
+    rng = np.random.default_rng(seed)
+    others = [Variable(str(j), "number", "", rng.lognormal(0, j / 4, 300)) for j in range(1, 6)]
+
+    def cut_at(values):
+        labels = np.searchsorted(np.quantile(values, [1 / 3, 2 / 3]), values)
+        found = compare_derivations(labels, labels, 3, [*others, Variable("ferritin", "number", "", values)], 11)
+        return found.verdict, found.single_input
+
+    assert cut_at(7.0 * KINDS + rng.normal(size=300)) == ("replicated", "ferritin")
+    for values in (rng.normal(size=300), rng.random(300), rng.lognormal(size=300), rng.integers(9, size=300) * 1.0):
+        assert cut_at(values) == ("failed", None)
 
 
 def test_one_subtype_of_three_is_a_partial_replication():

@@ -169,7 +169,7 @@ def _heat_data(rows: list[Row], profile: CohortProfile, names: list[str]) -> lis
 
 def _features(rows: Iterable[Row], profile: CohortProfile) -> list[str]:
     wording = Wording(profile.labels)
-    return [wording.of(row.feature, row.level) for row in rows]
+    return [wording.of(row.feature, row.level or row.swing) for row in rows]
 
 
 def _differences(rows: list[Row]) -> Floats:

@@ -59,9 +59,14 @@ def _compare_with_rivals(subjects: Subjects, described: list[int], seed: int, ti
 
 
 def _rival_inputs(subjects: Subjects) -> list[Variable]:
-    """Scaled and adjusted as the model's are. A course counts by thirds of the window, where there is room for all."""
+    """Scaled and adjusted as the model's are. A course counts by thirds of the window, where there is room for all.
+
+    Subtypes that were found in swings are sought in those.
+    """
     scaled = subjects.model.prepare(subjects.cohort).scaled.inputs.with_columns(_as_number)
-    inputs = CohortVariables(scaled, np.zeros(len(scaled)), subjects.floor)
+    inputs = CohortVariables(scaled, np.zeros(len(scaled)), subjects.floor, subjects.model.view_name == "swing")
+    if swings := list(inputs.swings()):
+        return swings
     by_thirds = list(islice(inputs.separate(), rivals.MOST_VARIABLES + 1))
     return by_thirds if len(by_thirds) <= rivals.MOST_VARIABLES else list(inputs.wholes())
 

@@ -11,10 +11,11 @@ def describe_comparisons(report: Report) -> list[str]:
             "The consensus of two patients is the share of the bootstrap models that assigned both to one subtype."
         )
     if rival := done.get("latent_classes") or done.get("kmeans"):
+        by_swings = any(row.swing for row in report.table)
+        how = "by how they swing" if by_swings else "over the window or in each third of it"
         sentences.append(
             f"For comparison, {rival.n_patients:,} patients were divided into as many groups without the embedding, "
-            f"from {rival.n_variables} variables: the scaled inputs, with visits summarised over the window or in each "
-            "third of it."
+            f"from {rival.n_variables} variables: the scaled inputs, with any visits summarised {how}."
         )
     if "latent_classes" in done:
         sentences.append(

@@ -30,6 +30,11 @@ def table_one(report: Report) -> Section | None:
             "A patient's visits in the window became one value: the mean of a number, the last level, or whether a "
             "finding occurred at any visit."
         )
+    if any(row.swing for row in report.table):
+        methods.append(
+            "Swings are the standard deviation, the mean absolute step and the skewness of a patient's values, where "
+            "there were three or more."
+        )
     return Section("Table 1", [*parts, _unmapped(report)], methods + [_TESTS] * (len(report.described) > 1))
 
 

@@ -7,7 +7,7 @@ from app.report.document import Cell, Table, subtype_cell
 from app.report.formatting import count, effect, number, p_value, percent, percents
 from app.report.schemas import TableOne
 from app.report.wording import spelled_out
-from models.evidence.findings import Row, TableCell
+from models.evidence.findings import SKEWNESS, Row, TableCell
 
 MOST_FEATURES = 40  # on the page
 
@@ -57,7 +57,8 @@ def _lines(own: list[Row], profile: TableOne, intervals: bool) -> list[list[Cell
     def cells(row: Row) -> list[tuple[TableCell, int]]:
         return list(zip([row.overall, *row.subtypes], sizes, strict=False))
 
-    summary = ", ".join(filter(None, [profile.units.get(first.feature), first.summary]))
+    unit = None if first.summary == SKEWNESS else profile.units.get(first.feature)
+    summary = ", ".join(filter(None, [unit, first.summary]))
     line: list[Cell | str] = [Cell(spelled_out(profile.labels, first.feature) + "‡" * first.partial, summary)]
     for one, size in cells(first):
         line.append(value_cell(first, one, size, intervals) if first.level is None else Cell("", _missing(one, size)))

@@ -31,8 +31,9 @@ METHODS = (
     "For validation, a second dataset's patients were assigned by the unchanged model. Subtypes were also derived "
     "there from scratch, on up to 20,000 patients, with the same settings, inputs, adjustment and number of subtypes. "
     f"The two sets were matched by the Hungarian method, and a subtype counted as replicated from a kappa of "
-    f"{LEAST_KAPPA}, provided that the inputs which mark the subtypes went together. An input had drifted if it moved "
-    "by 0.25 standard deviations, or its missing share by 15 points, and by more than three standard errors."
+    f"{LEAST_KAPPA}, provided that the inputs which mark the subtypes went together, or that clear gaps in a single "
+    "measure parted them. An input had drifted if it moved by 0.25 standard deviations, or its missing share by 15 "
+    "points, and by more than three standard errors."
 )
 _MOST_DRIFTED = 12
 

@@ -15,6 +15,7 @@ from app.api import server
 from app.settings import Settings
 from app.store import models
 from app.store.database import Database
+from benchmarks.simulators import Simulation, simulate
 from tests.support.samples import CLINIC_OPTIONS, QUICK, clinic_patients, fit, read
 from tests.support.service import wait_for
 
@@ -45,6 +46,7 @@ print(json.dumps([sorted(kernels() - known), len(known), sorted(heavy)]))
 def test_the_warmup_leaves_no_kernel_for_a_lookup_to_compile(tmp_path):
     sequences = read(clinic_patients(), **CLINIC_OPTIONS)
     table = read([{"id": one["id"], "record": one["record"]} for one in clinic_patients()], ignore=["name"])
+    flares = read(simulate(Simulation("visits", patients=90, features=4, shares=(1, 1), separation=4)).frame)
     frame = {"zero_codes": ["I10"], "start": -99, "end": 600, "merge_within": 30, "min_age": 30, "min_values": 2}
     plans = [
         (sequences, "tlstm", {}, {"targets": ["died", "score"], "frame": frame}),
@@ -52,7 +54,8 @@ def test_the_warmup_leaves_no_kernel_for_a_lookup_to_compile(tmp_path):
         (table, "tlstm", {"embedding_size": 1, "clustering": "ward"}, {}),
         (sequences, "glrm", {"x_regularizer": "non_negative"}, {"frame": frame}),
         (table, "glrm", {"rank": 1}, {}),
-        (sequences, "glrm", {"view": "change", "spread": "own"}, {"adjust_for": ["sex", "smoker"]}),
+        (sequences, "glrm", {"view": "swing", "spread": "own"}, {"adjust_for": ["sex", "smoker"]}),
+        (flares, "glrm", {"view": "change"}, {}),
     ]
     for number, (dataset, method, params, plan) in enumerate(plans):
         trained = fit(dataset, method=method, n_subtypes=2, params=QUICK[method] | params, **plan)

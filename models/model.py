@@ -166,13 +166,18 @@ class Model:
 
     def assign_prepared(self, prepared: Prepared) -> Assigned:
         """Training members and new patients both come this way."""
+        assigned = self.classify(prepared)
+        if self.view is None:
+            return assigned
+        return assigned._replace(embedding=self.encoder.encode(prepared.scaled.inputs).embedding)
+
+    def classify(self, prepared: Prepared) -> Assigned:
+        """Its `embedding` is where the subtypes lie, so a model with a view need not run the encoder."""
         if self.subtypes is None:
             raise ModelError("This model predicts targets and has no subtypes; train one with `n_subtypes`")
         framed, scaled = prepared
-        embedded = self.encoder.encode(scaled.inputs)
-        nearest = self.subtypes.assign(self.view.encode(scaled.inputs) if self.view else embedded)
+        nearest = self.subtypes.assign(self.locate(scaled.inputs))
         return nearest._replace(
-            embedding=embedded.embedding,
             subtype=np.where(framed.eligible, np.where(scaled.has_data, nearest.subtype, NO_DATA), NOT_ELIGIBLE),
             out_of_distribution=nearest.out_of_distribution | scaled.extreme,
         )

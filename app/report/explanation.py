@@ -77,7 +77,7 @@ def _explain(pipeline: Pipeline, model_id: str, patient: ParsedPatient, quick: b
     """`quick` tries fewer features, and no visits."""
     model, sent = pipeline.model, pipeline.reader.gather([patient]).cohort
     framed, scaled = prepared = model.prepare(sent)
-    assigned = model.assign_prepared(prepared)
+    assigned = model.classify(prepared)
     answer = Explanation(patient_id=patient.id, model_id=model_id)
     if assigned.subtype[0] < 0:
         answer.unassigned = "no_data" if assigned.subtype[0] == NO_DATA else "not_eligible"
@@ -95,14 +95,14 @@ def _explain(pipeline: Pipeline, model_id: str, patient: ParsedPatient, quick: b
     times, steps = framed.inputs.timeline.times, min(copies, MOST_STEPS)
     answer.complete = len(known) <= copies and len(times) <= steps
     if len(times) and not quick:
-        shown = [show_time(time, sent.conventions) for time in times.tolist()]
         runs = np.array_split(np.arange(len(times)), min(len(times), steps))
+        shown = {end: show_time(float(times[end]), sent.conventions) for run in runs for end in {run[0], run[-1]}}
         weights = occlusion.by_visits(runs)
         answer.visits = [
             Stretch(time=shown[runs[i][0]], until=shown[runs[i][-1]], weight=weights[i]) for i in _strongest(weights)
         ]
         lasts = [run[-1] for run in runs]
-        then = model.assign(up_to(sent, times[lasts] + model.frame.merge_within))
+        then = model.classify(model.prepare(up_to(sent, times[lasts] + model.frame.merge_within)))
         answer.history = [
             Step(time=shown[last], subtype=None if subtype < 0 else subtype, confidence=None if subtype < 0 else sure)
             for last, subtype, sure in zip(lasts, then.subtype.tolist(), then.confidence.tolist(), strict=True)

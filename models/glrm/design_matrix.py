@@ -17,7 +17,7 @@ from models.glrm import losses
 from models.glrm.losses import FORMULAS, AnyLoss, Coding, Options, Runs
 from models.glrm.params import GlrmParams
 from models.numerics.arrays import Bools, Floats, Ints, starts_of
-from models.numerics.jit import vector_kernel
+from models.numerics.jit import in_place_kernel, vector_kernel
 
 # What an absent cell of a matrix column was observed in. From EACH_BIN on, one for each time bin.
 NOTHING, RECORD, ALL_VISITS, EACH_BIN = range(4)
@@ -286,7 +286,7 @@ def _fill(
     return matrix
 
 
-@vector_kernel
+@in_place_kernel
 def _add(index: ColumnIndex, column: int, time_bin: int, value: float, sums: Floats, counts: Floats) -> None:
     width, coding = index.widths[column], index.codings[column]
     if width == 0:

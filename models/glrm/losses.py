@@ -16,7 +16,7 @@ from scipy.special import expit, logit
 
 from models.data.table import Column, ColumnType
 from models.numerics.arrays import Floats, Ints
-from models.numerics.jit import inlined, scalar, vector_kernel
+from models.numerics.jit import in_place_kernel, inlined, scalar
 from models.numerics.simd import exp, log1p
 from models.params import Params
 
@@ -342,7 +342,7 @@ def _branches(position: int) -> Callable[..., None]:
 _apply_formula = _branches(0)
 
 
-@vector_kernel
+@in_place_kernel
 def evaluate(runs: Runs, u: Floats, values: Floats, weights: Floats, scales: Floats, terms: tuple[Floats, ...]) -> None:
     """Fill `terms` with one row's weighted losses, gradients and curvatures."""
     for run, formula in enumerate(runs.formulas):

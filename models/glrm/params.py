@@ -94,7 +94,7 @@ class GlrmParams(MethodParams):
     @property
     def _has_normal_prior(self) -> bool:
         smooth_y = self.y_regularizer is None or self.y_regularizer.name in ("student", "quadratic", "none")
-        return self.x_regularizer == Regularizer(name="quadratic") and smooth_y
+        return self.x_regularizer.name == "quadratic" and self.x_regularizer.weight is None and smooth_y
 
     @property
     def marginal(self) -> bool:

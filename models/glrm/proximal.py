@@ -5,7 +5,7 @@ import numpy as np
 from models.glrm.regularizers import Kind, Penalty, prox, ridge_weight
 from models.numerics.arrays import Floats
 from models.numerics.inverse import invert
-from models.numerics.jit import vector_kernel
+from models.numerics.jit import in_place_kernel, vector_kernel
 
 _PROXIMAL_STEPS = 30
 _RIDGE = 1e-10  # keeps a step finite along directions that neither data nor penalty pin down
@@ -35,15 +35,14 @@ def proximal_newton(
     return 0.0
 
 
-@vector_kernel
+@in_place_kernel
 def _newton(weight: float, x: Floats, gradient: Floats, hessian: Floats, new_x: Floats) -> float:
     for a in range(len(x)):
         hessian[a, a] += weight
-    log_determinant = float(invert(np.expand_dims(hessian, 2))[0])
+    log_determinant = invert(hessian, new_x)
     for a in range(len(x)):
         change = 0.0
         for b in range(len(x)):
-            hessian[b, a] = hessian[a, b]  # or rounding would leave the inverse unsymmetric
             change += hessian[a, b] * (gradient[b] + weight * x[b])
         new_x[a] = x[a] - change
     return log_determinant
@@ -77,7 +76,7 @@ def _proximal_gradient(penalty: Penalty, x: Floats, gradient: Floats, hessian: F
             return
 
 
-@vector_kernel
+@in_place_kernel
 def _best_vertex(x: Floats, gradient: Floats, hessian: Floats, new_x: Floats) -> None:
     """Short steps never leave a vertex, and there are few enough to try them all."""
     best, lowest = 0, np.inf

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from models.glrm.losses import spelled_out
 from models.numerics.arrays import Floats
-from models.numerics.jit import vector_kernel
+from models.numerics.jit import in_place_kernel, vector_kernel
 from models.params import Params
 
 _DEGREES_OF_FREEDOM = 1.0  # of the `student` prior
@@ -53,7 +53,7 @@ class Regularizer(Params):
 AnyRegularizer = Annotated[Regularizer, BeforeValidator(spelled_out)]
 
 
-@vector_kernel
+@in_place_kernel
 def penalty_value(penalty: Penalty, x: Floats) -> float:
     """A constraint costs nothing, as `prox` has already met it."""
     total = 0.0
@@ -65,7 +65,7 @@ def penalty_value(penalty: Penalty, x: Floats) -> float:
     return penalty.weight * total
 
 
-@vector_kernel
+@in_place_kernel
 def ridge_weight(penalty: Penalty, x: Floats) -> float:
     """The weight of the quadratic penalty that touches this one at `x` and lies nowhere below it.
 
@@ -98,7 +98,7 @@ def prox(penalty: Penalty, x: Floats, step: float) -> None:
         _keep_largest(x, penalty.k)
 
 
-@vector_kernel
+@in_place_kernel
 def _keep_largest(x: Floats, k: int) -> None:
     for a in range(len(x)):
         larger = 0
@@ -109,7 +109,7 @@ def _keep_largest(x: Floats, k: int) -> None:
             x[a] = 0.0
 
 
-@vector_kernel
+@in_place_kernel
 def _simplex_threshold(x: Floats) -> float:
     """The level above which the entries add up to 1. Each round drops those that lie below the last round's level."""
     threshold = -np.inf

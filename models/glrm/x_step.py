@@ -1,5 +1,6 @@
 """The row solver: each patient's factors, given Y. Fitting, encoding and imputing all go through it."""
 
+from functools import cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,13 +10,19 @@ from models.glrm.losses import CURVATURE, GRADIENT, LOSS, Runs, evaluate
 from models.glrm.proximal import proximal_newton
 from models.glrm.regularizers import Penalty, penalty_value, prox
 from models.numerics.arrays import Floats, Ints
-from models.numerics.jit import summing_kernel, vector_kernel
+from models.numerics.jit import in_place_kernel, summing_kernel, vector_kernel
 from models.numerics.matmul import affine, aligned_copy, matmul
 from models.numerics.simd import WIDTH, load, store
 
 TO_CONVERGENCE = 100
 _RETRIES = 12
 _TOLERANCE = 1e-9  # a step that gains less than this is the last
+
+
+@cache
+def triangle(size: int) -> tuple[Ints, Ints]:
+    """The rows and the columns of a symmetric matrix's lower entries."""
+    return np.tril_indices(size)
 
 
 class Loadings(NamedTuple):
@@ -32,7 +39,7 @@ class YProducts(NamedTuple):
 
     @classmethod
     def of(cls, loadings: Loadings) -> Self:
-        a, b = np.tril_indices(len(loadings.y))
+        a, b = triangle(len(loadings.y))
         return cls(aligned_copy(loadings.y.T.copy()), aligned_copy((loadings.y[a] * loadings.y[b]).T.copy()))
 
 
@@ -99,7 +106,7 @@ def cell_terms(matrix: Matrix, runs: Runs, scales: Floats, u: Floats) -> Floats:
     return terms
 
 
-@vector_kernel
+@in_place_kernel
 def _row_loss(matrix: Matrix, runs: Runs, loadings: Loadings, i: int, x: Floats, u: Floats, terms: Floats) -> float:
     """Of the patient `i` at `x`. It overwrites `u`, and that patient's `terms`."""
     for j in range(0, len(u), WIDTH):
@@ -122,11 +129,11 @@ def _matmul_rows(left: Floats, rows: Ints, right: Floats) -> Floats:
     return matmul(chosen, right)
 
 
-@vector_kernel
-def _unfold(triangle: Floats, square: Floats) -> None:
+@in_place_kernel
+def _unfold(entries: Floats, square: Floats) -> None:
     for a in range(len(square)):
         for b in range(a + 1):
-            square[a, b] = square[b, a] = triangle[a * (a + 1) // 2 + b]
+            square[a, b] = square[b, a] = entries[a * (a + 1) // 2 + b]
 
 
 @summing_kernel
@@ -137,7 +144,7 @@ def _total(terms: Floats) -> float:
     return total
 
 
-@vector_kernel
+@in_place_kernel
 def _copy(source: Floats, target: Floats) -> None:
     """Assigning to a slice takes seconds longer to compile, and is slower to run."""
     for j in range(len(source)):

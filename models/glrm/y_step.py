@@ -6,7 +6,7 @@ import numpy as np
 
 from models.glrm.proximal import proximal_newton
 from models.glrm.regularizers import Penalty, penalty_value, prox, ridge_weight
-from models.glrm.x_step import Loadings
+from models.glrm.x_step import Loadings, triangle
 from models.numerics.arrays import Floats
 from models.numerics.jit import vector_kernel
 from models.numerics.matmul import matmul
@@ -23,22 +23,25 @@ class ColumnSums(NamedTuple):
     @staticmethod
     def pack(x: Floats, terms: Floats, covariance: Floats | None) -> Floats:
         """(sums, columns), to be added over blocks. Symmetric matrices are kept as triangles, which halves the work."""
-        x = np.column_stack([x, np.ones(len(x))])
-        a, b = np.triu_indices(x.shape[1])
-        moments = x[:, a] * x[:, b]
-        if covariance is not None:
-            inner = b < covariance.shape[1]
-            moments = np.hstack([moments, covariance[:, a[inner], b[inner]]])
         losses, gradients, curvatures = terms
-        return np.vstack([losses.sum(0), matmul(x.T.copy(), gradients), matmul(moments.T.copy(), curvatures)])
+        factors = np.ones((x.shape[1] + 1, len(x)))
+        factors[:-1] = x.T
+        a, b = triangle(len(factors))
+        moments = factors[a] * factors[b]
+        if covariance is not None:
+            # The prior keeps X's moments small and far from singular, so single precision does, at twice the speed.
+            a, b = triangle(x.shape[1])
+            moments = np.concatenate([moments, covariance.T[a, b]], dtype=np.float32)
+            curvatures = curvatures.astype(np.float32)
+        return np.vstack([losses.sum(0), matmul(factors, gradients), matmul(np.ascontiguousarray(moments), curvatures)])
 
     @staticmethod
     def unpack(packed: Floats, rank: int) -> "ColumnSums":
-        def square(triangle: Floats, size: int) -> Floats:
-            a, b = np.triu_indices(size)
+        def square(entries: Floats, size: int) -> Floats:
+            a, b = triangle(size)
             full = np.zeros((packed.shape[1], size, size))
-            if len(triangle):
-                full[:, a, b] = full[:, b, a] = triangle.T
+            if len(entries):
+                full[:, a, b] = full[:, b, a] = entries.T
             return full
 
         ends = np.cumsum([1, rank + 1, (rank + 1) * (rank + 2) // 2])

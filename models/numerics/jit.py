@@ -13,21 +13,27 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _SHARED = ("numerics/*.py", "glrm/losses.py", "glrm/regularizers.py", "glrm/proximal.py")
 _FILES = [file for pattern in _SHARED for file in sorted(Path(__file__).parents[1].glob(pattern))]
 _VERSION = hashlib.sha256(b"".join(file.read_bytes() for file in _FILES))
+_ALWAYS = {"cache": True, "nogil": True, "no_cfunc_wrapper": True}  # nothing calls a kernel from C
 
 
 def _compile(function: Function, **options: Any) -> Function:
     function.__qualname__ += f"_{_VERSION.hexdigest()[:8]}"  # names the cache's file
-    return cast(Function, njit(cache=True, nogil=True, **options)(function))
+    return cast(Function, njit(**_ALWAYS, **options)(function))
 
 
 def kernel(function: Function) -> Function:
     """Its cache does not follow the shared files, so it may call only what stands in its own."""
-    return cast(Function, njit(cache=True, nogil=True)(function))
+    return cast(Function, njit(**_ALWAYS)(function))
 
 
 def vector_kernel(function: Function) -> Function:
     """With fused multiply-adds, and without the checks on division that keep a loop scalar."""
     return _compile(function, error_model="numpy", fastmath={"contract"})
+
+
+def in_place_kernel(function: Function) -> Function:
+    """A vector kernel that makes no array, and so need not count references. On a short row those cost the most."""
+    return _compile(function, error_model="numpy", fastmath={"contract"}, _nrt=False)
 
 
 def summing_kernel(function: Function) -> Function:

@@ -3,14 +3,14 @@
 import numpy as np
 
 from models.numerics.arrays import Floats, Ints
-from models.numerics.jit import vector_kernel
+from models.numerics.jit import in_place_kernel, vector_kernel
 from models.numerics.simd import WIDTH, load, store
 
 _LINE_BYTES = 64
 _DEPTH = 128  # rows of the right matrix that stay in the fastest cache
 
 
-@vector_kernel
+@in_place_kernel
 def add_product(total: Floats, left: Floats, right: Floats) -> None:
     """`total += left @ right`. Four rows go together, and the last one stands in for any that are lacking."""
     last, depth = len(left) - 1, len(right)

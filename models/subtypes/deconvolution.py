@@ -6,13 +6,14 @@ import numpy as np
 
 from models.encoder import Encoding
 from models.numerics.arrays import Floats, Ints
-from models.numerics.inverse import invert
+from models.numerics.inverse import invert_each
 from models.numerics.jit import vector_kernel
+from models.numerics.matmul import aligned
+from models.numerics.simd import WIDTH, load, store
 
 # Every direction is granted this much information, so that one with none has a large noise and not an infinite one.
 _MIN_INFORMATION = 1e-3
 _MAX_VALUE = 1e50
-_BLOCK = 128  # patients who go through each step of the algebra together, which lets the processor vectorise it
 
 
 class Observations(NamedTuple):
@@ -53,30 +54,29 @@ def deconvolve(encoding: Encoding, axes: Ints) -> Observations:
 
 @vector_kernel
 def mahalanobis(values: Floats, noise: Floats, spread: Floats, centroids: Floats) -> Mahalanobis:
+    """Each lane is a patient."""
     size, patients = values.shape
-    squared, scaled_residuals = np.zeros((len(centroids), patients)), np.zeros((len(centroids), size, patients))
-    precisions, log_determinants = np.empty((size, size, patients)), np.empty(patients)
-    for first in range(0, patients, _BLOCK):
-        count = min(_BLOCK, patients - first)
-        block = slice(first, first + count)
-        matrices = np.empty((size, size, count))
-        for a, b in np.ndindex(size, size):
-            own_noise = noise[a, b, block]
-            for p in range(count):
-                matrices[a, b, p] = spread[a, b] + own_noise[p]
-        for p, log_determinant in enumerate(invert(matrices)):
-            log_determinants[first + p] = log_determinant
-        for a, b in np.ndindex(size, size):
-            precision = precisions[a, b, block]
-            for p in range(count):
-                precision[p] = matrices[a, b, p]
-        for k, a in np.ndindex(len(centroids), size):
-            square, scaled = squared[k, block], scaled_residuals[k, a, block]
+    squared, scaled_residuals = np.empty((len(centroids), patients)), np.empty((len(centroids), size, patients))
+    precisions, log_determinants = np.empty((size, size, patients)), np.zeros(patients)
+    matrices, residuals = aligned((size, size, WIDTH), spread), aligned((size, WIDTH), spread)
+    zeros = load(np.zeros(WIDTH), (0,))
+    for p in range(0, patients, WIDTH):
+        for a in range(size):
+            for b in range(a + 1):
+                store(matrices, (a, b, 0), spread[a, b] + load(noise, (a, b, p)))
+        invert_each(matrices, residuals, log_determinants[p : p + WIDTH])
+        for a in range(size):
             for b in range(size):
-                y, mean = values[b, block], centroids[k, b]
-                for p in range(count):
-                    scaled[p] += matrices[a, b, p] * (y[p] - mean)
-            y, mean = values[a, block], centroids[k, a]
-            for p in range(count):
-                square[p] += scaled[p] * (y[p] - mean)
+                store(precisions, (a, b, p), load(matrices, (a, b, 0)))
+        for k in range(len(centroids)):
+            for a in range(size):
+                store(residuals, (a, 0), load(values, (a, p)) - centroids[k, a])
+            square = zeros
+            for a in range(size):
+                scaled = zeros
+                for b in range(size):
+                    scaled = scaled + load(matrices, (a, b, 0)) * load(residuals, (b, 0))
+                store(scaled_residuals, (k, a, p), scaled)
+                square = square + scaled * load(residuals, (a, 0))
+            store(squared, (k, p), square)
     return Mahalanobis(np.abs(squared), scaled_residuals, precisions, log_determinants)

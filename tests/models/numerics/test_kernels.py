@@ -17,8 +17,9 @@ from models.data.csr import LARGEST, MEAN, SUM, pack
 from models.data.features import Scales
 from models.data.study_frame import count_values
 from models.data.table import Column, Columns, Table
-from models.numerics.inverse import invert
+from models.numerics.inverse import invert, invert_each
 from models.numerics.matmul import affine, aligned, matmul, sparse_product
+from models.numerics.simd import WIDTH
 from models.numerics.threads import in_order, one_library_thread
 
 seeded = settings(derandomize=True, deadline=None, max_examples=40)
@@ -48,13 +49,17 @@ def test_a_sparse_product_is_scipys(rng, n_entries, width, by_row):
     np.testing.assert_allclose(sparse_product(rows, columns, values, 6, dense), expected, atol=1e-4)
 
 
-@pytest.mark.parametrize(("size", "count"), [(1, 1), (7, 1), (16, 37)])
+@pytest.mark.parametrize(("size", "count"), [(1, 1), (7, 1), (16, 13), (40, WIDTH)])
 def test_an_inverse_and_its_log_determinant_are_numpys(size, count):
     roots = np.random.default_rng(0).normal(size=(count, size, size + 3))
     matrices = roots @ roots.mT
-    inverses = matrices.T.copy()
-    np.testing.assert_allclose(invert(inverses), np.linalg.slogdet(matrices)[1])
-    np.testing.assert_allclose(inverses.T, np.linalg.inv(matrices), atol=1e-10)
+    singly, together, log_determinants = matrices.copy(), np.zeros((size, size, WIDTH)), np.zeros(count)
+    together[..., :count] = matrices.T
+    invert_each(together, np.empty((size, WIDTH)), log_determinants)
+    for found in ([invert(matrix, np.empty(size)) for matrix in singly], log_determinants):
+        np.testing.assert_allclose(found, np.linalg.slogdet(matrices)[1])
+    for found in (singly, together.T[:count]):
+        np.testing.assert_allclose(found, np.linalg.inv(matrices), atol=1e-10)
 
 
 def test_an_aligned_array_starts_at_a_cache_line():

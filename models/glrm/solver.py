@@ -10,6 +10,7 @@ import numpy as np
 from models.encoder import Progress
 from models.errors import ModelError
 from models.glrm import y_step
+from models.glrm.balance import balanced_basis
 from models.glrm.design_matrix import Matrix, MatrixLayout
 from models.glrm.initialization import NullModel, fit_null_model, initial_x, pearson_residuals
 from models.glrm.losses import LOSS
@@ -21,6 +22,8 @@ from models.numerics.arrays import Floats
 from models.numerics.threads import in_blocks
 
 _MAX_HESSIAN_CELLS = 50_000_000
+_LEAST_HASTENED_CELLS = 1_000_000
+_MOST_MOMENTUM = 0.8
 _SAME_WHEN_ROTATED = ((Kind.NONE, Kind.NONE), (Kind.QUADRATIC, Kind.QUADRATIC), (Kind.QUADRATIC, Kind.STUDENT))
 
 
@@ -75,7 +78,11 @@ class Factorization:
 
         objectives: list[float] = []
         tolerance = params.tolerance * float(null.scales @ null.excess_losses)
+        hastened = params.marginal and self.matrix.values.size >= _LEAST_HASTENED_CELLS
+        previous = loadings
         for sweep in range(params.max_sweeps):
+            momentum = _momentum(objectives) if hastened else 0
+            previous, loadings = loadings, _extrapolate(previous, loadings, momentum)
             done = max(sweep / params.max_sweeps, 1 - 0.9**sweep)
             sums, covariance, x_objective = self._x_step(x, loadings, on_x, partial(progress, done))
             objectives.append(x_objective + self._y_objective(sums, loadings, on_y))
@@ -85,8 +92,10 @@ class Factorization:
             loadings = self._y_step(x, loadings, sums, on_y, damping)._replace(scales=scales)
             if rotates:
                 ratios = y_step.ridge_weights(on_y, loadings.y) / (on_x.weight or 1)
-                x, loadings = _rebalance(x, loadings, covariance, ratios, params.offsets)
-            if sweep > 1 and np.ptp(objectives[-3:]) <= 2 * tolerance:
+                basis = balanced_basis(x, loadings, covariance, ratios, params.offsets)
+                x, loadings, previous = basis.x(x), basis.loadings(loadings), basis.loadings(previous)
+            # With momentum, a sweep goes as far as 1 / (1 - momentum) plain ones.
+            if sweep > 1 and np.ptp(objectives[-3:]) * (1 - momentum) <= 2 * tolerance:
                 break
         progress(1.0)
         if rotates:
@@ -149,24 +158,13 @@ class Factorization:
         return float((losses + normalising + y_step.penalties(penalty, loadings.y)).sum())
 
 
-def _rebalance(
-    x: Floats, loadings: Loadings, covariance: Floats | None, ratios: Floats, centre: bool
-) -> tuple[Floats, Loadings]:
-    """Make the factors uncorrelated, largest first, and share their size between X and Y at the least penalty.
+def _momentum(objectives: list[float]) -> float:
+    """Nesterov's. It grows with each sweep that lowers the objective, and starts again after one that does not."""
+    rises = np.flatnonzero(np.diff(objectives, prepend=-np.inf) > 0)
+    falls = len(objectives) - 1 - int(rises[-1]) if objectives else 0
+    return min(falls / (falls + 2), _MOST_MOMENTUM)
 
-    Alternating steps would take hundreds of sweeps to find this balance. `covariance` is the patients' mean one, if X
-    is integrated out. `ratios` holds each column's penalty over X's; with none, X gets unit variance.
-    """
-    mean = x.mean(0) if centre else np.zeros(x.shape[1])
-    x = x - mean
-    variances, axes = np.linalg.eigh(x.T @ x / len(x) + (0 if covariance is None else covariance))
-    deviations = np.sqrt(np.maximum(variances, 1e-12 * variances.max() + 1e-100))
-    y = (axes * deviations).T @ loadings.y
-    sizes, rotation = np.linalg.eigh((y * (ratios if ratios.any() else loadings.scales)) @ y.T)
-    sizes, rotation = sizes[::-1].clip(1e-100), rotation[:, ::-1]
-    y = rotation.T @ y
-    prior = 0 if covariance is None else 0.5
-    stretch = np.sqrt(prior + np.sqrt(prior**2 + sizes / len(x))) if ratios.any() else np.ones(len(y))
-    stretch *= np.where(y[np.arange(len(y)), np.abs(y).argmax(1)] < 0, -1, 1)  # the largest loading is positive
-    offsets = loadings.offsets + mean @ loadings.y
-    return x @ (axes / deviations @ rotation * stretch), Loadings(y / stretch[:, None], offsets, loadings.scales)
+
+def _extrapolate(previous: Loadings, loadings: Loadings, momentum: float) -> Loadings:
+    y, offsets = loadings.y - previous.y, loadings.offsets - previous.offsets
+    return Loadings(loadings.y + momentum * y, loadings.offsets + momentum * offsets, loadings.scales)

@@ -53,9 +53,17 @@ def grid(cohort: Cohort) -> Floats:
     return np.hstack([numeric(cohort.records), result.reshape(len(cohort), -1)])
 
 
-def pca_kmeans(matrix: Floats, n_subtypes: int, seed: int) -> Ints:
+def standardised(matrix: Floats) -> Floats:
+    """Clipped, and with the mean for what is missing."""
     matrix = matrix[:, ~np.isnan(matrix).all(axis=0)]
     clipped = np.clip(matrix, *np.nanquantile(matrix, [0.005, 0.995], axis=0))
-    standard = np.nan_to_num((clipped - np.nanmean(clipped, 0)) / np.maximum(np.nanstd(clipped, 0), 1e-9))
-    reduced = PCA(min(_COMPONENTS, *standard.shape), random_state=seed).fit_transform(standard)
+    return np.asarray(np.nan_to_num((clipped - np.nanmean(clipped, 0)) / np.maximum(np.nanstd(clipped, 0), 1e-9)))
+
+
+def components(standard: Floats, seed: int) -> Floats:
+    return np.asarray(PCA(min(_COMPONENTS, *standard.shape), random_state=seed).fit_transform(standard))
+
+
+def pca_kmeans(matrix: Floats, n_subtypes: int, seed: int) -> Ints:
+    reduced = components(standardised(matrix), seed)
     return np.asarray(KMeans(n_subtypes, n_init=10, random_state=seed).fit_predict(reduced))

@@ -1,4 +1,4 @@
-"""phenoserve beside its peers, in one run. It needs the extra `benchmark`, Java and wrk."""
+"""phenoserve beside its peers, in one run. It needs the extra `benchmark`, Java, R's mclust and wrk."""
 
 from collections.abc import Iterable
 from typing import NamedTuple

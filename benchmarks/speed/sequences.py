@@ -15,14 +15,20 @@ from tests.support.service import Service
 _BINS = 12
 
 
-def from_file_to_subtypes(service: Service, folder: Path, case: Case) -> tuple[float, float]:
-    """Seconds and score on a warm server, with default settings."""
+def warm(service: Service, case: Case, *methods: str) -> None:
+    """So that the worker has loaded its libraries and kernels."""
+    dataset = service.upload(case.files[0].head(2000), **case.options)
+    for method in methods:
+        service.call("DELETE", service.train(dataset, method=method, n_subtypes=2))
+
+
+def from_file_to_subtypes(service: Service, folder: Path, case: Case, n_subtypes: int | None) -> tuple[float, float]:
+    """Seconds and score, with default settings."""
 
     def run() -> tuple[str, pl.DataFrame]:
-        model = service.train(service.upload(folder / "records.csv.gz", **case.options), n_subtypes=case.n_subtypes)
+        model = service.train(service.upload(folder / "records.csv.gz", **case.options), n_subtypes=n_subtypes)
         return model, service.members(model)
 
-    service.call("DELETE", service.train(service.upload(case.files[0].head(2000), **case.options), n_subtypes=2))
     seconds, (model, members) = timed(run)
     service.call("DELETE", model)  # so that its report does not slow the peer
     return seconds, score(case, members)
@@ -32,7 +38,8 @@ def ratios(service: Service, cohorts: Path) -> Iterator[Ratio]:
     from pypots.clustering import CRLI
 
     case = scored_case(cohorts / "icu")
-    ours, our_score = from_file_to_subtypes(service, cohorts / "icu", case)
+    warm(service, case, "tlstm")
+    ours, our_score = from_file_to_subtypes(service, cohorts / "icu", case, case.n_subtypes)
 
     def crli() -> pl.DataFrame:
         ids, grid = _binned(pl.read_csv(cohorts / "icu/records.csv.gz", schema_overrides={"patient_id": pl.String}))
@@ -49,8 +56,8 @@ def ratios(service: Service, cohorts: Path) -> Iterator[Ratio]:
         f"{ours:.1f} s, scoring {our_score:.3f}",
         f"CRLI {theirs:.1f} s, scoring {their_score:.3f}",
         theirs / ours,
-        "4, at most 0.02 lower",
-        theirs >= 4 * ours and our_score >= their_score - 0.02,
+        "10, at most 0.02 lower",
+        theirs >= 10 * ours and our_score >= their_score - 0.02,
     )
 
 

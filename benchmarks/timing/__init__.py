@@ -1,6 +1,7 @@
 """How long each feature takes through HTTP, the command line and the pages, on small and large generated cohorts."""
 
 import http.client
+import os
 import subprocess
 import time
 from collections.abc import Callable, Iterable
@@ -48,5 +49,6 @@ def slowest_percent(
     return 1000 * float(np.quantile(delays, 0.99))
 
 
-def command_seconds(*arguments: Any) -> float:
-    return timed(lambda: subprocess.run([COMMAND, *arguments], check=True, capture_output=True))[0]
+def command_seconds(*arguments: Any, **environment: str) -> float:
+    run = partial(subprocess.run, env=os.environ | environment, check=True, capture_output=True)
+    return timed(partial(run, [COMMAND, *arguments]))[0]

@@ -27,6 +27,7 @@ def test_only_a_machine_with_a_gpu_gets_cuda_unless_it_is_told(tmp_path, has_gpu
         "bin/uname": "echo Linux",
         "bin/nvidia-smi": "true" if has_gpu else "false",
         ".venv/bin/python": "true",
+        ".venv/bin/phenoserve": 'echo "$*" >>calls',
         ".venv/bin/pip": f'echo "$*" >>calls; case "$*" in *{failing}*) exit 1;; esac',
     }
     for name, script in programs.items():
@@ -38,9 +39,10 @@ def test_only_a_machine_with_a_gpu_gets_cuda_unless_it_is_told(tmp_path, has_gpu
         shutil.copy(ROOT / name, tmp_path)
     environment = {"PATH": f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}"}
     run = subprocess.run([tmp_path / "scripts/setup"], env=environment, capture_output=True, text=True, check=True)
-    *for_torch, last = (tmp_path / "calls").read_text().splitlines()
+    *for_torch, project, last = (tmp_path / "calls").read_text().splitlines()
     assert [word for call in for_torch for word in call.split() if "index" in word] == sources
-    assert last.endswith("--editable .[dev]")
+    assert project.endswith("--editable .[dev]")
+    assert last == "compile"
     assert ("3 GB of CUDA" in run.stderr) == (failing == "torch")
 
 

@@ -91,6 +91,14 @@ def restore(file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)]) 
     administration.restore(file)
 
 
+@cli.command("compile")
+def compile_code() -> None:
+    """Compile the numerical code now, so that the first fit or lookup does not have to."""
+    from app.cli.compilation import compile_kernels
+
+    compile_kernels()
+
+
 @cli.command()
 def demo(host: Host = "127.0.0.1", port: Port = 8000) -> None:
     """Serve, train both methods on a generated cohort, and look up a new patient."""

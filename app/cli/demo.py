@@ -42,10 +42,10 @@ def _tour(url: str, key: str, key_source: str) -> None:
         while not _is_ready(api):
             time.sleep(0.1)
         rng = np.random.default_rng(0)
-        patients = [_patient(f"p{number}", _COURSES[number % 3], rng) for number in range(_PATIENTS)]
+        patients = generate_patients(_PATIENTS, rng)
         dataset = call("POST", "/v1/datasets", {"name": "demo", "patients": patients})
         typer.echo(f"Uploaded {_PATIENTS} generated patients of three kinds: {', '.join(_COURSES)}.")
-        typer.echo("The first run also compiles the numerical code, which takes about a minute.")
+        typer.echo("Unless `phenoserve compile` has run, compiling the numerical code now takes about a minute.")
         newcomer = _patient("new", _COURSES[1], rng, visits=4)
         for method in ("glrm", "tlstm"):
             job = call("POST", "/v1/jobs", {"dataset_id": dataset["id"], "method": method, "n_subtypes": 3})
@@ -74,6 +74,10 @@ def _is_ready(api: httpx.Client) -> bool:
     with suppress(httpx.TransportError):
         return api.get("/readyz").is_success
     return False
+
+
+def generate_patients(count: int, rng: np.random.Generator) -> list[Patient]:
+    return [_patient(f"p{number}", _COURSES[number % 3], rng) for number in range(count)]
 
 
 def _patient(id_: str, course: str, rng: np.random.Generator, visits: int = 8) -> Patient:

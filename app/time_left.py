@@ -1,6 +1,7 @@
 """How long some work has left, from its progress so far."""
 
 _LEAST_SECONDS = 2
+_OPEN_ENDED = ("adjusting",)  # only its result says whether the model is fitted yet again
 
 
 class TimeLeft:
@@ -18,7 +19,7 @@ class TimeLeft:
             self._last = now, share
         (began, done_then), (moved, _) = self._first, self._last
         watched, silent = moved - began, now - moved
-        if watched < _LEAST_SECONDS or silent > watched:
+        if watched < _LEAST_SECONDS or silent > watched or stage in _OPEN_ENDED:
             return None
         left = (1 - share) * watched / (share - done_then) - silent
         return left if left > 0 else None

@@ -27,6 +27,7 @@ def test_a_stage_has_its_own_pace_and_a_stall_is_not_counted_down():
     assert left.estimate("clustering", 0.81, 19) == pytest.approx(190)
     assert left.estimate("clustering", 0.81, 24) == pytest.approx(185)
     assert left.estimate("clustering", 0.81, 30) is None
+    assert {left.estimate("adjusting", 0.97 + second / 1000, 31 + second) for second in range(9)} == {None}
 
 
 def test_only_a_running_job_shows_its_time_left(tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ from app.analysis.pipeline import Pipeline
 from app.analysis.plan import Plan
 from app.analysis.training import Announce, TrainingResult, stage, train
 from app.errors import DamagedError, NotFoundError
+from app.ingest.dataset import Dataset
 from app.store import chunks, code_maps, datasets, leases, models, reports
 from app.store.database import Database
 from app.store.keys import digest
@@ -18,7 +19,7 @@ from models.encoder import Progress, part_of
 from models.params import SUBTYPE_PARAMS
 from worker.context import JobContext
 
-_TRAINING_SHARE = 0.7  # of the progress, where it is on a sample and the rest are assigned afterwards
+_COST_OF_TRAINING = 15  # for a patient, in assignments; it only divides the progress between the two
 
 
 def train_and_publish(context: JobContext, job: JobRow, announce: Announce) -> None:
@@ -33,17 +34,18 @@ def train_and_publish(context: JobContext, job: JobRow, announce: Announce) -> N
     with suppress(DamagedError, NotFoundError):  # then it is fitted anew
         encoded = models.load(db, donor).model if donor else None
     earlier_pipeline = models.load(db, earlier) if earlier else None
+    share = _training_share(dataset)
     trained = train(
         dataset,
         plan,
-        _within_share(announce) if dataset.sampled_from else announce,
+        lambda name, done: announce(name, share * done),
         code_map=code_maps.load_groups(db, plan),
         earlier=earlier_pipeline,
         encoded=encoded,
         floor=floor,
     )
     if dataset.sampled_from and trained.members is not None:
-        assigning = stage(announce, "assigning everyone", _TRAINING_SHARE, 0.99)
+        assigning = stage(announce, "assigning everyone", share, 0.99)
         trained = _with_everyone(trained, earlier_pipeline, stored, assigning)
     about = describe(trained, plan, job.dataset_id)
     description = about.description
@@ -67,8 +69,10 @@ def train_and_publish(context: JobContext, job: JobRow, announce: Announce) -> N
                 reports.queue(db, session, row, job.request)
 
 
-def _within_share(announce: Announce) -> Announce:
-    return lambda name, share: announce(name, _TRAINING_SHARE * share)
+def _training_share(dataset: Dataset) -> float:
+    """Of the job's work. After training on a sample, everyone is still to be assigned."""
+    training = _COST_OF_TRAINING * len(dataset.cohort)
+    return training / (training + (dataset.sampled_from or 0))
 
 
 def _with_everyone(

@@ -106,6 +106,14 @@ def test_a_code_for_a_missing_value_holds_in_every_part(embedded):
     assert joined.cohort.records.cells.values.tolist() == [1.2, 3.2]
 
 
+def test_levels_that_two_parts_spell_differently_are_named(embedded):
+    parts = [
+        read("id,sex\n" + "".join(f"{sex}{number},{sex}\n" for number in range(10) for sex in spellings))
+        for spellings in (("M", "F"), ("male", "female"))
+    ]
+    assert "'sex' has no level in common in parts 1 and 2" in combined(embedded, *parts).summary.warnings[0]
+
+
 TABLE = "id,x,y\na,1.2,5.1\nb,2.2,6.1\n"
 GLUCOSE = [f"a,{day},glucose,{day}.1,mg/dL" for day in range(30)]
 
@@ -119,6 +127,8 @@ GLUCOSE = [f"a,{day},glucose,{day}.1,mg/dL" for day in range(30)]
         (TABLE, "id,x,y\nc,1.2,yes\nd,2.2,no\n", {}, "'y' is boolean in part 2, but real in part 1"),
         (TABLE, "id,x,y\nc,1.2,5.1\n", {"outcomes": ["y"]}, "'y' is an input in part 1, but an outcome in part 2"),
         (TABLE, "id,x,y\nc,1.2,5.1\n", {"ignore": ["y"]}, "'y' is an input in part 1, but ignored in part 2"),
+        ("id,x\n01,1.2\n02,2.2\n03,3.2\n", "id,x\n1,1.2\n2,2.2\n3,3.2\n", {}, "ids of part 1 have leading zeros"),
+        (TABLE, "id,x,y\nc,1.2,5.1\n", {"units": {"y": "mg"}}, "'y' is in mg in part 2, but has no unit in part 1"),
         (TABLE, "x,y\n1.2,5.1\n", {}, "Part 2 has patients without ids"),
         (TABLE, "id,time,x,y\nc,1,1.2,5.1\nc,2,1.3,5.2\n", {}, "'x' is a value in the record in part 1, but not in"),
         (events(*GLUCOSE), events("b,2024-01-01,glucose,1.1,"), {}, "one has dates, and the other numbers"),

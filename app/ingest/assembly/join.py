@@ -28,7 +28,7 @@ def assemble(sources: list[SourceTable], options: ReadOptions, notes: Notes) -> 
     """Also returns the ignored columns, whose values are not kept, and the name keys of all columns."""
     _check_joinable(sources)
     if options.by_content:
-        _check_leading_zeros(sources)
+        check_leading_zeros([(source.name, source.ids.labels) for source in sources])
     ids, timeline, rows = _locate_rows(sources, notes)
     parts = [
         ColumnPart(source, own, field) for source, own in zip(sources, rows, strict=True) for field in source.fields
@@ -80,17 +80,16 @@ def _check_joinable(sources: list[SourceTable]) -> None:
         raise InputError(f"The times of {timed[True]} are dates, but those of {timed[False]} are numbers")
 
 
-def _check_leading_zeros(sources: list[SourceTable]) -> None:
-    """A spreadsheet drops them, and each patient would then count as two."""
-    for padded in sources if len(sources) > 1 else ():
-        ids = padded.ids.labels
+def check_leading_zeros(files: list[tuple[str, pl.Series]]) -> None:
+    """Of each file's name and distinct ids. A spreadsheet drops them, and each patient would then count as two."""
+    unpadded = [(name, ids) for name, ids in files if not ids.str.starts_with("0").any()]
+    for padded, ids in files if 0 < len(unpadded) < len(files) else ():
         bare = ids.filter(ids.str.contains(r"^0+[1-9]\d*$")).str.strip_chars_start("0")
         bare = bare.filter(~bare.is_in(ids.implode()))
-        for other in sources if len(bare) else ():
-            theirs = other.ids.labels
-            if not theirs.str.starts_with("0").any() and bare.is_in(theirs.implode()).sum() >= _FEWEST_SPLIT:
+        for other, theirs in unpadded if len(bare) else ():
+            if bare.is_in(theirs.implode()).sum() >= _FEWEST_SPLIT:
                 raise InputError(
-                    f"The patient ids of {padded.name} have leading zeros, which those of {other.name} seem to have "
+                    f"The patient ids of {padded} have leading zeros, which those of {other} seem to have "
                     "lost, so they would not join; save them alike, as text, or give different patients different ids"
                 )
 

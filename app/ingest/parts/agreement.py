@@ -17,7 +17,7 @@ from models.data.table import Column
 # Events and JSON name only what was recorded. But a column that so many rows fill is not absent by chance.
 _COMMON_SHARE = 0.25
 _SHARED_OPTIONS = ("survival", "event_values", "competing_values", "site", "code_systems")
-_ROLES = {"input": "an input", "anchor": "an input", "outcome": "an outcome", "site": "the site"}
+_ROLES = {"input": "an input", "anchor": "a date", "outcome": "an outcome", "site": "the site"}
 _ROLES |= {"covariate": "a covariate"}
 _PLACES = {"record": "in the record", "visits": "at visits"}
 

@@ -25,6 +25,7 @@ from models.numerics.arrays import Floats
 
 # Among events, so many of a code's values may be of another kind or unit, or else this share of them.
 _MOST_STRAYS, _MOST_STRAY_SHARE = 20, 0.2
+_FEWEST_TO_COMPARE = 20
 NUMBERS = ("boolean", "ordinal", "real")  # each can hold the values of those before it
 
 
@@ -60,7 +61,10 @@ def agree(sources: list[PartColumn], are_events: bool, warnings: list[str]) -> I
     if len(by_unit) > 1 and len({frozenset(one.part for one in own) for own in by_unit.values()}) > 1:
         warnings.append(f"'{code}' comes in units that cannot be converted; each has its own column")
     for (name, unit), own in by_unit.items():
-        column = _agreed_type(sorted(own, key=lambda one: -one.n_values), are_events, warnings)
+        own.sort(key=lambda one: -one.n_values)
+        column = _agreed_type(own, are_events, warnings)
+        warnings += _of_unstated_units(own, are_events)
+        warnings += _of_other_spellings(own)
         yield Agreed(replace(column, name=name, unit=unit), own)
 
 
@@ -96,11 +100,33 @@ def _by_unit(code: str, sources: list[PartColumn], are_events: bool) -> dict[tup
         by_unit[columns[one.column.unit]].append(one)
     # A part that has none of the usual unit would be told from the others by that alone.
     usual = max(by_unit.values(), key=lambda own: sum(one.n_values for one in own))
-    strays = [one for one in sources if one.part not in {other.part for other in usual}]
+    holders = {one.part for one in usual}
+    strays = [one for one in sources if one.part not in holders]
     if strays and not (are_events and _are_few(strays, sources)):
         its, other = (f"in {one.column.unit or 'no unit'}" for one in (usual[0], strays[0]))
         raise differing(usual[0], its, strays[0], other, "these cannot be converted, so save the parts in one unit")
     return dict(sorted(by_unit.items()))
+
+
+def _of_unstated_units(sources: list[PartColumn], are_events: bool) -> Iterator[str]:
+    stated = next((one for one in sources if one.column.unit), None)
+    bare = next((one for one in sources if not one.column.unit), None)
+    if stated and bare:
+        if not are_events:
+            fix = "give it under `units` as you upload that part"
+            raise differing(stated, f"in {stated.column.unit}", bare, "has no unit", fix)
+        yield f"Column '{bare.column.name}' has no unit in part {bare.part + 1}, and is taken to be in that of the rest"
+
+
+def _of_other_spellings(sources: list[PartColumn]) -> Iterator[str]:
+    """As M and F beside male and female. It may also be that the cohort was divided by this column."""
+    ample = [one for one in sources if one.column.type == "categorical" and one.n_values >= _FEWEST_TO_COMPARE]
+    for other in ample[1:]:
+        first = ample[0].column
+        if first.role != "site" and set(map(level_key, first.levels)).isdisjoint(map(level_key, other.column.levels)):
+            pair = f"parts {ample[0].part + 1} and {other.part + 1}"
+            yield f"Column '{first.name}' has no level in common in {pair}; if they mean the same, spell them alike"
+            return
 
 
 def _kind(column: Column) -> str:

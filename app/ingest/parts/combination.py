@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from app.errors import InputError
+from app.ingest.assembly.join import check_leading_zeros
 from app.ingest.dataset import ColumnSummary, Summary, first_warnings, widest_layout
 from app.ingest.options import DatasetOptions
 from app.ingest.parts.agreement import Agreement, Part
@@ -20,11 +21,11 @@ from app.ingest.values.spelling import name_key
 from app.ingest.values.types import MOST_GRADES, type_of_numbers
 from models.data.cohort import Cohort
 from models.data.table import Columns, Table
-from models.numerics.arrays import Floats
 
 
 def check_apart(ids: list[pl.Series]) -> None:
     """`ids` has those of each part."""
+    check_leading_zeros([(f"part {number}", own) for number, own in enumerate(ids, 1)])
     everyone = pl.concat([own.to_frame("id").with_columns(part=number) for number, own in enumerate(ids, 1)])
     repeated = everyone.filter(pl.col("id").is_duplicated())
     if len(repeated):
@@ -109,10 +110,9 @@ class Combination:
 
 def _n_values(cohort: Cohort) -> int:
     """A no counts, whether or not it is stored."""
-    tables = cohort.records, cohort.visits
-    n_noes = int(cohort.records.columns.are_sparse_flags.sum()) * len(cohort)
-    n_noes -= int(cohort.records.columns.are_sparse_flags[cohort.records.cells.columns].sum())
-    return n_noes + sum(int((~np.isnan(table.cells.values)).sum()) for table in tables)
+    is_flag = cohort.records.columns.are_sparse_flags
+    n_noes = is_flag.sum() * len(cohort) - is_flag[cohort.records.cells.columns].sum()
+    return int(n_noes + sum((~np.isnan(table.cells.values)).sum() for table in (cohort.records, cohort.visits)))
 
 
 class _Grades:
@@ -135,7 +135,7 @@ class _Grades:
     def typed(self, tally: Tally) -> Columns:
         columns = list(tally.columns)
         for place, seen in self._seen.items():
-            numbers: Floats = np.fromiter(seen, float)
+            numbers = np.fromiter(seen, float)
             columns[place] = replace(columns[place], type=type_of_numbers(numbers, int(tally.stored[place])))
         return Columns(columns)
 

@@ -26,7 +26,7 @@ from models.outcomes.membership import model_membership
 from models.outcomes.risks import estimate_risks
 from models.outcomes.sample import Sample
 from models.outcomes.sampling import Sampling
-from models.outcomes.three_step import bch_weights, classification_table
+from models.outcomes.three_step import bch_weights, classification_table, posterior
 from models.subtypes.subtypes import Subtypes
 
 # Membership is known; known, in a survey that favours those who die; uncertain, with true probabilities; or uncertain,
@@ -130,7 +130,7 @@ def _probabilities(truth: Ints, is_fitted: bool, rng: np.random.Generator) -> Fl
         return np.asarray(softmax(np.log(_SHARES) - ((points[:, None] - _CENTRES) ** 2).sum(axis=2) / 2, axis=1))
     encoding = Encoding(points, None)
     subtypes = Subtypes.fit(encoding, len(_SHARES), "mixture", int(rng.integers(2**31)), lambda _: None)
-    probabilities = softmax(-(subtypes.assign(encoding).distances ** 2) / 2, axis=1)
+    probabilities = posterior(subtypes.assign(encoding).distances, subtypes.softening)
     _, order = linear_sum_assignment(np.eye(len(_SHARES))[truth].T @ probabilities, maximize=True)
     return np.asarray(probabilities[:, order])
 

@@ -59,7 +59,7 @@ def train_and_publish(context: JobContext, job: JobRow, announce: Announce) -> N
     description.refit = _refit(db, earlier, trained) if earlier else None
     announce("storing", 0.99)
     with leases.new_folder(db, job) as folder:
-        row = models.write(db, folder, trained.content, about, trained.members)
+        row = models.write(db, folder, trained.content, about, trained.members_file)
         row.dataset_id, row.job_id = job.dataset_id, job.id
         row.encoder_key, row.subtypes_key = encoder_key, subtypes_key
         with leases.succeeding(db, job, model_id=row.id) as session:
@@ -82,7 +82,7 @@ def _with_everyone(
     n_patients, n_passes = dataset.summary.n_patients, 2 if earlier else 1
     members = assign_members(trained.pipeline, dataset.blocks(), n_patients, part_of(progress, 0, n_passes))
     before = assign_members(earlier, dataset.blocks(), n_patients, part_of(progress, 1, n_passes)) if earlier else None
-    return trained._replace(members=members, earlier_members=before)
+    return trained._replace(members_file=members, earlier_members=before)
 
 
 def _keys(dataset: DatasetRow, plan: Plan, floor: int) -> tuple[str, str]:

@@ -85,7 +85,7 @@ def _assign(pipeline: Pipeline, model_id: str, batch: PatientBatch) -> list[Assi
     assigned = pipeline.model.assign_prepared(prepared)
     # Lists, since Python reads them faster than arrays.
     subtypes, confidences = assigned.subtype.tolist(), assigned.confidence.tolist()
-    probabilities = _probabilities(assigned.distances, assigned.confidence).tolist()
+    probabilities = probabilities_of(assigned.distances, assigned.confidence).tolist()
     distances, embeddings = assigned.distances.tolist(), assigned.embedding.tolist()
     n_outside = prepared.framed.n_outside.tolist()
     adjustment = pipeline.model.features.adjustment
@@ -136,7 +136,7 @@ def _add_stages(answers: list[Assignment], stages: Stages) -> None:
             answer["flags"].append("no_stage")
 
 
-def _probabilities(distances: Floats, confidence: Floats) -> Floats:
+def probabilities_of(distances: Floats, confidence: Floats) -> Floats:
     """From the odds against the nearest subtype, so that the largest is the confidence to the last bit."""
     squares = distances**2
     return np.asarray(confidence[:, None] * np.exp((squares.min(axis=1, keepdims=True) - squares) / 2))

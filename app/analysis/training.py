@@ -11,7 +11,7 @@ import polars as pl
 from app.analysis.assignment import assign_cohort
 from app.analysis.covariates import columns_to_look_past, covariate_places, has_subtypes_left
 from app.analysis.grouping import labels_with_groups, map_for_job
-from app.analysis.members import members_of, training_members
+from app.analysis.members import PROBABILITIES, members_of, training_members
 from app.analysis.pipeline import Pipeline
 from app.analysis.plan import Plan
 from app.analysis.rarity import common_findings, common_options, common_target, skipped_names, without_small_sizes
@@ -46,11 +46,16 @@ _MOST_STAGED = 20_000
 class TrainingResult(NamedTuple):
     pipeline: Pipeline
     content: bytes
-    members: pl.DataFrame | None
+    members_file: pl.DataFrame | None
     grouping: Grouping | None
     earlier_members: pl.DataFrame | None  # the same patients, as the earlier model assigns them
     reused_encoder: bool
     n_patients: int  # eligible, and with data
+
+    @property
+    def members(self) -> pl.DataFrame | None:
+        """Each patient's answer, without the probabilities of the other subtypes."""
+        return None if self.members_file is None else self.members_file.select(pl.exclude(PROBABILITIES))
 
 
 def stage(announce: Announce, name: str, start: float, end: float) -> Progress:
@@ -70,7 +75,9 @@ def train(
     """`encoded` is a model with the very encoder that this plan would fit, if it is net of the same columns."""
     check_number(plan.n_subtypes, len(dataset.cohort))
     code_map = map_for_job(code_map, plan, dataset.cohort)
-    earlier_members = members_of(assign_cohort(earlier, "", dataset.cohort.batches(1000))) if earlier else None
+    earlier_members = None
+    if earlier:
+        earlier_members = members_of(assign_cohort(earlier, "", dataset.cohort.batches(1000)), earlier.model)
     fit = partial(_fit, dataset, plan, code_map, earlier_members, encoded, floor)
     trained, study = fit(plan.adjust_for or [], announce)
     for refit in range(_MOST_REFITS if plan.adjust_for is None and not plan.targets else 0):

@@ -100,7 +100,7 @@ INPUTS: Example = {
     "unknown_columns": [],
 }
 ASSIGNMENTS_CSV = "patient_id,subtype,confidence,flags,…,probability_0,…\np17,1,0.91,,…,0.09,…\n"
-MEMBERS = "patient_id,subtype,confidence\np17,1,0.91\np18,0,0.99\n"
+MEMBERS = "patient_id,subtype,confidence,name,probability_0,probability_1\np17,1,0.91,Late flare,0.09,0.91\n"
 ASSIGNMENT: Example = {
     "patient_id": "p17",
     "model_id": _MODEL_ID,

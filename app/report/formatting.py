@@ -1,6 +1,7 @@
 """How the page, the figures and the spreadsheet show a number and a subtype's colour."""
 
 import re
+from collections.abc import Sequence
 
 from models.evidence.findings import Count, Interval, Row
 
@@ -19,9 +20,17 @@ def printable(text: str) -> str:
     return _NOT_IN_XML.sub(" ", text)
 
 
-def number(value: float) -> str:
+def number(value: float, zeros: bool = False) -> str:
     """Three significant digits, with an exponent only for the very large and the very small."""
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:.3g}"
+    if 99.95 <= abs(value) < 1e12:
+        return f"{value:,.0f}"
+    return f"{value:#.3g}" if zeros and value else f"{value:.3g}"
+
+
+def numbered(subtypes: Sequence[object]) -> str:
+    """As in "Subtypes 0, 1 and 3"."""
+    *others, last = map(str, subtypes)
+    return f"Subtypes {', '.join(others)} and {last}" if others else f"Subtype {last}"
 
 
 def percent(share: float) -> str:
@@ -63,8 +72,8 @@ def p_value(p: float | None, bound: bool = False) -> str:
         return "<0.001"
     if bound:
         return f"<{p:g}" if p < 1 else ">0.05"
-    return f"{p:.2g}"
+    return f"{p:#.2g}"
 
 
 def p_is(p: float) -> str:
-    return "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
+    return "p < 0.001" if p < 0.001 else f"p = {p:#.2g}"

@@ -36,6 +36,7 @@ _SUMMARIES = {
     "codes": "the codes that each patient ever had, weighted by inverse document frequency and scaled to unit length",
 }
 _MOST_LISTED = 60
+_MOST_IN_A_VIEW = 12  # subtypes
 
 
 def describe_methods(pipeline: Pipeline, plan: Plan, dataset: Dataset, table: TableOne, null_tested: bool) -> Methods:
@@ -43,7 +44,7 @@ def describe_methods(pipeline: Pipeline, plan: Plan, dataset: Dataset, table: Ta
     params = params_as_used(model, plan)
     table = limit_table(table, pipeline.schema)  # so that no rare input is named
     paragraphs = [
-        [*dataset.sample_notes(), *_of_patients(model, table.time_unit)],
+        [*dataset.sample_notes(), *_of_patients(model, table.time_unit), _of_size(table)],
         _of_inputs(pipeline, plan, table),
         _of_subtypes(model, plan, params, Wording(table.labels), {row.feature for row in table.table}),
         _of_evidence(model, null_tested),
@@ -108,6 +109,10 @@ def _of_patients(model: Model, unit: str) -> Iterator[str]:
     )
 
 
+def _of_size(table: TableOne) -> str:
+    return f"The report describes {table.n_patients:,} patients; the flow diagram accounts for any others."
+
+
 def _criteria(frame: Frame) -> Iterator[str]:
     if frame.zero_column or frame.zero_codes:
         yield "a time zero"
@@ -138,6 +143,8 @@ def _of_inputs(pipeline: Pipeline, plan: Plan, table: TableOne) -> Iterator[str]
         yield f"The inputs from each patient's record were {of_record}."
     if of_visits := described(features.visits.columns):
         yield f"The inputs at visits were {of_visits}."
+    if not pipeline.model.encoder.targets:
+        yield "No column that was marked as an outcome was an input."
     if frame.include_codes:
         yield f"Of the codes and the values at visits, only these were used: {_listed(frame.include_codes)}."
     if frame.exclude_codes:
@@ -149,8 +156,8 @@ def _of_inputs(pipeline: Pipeline, plan: Plan, table: TableOne) -> Iterator[str]
     if frame.min_code_patients > floor:
         yield f"A code or a value at visits needed {frame.min_code_patients} patients."
     yield (
-        "Missing values were not imputed beforehand, and no patient was left out for having some: the model was "
-        "fitted to the recorded values."
+        "Missing values were not imputed beforehand, and the analysis was not limited to complete cases: the model "
+        "used the values that were recorded."
     )
     if names := ", ".join(features.adjusted_for):
         why = "" if plan.adjust_for else ", since a first fit's subtypes repeated a recorded category"
@@ -209,12 +216,16 @@ def _of_subtypes(model: Model, plan: Plan, params: dict[str, str], wording: Word
     if model.view and model.view_name != "codes":
         read = [wording.of(name) for name in dict.fromkeys(model.view.summariser.names) if name in common]
         yield f"Of the inputs, these components used only {_listed(read)}."
-    if asked.clustering == "mixture" and not asked.view and not model.encoder.targets:
+    if asked.view:
+        yield "The analyst chose this representation."
+    elif asked.clustering == "mixture" and not model.encoder.targets and n_subtypes <= _MOST_IN_A_VIEW:
         rival = f"the embedding of {model.encoder.description} and other summaries" if model.view else "plain summaries"
         yield (
-            f"This representation and covariance were preferred to {rival} of the same records by the mixture's "
-            "BIC-penalised gain in likelihood over a single cloud, weighted by the variance between subtypes."
+            f"This representation was preferred to {rival} of the same records by the mixture's BIC-penalised gain "
+            "in likelihood over a single cloud, weighted by the variance between subtypes."
         )
+    if asked.spread:
+        yield "The analyst chose the form of the covariance."
 
 
 def _of_evidence(model: Model, null_tested: bool) -> Iterator[str]:

@@ -11,6 +11,7 @@ from app.ingest.codes.rules import CodeRules
 from app.ingest.dataset import Dataset
 from app.ingest.values.spelling import name_key
 from app.ingest.values.units import UnitConversion
+from app.report.formatting import numbered
 from app.report.subjects import Subjects
 from models.data.cohort import Cohort
 from models.data.study_frame import Frame
@@ -86,11 +87,9 @@ def describe_replication(found: Replication) -> list[str]:
     if lost := [
         str(subtype) for subtype, kappa in enumerate(found.kappas) if kappa is not None and kappa < LEAST_KAPPA
     ]:
-        said.append(f"Subtype {', '.join(lost)} did not come back (a kappa of {LEAST_KAPPA} is needed).")
+        said.append(f"{numbered(lost)} did not come back (a kappa of {LEAST_KAPPA} is needed).")
     if small := [str(subtype) for subtype, kappa in enumerate(found.kappas) if kappa is None]:
-        said.append(
-            f"Subtype {', '.join(small)} counts in the verdict, but is so small here that its kappa is withheld."
-        )
+        said.append(f"{numbered(small)}: too small here for a kappa to be shown, though it counts in the verdict.")
     return said
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from app.report.document import Chart, parts_of
 from app.report.figures.drawing import picture
-from app.report.formatting import count, p_is, percent
+from app.report.formatting import count, numbered, p_is, percent
 from app.report.methods import software, today
 from app.report.replication import describe_replication
 from app.report.schemas import CohortProfile, FeatureDrift, Share, SubtypeComparison, Validation
@@ -122,7 +122,7 @@ def _findings(
         return [f"No subtype has {second.count_floor} patients in this dataset, so nothing can be compared."]
     findings = []
     if scarce := [str(subtype) for subtype in training.described if subtype not in second.described]:
-        findings.append(f"Too few patients to describe here: subtype {', '.join(scarce)}.")
+        findings.append(f"Too few patients to describe here: {numbered(scarce).lower()}.")
     if moves := [abs(one.second.share - one.training.share) for one in subtypes if one.second and one.training]:
         findings.append(f"The subtypes' shares differ by up to {100 * max(moves):.1f} percentage points.")
     wording = Wording(training.labels)

@@ -7,6 +7,7 @@ import numpy as np
 import orjson
 
 from app.analysis.plan import Plan
+from app.report.formatting import numbered
 from app.report.schemas import Assessment
 from app.report.subjects import Subjects
 from app.report.wording import Wording
@@ -212,5 +213,5 @@ def _of_stability(stabilities: list[float], model: Model) -> Reason:
     score = f"(lowest Jaccard index {min(stabilities):.2f}; {STABLE} is needed)"
     if not unstable:
         return Reason(f"Every subtype comes back {how} {score}.", "for")
-    which = f"Subtype {unstable[0]} does" if len(unstable) == 1 else f"Subtypes {', '.join(unstable)} do"
+    which = f"{numbered(unstable)} {'does' if len(unstable) == 1 else 'do'}"
     return Reason(f"{which} not come back reliably {how} {score}.", "against")

@@ -59,21 +59,19 @@ def suppress_total(parts: list[Count], truth: int, floor: int, may_be_exact: boo
 
 
 def pooled_moments(moments: Floats, event_times: Floats, floor: int) -> Floats:
-    """Those at which a curve may be shown: before the first, between two and after the last lie no events or at
-    least `floor`, so that no fall of the curve is that of a few patients. Empty if there are none such."""
+    """Those at which a curve may be shown: before the first and between two lie no events or at least `floor`, so
+    that no fall of the curve is that of a few patients. Empty if only a few had events."""
     if floor == 1 or not len(moments):
         return moments
     n_by = np.searchsorted(np.sort(event_times), moments, side="right")
-    n_after = len(event_times) - n_by
-    allowed = np.flatnonzero(((n_by == 0) | (n_by >= floor)) & ((n_after == 0) | (n_after >= floor)))
-    if not len(allowed) or (len(event_times) and not n_by[allowed[-1]]):
+    if len(event_times) and n_by[-1] < floor:
         return moments[:0]
-    kept, last, n_shown = [], allowed[-1], 0
-    for place in range(last):
-        if n_by[place] - n_shown >= floor and not 0 < n_by[last] - n_by[place] < floor:
+    kept, n_shown = [], 0
+    for place, n_events in enumerate(n_by[:-1].tolist()):
+        if n_events - n_shown >= floor and not 0 < n_by[-1] - n_events < floor:
             kept.append(place)
-            n_shown = n_by[place]
-    return moments[[*kept, last]]
+            n_shown = n_events
+    return moments[[*kept, -1]]
 
 
 def band(p: float) -> float:

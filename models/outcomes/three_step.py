@@ -5,11 +5,18 @@ enters once for each subtype, with weights that undo that mixing on average.
 """
 
 import numpy as np
+from scipy.special import softmax
 
 from models.numerics.arrays import Floats, Ints
 from models.outcomes.sampling import sum_by
 
 _LEAST_SINGULAR_VALUE = 0.1  # below it, undoing the mixing would magnify its own error more than tenfold
+
+
+def posterior(distances: Floats, softening: float) -> Floats:
+    """The fitted mixture's own probabilities. A lookup's are softened by doubt about the fit, which is no
+    misassignment between its subtypes: undoing that too would overcorrect."""
+    return np.asarray(softmax(-softening * distances**2 / 2, axis=1))
 
 
 def classification_table(probabilities: Floats, labels: Ints) -> Floats:

@@ -1,5 +1,6 @@
 """From a trial's file to its outcome models and their page."""
 
+from dataclasses import replace
 from datetime import date, timedelta
 
 import numpy as np
@@ -8,7 +9,8 @@ import pytest
 from lifelines import CoxPHFitter
 
 from app.analysis.plan import Plan, settle
-from app.errors import InputError
+from app.errors import ConflictError, InputError
+from app.report.manuscript import manuscript
 from app.report.outcomes.assembly import Provenance, build_outcomes
 from app.report.page import report_page
 from tests.support.samples import fit, read
@@ -122,9 +124,17 @@ def test_nothing_rests_on_or_gives_away_a_few_patients(trial, result):
     assert next(one for one in exact.models[2].groups if one.subtype == rare).events.exact == n_relapses
     assert exact.hazard_ratios == result.hazard_ratios
     assert "For sharing" in exact.cautions[0]
+    with pytest.raises(ConflictError, match="for sharing"):
+        manuscript(exact)
     shown = result.model_dump_json() + report_page(result)
     assert "secret ward" not in shown
     assert not any(f'"{patient}"' in shown for patient in trial[0]["id"])
+
+
+def test_doubt_about_the_fit_is_not_corrected_for_as_misassignment(trial, result):
+    pipeline, subtypes = trial[3], trial[3].model.subtypes
+    doubtful = replace(pipeline, model=replace(pipeline.model, subtypes=replace(subtypes, softening=30)))
+    assert outcomes(doubtful, trial[2], outcomes=[]).classification == result.classification
 
 
 def test_the_page_keeps_text_as_text_and_gives_its_cautions(trial, result):

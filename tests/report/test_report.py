@@ -262,4 +262,6 @@ def test_an_undivided_cohort_is_described_as_a_whole():
     assert row_of(report.table, "icd10cm:I10").overall.count.exact == 25
     assert page.index("<small>U/L") < page.index("<small>g/dL")
     assert "were not divided" in page
-    assert not [words for words in ("Stability runs", "nothing varies", "bedside rule", "Effect") if words in page]
+    untrue = ("Stability", "Not checked", "Artefacts were", "bedside rule", "Effect", "were compared", "divided into 1")
+    assert not [words for words in untrue if words in page]
+    assert "`n_subtypes`" in report.next_steps[0]

@@ -61,3 +61,4 @@ def test_slices_of_a_gradient_are_grades_and_never_supported():
     assessment = judge_clean("one gradient, table", 0)
     assert assessment.verdict == "weak"
     assert "They are grades" in assessment.reasons[0]
+    assert assessment.reasons[0] in set(assessment.reasons_against) - set(assessment.reasons_for)

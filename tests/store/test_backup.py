@@ -10,6 +10,9 @@ from app.analysis.assignment import assign_cohort, assign_each
 from app.analysis.pipeline import Pipeline
 from app.errors import ConflictError, InputError
 from app.ingest.schema.export import to_patients
+from app.report.manuscript import manuscript
+from app.report.page import report_page
+from app.report.schemas import Report
 from app.store import audit_entries, backup, datasets, erasure, erasure_records, models, reports
 from app.store.audit import AuditTrail
 from app.store.database import Database
@@ -51,6 +54,12 @@ def test_a_database_of_format_1_opens_whole(db, released, tmp_path):
             one["subtype"] for one in assignments
         ]
         assert reports.verdict(db, row) == "supported"
+        report = Report.model_validate_json(reports.read(db, row.id))
+        report.names = [f"Kind {k}" for k in range(len(report.sizes))]
+        page = report_page(report)
+        assert (page.count("<img"), "0 Kind 0" in page) == (len(report.pictures), True)
+        with pytest.raises(ConflictError, match="An earlier release"):
+            manuscript(report)
 
 
 def test_a_patient_is_erased_from_a_database_of_format_1_and_is_still_found_in_its_audit_trail(db, released, tmp_path):

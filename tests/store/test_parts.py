@@ -9,6 +9,7 @@ import pytest
 from sqlalchemy import select
 
 from app import limits
+from app.analysis.assignment_table import tabulate_assignments
 from app.ingest.dataset import read_dataset
 from app.ingest.options import DatasetOptions
 from app.ingest.schema.export import to_patients
@@ -231,7 +232,7 @@ def test_a_model_of_a_sample_says_so_and_covers_everyone(embedded, monkeypatch):
 
     def assigned(job):
         answer = orjson.loads(b"".join(jobs.as_one_result(jobs.result_files(db, job.id))))
-        return pl.DataFrame(answer["assignments"]).select(members.columns).sort("patient_id")
+        return tabulate_assignments(answer["assignments"]).select(members.columns).sort("patient_id")
 
     job = succeeded("assign", dataset, model_id=model.id)
     assert len(jobs.result_names(db, job)) == 3

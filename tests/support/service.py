@@ -129,7 +129,8 @@ class Service(httpx.Client):
 
     def members(self, model: str) -> pl.DataFrame:
         schema = pl.Schema({"patient_id": pl.String(), "subtype": pl.Int64(), "confidence": pl.Float64()})
-        return pl.read_csv(io.StringIO(self.call("GET", f"{model}/members")), schema=schema)
+        text = io.StringIO(self.call("GET", f"{model}/members"))
+        return pl.read_csv(text, columns=list(schema), schema_overrides=schema)
 
     def log(self) -> str:
         return (self.folder / "log.txt").read_text()

@@ -10,6 +10,7 @@ from starlette.concurrency import run_in_threadpool
 from app.analysis.assignment_table import CSV, PARQUET, write_table
 from app.analysis.description import describe_inputs
 from app.analysis.drift import Drift, measure_drift
+from app.analysis.members import with_names
 from app.api import examples
 from app.api.dependencies import CodeMapId, Cursor, Db, Limit, ServedModel, StoredModel, database, services
 from app.api.formats import accepted, with_tables
@@ -85,9 +86,10 @@ def read_factors(served: ServedModel) -> Factors:
     "/{model}/members", response_class=Response, responses=with_tables({200: {"content": {}}}, examples.MEMBERS)
 )
 def read_members(row: StoredModel, request: Request, db: Db) -> Response:
-    """The training cohort's subtypes. A patient with no data has none."""
+    """The training cohort's subtypes, with their names and each probability. A patient with no data has none."""
     media_type = accepted(request, CSV, PARQUET)
-    return Response(write_table(models.members(db, row), media_type), media_type=media_type)
+    members = with_names(models.members(db, row), models.names_of(row))
+    return Response(write_table(members, media_type), media_type=media_type)
 
 
 @router.delete("/{model}/members", status_code=204)

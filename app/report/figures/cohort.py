@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from app.report.document import Chart, Value, subtype_columns
 from app.report.figures.drawing import grid, heads, key, legend, look, row_label, text
-from app.report.formatting import count, p_is
+from app.report.formatting import count, numbered, p_is
 from app.report.schemas import CohortProfile
 from app.report.wording import Wording
 from models.evidence.findings import Row, SubtypeSurvival, Trajectory
@@ -22,7 +22,7 @@ _DEEPEST = 1.5  # standard deviations
 _HEAT = (
     "How far each subtype's mean lies above (red) or below (blue) the cohort's, in standard deviations; for skewed "
     "values, those of their ranks. The features that differ most are shown. A hidden count is drawn as near to "
-    "the cohort as its range allows."
+    "the cohort as its range allows, and a blank has too few values."
 )
 
 
@@ -139,7 +139,7 @@ def survival(profile: CohortProfile, names: list[str]) -> Chart | None:
     if not stepped:
         caption += f" Straight lines join times between which there were no events or {profile.count_floor} or more."
     if undrawn := [str(group.subtype) for group in found.subtypes if not group.curve]:
-        caption += f" Too few events to draw: subtype {', '.join(undrawn)}."
+        caption += f" Too few events to draw: {numbered(undrawn).lower()}."
     data = [
         subtype_columns(names, group.subtype) | one
         for group in found.subtypes

@@ -66,10 +66,11 @@ def number_of_subtypes(choice: Choice, used: int) -> Chart | None:
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
 
     kind = _KINDS.get(choice.structure or "", "subtypes")
+    best = f"These curves point to {choice.n_subtypes} {kind}."
     caption = (
-        f"These curves point to {'no subtypes' if choice.n_subtypes == 1 else f'{choice.n_subtypes} {kind}'}. The grey "
-        f"bar marks this model's {used}, and the dotted lines what distinct subtypes need. Each number is fitted anew "
-        "here, so the values may differ from those of the verdict."
+        f"{best if choice.n_subtypes > 1 else 'No number gives subtypes that are both stable and clearly parted.'} The "
+        f"grey bar marks this model's {used}, and the dotted lines what distinct subtypes need. Each number is fitted "
+        "anew here, so the values may differ from those of the verdict."
     )
     data = [trial.model_dump(include={"n_subtypes", "gain", "stability", "gap"}) for trial in choice.trials]
     return Chart("choice", "How many subtypes", caption, data, 2.5, draw)

@@ -48,6 +48,7 @@ def build_outcomes(
         reasons = (f"{name}: {reason}" for name, reason in study.notes.not_modelled.items())
         raise InputError(" ".join(["No outcome can be modelled.", *reasons]))
     announce("predicting membership", 0.8)
+    membership = model_membership(of_membership)
     order = np.argsort(sample.subtypes)
     survival = models[0] if models and models[0].measure == "hazard_ratio" else None
     variables = [*sample.covariates, *study.predictors, *filter(None, [sample.treatment])]
@@ -71,14 +72,14 @@ def build_outcomes(
         models=models,
         not_modelled=study.notes.not_modelled,
         risks=_risks(study) if survival else None,
-        membership=model_membership(of_membership),
+        membership=membership,
         classification=Classification(
             subtypes=everyone.described, table=study.classification[np.ix_(order, order)].round(3).tolist()
         ),
         flow=count_flow(everyone),
         n_patients=int(everyone.sizes[everyone.described].sum()),
         left_out={reason: suppress_count(count, sample.least_shown) for reason, count in study.notes.left_out.items()},
-        cautions=dataset.sample_notes() + cautions(study, everyone, models, about.verdict),
+        cautions=dataset.sample_notes() + cautions(study, everyone, models, membership, about.verdict),
         methods=" ".join([*dataset.sample_notes(), describe_methods(study, models), software()]),
     )
     announce("drawing", 0.9)

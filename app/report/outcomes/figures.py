@@ -46,7 +46,7 @@ def incidence(result: Outcomes) -> Chart | None:
             axes.plot(curve.times, 100 * np.array(curve.risks), drawstyle=drawstyle, **style)
         since = "the end of the input window" if result.landmark else "the start of follow-up"
         axes.set_xlabel(f"{result.time_unit.capitalize()} since {since}")
-        axes.set_ylabel(f"% who have had {text(result.models[0].outcome)}")
+        axes.set_ylabel(f"Risk of {text(result.models[0].outcome)}, %")
         axes.set_ylim(bottom=0)
         axes.set_xlim(left=risks.start)
         legend(figure, axes)

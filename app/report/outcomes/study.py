@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.special import softmax
 
 from app.analysis.outcomes_plan import MOST_OUTCOMES, OutcomesPlan
 from app.errors import InputError
@@ -19,7 +18,7 @@ from models.outcomes.effects import Outcome
 from models.outcomes.follow_up import FollowUp
 from models.outcomes.sample import Sample
 from models.outcomes.sampling import Sampling
-from models.outcomes.three_step import bch_weights, classification_table
+from models.outcomes.three_step import bch_weights, classification_table, posterior
 
 
 @dataclass
@@ -198,7 +197,9 @@ class OutcomeStudy:
         """Among all who have a subtype, since how often it errs is the model's property and no outcome's."""
         assigned = self._everyone.large_subtypes()
         distances = np.vstack([assigned.model.assign(batch).distances for batch in assigned.cohort.batches(BATCH)])
-        probabilities = softmax(-(distances[:, subtypes] ** 2) / 2, axis=1)
+        probabilities = posterior(
+            distances[:, subtypes], assigned.model.subtypes.softening if assigned.model.subtypes else 1
+        )
         return classification_table(probabilities, _places(assigned.subtypes, subtypes))
 
 

@@ -47,12 +47,12 @@ def risks(result: Outcomes, found: Risks) -> list[Table]:
         rows: list[Line] = []
         for one in found.horizons:
             values = [_cell(own, measure) if (own := getattr(one, field)) else "reference" for field in columns]
-            rows.append([number(one.horizon), subtype_cell(result.names, one.subtype), count(one.at_risk), *values])
+            rows.append([subtype_cell(result.names, one.subtype), number(one.horizon), count(one.at_risk), *values])
         caption += "Neither adjusted nor corrected."
         if found.start:
             caption += f" Few had entered before {number(found.start)} {unit}, so it counts from then."
-        header = [unit.capitalize(), "Subtype", "At risk", *columns.values()]
-        return Table(name, title, caption, header, rows, prose_columns=(1,))
+        header = ["Subtype", unit.capitalize(), "At risk", *columns.values()]
+        return Table(name, title, caption, header, rows)
 
     of_risks = {"risk": "Risk", "risk_difference": "Difference"}
     of_risks |= {"competing_risk": "Risk of the competing event"} if competes else {}
@@ -122,7 +122,7 @@ def classification(result: Outcomes) -> Table:
         [subtype_cell(result.names, k), *map(percent, shares)]
         for k, shares in zip(subtypes, result.classification.table, strict=True)
     ]
-    caption = "As the model's own probabilities imply. The corrected estimates are only as good as these."
+    caption = "As the fitted model implies, with no allowance for doubt about the fit. The correction rests on these."
     header = ["Truly in", *(f"Put in {k}" for k in subtypes)]
     return Table("classification", "How certain membership is", caption, header, rows)
 

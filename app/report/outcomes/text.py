@@ -1,21 +1,28 @@
 """What a reader must know of a study's outcome models: the cautions, and the methods."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from app.ingest.values.spelling import name_key
 from app.report.formatting import number, p_is
 from app.report.outcomes.study import OutcomeStudy
 from app.report.subjects import Subjects
-from models.outcomes.findings import OutcomeModel
+from models.outcomes.findings import Membership, MembershipEffect, OutcomeModel, SubtypeEffect, TreatmentEffect
 from models.outcomes.terms import has_terms
 
 _FEW_CLUSTERS = 15
 
 
-def cautions(study: OutcomeStudy, subjects: Subjects, models: list[OutcomeModel], verdict: str | None) -> list[str]:
+def cautions(
+    study: OutcomeStudy,
+    subjects: Subjects,
+    models: list[OutcomeModel],
+    membership: Membership | None,
+    verdict: str | None,
+) -> list[str]:
     columns = subjects.cohort.records.columns + subjects.cohort.visits.columns
     inputs = {name_key(one.name) for one in columns if one.role == "input"}
     found = [*_of_treatment(study, subjects), *_of_inputs(study, inputs), *_of_fits(study, subjects, models)]
+    found += _of_correction(study, models, membership)
     if study.plan.exact:
         found.insert(0, "Small counts are shown, which may identify patients. For sharing, run it without `exact`.")
     if verdict in ("weak", "none"):
@@ -60,13 +67,6 @@ def _of_fits(study: OutcomeStudy, subjects: Subjects, models: list[OutcomeModel]
     variables = (*study.sample.covariates, *study.predictors)
     for name in dict.fromkeys(one.name for one in variables if not has_terms(one, study.sample.floor)):
         yield f"{name} is in no model, since it does not vary or all its levels are rare."
-    if study.sample.correction is None:
-        yield "Membership is too uncertain to be corrected for. The other estimates understate any true difference."
-    elif any(one.low is not None and one.corrected.withheld for model in models for one in model.effects):
-        yield (
-            "The correction for uncertain membership has no solution for some estimates. That happens when a subtype "
-            "has few events, or when a covariate all but decides the subtype; try without such a covariate."
-        )
     if study.sample.sampling.freedom < _FEW_CLUSTERS:
         yield "There are few clusters, so the intervals are rough."
     for model in models:
@@ -78,6 +78,23 @@ def _of_fits(study: OutcomeStudy, subjects: Subjects, models: list[OutcomeModel]
             )
     if names := ", ".join(one.outcome for one in models if one.few_events and one.p is not None):
         yield f"There are under ten events or patients for each coefficient in the model of {names}."
+
+
+def _of_correction(study: OutcomeStudy, models: list[OutcomeModel], membership: Membership | None) -> Iterator[str]:
+    if study.sample.correction is None:
+        yield "Membership is too uncertain to be corrected for. The other estimates understate any true difference."
+        return
+    effects: dict[str, Sequence[SubtypeEffect | TreatmentEffect | MembershipEffect]] = {
+        model.outcome: [*model.effects, *(model.treatment.effects if model.treatment else ())] for model in models
+    }
+    effects["the predictors of membership"] = membership.effects if membership else ()
+    if unsolved := [name for name, own in effects.items() if any(one.low and one.corrected.withheld for one in own)]:
+        yield (
+            f"Some estimates for {' and '.join(unsolved)} cannot be corrected for uncertain membership: undoing the "
+            "expected misassignments would leave a subtype with fewer than no events, or patients of some kind. That "
+            "happens when a subtype has few events, or almost nobody at some level of a covariate; try without that "
+            "covariate. The uncorrected estimates stand."
+        )
 
 
 def describe_methods(study: OutcomeStudy, models: list[OutcomeModel]) -> str:

@@ -45,7 +45,7 @@ def value_cell(row: Row, one: TableCell, size: int, intervals: bool) -> Cell:
         low, median, high = map(number, one.quartiles)
         said, interval = f"{median} [{low}, {high}]", interval and f"mean {interval}"
     else:
-        said = f"{number(one.mean)} ({number(one.deviation)})"
+        said = f"{number(one.mean, zeros=True)} ({number(one.deviation, zeros=True)})"
     notes = [interval if intervals else "", _missing(one, size) if row.level is None else ""]
     return Cell(said, "; ".join(filter(None, notes)), _shade(one))
 
@@ -92,11 +92,11 @@ def _caption(profile: TableOne, rows: list[Row], of_outcomes: bool) -> str:
         )
         if any(row.descriptive for row in rows):
             made = "trained on this outcome" if of_outcomes else "given this feature"
-            said.append(f"† Descriptive only: the model was {made}, so a difference proves nothing.")
+            said.append(f"†\N{NO-BREAK SPACE}Descriptive only: the model was {made}, so a difference proves nothing.")
     if any(row.partial for row in rows):
         said.append(
-            f"‡ A subtype has fewer than {profile.count_floor} values. They are withheld, and count neither under All "
-            "nor in the test."
+            f"‡\N{NO-BREAK SPACE}A subtype has fewer than {profile.count_floor} values. They are withheld, and count "
+            "neither under All nor in the test."
         )
     if any(not cell.is_exact for row in rows for cell in (row.overall, *row.subtypes)):
         said.append(f"Counts under {profile.count_floor} are hidden, and those that would give them away are ranges.")

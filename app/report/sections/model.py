@@ -17,7 +17,7 @@ def fitting(report: Report) -> Section:
         parts += [Note(f"{name}: {_listed(own)}.") for name, own in _settings(report).items() if own]
     floor = report.count_floor
     sentences = [
-        f"Counts from 1 to {floor - 1} are hidden, and so are those that would give them away." if floor > 1 else "",
+        f"Counts from 1 to {floor - 1} are shown only as a range." if floor > 1 else "",
         software(methods.versions),
         f"The seed was {methods.seed}, and the data had the SHA-256 checksum {methods.data_checksum}.",
         f"The parameters were {_listed(methods.params)}.",

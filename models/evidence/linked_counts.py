@@ -1,5 +1,7 @@
 """Hiding small counts in tables that share their patients, where one table's sums are another's margins."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.optimize import linprog
 
@@ -13,20 +15,30 @@ _LEAST_DOUBT = 2  # between the least and the most that a hidden count could be
 def suppress_linked(groups: Bools, known: Bools, floor: int) -> list[Count]:
     """The size of each of `groups`, where those of `known` are published elsewhere. Both are (groups, patients).
 
-    If one is small, all become ranges, which widen until no sum or difference of them gives a small one away.
+    If one is small, all become ranges, which shift or widen until no sum or difference of them gives a small one away.
     """
     sizes = groups.sum(axis=1)
     small = (sizes > 0) & (sizes < floor)
-    width = max(floor - 1, 2) if small.any() else 1
+    if not small.any():
+        return [count_range(size, size) for size in sizes.tolist()]
     # Patients who are in the very same groups count as one unknown.
     kinds, n_patients = np.unique(np.vstack([groups, known]), axis=1, return_counts=True)
-    while True:
-        low = np.where(small, 1, np.maximum(sizes // width * width, np.minimum(sizes, floor)))
-        high = np.where(small, floor - 1, np.where(sizes > 0, sizes // width * width + width - 1, 0))
-        doubt = min(_LEAST_DOUBT, floor - 2)
-        if width > sizes.max() or _leave_doubt(kinds.astype(np.int64), n_patients, low, high, small, doubt):
-            return [count_range(*ends) for ends in zip(low.tolist(), high.tolist(), strict=True)]
+    for width, shift in _grids(max(floor - 1, 2), sizes.max()):
+        starts = (sizes + shift) // width * width - shift
+        low = np.where(sizes < floor, np.sign(sizes), np.maximum(starts, floor))
+        high = np.where(sizes < floor, np.sign(sizes) * (floor - 1), starts + width - 1)
+        if _leave_doubt(kinds.astype(np.int64), n_patients, low, high, small, min(_LEAST_DOUBT, floor - 2)):
+            break
+    return [count_range(*ends) for ends in zip(low.tolist(), high.tolist(), strict=True)]
+
+
+def _grids(width: int, largest: int) -> Iterator[tuple[int, int]]:
+    """Widths of ranges, each also shifted by half, since it is a count at a range's end that pins others down."""
+    while width <= largest:
+        yield width, 0
+        yield width, width // 2
         width *= 2
+    yield width, 0
 
 
 def _leave_doubt(kinds: Ints, n_patients: Ints, low: Ints, high: Ints, small: Bools, doubt: int) -> bool:

@@ -13,8 +13,10 @@ from models.subtypes.em import Tick
 from models.subtypes.spheres import kmeans
 
 MOST_PATIENTS, MOST_VARIABLES = 2000, 100
-LATENT_CLASS_STARTS, KMEANS_STARTS = 4, 10
 
+# Small cohorts have more local optima, and starts cost them less.
+_PATIENTS_IN_ALL_STARTS, _MIN_STARTS, _MAX_STARTS = 4000, 4, 8
+_KMEANS_STARTS = 10
 _MOST_ITERATIONS, _TOLERANCE = 100, 1e-4
 _MOST_TIED = 0.2  # a class could shrink onto a value that more patients share, and have no variance
 _BINS = 4
@@ -50,7 +52,7 @@ def by_kmeans(indicators: Indicators, n_groups: int, seed: int) -> Ints:
     """A level is a column of 0 and 1, and an unknown value is the column's mean."""
     points = np.column_stack([*indicators.numbers, *indicators.grades, *map(_one_hot, indicators.categories)])
     points = np.where(np.isnan(points), np.nanmean(points, axis=0), points)
-    return kmeans(points, n_groups, np.random.default_rng(seed), KMEANS_STARTS)
+    return kmeans(points, n_groups, np.random.default_rng(seed), _KMEANS_STARTS)
 
 
 def by_latent_classes(indicators: Indicators, n_classes: int, seed: int, tick: Tick) -> Ints | None:
@@ -61,8 +63,9 @@ def by_latent_classes(indicators: Indicators, n_classes: int, seed: int, tick: T
     from stepmix.stepmix import StepMix  # slow to import
 
     data, measurement = _measurement_model(indicators)
+    starts = np.clip(_PATIENTS_IN_ALL_STARTS // len(data), _MIN_STARTS, _MAX_STARTS)
     best, highest = None, -np.inf
-    for start in np.random.default_rng(seed).integers(2**32, size=LATENT_CLASS_STARTS).tolist():
+    for start in np.random.default_rng(seed).integers(2**32, size=starts).tolist():
         tick()
         model = StepMix(
             n_classes,

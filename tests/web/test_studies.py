@@ -76,3 +76,12 @@ def test_a_second_cohort_is_validated_and_assigned(page, service, ward, pair):
     press(page, "Assign")
     assigned = pl.read_csv(io.StringIO(downloaded(page, "Download as CSV")))
     assert assigned["subtype"].value_counts()["count"].to_list() == [20, 20, 20]
+
+
+def test_sensitivity_analyses_join_the_report(page, service, pair):
+    service.report(f"/v1/models/{pair[0]}")
+    visit(page, f"models/{pair[0]}")
+    press(page, "Run sensitivity analyses")
+    expect(page.get_by_role("link", name="Read the report")).to_be_visible(timeout=JOB_MILLISECONDS)
+    follow(page, "Read the report")
+    expect(page.frame_locator("iframe").locator("body")).to_contain_text("Complete cases", timeout=JOB_MILLISECONDS)

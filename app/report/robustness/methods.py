@@ -19,8 +19,9 @@ def describe_comparisons(report: Report) -> list[str]:
         )
     if "latent_classes" in done:
         sentences.append(
-            "A latent class model (StepMix; the best of four starts) took numbers as normal, and flags, levels and the "
-            "quartiles of numbers with many ties as categorical, with missing values left out of the likelihood."
+            "A latent class model (StepMix; the best of four to eight starts) took numbers as normal, and flags, "
+            "levels and the quartiles of numbers with many ties as categorical, with missing values left out of the "
+            "likelihood."
         )
     if "kmeans" in done:
         sentences.append("k-means (ten starts) took standardised numbers and indicators, with means where missing.")

@@ -18,8 +18,8 @@ _NAMES: dict[Comparison, tuple[str, str]] = {
     "complete_cases": ("Complete cases", "patients who have every input"),
 }
 _NOT_ASKED = (
-    "Refits under more seeds, in other windows and from complete cases each take as long as training did. A job of the "
-    "kind `sensitivity`, or `report(sensitivity=True)` in Python, adds them here."
+    "Refits under more seeds, in other windows and from complete cases each take as long as training did. To add them "
+    "here, run the sensitivity analyses: a job of the kind `sensitivity`, or `report(sensitivity=True)` in Python."
 )
 
 

@@ -6,7 +6,7 @@ import { shortId } from "../words.js";
 import { replicationBadge } from "./evidence.js";
 import { framed } from "./frame.js";
 
-const RESULTS = { outcomes: outcomeModels, validate: validation, assign: assignments };
+const RESULTS = { outcomes: outcomeModels, validate: validation, assign: assignments, sensitivity };
 
 export async function jobResult(job, model, signal) {
   const download = (text, route, ending, accept) =>
@@ -42,6 +42,14 @@ async function validation(job, model, download) {
   const next = model && link(`models/${model.id}/validation`, "Back to the model", "button");
   const [found, page] = await Promise.all([get(`jobs/${job.id}/result`), written(job, "Validation", download, next)]);
   return [facts([["Verdict", replicationBadge(found)]]), page];
+}
+
+function sensitivity(job, model, download) {
+  const report = model && link(`models/${model.id}`, "Read the report", "button primary");
+  return [
+    note("good", "The refits are in the model's report, under “Agreement with other analyses”."),
+    row(report, download("Download the result", "result", "json")),
+  ];
 }
 
 function assignments(job, model, download) {

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from models.data.cohort import TimeUnit
 from models.evidence import findings
 from models.evidence.findings import Count, Interval, Replication, Row, TableCell
-from models.evidence.robustness import Agreement, Classification, Consensus, Transitions
+from models.evidence.robustness import Agreement, Certainty, Consensus, Transitions
 from models.evidence.suppression import count_range
 from models.subtypes.model_selection import Choice
 
@@ -182,7 +182,7 @@ class Sensitivity(BaseModel):
 
 
 class Robustness(BaseModel):
-    classifications: list[Classification] | None = Field(
+    classifications: list[Certainty] | None = Field(
         default=None, description="For each number of subtypes from 2 up. Null in a report from 0.2.0."
     )
     rivals: list[Agreement] = Field(default=[], description="With a latent class model and with k-means.")

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import entr
 
 from models.encoder import Encoding
-from models.evidence.robustness import Classification
+from models.evidence.robustness import Certainty
 from models.evidence.suppression import count_range
 from models.numerics.arrays import Floats
 from models.subtypes.em import MultiStart, Tick, informative_axes
@@ -18,12 +18,12 @@ MOST_FITTED = 1500
 _STARTS = 2
 
 
-def classify(probabilities: Floats, floor: int) -> Classification:
+def classify(probabilities: Floats, floor: int) -> Certainty:
     """`probabilities` are (patients, subtypes), of which there are two or more."""
     n_patients, n_subtypes = probabilities.shape
     labels = probabilities.argmax(axis=1)
     sizes = np.bincount(labels, minlength=n_subtypes).tolist()
-    return Classification(
+    return Certainty(
         n_subtypes=n_subtypes,
         n_patients=n_patients,
         entropy=round(1 - float(entr(probabilities).sum()) / (n_patients * np.log(n_subtypes)), 2),
@@ -39,7 +39,7 @@ def classify(probabilities: Floats, floor: int) -> Classification:
 
 def classify_by_number(
     subtypes: Subtypes, encoding: Encoding, numbers: Iterable[int], seed: int, floor: int, tick: Tick
-) -> list[Classification]:
+) -> list[Certainty]:
     """The model's own number gets the model's answers. Any other is a new mixture, with its largest subtype first.
 
     Each is softened as the model is, so that they compare. Patients must come in random order.

@@ -12,7 +12,7 @@ TOLD = 0.8  # the sensitivity and the predictive value from which a subtype can 
 Comparison = Literal["latent_classes", "kmeans", "refit", "seed", "window", "complete_cases"]
 
 
-class Classification(BaseModel):
+class Certainty(BaseModel):
     """How surely patients are classified with one number of subtypes."""
 
     n_subtypes: int
@@ -59,7 +59,7 @@ class Agreement(BaseModel):
         return self.model_copy(update={"not_compared": why})
 
 
-class Flow(BaseModel):
+class Move(BaseModel):
     source: int | Literal["unknown"] = Field(description="A subtype, or `unknown` while there is none to give.")
     target: int | Literal["unknown", "ended"] = Field(description="`ended`: no record after the step's start.")
     patients: Count
@@ -74,11 +74,11 @@ class Recognition(BaseModel):
     mistaken: Count = Field(description="Given it by then, but not in the end.")
 
 
-class Step(BaseModel):
+class TransitionStep(BaseModel):
     """From the records up to `time` to those up to the next step's, or else to the whole window."""
 
     time: float = Field(description="From time zero.")
-    flows: list[Flow]
+    flows: list[Move]
     settled: Count = Field(description="Of the patients who have a later record, those with their final subtype.")
     unsettled: Count = Field(description="The rest of those.")
     subtypes: list[Recognition]
@@ -89,7 +89,7 @@ class Transitions(BaseModel):
 
     not_followed: str | None = Field(default=None, description="Why there are no steps.")
     n_patients: int = 0
-    steps: list[Step] = []
+    steps: list[TransitionStep] = []
     told_by: list[float | None] = Field(
         default=[],
         description=f"For each of `described`: the time from which its sensitivity and its predictive value stay at "

@@ -9,7 +9,7 @@ from models.data.cohort import Cohort
 from models.data.study_frame import apply_frame
 from models.evidence.findings import Count
 from models.evidence.linked_counts import suppress_linked
-from models.evidence.robustness import TOLD, Flow, Recognition, Step, Transitions
+from models.evidence.robustness import TOLD, Move, Recognition, Transitions, TransitionStep
 from models.model import Model, Prepared
 from models.numerics.arrays import Bools, Floats, Ints, owners
 from models.subtypes.em import Tick
@@ -95,12 +95,12 @@ def _recognition(now: Bools, finally_: Bools) -> tuple[Bools, Bools, Bools]:
     return now & finally_, ~now & finally_, now & ~finally_
 
 
-def _step(time: float, moves: list[list[int]], described: list[int], counts: Iterator[Count]) -> Step:
+def _step(time: float, moves: list[list[int]], described: list[int], counts: Iterator[Count]) -> TransitionStep:
     """Takes its counts in the order in which `count_transitions` lists their groups."""
-    return Step(
+    return TransitionStep(
         time=time,
         flows=[
-            Flow(source=_NAMES.get(source, source), target=_NAMES.get(target, target), patients=next(counts))
+            Move(source=_NAMES.get(source, source), target=_NAMES.get(target, target), patients=next(counts))
             for source, target in moves
         ],
         settled=next(counts),

@@ -15,7 +15,7 @@ from app.report.figures.drawing import FAINT, INK, legend, look, subtype_label
 from app.report.formatting import colour
 from app.report.robustness.shares import share_range
 from models.evidence.findings import Count
-from models.evidence.robustness import TOLD, Consensus, Step
+from models.evidence.robustness import TOLD, Consensus, TransitionStep
 from models.evidence.statistics import wilson_interval
 
 State = int | str
@@ -32,7 +32,7 @@ def state_name(names: Sequence[str], state: State) -> str:
     return OTHER_STATES[state] if isinstance(state, str) else subtype_name(names, state)
 
 
-def moments(steps: list[Step], unit: str) -> list[str]:
+def moments(steps: list[TransitionStep], unit: str) -> list[str]:
     """One for each step's start, and one for the last step's end."""
     return [f"{unit.removesuffix('s').capitalize()} {step.time:,g}" for step in steps] + ["Whole window"]
 
@@ -71,7 +71,7 @@ def _draw_consensus(consensus: Consensus, names: Sequence[str], figure: Figure) 
     figure.colorbar(mesh, cax=axes.inset_axes((1.04, 0.15, 0.04, 0.7)), label="Share of models that join a pair")
 
 
-def flow_chart(steps: list[Step], names: Sequence[str], unit: str) -> Chart:
+def flow_chart(steps: list[TransitionStep], names: Sequence[str], unit: str) -> Chart:
     times = moments(steps, unit)
     data: list[dict[str, Value]] = [
         {"from_time": times[j], "to_time": times[j + 1]}
@@ -90,7 +90,7 @@ def flow_chart(steps: list[Step], names: Sequence[str], unit: str) -> Chart:
     return Chart("transitions", "How patients move between subtypes", caption, data, 4.2, draw)
 
 
-def _draw_flows(steps: list[Step], names: Sequence[str], times: list[str], figure: Figure) -> None:
+def _draw_flows(steps: list[TransitionStep], names: Sequence[str], times: list[str], figure: Figure) -> None:
     axes = figure.subplots()
     bands: list[dict[tuple[State, State], float]] = [
         {(flow.source, flow.target): flow.patients.middle for flow in step.flows} for step in steps
@@ -158,7 +158,7 @@ def _colour(state: State) -> str:
     return _OTHER_COLOURS[state] if isinstance(state, str) else colour(state)
 
 
-def recognition_chart(steps: list[Step], names: Sequence[str], unit: str, floor: int) -> Chart | None:
+def recognition_chart(steps: list[TransitionStep], names: Sequence[str], unit: str, floor: int) -> Chart | None:
     data: list[dict[str, Value]] = []
     for step in steps:
         for one in step.subtypes:

@@ -3,7 +3,7 @@
 from app.report.document import Cell, Part, Section, Table, subtype_cell
 from app.report.formatting import count
 from app.report.schemas import Report
-from models.evidence.robustness import Classification
+from models.evidence.robustness import Certainty
 
 _TITLE = "How surely patients are classified"
 _MOST_ROWS = 20
@@ -31,7 +31,7 @@ def classification(report: Report) -> Section | None:
     return Section(_TITLE, parts, [_METHODS.format(n_patients=found[0].n_patients)])
 
 
-def _summary(own: Classification) -> str:
+def _summary(own: Certainty) -> str:
     return (
         f"The entropy is {own.entropy:.2f}, and a patient's own subtype has a mean probability of "
         f"{own.mean_probability:.2f}. Papers usually ask for an entropy of 0.8, and for 0.7 in each subtype. "
@@ -39,7 +39,7 @@ def _summary(own: Classification) -> str:
     )
 
 
-def _own_table(own: Classification, report: Report) -> Table:
+def _own_table(own: Certainty, report: Report) -> Table:
     return Table(
         "classification",
         "Classification table",
@@ -54,7 +54,7 @@ def _own_table(own: Classification, report: Report) -> Table:
     )
 
 
-def _by_number(found: list[Classification], own: Classification | None) -> Table:
+def _by_number(found: list[Certainty], own: Certainty | None) -> Table:
     return Table(
         "classification_by_number",
         "For each number of subtypes",
@@ -74,12 +74,12 @@ def _by_number(found: list[Classification], own: Classification | None) -> Table
     )
 
 
-def _least_sure(one: Classification) -> str:
+def _least_sure(one: Certainty) -> str:
     own = [row[subtype] for subtype, row in enumerate(one.table) if row]
     return f"{min(own):.2f}" if len(own) == one.n_subtypes else "withheld"
 
 
-def _other_tables(others: list[Classification]) -> Table:
+def _other_tables(others: list[Certainty]) -> Table:
     widest = others[-1].n_subtypes
     rows: list[list[Cell | str]] = [
         [

@@ -5,7 +5,7 @@ from app.report.formatting import count
 from app.report.robustness.figures import OTHER_STATES, State, flow_chart, moments, recognition_chart, state_name
 from app.report.robustness.shares import share_range, share_text
 from app.report.schemas import Report
-from models.evidence.robustness import TOLD, Step, Transitions
+from models.evidence.robustness import TOLD, Transitions, TransitionStep
 from models.evidence.suppression import total
 
 _TITLE = "Transitions as histories grow"
@@ -51,7 +51,7 @@ def _when_told(found: Transitions, report: Report) -> list[str]:
     ]
 
 
-def _flow_table(steps: list[Step], report: Report) -> Table:
+def _flow_table(steps: list[TransitionStep], report: Report) -> Table:
     times = [*moments(steps, report.time_unit)[:-1], "the window's end"]
     reached = {flow.target for step in steps for flow in step.flows}
     targets: list[State] = [*report.described, *(state for state in OTHER_STATES if state in reached)]
@@ -80,7 +80,7 @@ def _state_cell(report: Report, state: State, note: str = "") -> Cell:
     return subtype_cell(report.names, state, note) if isinstance(state, int) else Cell(state_name((), state), note)
 
 
-def _settled_table(steps: list[Step], report: Report) -> Table:
+def _settled_table(steps: list[TransitionStep], report: Report) -> Table:
     return Table(
         "settled",
         "How many have their final subtype",

@@ -23,7 +23,7 @@ def main(
 ) -> None:
     wanted = only.split(",")
     if "meds" in wanted and demo is None:
-        raise typer.BadParameter("`meds` needs it", param_hint="--demo")
+        print("`meds` is left out, since it needs --demo")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         cache = cache.resolve() if cache else folder

@@ -72,6 +72,8 @@ def test_every_route_refuses_a_wrong_scope_and_hides_another_project(service, cl
 
 def test_ids_in_a_body_do_not_cross_projects_either(service, clinic, model, stranger):
     theirs = service.call("POST", "/v1/datasets", {"patients": clinic_patients(9)}, headers=stranger)
+    parts = {"dataset_ids": [theirs["id"], clinic["id"]]}
+    assert service.post("/v1/datasets/combine", json=parts, headers=stranger).status_code == 404
     model_id = model.rpartition("/")[2]
     for job in ({"dataset_id": clinic["id"]}, {"dataset_id": theirs["id"], "kind": "assign", "model_id": model_id}):
         assert service.post("/v1/jobs", json=job, headers=stranger).status_code == 404

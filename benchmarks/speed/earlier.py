@@ -1,6 +1,6 @@
 """python -m benchmarks.speed.earlier RELEASE: beside release 0.2.0, whose source lies in that folder.
 
-Its server runs in this environment, and so needs `pip install limits`.
+Its server runs in this environment, so first `pip install --target RELEASE beautifulsoup4 limits`.
 """
 
 import io

@@ -41,6 +41,7 @@ class Planted(NamedTuple):
     visits: pl.DataFrame
     subtypes: Ints
     stages: Floats  # at the last visit, in days
+    turns: Floats  # (subtypes, markers): when each is halfway or at its peak, in years
 
 
 ILLNESSES = {
@@ -79,7 +80,7 @@ def plant(illness: Illness, n_patients: int, seed: int, sample: int = 0) -> Plan
     )
     columns = {f"marker_{j}": values[:, j].round(2) for j in range(_MARKERS)}
     visits = pl.DataFrame({"patient_id": patients, "time": days, **columns}).fill_nan(None)
-    return Planted(visits, subtypes, stages[n_visits.cumsum() - 1] * _YEAR)
+    return Planted(visits, subtypes, stages[n_visits.cumsum() - 1] * _YEAR, turns)
 
 
 def judge(answers: pl.DataFrame, planted: Planted) -> dict[str, Any]:

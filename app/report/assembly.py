@@ -1,5 +1,7 @@
 """Putting a model's report together."""
 
+from functools import partial
+
 import numpy as np
 
 from app.analysis.pipeline import Pipeline
@@ -20,9 +22,11 @@ from app.report.sections import sections_of
 from app.report.subjects import read_subjects
 from app.report.verdict import EvaluationSample, RunParts, assess, run_in_turn
 from app.report.wording import Wording
+from models.encoder import Progress
 from models.evidence.rule import bedside_rule
 from models.evidence.table_one import tabulate
 from models.evidence.trajectories import trajectories
+from models.stages.findings import StageFindings, describe_stages
 from models.subtypes.model_selection import choose
 from models.subtypes.stages import stages_among
 
@@ -77,6 +81,10 @@ def build_report(
         name for one in (rule.conditions if rule else ()) for name in (one.feature, one.value)
     )
 
+    stage_findings = _describe_stages(sample, everyone.described, stage(announce, "describing the courses", 0.78, 0.8))
+    moving = [one.feature for course in (stage_findings.courses if stage_findings else ()) for one in course.markers]
+    profile.labels |= everyone.labels_among(moving)
+
     drawing = stage(announce, "drawing", 0.8, 1)
     report = Report(
         **dict(assessment),
@@ -88,6 +96,7 @@ def build_report(
         names=default_names(len(profile.sizes)),
         suggested_names=suggest_names(profile, periods, everyone.column_labels),
         trajectories=courses,
+        stages=stage_findings,
         rule=rule,
         unmapped=unmapped_codes(dataset.cohort, pipeline.schema.code_map, floor),
         choice=choice,
@@ -101,3 +110,11 @@ def build_report(
     report.pictures = list(map(picture, parts_of(sections, Chart)))
     report.methods.text = as_text([[report.methods.text], *(section.methods for section in sections)])
     return report
+
+
+def _describe_stages(sample: EvaluationSample, described: list[int], progress: Progress) -> StageFindings | None:
+    subjects, model = sample.subjects, sample.subjects.model
+    if model.staging is None:
+        return None
+    inputs, tick = model.prepare(subjects.cohort).scaled.inputs, partial(progress, 0)
+    return describe_stages(model.staging, inputs, subjects.subtypes, described, subjects.floor, sample.plan.seed, tick)

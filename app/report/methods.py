@@ -208,7 +208,7 @@ def _of_subtypes(model: Model, plan: Plan, params: dict[str, str], wording: Word
     yield f"Patients were {placed}, and divided into {n_subtypes} by {_CLUSTERINGS[clustering]}{spread}."
     yield f"That number was {number}. Each patient was assigned to the likeliest subtype."
     if isinstance(model.view, CourseView):
-        read = [wording.of(name) for name in model.view.markers.names if name in common]
+        read = [wording.of(one.name) for one in model.view.markers.columns if one.name in common]
         yield f"Of the inputs, these courses used only {_listed(read)}."
         if not asked.view:
             yield "They were preferred, by the BIC, to the courses of subtypes that were found without regard to stage."

@@ -10,6 +10,7 @@ from models.evidence import findings
 from models.evidence.findings import Count, Interval, Replication, Row, TableCell
 from models.evidence.robustness import Agreement, Certainty, Consensus, Transitions
 from models.evidence.suppression import count_range
+from models.stages.findings import StageFindings
 from models.subtypes.model_selection import Choice
 
 
@@ -197,6 +198,7 @@ class Report(CohortProfile, Assessment, Robustness):
     names: list[str] = Field([], description="As they are now.")
     suggested_names: list[str]
     trajectories: list[findings.Trajectory]
+    stages: StageFindings | None = Field(None, description="For a model with `stages`.")
     rule: findings.Rule | None
     unmapped: list[Unmapped] = Field([], description="Empty unless the model groups codes.")
     choice: Choice

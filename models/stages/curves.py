@@ -8,7 +8,8 @@ from models.numerics.arrays import Floats, Ints, owners
 from models.stages.course import LEVEL, NOISE, SLOPE
 from models.stages.markers import LEAST_VARIANCE, Histories
 
-_SMOOTHINGS = np.logspace(0.5, 5, 10)
+# For a course of length 1. Patients' stages adapt to any wiggle, so the likelihood alone would allow too many.
+_SMOOTHINGS = np.logspace(-1.3, 1.7, 7)
 _VARIANCE_STEPS = 3
 
 
@@ -82,7 +83,7 @@ def fit_curves(design: Design, places: Places, n_knots: int, variances: Floats) 
     scale = design.copies * variances[NOISE][:, None]
     grams, targets = grams / scale[:, None], targets / scale
 
-    bends = np.diff(differences, axis=0)
+    bends = np.diff(differences, axis=0) * (n_knots - 1) ** 1.5  # their squares add up to the integral of the curvature
     # The ridge settles a marker that has no values.
     systems = grams + _SMOOTHINGS[:, None, None, None] * (bends.T @ bends) + 1e-3 * np.eye(n_knots)
     curves = np.linalg.solve(systems, targets[None, :, :, None])[..., 0]

@@ -10,7 +10,7 @@ from models.data.cohort import Cohort
 from models.data.features import Scales
 from models.data.knots import count_patients
 from models.data.study_frame import AGE
-from models.data.table import FLAG_TYPES
+from models.data.table import FLAG_TYPES, Column
 from models.errors import ModelError
 from models.numerics.arrays import Bools, Floats, Ints, owners, starts_of, take_runs
 from models.subtypes.measures import Measures, Rows
@@ -101,8 +101,8 @@ class Markers:
         return cls(scales, Measures(slots, *fitted.T.copy()))
 
     @property
-    def names(self) -> list[str]:
-        return [self.scales.columns[j].name for j in np.flatnonzero(self.measures.slots >= 0)]
+    def columns(self) -> list[Column]:
+        return [self.scales.columns[j] for j in np.flatnonzero(self.measures.slots >= 0)]
 
     def histories(self, inputs: Cohort) -> Histories:
         series, n_markers = self.measures.series(_rows(inputs, self._scales), False), len(self.measures.means)

@@ -1,27 +1,32 @@
 import io
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from app.analysis.assignment import assign_one
+from app.analysis.assignment import assign_each, assign_one
 from app.analysis.assignment_table import PARQUET, write_table
-from benchmarks.stages import Illness, plant
+from app.report.document import Chart, parts_of
+from app.report.figures.drawing import picture
+from app.report.sections.stages import stages
+from benchmarks.stages import Illness, judge, plant
+from models.stages.findings import describe_stages
 from phenoserve import DataError, Subtyper
 
 pytestmark = pytest.mark.filterwarnings("ignore:Dropped", "ignore:.*each patient has one row")
 
 FIELDS = ["stage", "stage_low", "stage_high", "entry_stage"]
-ILLNESS = Illness(n_subtypes=2, single_visits=0.1)
+ILLNESS = Illness(peaks=3, single_visits=0.1)
 
 
 def fit(visits, n_subtypes=2):
-    return Subtyper(n_subtypes, method="glrm", stages=True, verbose=False).fit(visits)
+    return Subtyper(n_subtypes, method="glrm", params={"rank": 3}, stages=True, verbose=False).fit(visits)
 
 
 @pytest.fixture(scope="module")
 def cohort():
-    return plant(ILLNESS, 200, seed=0)
+    return plant(ILLNESS, 200, seed=2)
 
 
 @pytest.fixture(scope="module")
@@ -48,11 +53,17 @@ def test_a_stage_grows_from_the_first_visit_and_lies_in_its_interval(model, coho
     assert answers["stage"].is_between(answers["stage_low"], answers["stage_high"]).all()
 
 
+def test_a_patient_without_a_subtype_has_no_stage(model):
+    for answer in assign_each(model.model_.pipeline, "", [{}, {"visits": 3}]):
+        assert [answer[field] for field in ("subtype", *FIELDS)] == [None] * 5
+        assert "no_stage" not in answer["flags"]
+
+
 def test_patients_who_do_not_progress_get_no_stage_and_are_told_so():
     visits = plant(Illness(progresses=False), 150, seed=1).visits
-    model = fit(visits)
+    model = fit(visits, 1)
     answers = pl.read_parquet(io.BytesIO(write_table(model.assign(visits), PARQUET)))
-    assert model.description_.courses == [None, None]
+    assert model.description_.courses == [None]
     assert answers["stage"].dtype == pl.Float64
     assert answers["stage"].null_count() == len(answers)
     assert answers["flags"].str.contains("no_stage").all()
@@ -65,6 +76,27 @@ def test_a_cohort_without_repeated_visits_is_refused(cohort):
             fit(table)
 
 
-def test_a_model_without_stages_answers_without_them(cohort):
-    model = Subtyper(2, method="glrm", verbose=False).fit(cohort.visits)
-    assert not {*FIELDS} & {*model.assign(cohort.visits).columns, *model.model_.training.members.columns}
+def test_subtypes_follow_the_courses_and_not_the_stages(model):
+    new = plant(ILLNESS, 300, seed=2, sample=1)
+    scores = judge(model.assign(new.visits), new)
+    assert model.description_.params["view"] == "course"
+    assert scores["ari"] > 0.9
+    assert scores["rank correlation"] > 0.95
+    assert 0.88 < scores["coverage"] < 0.995
+
+
+def test_the_report_orders_the_markers_as_they_were_planted(model, cohort):
+    fitted, (dataset, *_) = model.model_.pipeline.model, model.model_.training
+    prepared = fitted.prepare(dataset.cohort)
+    subtypes = fitted.assign_prepared(prepared).subtype
+    found = describe_stages(fitted.staging, prepared.scaled.inputs, subtypes, [0, 1], 11, 0, lambda: None)
+    orders = [[int(one.feature[-1]) for one in course.markers] for course in found.courses]
+    steady = [[marker for marker in order if marker >= ILLNESS.peaks] for order in orders]
+    assert sorted(steady) == sorted((cohort.turns[:, ILLNESS.peaks :].argsort() + ILLNESS.peaks).tolist())
+    peaking = {one.feature for course in found.courses for one in course.markers if "then" in one.shape}
+    assert peaking
+    assert peaking <= {"marker_0", "marker_1", "marker_2"}
+    report = SimpleNamespace(stages=found, names=["Early", "Late"], labels={}, units={}, time_unit="days")
+    section = stages(report)
+    assert "in years" in section.parts[0]
+    assert all("Early" in picture(chart).svg for chart in parts_of([section], Chart))

@@ -21,6 +21,8 @@ from models.data.study_frame import Frame
 from models.data.targets import find_target
 from models.methods import METHODS, encoder_class
 from models.model import Model, Prepared
+from models.stages.course import Course
+from models.stages.markers import Histories
 from models.subtypes.mixture import Mixture
 from models.subtypes.scores import Thresholds
 from models.subtypes.subtypes import Subtypes
@@ -42,6 +44,7 @@ def warm_up() -> None:
     targets = [find_target(stored, "y", scaled.origins)]
     patients = list(to_patients(stored))
     Summariser.fit("change", scaled.inputs, features, floor=1).summarise(scaled.inputs)
+    _place_on_a_course()
     for method in METHODS:
         encoder = encoder_class(method).untrained(scaled.inputs, targets)
         centroids = np.eye(2, encoder.encode(scaled.inputs).embedding.shape[1])
@@ -53,3 +56,9 @@ def warm_up() -> None:
         impute(pipeline, patients)
         if encoder.targets:
             predict(pipeline, patients)
+
+
+def _place_on_a_course() -> None:
+    grid, one = np.arange(2.0), np.ones(1)
+    course = Course(grid, np.ones((1, 2)), np.ones((3, 1)), np.ones(1, bool), grid, grid, np.ones((2, 2)))
+    course.posterior(Histories(np.arange(2), one, one, one, one))

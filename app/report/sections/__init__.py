@@ -9,13 +9,24 @@ from collections.abc import Callable
 from app.report.document import Document, Section, has_own_names
 from app.report.older_models import with_stored_figures
 from app.report.schemas import Report
-from app.report.sections import agreement, checks, classification, cohort, model, summary, transitions, validation
+from app.report.sections import (
+    agreement,
+    checks,
+    classification,
+    cohort,
+    model,
+    stages,
+    summary,
+    transitions,
+    validation,
+)
 from app.report.sections.about import about
 
 SECTIONS: list[Callable[[Report], Section | None]] = [
     summary.verdict,
     summary.patients,
     summary.subtypes,
+    stages.stages,
     cohort.outcomes,
     checks.artefacts,
     checks.separation,

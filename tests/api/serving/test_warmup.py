@@ -16,6 +16,7 @@ from app.settings import Settings
 from app.store import models
 from app.store.database import Database
 from benchmarks.simulators import Simulation, simulate
+from benchmarks.stages import Illness, plant
 from tests.support.samples import CLINIC_OPTIONS, QUICK, clinic_patients, fit, read
 from tests.support.service import wait_for
 
@@ -56,6 +57,7 @@ def test_the_warmup_leaves_no_kernel_for_a_lookup_to_compile(tmp_path):
         (table, "glrm", {"rank": 1}, {}),
         (sequences, "glrm", {"view": "swing", "spread": "own"}, {"adjust_for": ["sex", "smoker"]}),
         (flares, "glrm", {"view": "change"}, {}),
+        (read(plant(Illness(), 80, seed=0).visits), "glrm", {"view": "course"}, {"stages": True}),
     ]
     for number, (dataset, method, params, plan) in enumerate(plans):
         trained = fit(dataset, method=method, n_subtypes=2, params=QUICK[method] | params, **plan)

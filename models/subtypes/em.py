@@ -23,7 +23,8 @@ _SHORT_RUN, _LONG_RUN = 6, 50  # iterations
 # Where the likelihood is this flat, further iterations drift towards quirks of single columns.
 _SEARCH_TOLERANCE = 1e-3
 _EXPLAINED_WEIGHT = 1.5
-_MIN_SHARE_OF_GAIN = 0.25
+_MIN_SHARE_OF_GAIN = 0.5
+_TRIES = 4  # further runs of k-means alone, for each start
 
 
 class EmRun(NamedTuple):
@@ -121,21 +122,50 @@ class MultiStart:
         """`starts` is their number in each of the sample's scalings."""
         if n_subtypes == 1:
             return self.one_component.mixture
+        sample = self.sample
+        centred, noise_scaled, whitened = (_partitions(points, n_subtypes, starts, rng) for points in sample.scalings())
+        slices = sample.initial_mixture(noise_scaled[0], n_subtypes)
+        finalists = self._finalists([centred, noise_scaled, whitened], n_subtypes)
+        long_runs = [sample.run_em(mixture, _LONG_RUN, _SEARCH_TOLERANCE) for mixture in (slices, *finalists)]
+
+        # Chance gives a continuum many optima that are as likely as each other. Its slices are the same from any seed.
+        penalty = bic_penalty((n_subtypes - 1) * (len(sample.axes) + 1), len(sample.points))
+        if max(run.log_likelihood for run in long_runs) < self.one_component.log_likelihood + penalty:
+            return slices
+        return self._best(long_runs).mixture
+
+    def _finalists(self, partitions: list[list[Ints]], n_subtypes: int) -> list[Mixture]:
+        """The best short run in each scaling, and the likeliest of all."""
         short_runs, finalists = [], []
-        for points in self.sample.scalings():
-            initial = (self.sample.initial_mixture(kmeans(points, n_subtypes, rng), n_subtypes) for _ in range(starts))
-            runs = [self.sample.run_em(mixture, _SHORT_RUN) for mixture in initial]
+        for own in partitions:
+            runs = [self.sample.run_em(self.sample.initial_mixture(labels, n_subtypes), _SHORT_RUN) for labels in own]
             short_runs += runs
-            finalists.append(max(runs, key=EmRun.criterion))
+            finalists.append(self._best(runs))
         likeliest = max(short_runs, key=lambda run: run.log_likelihood)
         if all(run is not likeliest for run in finalists):
             finalists.append(likeliest)
-        long_runs = [self.sample.run_em(run.mixture, _LONG_RUN, _SEARCH_TOLERANCE) for run in finalists]
+        return [run.mixture for run in finalists]
 
-        # Slices of a strong trait explain much, but are hardly likelier than one component.
-        highest = max(run.log_likelihood for run in long_runs)
+    def _best(self, runs: list[EmRun]) -> EmRun:
+        """Slices of a strong trait explain much, but are hardly likelier than one component."""
+        highest = max(run.log_likelihood for run in runs)
         required = highest - (1 - _MIN_SHARE_OF_GAIN) * abs(highest - self.one_component.log_likelihood)
-        return max((run for run in long_runs if run.log_likelihood >= required), key=EmRun.criterion).mixture
+        return max((run for run in runs if run.log_likelihood >= required), key=EmRun.criterion)
+
+
+def bic_penalty(parameters: float, patients: int) -> float:
+    """In nats for each patient."""
+    return float(parameters * np.log(patients) / (2 * patients))
+
+
+def _partitions(points: Floats, n_groups: int, starts: int, rng: np.random.Generator) -> list[Ints]:
+    """By k-means, without repeats. The first is the tightest of many runs, which cost far less than those of EM."""
+    found: dict[bytes, Ints] = {}
+    for tries in [_TRIES * starts] + [1] * starts:
+        labels = kmeans(points, n_groups, rng, tries)
+        _, first_members, groups = np.unique(labels, return_index=True, return_inverse=True)
+        found.setdefault(first_members[groups].tobytes(), labels)
+    return list(found.values())
 
 
 def _count_occupied(labels: Ints) -> int:

@@ -14,7 +14,7 @@ from models.encoder import Encoding, Progress, part_of
 from models.errors import ModelError
 from models.numerics.arrays import Floats, Ints, owners
 from models.params import Spread, SummaryKind, ViewName
-from models.subtypes.em import MAX_SEARCHED, MultiStart, informative_axes, starts_for
+from models.subtypes.em import MAX_SEARCHED, MultiStart, bic_penalty, informative_axes, starts_for
 from models.subtypes.mixture import Mixture, e_step
 from models.subtypes.model_selection import OVERLAPPING_GAIN, Choice, choose
 from models.subtypes.pattern import find_pattern
@@ -116,7 +116,7 @@ class FormSearch:
         def candidate(spread: Spread, mixture: Mixture | UnequalMixture, log_likelihood: float) -> Candidate:
             labels = mixture.score(encoding.take(slice(MAX_SEARCHED))).labels
             parameters = (n_subtypes - 1) * (size + 1 + (spread == "own") * size * (size + 1) / 2)
-            penalty = parameters * np.log(len(labels)) / (2 * len(labels))
+            penalty = bic_penalty(parameters, len(labels))
             gain = max(log_likelihood - search.one_component.log_likelihood - penalty, 0)
             # A sharp split counts for little if it leaves most of the record's variation within the subtypes.
             breadth = min(_explained(labels, sample.noise_scaled) / (most_explained or 1), 1)

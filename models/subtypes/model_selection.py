@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from models.encoder import Encoding, Progress
 from models.numerics.arrays import Floats, Ints
-from models.subtypes.em import MultiStart, Sample, Tick, informative_axes
+from models.subtypes.em import MultiStart, Sample, Tick, bic_penalty, informative_axes
 from models.subtypes.mixture import Mixture, Posterior, e_step
 from models.subtypes.unimodality import Valleys, find_valleys
 
@@ -132,7 +132,7 @@ def choose(
     search = MultiStart(encoding, axes, tick)
     halves = split_in_halves(encoding, axes, tick)
     # What a further subtype must gain: the Bayesian information criterion's penalty for its centroid and share.
-    penalty = max((len(axes) + 1) * np.log(patients) / (2 * patients), _MIN_GAIN)
+    penalty = max(bic_penalty(len(axes) + 1, patients), _MIN_GAIN)
     one_component = SplitHalf.fit(halves, search.one_component.mixture)
     starts = max(_PATIENTS_IN_ALL_STARTS // max(patients, 80), _MIN_STARTS)
     for n_subtypes in range(2, max_subtypes + 1):

@@ -26,7 +26,7 @@ Geometry = Mixture | UnequalMixture | Spheres
 _MAX_FITTED = 20_000  # patients that a mixture is fitted to, or the number of subtypes chosen on
 _MAX_CROSS_FITTED = 10_000
 _FOLDS = 5
-_RIVALS, _RIVAL_STARTS, _MOST_RIVALLED = 4, 2, 2000
+_RIVALS, _RIVAL_ITERATIONS, _MOST_RIVALLED = 4, 50, 1000
 _LEAST_RIVALLED = 10  # patients for each subtype
 _CHUNK = 2048  # patients scored at once
 _LEAST_DICE = 0.5  # the overlap with an earlier subtype that it takes to continue it, and so to inherit its name
@@ -182,15 +182,18 @@ def _spheres(points: Floats, n_subtypes: int, clustering: Clustering, rng: np.ra
 
 
 def _softening(geometry: Geometry, sample: Encoding, rng: np.random.Generator, tick: Tick) -> float:
-    """Rivals are searched for from scratch: a refit would stay at the same optimum, and hide the main doubt."""
+    """Each rival is refitted to a quarter of the patients. A half would show the mixture's doubt, but not the encoder's.
+
+    A search from scratch among so few would often miss subtypes that the model has found, and so make it timid.
+    """
     n_subtypes, patients = len(geometry.centroids), len(sample.embedding)
     if isinstance(geometry, Spheres) or n_subtypes == 1 or patients < _LEAST_RIVALLED * n_subtypes:
         return 1
-    pairs = []
-    for _ in range(_RIVALS):
-        seen, unseen = map(sample.take, np.array_split(rng.permutation(patients)[:_MOST_RIVALLED], 2))
-        rival = _search(seen, n_subtypes, _spread_of(geometry), _RIVAL_STARTS, rng, tick)
-        pairs.append((geometry.score(unseen), _refit(rival, seen, 0, tick).score(unseen)))
+    order, pairs = rng.permutation(patients), []
+    for part in np.array_split(order, _RIVALS):
+        seen, unseen = sample.take(part[:_MOST_RIVALLED]), sample.take(order[~np.isin(order, part)][:_MOST_RIVALLED])
+        rival = _refit(geometry, seen, _RIVAL_ITERATIONS, tick)
+        pairs.append((geometry.score(unseen), rival.score(unseen)))
     return fit_softening(pairs)
 
 

@@ -19,7 +19,7 @@ _MIN_VARIANCE = 1e-6  # of the spread, as a share of the cohort's
 MAX_SEARCHED = 3000  # patients
 # Small cohorts have more local optima, and starts cost them less.
 _PATIENTS_IN_ALL_STARTS, _MIN_STARTS, _MAX_STARTS = 12_000, 4, 24
-_SHORT_RUN, _LONG_RUN = 6, 50  # iterations
+_SLICING_RUN, _SHORT_RUN, _LONG_RUN = 4, 6, 50  # iterations
 # Where the likelihood is this flat, further iterations drift towards quirks of single columns.
 _SEARCH_TOLERANCE = 1e-3
 _EXPLAINED_WEIGHT = 1.5
@@ -124,7 +124,7 @@ class MultiStart:
             return self.one_component.mixture
         sample = self.sample
         centred, noise_scaled, whitened = (_partitions(points, n_subtypes, starts, rng) for points in sample.scalings())
-        slices = sample.initial_mixture(noise_scaled[0], n_subtypes)
+        slices = sample.run_em(sample.initial_mixture(noise_scaled[0], n_subtypes), _SLICING_RUN).mixture
         finalists = self._finalists([centred, noise_scaled, whitened], n_subtypes)
         long_runs = [sample.run_em(mixture, _LONG_RUN, _SEARCH_TOLERANCE) for mixture in (slices, *finalists)]
 

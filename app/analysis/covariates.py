@@ -11,7 +11,7 @@ from app.ingest.assembly.outcomes import names_site
 from app.ingest.values.spelling import name_key, words
 from models.data.cohort import Cohort
 from models.data.study_frame import AGE, Framed
-from models.data.table import FLAG_TYPES, Column, Table
+from models.data.table import CATEGORY_TYPES, Column, Columns, Table
 from models.errors import ModelError
 from models.evidence.variables import CohortVariables
 from models.model import Model, Prepared
@@ -19,8 +19,7 @@ from models.numerics.arrays import Bools, Floats, Ints, owners
 from models.subtypes.model_selection import choose
 
 _SEX = re.compile(r"(patient_|birth_|is_)?(sex|gender|male|female)(_(code|at_birth))?")
-_CATEGORY_TYPES = (*FLAG_TYPES, "categorical")
-_COVARIATE_TYPES = (*_CATEGORY_TYPES, "real", "ordinal", "count")
+_COVARIATE_TYPES = (*CATEGORY_TYPES, "real", "ordinal", "count")
 _MOST_PATIENTS = 2000
 _LEAST_SHARE = 0.15
 
@@ -63,23 +62,41 @@ def covariate_places(records: Table, adjust_for: Collection[str]) -> list[int]:
     return sorted(places[name] for name in adjust_for)
 
 
-def without_markers(inputs: Cohort, eligible: Bools, adjust_for: Collection[str]) -> Cohort:
-    """A flag or code has no residual, so those that would give a category away are left out."""
+def adjustable(inputs: Cohort, eligible: Bools, adjust_for: Collection[str]) -> Cohort:
+    """Only a real column has a residual. So the grades and counts that a covariate moves become real, and the flags,
+    codes and named levels that would give a category away are left out."""
     covariates = covariate_places(inputs.records, adjust_for)
-    categories = [
-        np.where(eligible, inputs.records.column(j), np.nan)
-        for j in covariates
-        if inputs.records.columns[j].type in _CATEGORY_TYPES
-    ]
-    if not categories:
+    if not covariates:
         return inputs
-    from models.evidence.confounders import markers_of  # slow to import, and lookups do not need it
+    from models.evidence.confounders import grades_moved_by, markers_of  # slow to import, and lookups do not need it
 
-    in_record = np.any([markers_of(one, inputs.records, np.arange(len(inputs))) for one in categories], axis=0)
-    at_visits = np.any([markers_of(one, inputs.visits, owners(inputs.timeline.starts)) for one in categories], axis=0)
-    in_record[covariates] = False
-    records = inputs.records.select(np.flatnonzero(~in_record).tolist())
-    return replace(inputs, records=records, visits=inputs.visits.select(np.flatnonzero(~at_visits).tolist()))
+    groupings = {
+        inputs.records.columns[j]: _grouped(
+            inputs.records.columns[j], np.where(eligible, inputs.records.column(j), np.nan)
+        )
+        for j in covariates
+    }
+
+    def mended(table: Table, patients: Ints) -> Table:
+        moved, markers = np.zeros((2, len(table.columns)), bool)
+        for covariate, groups in groupings.items():
+            moved |= grades_moved_by(groups, table, patients)
+            if covariate.type in CATEGORY_TYPES:
+                markers |= markers_of(groups, table, patients)
+        others = np.array([column not in groupings for column in table.columns], bool)
+        pairs = zip(table.columns, moved & others, strict=True)
+        columns = Columns(replace(column, type="real") if is_moved else column for column, is_moved in pairs)
+        return Table(columns, table.cells).select(np.flatnonzero(~(markers & others)).tolist())
+
+    records = mended(inputs.records, np.arange(len(inputs)))
+    return replace(inputs, records=records, visits=mended(inputs.visits, owners(inputs.timeline.starts)))
+
+
+def _grouped(covariate: Column, values: Floats) -> Floats:
+    """A number falls into thirds."""
+    if covariate.type in CATEGORY_TYPES or np.isnan(values).all():
+        return values
+    return np.where(np.isnan(values), np.nan, np.digitize(values, np.nanquantile(values, [1 / 3, 2 / 3])))
 
 
 def columns_to_look_past(
@@ -100,7 +117,7 @@ def columns_to_look_past(
         if not one.timed and _is_background(one.column) and one.column.name not in adjusted_for
         if _varies(one.column, values := variables.last(one), floor)
     }
-    categories = [values for column, values in background.items() if column.type in _CATEGORY_TYPES]
+    categories = [values for column, values in background.items() if column.type in CATEGORY_TYPES]
     found = {column.name for column in background} if follows_background(categories, labels) else set()
     alone, mirrored = repeated_categories(inputs, labels)
     certain = (found | alone) - set(adjusted_for)
@@ -130,5 +147,5 @@ def _is_background(column: Column) -> bool:
 def _varies(column: Column, values: Floats, floor: int) -> bool:
     """Among enough patients for a model to hold it."""
     counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
-    enough = (counts >= floor).sum() > 1 if column.type in _CATEGORY_TYPES else counts.sum() >= floor
+    enough = (counts >= floor).sum() > 1 if column.type in CATEGORY_TYPES else counts.sum() >= floor
     return len(counts) > 1 and bool(enough)

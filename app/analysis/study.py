@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel, Field
 
-from app.analysis.covariates import with_covariates, without_markers
+from app.analysis.covariates import adjustable, with_covariates
 from app.analysis.rarity import LOWER_THE_FLOOR, common_levels, is_common, keep_levels
 from app.ingest.codes.rules import CodeRules
 from app.ingest.values.spelling import name_key
@@ -106,7 +106,7 @@ def narrow_study(
     visits = _varying(visits, owners(inputs.timeline.starts), framed.eligible, adjust_for)
     if not records.columns + visits.columns:
         raise ModelError("Every input has the same value for all eligible patients")
-    inputs = without_markers(replace(inputs, records=records, visits=visits), framed.eligible, adjust_for)
+    inputs = adjustable(replace(inputs, records=records, visits=visits), framed.eligible, adjust_for)
     return Study(
         framed=framed._replace(inputs=inputs.without_empty_visits()),
         outcomes=dataset.with_roles("outcome"),

@@ -16,6 +16,7 @@ ColumnType = Literal["real", "boolean", "epistemic", "ordinal", "categorical", "
 Role = Literal["input", "anchor", "outcome", "site", "covariate", "ignored"]
 
 FLAG_TYPES = ("boolean", "epistemic")
+CATEGORY_TYPES = (*FLAG_TYPES, "categorical")
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,10 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import chisquare
+from scipy.stats import beta, chi2_contingency, chisquare
+from scipy.stats.contingency import crosstab
 
-from models.data.table import FLAG_TYPES, Table
+from models.data.table import CATEGORY_TYPES, FLAG_TYPES, Table
 from models.evidence.artefacts import restated_columns
 from models.evidence.variables import CohortVariables
 from models.numerics.arrays import Bools, Floats, Ints
@@ -17,6 +18,8 @@ _BY_BACKGROUND, _BY_CATEGORY, _BY_COMPANION = 0.8, 0.9, 0.5
 _FEWEST_PATIENTS = 10
 # Of a rate across a category's levels. With two equal levels, one has four times the other's rate.
 _LEAST_VARIATION, _ALPHA = 0.6, 1e-4
+# Of a column's variance that a covariate's groups explain: to be left out, and to be adjusted.
+_GIVES_AWAY, _MOVES = 0.15, 0.03
 
 
 def follows_background(categories: Sequence[Floats], labels: Ints) -> bool:
@@ -38,8 +41,7 @@ class Repeated(NamedTuple):
 def repeated_categories(inputs: CohortVariables, labels: Ints) -> Repeated:
     """Several categories that go together are a syndrome, and are not listed."""
     pairs = _pairs(labels)
-    kinds = (*FLAG_TYPES, "categorical")
-    categories = [one for one in inputs.locations if not one.timed and one.column.type in kinds]
+    categories = [one for one in inputs.locations if not one.timed and one.column.type in CATEGORY_TYPES]
     separations = {one.column.name: _separations(inputs.last(one), labels) for one in categories}
     found = Repeated(set(), set())
     for name, own in separations.items():
@@ -55,22 +57,70 @@ def repeated_categories(inputs: CohortVariables, labels: Ints) -> Repeated:
 
 
 def markers_of(category: Floats, table: Table, patients: Ints) -> Bools:
-    """The flags and codes that belong to some of its levels, as pregnancy does to one sex. `patients` says whose
-    each row is, and `category` is NaN for one who does not count."""
-    known = ~np.isnan(category)
-    levels = np.full(len(category), -1)
-    _, levels[known], sizes = np.unique(category[known], return_inverse=True, return_counts=True)
+    """The flags, codes and named levels that belong to some of its levels, as pregnancy does to one sex. `patients`
+    says whose each row is, and `category` is NaN for one who does not count."""
+    groups, sizes = _groups(category)
     markers = np.zeros(len(table.columns), bool)
+    if len(sizes) < 2:
+        return markers
     for place, (rows, values) in enumerate(table.each_stored()):
-        if table.columns[place].type not in (*FLAG_TYPES, "code"):
-            continue
-        holders = levels[np.unique(patients[rows[values > 0]])]
-        observed = np.bincount(holders[holders >= 0], minlength=len(sizes))
-        if observed.any() and len(sizes) > 1:
-            test = chisquare(observed, sizes * observed.sum() / sizes.sum())
-            squared_variation = (test.statistic - (len(sizes) - 1)) / observed.sum()
-            markers[place] = test.pvalue < _ALPHA and squared_variation >= _LEAST_VARIATION**2
+        if table.columns[place].type in (*FLAG_TYPES, "code"):
+            markers[place] = _rate_varies(groups[np.unique(patients[rows[values > 0]])], sizes)
+        elif table.columns[place].levels:
+            holders, firsts = np.unique(patients[rows], return_index=True)
+            markers[place] = _levels_vary(groups[holders], values[firsts])
     return markers
+
+
+def grades_moved_by(category: Floats, table: Table, patients: Ints) -> Bools:
+    """The numbered grades and the counts whose mean differs between its levels."""
+    groups, _ = _groups(category)
+    moved = np.zeros(len(table.columns), bool)
+    for place, (rows, values) in enumerate(table.each_stored()):
+        column = table.columns[place]
+        if column.type in ("ordinal", "count") and not column.levels:
+            holders, owner = np.unique(patients[rows], return_inverse=True)
+            moved[place] = _mean_varies(groups[holders], np.bincount(owner, values) / np.bincount(owner))
+    return moved
+
+
+def _groups(category: Floats) -> tuple[Ints, Ints]:
+    """Each patient's, or -1, and their sizes."""
+    known = ~np.isnan(category)
+    groups = np.full(len(category), -1)
+    _, groups[known], sizes = np.unique(category[known], return_inverse=True, return_counts=True)
+    return groups, sizes
+
+
+def _rate_varies(holders: Ints, sizes: Ints) -> bool:
+    """`holders` has the group of each patient with a yes."""
+    observed = np.bincount(holders[holders >= 0], minlength=len(sizes))
+    if not observed.any():
+        return False
+    test = chisquare(observed, sizes * observed.sum() / sizes.sum())
+    squared_variation = (test.statistic - (len(sizes) - 1)) / observed.sum()
+    return bool(test.pvalue < _ALPHA and squared_variation >= _LEAST_VARIATION**2)
+
+
+def _levels_vary(groups: Ints, levels: Floats) -> bool:
+    known = (groups >= 0) & (levels >= 0)
+    if not known.any():
+        return False
+    counts = crosstab(groups[known], levels[known]).count
+    test = chi2_contingency(counts, correction=False)
+    explained = (test.statistic - test.dof) / counts.sum() / max(min(counts.shape) - 1, 1)  # Cramér's V, squared
+    return bool(test.pvalue < _ALPHA and explained >= _GIVES_AWAY)
+
+
+def _mean_varies(groups: Ints, means: Floats) -> bool:
+    means, groups = means[groups >= 0], groups[groups >= 0]
+    samples = [means[groups == group] for group in np.unique(groups)]
+    if not 1 < len(samples) < len(means) or means.min() == means.max():
+        return False
+    explained = sum(len(one) * (one.mean() - means.mean()) ** 2 for one in samples) / (len(means) * means.var())
+    spare = len(means) - len(samples)
+    chance = beta.sf(explained, (len(samples) - 1) / 2, spare / 2)  # that of the analysis of variance
+    return bool(chance < _ALPHA and explained >= _MOVES)
 
 
 def _pairs(labels: Ints) -> list[tuple[int, int]]:

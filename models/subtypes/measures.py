@@ -6,6 +6,7 @@ import numpy as np
 
 from models.data.csr import Csr
 from models.data.features import Scales
+from models.data.knots import count_patients
 from models.data.table import Column, Table
 from models.numerics.arrays import Floats, Ints
 from models.numerics.jit import kernel
@@ -39,7 +40,7 @@ class Measures(NamedTuple):
         columns = rows.table.columns
         holders, suitable, scales = np.zeros(len(columns), int), columns.are_codes & of_codes, {}
         for j, (own, values) in enumerate(rows.scales.restore_table(rows.table).each_stored()):
-            holders[j] = np.count_nonzero(np.diff(rows.patients[own], prepend=-1))
+            holders[j] = count_patients(rows.patients[own])
             if not of_codes and holders[j] and _is_measure(columns[j], values):
                 suitable[j], scales[j] = True, _scale(values)
         candidates = np.flatnonzero(suitable & (holders >= floor))

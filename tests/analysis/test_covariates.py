@@ -201,3 +201,26 @@ def test_a_first_visit_outside_the_window_lends_no_value():
     joined = visits.join(facts, "patient_id").with_columns(pl.when(pl.col("day") == 0).then(pl.col("height")))
     trained = fit(read(joined), method="tlstm", n_subtypes=2, params={"epochs": 1}, frame={"start": 10})
     assert [column.name for column in trained.pipeline.model.features.records.columns] == ["arm", "smoker"]
+
+
+def test_subtypes_are_net_of_a_site_that_shows_only_in_grades_and_named_levels():
+    rng = np.random.default_rng(3)
+    truth, site = rng.integers(0, 2, (2, N))
+    scores = 2 + np.outer(truth, [1.5, 1.5, -1.5, -1.5] * 2) + np.outer(site, [4, 4] * 4) + rng.normal(0, 0.5, (N, 8))
+    table = pl.DataFrame(scores.round().astype(int), LABS).with_columns(
+        hospital=np.array(["north", "south"])[site],
+        ward=np.array(["a", "b", "c", "d"])[2 * site + rng.integers(0, 2, N)],
+        colour=np.array(["red", "green", "blue"])[rng.integers(0, 3, N)],
+        pain=rng.integers(0, 4, N),
+    )
+    dataset = read(table, types=dict.fromkeys(LABS, "ordinal"))
+    trained = fit(dataset, **TABLE, adjust_for=["hospital"])
+    types = {column.name: column.type for column in trained.pipeline.schema.records}
+    assert types == dict.fromkeys(LABS, "real") | {
+        "hospital": "categorical",
+        "colour": "categorical",
+        "pain": "ordinal",
+    }
+    assert agreement(trained, truth) > 0.95
+    answers = assign_cohort(trained.pipeline, "", [dataset.cohort])
+    assert [answer["subtype"] for answer in answers] == trained.members["subtype"].to_list()

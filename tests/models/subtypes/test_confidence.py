@@ -51,17 +51,27 @@ def test_confidence_is_calibrated_when_the_encoder_overstates_its_noise(populati
     assert calibration_error(fit(timid(fitted), 3).assign(timid(new)), labels) < 0.02
 
 
-def test_confidence_allows_for_a_small_cohort_that_shows_its_subtypes_faintly(population):
+def mean_excess_of_confidence(population, size, noise):
+    """Over four small cohorts: as it is, and with no softening."""
     fitted, new, labels = population
     rng, excesses = np.random.default_rng(7), []
-    for patients in np.split(fitted[:600], 4):
-        subtypes, unseen = fit(observe(patients, 2, rng), 3), observe(new, 2, rng)
+    for patients in np.split(fitted[: 4 * size], 4):
+        subtypes, unseen = fit(observe(patients, noise, rng), 3), observe(new, noise, rng)
         counts = np.histogram2d(subtypes.assign(unseen).subtype, labels, 3)[0]
         right = counts[linear_sum_assignment(counts, maximize=True)].sum() / len(labels)
         excesses.append(
             [one.assign(unseen).confidence.mean() - right for one in (subtypes, replace(subtypes, softening=1))]
         )
-    softened, plain = np.mean(excesses, axis=0)
+    return np.mean(excesses, axis=0)
+
+
+@pytest.mark.parametrize("noise", [1, 2])
+def test_confidence_is_true_for_a_small_cohort_that_shows_its_subtypes_faintly(population, noise):
+    assert abs(mean_excess_of_confidence(population, 150, noise)[0]) < 0.05
+
+
+def test_confidence_allows_for_the_doubt_in_a_fit_to_few_patients(population):
+    softened, plain = mean_excess_of_confidence(population, 80, 0.5)
     assert abs(softened) < 0.05 < plain
 
 

@@ -182,7 +182,7 @@ def _spheres(points: Floats, n_subtypes: int, clustering: Clustering, rng: np.ra
 
 
 def _softening(geometry: Geometry, sample: Encoding, rng: np.random.Generator, tick: Tick) -> float:
-    """Each rival is refitted to a quarter of the patients: a half shows the mixture's doubt, but not the encoder's.
+    """Rivals are refitted to quarters of the patients: halves show the mixture's doubt, but not the encoder's.
 
     A search from scratch among so few would often miss subtypes that the model has found, and so make it timid.
     """

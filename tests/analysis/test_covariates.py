@@ -208,6 +208,7 @@ def test_subtypes_are_net_of_a_site_that_shows_only_in_grades_and_named_levels()
     truth, site = rng.integers(0, 2, (2, N))
     scores = 2 + np.outer(truth, [1.5, 1.5, -1.5, -1.5] * 2) + np.outer(site, [4, 4] * 4) + rng.normal(0, 0.5, (N, 8))
     table = pl.DataFrame(scores.round().astype(int), LABS).with_columns(
+        patient_id=pl.Series([f"p{number:03}" for number in range(N)]),
         hospital=np.array(["north", "south"])[site],
         ward=np.array(["a", "b", "c", "d"])[2 * site + rng.integers(0, 2, N)],
         colour=np.array(["red", "green", "blue"])[rng.integers(0, 3, N)],

@@ -8,6 +8,8 @@ from sklearn.metrics import adjusted_rand_score
 from app.analysis.description import describe
 from app.analysis.plan import Plan
 from app.report.methods import describe_methods
+from app.report.profile import profile_cohort
+from app.report.subjects import read_subjects
 from benchmarks.honesty import fit, read
 from benchmarks.simulators import Simulation, simulate
 
@@ -51,7 +53,8 @@ def test_subtypes_that_differ_only_in_how_much_they_swing_are_found(swinging):
     model = trained.pipeline.model
     assert (model.view_name, model.subtypes.choice.structure) == ("swing", "distinct")
     assert agreement(trained) > 0.95
-    text = describe_methods(model, Plan(method="glrm"), dataset, 1, True).text
+    table = profile_cohort(read_subjects(trained.pipeline, dataset, 1, lambda _: None), lambda _: None)
+    text = describe_methods(trained.pipeline, Plan(method="glrm"), dataset, table, True).text
     assert "principal components of the log variance" in text
 
 

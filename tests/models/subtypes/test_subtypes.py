@@ -14,7 +14,7 @@ from models.encoder import Encoding
 from models.errors import ModelError
 from models.saved import Saved
 from models.subtypes.subtypes import Subtypes
-from tests.models.subtypes.planted import fit, observe, planted, random_covariances
+from tests.models.subtypes.planted import fit, observe, planted, random_covariances, whitened
 
 CLUSTERINGS = ("mixture", "kmeans", "ward")
 
@@ -80,6 +80,24 @@ def test_subtypes_are_found_beside_a_trait_that_the_records_show_far_better():
     labels = rng.integers(2, size=800)
     encoding = observe(np.c_[rng.normal(size=800), 2.0 * labels - 1], np.array([0.005, 0.2]), rng)
     assert adjusted_rand_score(labels, fit(encoding, 2).assign(encoding).subtype) > 0.9
+
+
+def test_every_seed_cuts_a_continuum_along_what_the_records_show_best():
+    rng = np.random.default_rng(0)
+    positions = rng.normal(size=(250, 12))
+    encoding = observe(positions, np.r_[0.01, np.full(11, 0.5)], rng)
+    first, *others = (fit(encoding, 3, seed=seed).assign(encoding).subtype for seed in range(4))
+    assert min(adjusted_rand_score(first, other) for other in others) > 0.9
+    assert np.ptp([positions[first == grade, 0].mean() for grade in range(3)]) > 2
+
+
+def test_every_seed_finds_subtypes_that_few_starts_lead_to():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=600)
+    positions = whitened(np.c_[2.2 * (2 * labels - 1), np.zeros((600, 15))] + rng.normal(size=(600, 16)))
+    encoding = observe(positions, 0.02, rng)
+    scores = [adjusted_rand_score(labels, fit(encoding, 2, seed=seed).assign(encoding).subtype) for seed in range(4)]
+    assert min(scores) > 0.85
 
 
 def test_a_rare_subtype_is_found():

@@ -73,8 +73,8 @@ class Objective:
         if encoded.covariance is None:
             return mean, mean.new_zeros(())
         cholesky = torch.linalg.cholesky(encoded.covariance)
-        draw = mean + (cholesky @ self.ops.array(rng.standard_normal((*mean.shape, 1))))[..., 0]
-        squares = cholesky.square().sum() + mean.square().sum() - mean.numel()
+        draw = mean + (cholesky * self.ops.array(rng.standard_normal(mean.shape)[:, None])).sum(2)
+        squares = encoded.covariance.diagonal(dim1=1, dim2=2).sum() + mean.square().sum() - mean.numel()
         return draw, squares / 2 - cholesky.diagonal(dim1=1, dim2=2).log().sum()
 
     def _decoder_loss(
@@ -150,7 +150,7 @@ class Likelihood:
         total = outputs.new_zeros(())
         if sizes[0]:
             means, values, weights = numbers
-            errors = (weights * (means - values) ** 2).sum(0)
+            errors = (weights * functional.mse_loss(means, values, reduction="none")).sum(0)
             if log_precisions is not None:
                 own = log_precisions[self.ops.array(observed.slots[: sizes[0]])]
                 errors = errors * own.exp() - own * weights.sum(0)

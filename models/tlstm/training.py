@@ -1,12 +1,11 @@
 """Adam on thinned histories. The weights kept are the running average that did best on held-out patients."""
 
 from dataclasses import replace
-from math import ceil
+from math import ceil, isfinite
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch.optim.adamw import adamw
 
 from models.data.cohort import Cohort, Timeline
 from models.encoder import Progress
@@ -16,16 +15,13 @@ from models.tlstm.backends.fused import FusedOps
 from models.tlstm.backends.plain import PlainOps
 from models.tlstm.network import Network
 from models.tlstm.objective import Losses, Objective
+from models.tlstm.optimizer import Optimizer
 
 _STEPS = 600
 _LEAST_EPOCHS = 2
 _WARM_UP_STEPS = 10
 _CHECKS = 30
 _MOST_HELD_OUT = 1000
-_EMA_DECAY = 0.95
-_WEIGHT_DECAY = 0.01
-_ADAMW: dict[str, Any] = {"beta1": 0.9, "beta2": 0.99, "eps": 1e-8, "fused": True, "amsgrad": False, "maximize": False}
-_MAX_GRADIENT_NORM = 10
 _THINNED, _CUT_SHORT = 0.5, 0.25  # shares of the patients in a batch
 _MOST_VISITS = 1000  # of one patient in one step, on average
 _USUAL_VISITS = 80  # where histories are longer on average, a step has fewer patients
@@ -67,7 +63,8 @@ def train(
             curves["validation"].append(trainer.evaluate(held_out, progress, step / n_steps))
         latest = len(curves["epoch"]) - 1
         if not n_held_out or curves["validation"][latest] <= curves["validation"][best]:
-            best, kept = latest, {name: values.cpu().numpy().copy() for name, values in trainer.averaged.items()}
+            best = latest
+            kept = {name: values.cpu().numpy().copy() for name, values in trainer.optimizer.averaged.items()}
         elif latest - best >= params.patience:
             break
     history = {"loss": curves, "kept_epoch": curves["epoch"][best], "held_out": n_held_out, "device": trainer.device}
@@ -84,46 +81,23 @@ class _Trainer:
     def __init__(self, network: Network, inputs: Cohort, outcomes: Cohort | None, rng: np.random.Generator) -> None:
         self.params, self.inputs, self.outcomes, self.rng = network.design.params, inputs, outcomes, rng
         self.device = "cuda" if self.params.device == "auto" and torch.cuda.is_available() else "cpu"
-        self.averaged = {
-            name: torch.tensor(values, dtype=torch.float32, device=self.device)
-            for name, values in network.weights.items()
-        }
-        self.weights = {name: values.clone().requires_grad_() for name, values in self.averaged.items()}
+        self.optimizer = Optimizer(network.weights, self.device)
+        weights, averaged = self.optimizer.weights, self.optimizer.averaged
         kind = FusedOps if self.device == "cpu" else PlainOps
         self.objective, self.validation = (
-            Objective(replace(network, weights=weights, ops=ops), ops, len(inputs))
-            for weights, ops in ((self.weights, kind(self.device, rng)), (self.averaged, kind(self.device)))
+            Objective(replace(network, weights=own, ops=ops), ops, len(inputs))
+            for own, ops in ((weights, kind(self.device, rng)), (averaged, kind(self.device)))
         )
-        # Each weight's two moments and its number of steps.
-        self.moments = {
-            name: (torch.zeros_like(values), torch.zeros_like(values), values.new_zeros(()))
-            for name, values in self.averaged.items()
-        }
 
     def step(self, patients: Ints, step: int, n_steps: int) -> float:
         """One step. The rate warms up, holds, and falls to zero over the second half."""
         losses = self._losses(self.objective, patients, self.params.autoencoder == "variational", self.rng)
-        torch.autograd.backward(losses.total / len(patients))
-        if not torch.nn.utils.clip_grad_norm_(self.weights.values(), _MAX_GRADIENT_NORM, foreach=True).isfinite():
-            raise ModelError(_DIVERGED)
-        self._adamw_step(self.params.learning_rate * min(step / _WARM_UP_STEPS, 1, 2 * (1 - (step - 1) / n_steps)))
-        for name, values in self.weights.items():
-            self.averaged[name].lerp_(values.detach(), max(1 - _EMA_DECAY, 3 / (step + 2)))
+        rate = self.params.learning_rate * min(step / _WARM_UP_STEPS, 1, 2 * (1 - (step - 1) / n_steps))
+        try:
+            self.optimizer.step(losses.total / len(patients), rate)
+        except FloatingPointError as error:
+            raise ModelError(_DIVERGED) from error
         return losses.monitored.item() / len(patients)
-
-    @torch.no_grad()
-    def _adamw_step(self, rate: float) -> None:
-        """AdamW as a function. Its class would load PyTorch's compiler, which takes longer than a small fit."""
-        for undecayed, decay in ((True, 0.0), (False, _WEIGHT_DECAY)):
-            group = [
-                (values, values.grad, *self.moments[name])
-                for name, values in self.weights.items()
-                if values.grad is not None and name.endswith(("bias", "precision")) == undecayed
-            ]
-            weights, gradients, means, squares, steps = map(list, zip(*group, strict=True))
-            adamw(weights, gradients, means, squares, [], steps, lr=rate, weight_decay=decay, **_ADAMW)
-        for values in self.weights.values():
-            values.grad = None
 
     def evaluate(self, patients: Ints, progress: Progress, done: float) -> float:
         """The same random draws each time, so that two checks differ only by the weights."""
@@ -140,7 +114,7 @@ class _Trainer:
             losses = objective(inputs, self.outcomes and self.outcomes.take(patients), rng)
         except torch.linalg.LinAlgError as error:  # type: ignore[attr-defined]
             raise ModelError(_DIVERGED) from error
-        if not losses.total.isfinite():
+        if not isfinite(losses.total.item()):
             raise ModelError(_DIVERGED)
         return losses
 

@@ -31,9 +31,9 @@ class VariationalAutoencoder(Network):
 
         # Each step gives every channel a value y and a weight w.
         direct = ops.product(steps.inputs, self.weights["evidence.input"])
-        outputs = direct + self._affine("evidence.state", hidden)  # (S, 2C)
-        w = 0.5 + 0.5 * ops.xp.tanh(0.5 * outputs[:, channels:])  # (S, C): a sigmoid
-        evidence = ops.xp.concatenate([w * outputs[:, :channels], w], axis=1)  # (S, 2C): w y, then w
+        y, logits = ops.halves(direct + self._affine("evidence.state", hidden))  # each (S, C)
+        w = ops.sigmoid(logits)
+        evidence = ops.xp.concatenate([w * y, w], axis=1)  # (S, 2C): w y, then w
 
         # Sum over each patient's visits: Σ_t φ_k(t) [w y, w], and Σ_t φ_k(t) φ_{k+1}(t) w.
         phi, phi_pairs = steps.pooling(self.design.time_scale)  # (P K, S)
@@ -43,8 +43,9 @@ class VariationalAutoencoder(Network):
         record = evidence[ops.array(steps.starts[:-1])][:, None]  # (P, 1, 2C)
         mean, covariance = self._posterior(record, pooled, overlap[:, :-1])
 
-        last = hidden[ops.array(steps.starts[1:] - 1)]  # (P, units)
-        summary = (*self._summarise(pooled), record, last) if self.design.slots["outcomes"].size else ()
+        summary: tuple[Array, ...] = ()
+        if self.design.slots["outcomes"].size:
+            summary = *self._summarise(pooled), record, hidden[ops.array(steps.starts[1:] - 1)]
         return EncoderOutput(mean, covariance, summary, (hidden, evidence))
 
     def _posterior(self, record: Array, pooled: Array, overlap: Array) -> tuple[Array, Array]:
@@ -52,31 +53,31 @@ class VariationalAutoencoder(Network):
 
         Between two knots a loading is (1 - f) a + f b, whose square is (1 - f) a² + f b² - f (1 - f) (a - b)².
         """
-        ops, xp, channels = self.ops, self.ops.xp, self.design.channels
+        ops, xp = self.ops, self.ops.xp
+        (record_wy, record_w), (pooled_wy, pooled_w) = ops.halves(record), ops.halves(pooled)
         precision = xp.exp(self.log_precision("evidence"))  # (2, C): λ of the record, and of the visits
         of_record = precision[0] * float(self.design.slots["records"].size > 0)  # an empty record is no evidence
-        repeats = pooled[..., channels:].sum(1)[:, None]  # (P, 1, C)
+        repeats = pooled_w.sum(1)[:, None]  # (P, 1, C)
         of_visits = precision[1] / (repeats / MOST_REPEATS).clip(min=1)
-        wy = [of_record * record[..., :channels], of_visits * pooled[..., :channels]]
-        w = [of_record * record[..., channels:], of_visits * pooled[..., channels:], -of_visits * overlap]
+        wy = [of_record * record_wy, of_visits * pooled_wy]
+        w = [of_record * record_w, of_visits * pooled_w, -of_visits * overlap]
 
         loadings, outer_products, zeros, identity = self._regressors
         patients, size = len(record), loadings.shape[1]
         wy = xp.concatenate(wy, axis=1).reshape(patients, len(loadings))  # (P, (1 + K) C)
         w = xp.concatenate(w, axis=1).reshape(patients, len(outer_products))  # (P, 2K C)
         gram = ops.double(ops.affine(w, outer_products, zeros)).reshape(patients, size, size)  # Σ [A m]ᵀ λw [A m]
-        information = ops.double(ops.affine(wy, loadings, zeros[:size]))[:, :-1] - gram[:, :-1, -1]  # (P, D)
+        information = (ops.double(ops.affine(wy, loadings, zeros[:size])) - gram[..., -1])[:, :-1]  # (P, D)
+        gained = gram[:, :-1, :-1]
         # The prior, and a little more, so that rounding cannot make a large precision indefinite.
-        prior = identity * (1 + 1e-5 * gram[:, :-1, :-1])
-        covariance = xp.linalg.inv(gram[:, :-1, :-1] + prior)  # (P, D, D)
-        mean = (covariance @ information[..., None])[..., 0]  # (P, D)
-        return mean, (covariance + covariance.mT) / 2
+        covariance = ops.inverse(gained * (1 + 1e-5 * identity) + identity)  # (P, D, D)
+        return (covariance * information[:, None]).sum(2), covariance
 
     @cached_property
     def _regressors(self) -> tuple[Array, ...]:
         """A row of loadings for each sum of w y, an outer product for each sum of w, as many zeros, and I."""
         at_knots = self._loadings("visits")
-        loadings = self.ops.xp.concatenate([self._loadings("records"), at_knots, at_knots[1:] - at_knots[:-1]])
+        loadings = self.ops.xp.concatenate([self._loadings("records"), at_knots, self.ops.xp.diff(at_knots, axis=0)])
         size = loadings.shape[-1]
         rows = loadings.reshape(-1, size)  # (2K C, D + 1)
         outer_products = (rows[:, :, None] * rows[:, None]).reshape(-1, size**2)
@@ -100,8 +101,8 @@ class VariationalAutoencoder(Network):
         return at_knots if at is None else self.ops.product(self.design.time_scale.basis(at), at_knots)
 
     def roughness(self) -> Array:
-        shapes = (values for name, values in self.weights.items() if name.endswith(".shape"))
-        return _SMOOTHNESS / 2 * sum(((shape[1:] - shape[:-1]) ** 2).sum() for shape in shapes)
+        shapes = (values for name, values in self.weights.items() if name.endswith(".shape") and len(values) > 1)
+        return _SMOOTHNESS / 2 * sum((self.ops.xp.diff(shape, axis=0) ** 2).sum() for shape in shapes)
 
     def _summarise(self, pooled: Array) -> tuple[Array, ...]:
         """For each channel: its mean and its amount of evidence at each knot; its overall, early and late means; how

@@ -14,7 +14,7 @@ from models.tlstm.backends.plain import PlainOps
 
 
 def _numpy(tensor: Tensor) -> Floats:
-    return tensor.detach().contiguous().numpy()
+    return np.ascontiguousarray(tensor.numpy(force=True))
 
 
 class _Product(torch.autograd.Function):
@@ -57,6 +57,19 @@ class _AffineAt(torch.autograd.Function):
         return None, None, *map(torch.from_numpy, gradients)
 
 
+class _Inverse(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, matrices: Tensor) -> Tensor:
+        inverses = torch.from_numpy(kernels.inverses(_numpy(matrices)))
+        ctx.save_for_backward(inverses)
+        return inverses
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        inverses: Tensor = ctx.saved_tensors[0]
+        return inverses @ ((gradient + gradient.mT) / -2) @ inverses
+
+
 class _Recur(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, discounts: Floats, starts: Ints, *tensors: Tensor) -> tuple[Tensor, Tensor]:
@@ -75,6 +88,9 @@ class _Recur(torch.autograd.Function):
 
 
 class FusedOps(PlainOps):
+    def inverse(self, matrices: Tensor) -> Any:
+        return _Inverse.apply(matrices)  # type: ignore[no-untyped-call]
+
     def product(self, matrix: Sparse, dense: Tensor) -> Any:
         return _Product.apply(matrix, dense)  # type: ignore[no-untyped-call]
 

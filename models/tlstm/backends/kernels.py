@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from models.numerics.arrays import Floats, Ints
+from models.numerics.inverse import invert
 from models.numerics.jit import scalar, summing_kernel, vector_kernel
 from models.numerics.matmul import add_product, aligned, aligned_copy
 from models.numerics.simd import WIDTH, at_least, at_most, load, store
@@ -157,6 +158,15 @@ def affine_at(states: Floats, matrix: Floats, bias: Floats, rows: Ints, slots: I
             total += states[row, j] * matrix[slot, j]
         outputs[entry] = total
     return outputs
+
+
+@vector_kernel
+def inverses(matrices: Floats) -> Floats:
+    """As `Ops.inverse` defines it."""
+    inverted, column = matrices.copy(), np.empty(matrices.shape[1])
+    for matrix in range(len(inverted)):
+        invert(inverted[matrix], column)
+    return inverted
 
 
 @vector_kernel

@@ -44,6 +44,19 @@ class Ops:
     def dropout(self, values: Array, share: float) -> Array:
         return values
 
+    def sigmoid(self, values: Array) -> Array:
+        return 0.5 + 0.5 * np.tanh(0.5 * values)
+
+    def inverse(self, matrices: Array) -> Array:
+        """Of each of some positive definite matrices, and exactly symmetric."""
+        inverses = self.xp.linalg.inv(matrices)
+        return (inverses + inverses.mT) / 2
+
+    def halves(self, rows: Array) -> tuple[Array, ...]:
+        """Along the last axis."""
+        middle = rows.shape[-1] // 2
+        return rows[..., :middle], rows[..., middle:]
+
     def product(self, matrix: Sparse, dense: Array) -> Array:
         return matmul.sparse_product(matrix.rows, matrix.columns, matrix.values, matrix.shape[0], dense)
 

@@ -58,6 +58,12 @@ class PlainOps(Ops):
             return values
         return values * self.array(self.rng.random(values.shape, np.float32) >= share) / (1 - share)
 
+    def sigmoid(self, values: Tensor) -> Tensor:
+        return values.sigmoid()
+
+    def halves(self, rows: Tensor) -> tuple[Tensor, ...]:
+        return rows.chunk(2, dim=-1)  # the gradient of each slice would be filled up with zeros
+
     def product(self, matrix: Sparse, dense: Tensor) -> Tensor:
         terms = self.array(matrix.values)[:, None] * dense[self.array(matrix.columns)]
         return dense.new_zeros(matrix.shape[0], dense.shape[1]).index_put((self.array(matrix.rows),), terms, True)

@@ -52,10 +52,12 @@ def count_distinct(points: Floats, enough: int) -> int:
 
 
 def kmeans(points: Floats, n_groups: int, rng: np.random.Generator, starts: int = 1) -> Ints:
-    from sklearn.cluster import KMeans  # slow to import, and lookups do not need it
+    from sklearn import config_context  # slow to import, and lookups do not need it
+    from sklearn.cluster import KMeans
 
     n_groups = count_distinct(points, n_groups)
-    return np.asarray(KMeans(n_groups, n_init=starts, random_state=rng.integers(2**32)).fit(points).labels_)
+    with config_context(assume_finite=True, skip_parameter_validation=True):  # a search makes hundreds of calls
+        return np.asarray(KMeans(n_groups, n_init=starts, random_state=rng.integers(2**32)).fit(points).labels_)
 
 
 def ward(points: Floats, n_groups: int, tick: Callable[[], None]) -> Ints:

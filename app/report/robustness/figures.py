@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from app.report.document import Chart, Value, subtype_columns, subtype_name
-from app.report.figures.drawing import FAINT, INK, legend, look, subtype_label
+from app.report.figures.drawing import FAINT, INK, key, legend, look, subtype_label
 from app.report.formatting import colour
 from app.report.robustness.shares import share_range
 from models.evidence.findings import Count
@@ -63,12 +63,14 @@ def _draw_consensus(consensus: Consensus, names: Sequence[str], figure: Figure) 
         axes.add_patch(Rectangle((start, start), size, size, fill=False, edgecolor=INK, lw=0.8, clip_on=False))
         middles[subtype] = start + size / 2
         start += size
-    axes.set_xticks(list(middles.values()), list(map(str, middles)))
-    axes.set_yticks(list(middles.values()), [subtype_label(names, subtype, 60) for subtype in middles])
-    axes.set(ylim=(start, 0), aspect="equal")
+    numbers = list(map(str, middles))
+    axes.set_xticks(list(middles.values()), numbers)
+    axes.set_yticks(list(middles.values()), numbers)
+    axes.set(ylim=(start, 0), aspect="equal", xlabel="Subtype", ylabel="Subtype")
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     figure.colorbar(mesh, cax=axes.inset_axes((1.04, 0.15, 0.04, 0.7)), label="Share of models that join a pair")
+    key(figure, names, list(middles), numbers)
 
 
 def flow_chart(steps: list[TransitionStep], names: Sequence[str], unit: str) -> Chart:

@@ -73,11 +73,13 @@ def _finding(one: Agreement, report: Report) -> str:
     if one.not_compared:
         return f"Not compared. {one.not_compared}."
     if not one.lost:
-        return "Every subtype comes back"
+        return "All come back"
     back = [str(subtype) for subtype in report.described if subtype not in one.lost]
     if not back:
         return "No subtype comes back"
-    return f"Only {back[0]} comes back" if len(back) == 1 else f"Only {', '.join(back[:-1])} and {back[-1]} come back"
+    if len(back) == 1:
+        return f"Only subtype {back[0]} comes back"
+    return f"Only subtypes {', '.join(back[:-1])} and {back[-1]} come back"
 
 
 def _of_consensus(consensus: Consensus) -> str:

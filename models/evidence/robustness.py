@@ -59,7 +59,7 @@ class Agreement(BaseModel):
         return self.model_copy(update={"not_compared": why})
 
 
-class Move(BaseModel):
+class Transition(BaseModel):
     source: int | Literal["unknown"] = Field(description="A subtype, or `unknown` while there is none to give.")
     target: int | Literal["unknown", "ended"] = Field(description="`ended`: no record after the step's start.")
     patients: Count
@@ -78,7 +78,7 @@ class TransitionStep(BaseModel):
     """From the records up to `time` to those up to the next step's, or else to the whole window."""
 
     time: float = Field(description="From time zero.")
-    flows: list[Move]
+    flows: list[Transition]
     settled: Count = Field(description="Of the patients who have a later record, those with their final subtype.")
     unsettled: Count = Field(description="The rest of those.")
     subtypes: list[Recognition]

@@ -9,7 +9,7 @@ from models.data.cohort import Cohort
 from models.data.study_frame import apply_frame
 from models.evidence.findings import Count
 from models.evidence.linked_counts import suppress_linked
-from models.evidence.robustness import TOLD, Move, Recognition, Transitions, TransitionStep
+from models.evidence.robustness import TOLD, Recognition, Transition, Transitions, TransitionStep
 from models.model import Model, Prepared
 from models.numerics.arrays import Bools, Floats, Ints, owners
 from models.subtypes.em import Tick
@@ -100,7 +100,7 @@ def _step(time: float, moves: list[list[int]], described: list[int], counts: Ite
     return TransitionStep(
         time=time,
         flows=[
-            Move(source=_NAMES.get(source, source), target=_NAMES.get(target, target), patients=next(counts))
+            Transition(source=_NAMES.get(source, source), target=_NAMES.get(target, target), patients=next(counts))
             for source, target in moves
         ],
         settled=next(counts),

@@ -62,6 +62,8 @@ def real_shapes(demo: Path, cache: Path, share: float) -> Iterator[list[Any]]:
     n_patients = round(1000 * share) * _N_PARTS
     (folder := cache / f"meds-{n_patients}").mkdir(parents=True, exist_ok=True)
     with serving(folder, **NO_REPORTS) as service:
+        for job in service.call("GET", "/v1/jobs")["jobs"]:
+            service.post(f"/v1/jobs/{job['id']}/cancel")  # one that an interrupted run has left
         if _combined(service) is None:
             yield from store(service, in_parts(folder, n_patients, partial(meds_patients, demo)), service.process)
         seconds, gigabytes, model = with_peak(partial(service.train, _combined(service) or {}), service.process)

@@ -58,6 +58,17 @@ class TrainingResult(NamedTuple):
         return None if self.members_file is None else self.members_file.select(pl.exclude(PROBABILITIES))
 
 
+class _Job(NamedTuple):
+    """What a first fit shares with those that adjust for more."""
+
+    dataset: Dataset
+    plan: Plan
+    code_map: CodeMap | None
+    earlier_members: pl.DataFrame | None
+    encoded: Model | None
+    floor: int
+
+
 def stage(announce: Announce, name: str, start: float, end: float) -> Progress:
     announce(name, start)
     return lambda share: announce(name, start + share * (end - start))
@@ -78,8 +89,8 @@ def train(
     earlier_members = None
     if earlier:
         earlier_members = members_of(assign_cohort(earlier, "", dataset.cohort.batches(1000)), earlier.model)
-    fit = partial(_fit, dataset, plan, code_map, earlier_members, encoded, floor)
-    trained, study = fit(plan.adjust_for or [], announce)
+    job = _Job(dataset, plan, code_map, earlier_members, encoded, floor)
+    trained, study = _fit(job, plan.adjust_for or [], announce)
     for refit in range(_MOST_REFITS if plan.adjust_for is None and not plan.targets else 0):
         adjusted_for = trained.pipeline.model.features.adjusted_for
         subtypes = _numbers(trained.members)
@@ -88,7 +99,7 @@ def train(
             break
         adjusting = _as_one_stage(announce, "adjusting", 0.97 + 0.01 * refit)
         try:
-            net, net_study = fit(adjusted_for + suspects.columns, adjusting)
+            net, net_study = _fit(job, adjusted_for + suspects.columns, adjusting)
         except ModelError:  # nothing else is recorded
             break
         if suspects.may_be_sign and not has_subtypes_left(net.pipeline.model, net_study.framed, _numbers(net.members)):
@@ -97,16 +108,8 @@ def train(
     return trained
 
 
-def _fit(
-    dataset: Dataset,
-    plan: Plan,
-    code_map: CodeMap | None,
-    earlier_members: pl.DataFrame | None,
-    encoded: Model | None,
-    floor: int,
-    adjust_for: list[str],
-    announce: Announce,
-) -> tuple[TrainingResult, Study]:
+def _fit(job: _Job, adjust_for: list[str], announce: Announce) -> tuple[TrainingResult, Study]:
+    dataset, plan, code_map, earlier_members, encoded, floor = job
     params = plan.typed_params()
     study = prepare_study(dataset.cohort, CodeRules(code_map, plan.frame), floor, adjust_for)
     fitting = stage(announce, "training", 0.05, 0.8)

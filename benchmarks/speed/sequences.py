@@ -13,11 +13,13 @@ from benchmarks.timing import timed
 from tests.support.service import Service
 
 _BINS = 12
+_WARMING_PATIENTS = 100
 
 
 def warm(service: Service, case: Case, *methods: str) -> None:
     """So that the worker has loaded its libraries and kernels."""
-    dataset = service.upload(case.files[0].head(2000), **case.options)
+    few = case.files[0].filter(pl.col("patient_id").rank("dense") <= _WARMING_PATIENTS)
+    dataset = service.upload(few, **case.options)
     for method in methods:
         service.call("DELETE", service.train(dataset, method=method, n_subtypes=2))
 

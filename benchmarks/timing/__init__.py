@@ -1,4 +1,4 @@
-"""How long each feature takes through HTTP, the command line and the pages, on small and large generated cohorts."""
+"""How long each feature takes through HTTP, Python, the command line and the pages, on generated and public cohorts."""
 
 import http.client
 import os

@@ -24,7 +24,7 @@ _SLICING_RUN, _SHORT_RUN, _LONG_RUN = 4, 6, 50  # iterations
 _SEARCH_TOLERANCE = 1e-3
 _EXPLAINED_WEIGHT = 1.5
 _MIN_SHARE_OF_GAIN = 0.5
-_TRIES = 4  # further runs of k-means alone, for each start
+_TRIES = 4
 
 
 class EmRun(NamedTuple):
@@ -118,12 +118,14 @@ class MultiStart:
         labels = np.zeros(len(self.sample.points), np.int64)
         self.one_component = self.sample.run_em(self.sample.initial_mixture(labels, 1), _LONG_RUN)
 
-    def fit(self, n_subtypes: int, starts: int, rng: np.random.Generator) -> Mixture:
-        """`starts` is their number in each of the sample's scalings."""
+    def fit(self, n_subtypes: int, starts: int, rng: np.random.Generator, tries: int = _TRIES) -> Mixture:
+        """`starts` is their number in each of the sample's scalings. For each, k-means alone gets `tries` more."""
         if n_subtypes == 1:
             return self.one_component.mixture
         sample = self.sample
-        centred, noise_scaled, whitened = (_partitions(points, n_subtypes, starts, rng) for points in sample.scalings())
+        centred, noise_scaled, whitened = (
+            _partitions(points, n_subtypes, starts, tries * starts, rng) for points in sample.scalings()
+        )
         slices = sample.run_em(sample.initial_mixture(noise_scaled[0], n_subtypes), _SLICING_RUN).mixture
         finalists = self._finalists([centred, noise_scaled, whitened], n_subtypes)
         long_runs = [sample.run_em(mixture, _LONG_RUN, _SEARCH_TOLERANCE) for mixture in (slices, *finalists)]
@@ -158,11 +160,11 @@ def bic_penalty(parameters: float, patients: int) -> float:
     return float(parameters * np.log(patients) / (2 * patients))
 
 
-def _partitions(points: Floats, n_groups: int, starts: int, rng: np.random.Generator) -> list[Ints]:
-    """By k-means, without repeats. The first is the tightest of many runs, which cost far less than those of EM."""
+def _partitions(points: Floats, n_groups: int, starts: int, tries: int, rng: np.random.Generator) -> list[Ints]:
+    """By k-means, without repeats. The first is the tightest of `tries`, which cost far less than runs of EM."""
     found: dict[bytes, Ints] = {}
-    for tries in [_TRIES * starts] + [1] * starts:
-        labels = kmeans(points, n_groups, rng, tries)
+    for runs in [tries] + [1] * (starts - 1):
+        labels = kmeans(points, n_groups, rng, runs)
         _, first_members, groups = np.unique(labels, return_index=True, return_inverse=True)
         found.setdefault(first_members[groups].tobytes(), labels)
     return list(found.values())

@@ -136,7 +136,7 @@ def choose(
     one_component = SplitHalf.fit(halves, search.one_component.mixture)
     starts = max(_PATIENTS_IN_ALL_STARTS // max(patients, 80), _MIN_STARTS)
     for n_subtypes in range(2, max_subtypes + 1):
-        mixture = search.fit(n_subtypes, starts, rng)
+        mixture = search.fit(n_subtypes, starts, rng, tries=1)
         split = SplitHalf.fit(halves, mixture)
         gain = split.log_likelihood - one_component.log_likelihood
         labels = e_step(search.sample.y, mixture).labels

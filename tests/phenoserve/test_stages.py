@@ -7,7 +7,7 @@ from polars.testing import assert_frame_equal
 
 from app.analysis.assignment import assign_each, assign_one
 from app.analysis.assignment_table import PARQUET, write_table
-from app.report.document import Chart, parts_of
+from app.report.document import Alarm, Chart, parts_of
 from app.report.figures.drawing import picture
 from app.report.sections.stages import stages
 from benchmarks.stages import Illness, judge, plant
@@ -97,6 +97,8 @@ def test_the_report_orders_the_markers_as_they_were_planted(model, cohort):
     assert peaking
     assert peaking <= {"marker_0", "marker_1", "marker_2"}
     report = SimpleNamespace(stages=found, names=["Early", "Late"], labels={}, units={}, time_unit="days")
+    report.sizes = [SimpleNamespace(at_most=size) for size in (140, 60)]
     section = stages(report)
+    assert [part.text[:6] for part in section.parts if isinstance(part, Alarm)] == ["1 Late"]
     assert "in years" in section.parts[0]
     assert all("Early" in picture(chart).svg for chart in parts_of([section], Chart))

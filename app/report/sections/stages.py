@@ -12,7 +12,7 @@ from models.stages.turns import RESAMPLES
 _TITLE = "Subtype and stage"
 _LEAST_UNITS = 3  # that the longest course must last, for stages to be shown in a larger unit
 _LARGER_UNITS: tuple[TimeUnit, ...] = "years", "months", "days", "hours"
-_FEW_MARKERS = 2
+_FEW_MARKERS, _FEW_PATIENTS = 2, 100
 
 _TESTED = (
     "Progression was tested in each subtype by a t-test of patients' own slopes, for each marker recorded at visits, "
@@ -71,6 +71,8 @@ def _remarks(course: CourseFindings, report: Report) -> list[Part]:
     name, remarks = course_name(course, report.names), list[Part]()
     if len(course.subtypes) > 1:
         remarks.append(f"{name} share one course: their patients change in the same direction.")
+    if sum(report.sizes[subtype].at_most for subtype in course.subtypes) < _FEW_PATIENTS:
+        remarks.append(Alarm(f"{name}: with so few patients the course is rough, and the intervals are too narrow."))
     if len(course.markers) <= _FEW_MARKERS:
         moving = " and ".join(Wording(report.labels).of(one.feature) for one in course.markers)
         remarks.append(

@@ -15,6 +15,7 @@ Tone = Literal["supported", "weak", "none"]
 Value = str | float | bool | None
 
 _MOST_COLUMNS, _BLOCK_COLUMNS = 8, 7  # beside the first: what fits across A4
+_MOST_NAME_LETTERS = 240
 _NUMBERED = re.compile(r"\b[Ss]ubtypes? \d+((, | and )\d+)*\b(?![.,]\d|%)")
 
 
@@ -102,11 +103,14 @@ class Document:
     drawn: Mapping[str, str]  # the SVG of those charts that need not be drawn again
 
     def with_names(self, prose: str) -> str:
+        """Unless so many long names would bury what it says."""
+
         def named(number: re.Match[str]) -> str:
             name = _own_name(self.names, int(number[0]))
             return number[0] if name is None else f"{number[0]} “{name}”"
 
-        return _NUMBERED.sub(lambda found: re.sub(r"\d+", named, found[0]), prose)
+        whole = _NUMBERED.sub(lambda found: re.sub(r"\d+", named, found[0]), prose)
+        return whole if len(whole) - len(prose) <= _MOST_NAME_LETTERS else prose
 
     def plain(self, prose: str) -> str:
         return self.with_names(prose.replace("`", ""))

@@ -19,7 +19,7 @@ def with_stored_figures(sections: list[Section], pictures: list[ReportFigure]) -
     """Each takes the place of its chart, and those without one end the last section."""
     stored, charted = {one.name: one for one in pictures}, {one.name for one in parts_of(sections, Chart)}
     *others, last = (
-        replace(section, parts=[stored.get(one.name) if isinstance(one, Chart) else one for one in section.parts])
+        replace(section, parts=[stored.get(one.name, one) if isinstance(one, Chart) else one for one in section.parts])
         for section in sections
     )
     return [*others, replace(last, parts=[*(one for one in pictures if one.name not in charted), *last.parts])]

@@ -67,7 +67,7 @@ def trajectories(found: list[Trajectory], profile: CohortProfile, names: list[st
         return None
     columns = min(len(found), 2 if len(found) == 4 else 3)
     rows = math.ceil(len(found) / columns)
-    wording = Wording(profile.labels)
+    wording, band_alpha = Wording(profile.labels), min(0.15, 0.5 / len(profile.described))
 
     def draw(figure: Figure) -> None:
         for number, course in enumerate(found, 1):
@@ -76,7 +76,7 @@ def trajectories(found: list[Trajectory], profile: CohortProfile, names: list[st
                 times = [time for time, point in zip(course.times, points, strict=True) if point]
                 values, low, high = np.reshape(list(filter(None, points)), (-1, 3)).T * (100 if course.share else 1)
                 axes.plot(times, values, markersize=3.5, **look(subtype, names))
-                axes.fill_between(times, low, high, color=look(subtype)["color"], alpha=0.15, lw=0)
+                axes.fill_between(times, low, high, color=look(subtype)["color"], alpha=band_alpha, lw=0)
             axes.set_title(fill(text(wording.of(course.feature), _LONGEST_TITLE), _TITLE_WIDTH))
             unit = profile.units.get(course.feature)
             axes.set_ylabel("% of patients seen" if course.share else f"mean, {text(unit)}" if unit else "mean")

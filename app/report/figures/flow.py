@@ -17,6 +17,7 @@ from models.evidence.suppression import count_range, suppress_count
 # Across the figure from 0 to 1, and down it in lines of text.
 _MAIN, _ASIDE, _SPINE = (0.01, 0.7), (0.3, 0.99), 0.15
 _GAP, _PADDING, _LINE_INCHES, _LETTERS = 1.4, 0.5, 0.19, 72
+_UNBROKEN = "\N{NO-BREAK SPACE}"
 
 
 class Box(NamedTuple):
@@ -100,7 +101,7 @@ def _followed(profile: CohortProfile, names: list[str]) -> list[Box]:
 
 
 def _line(what: str, patients: Count, bullet: str) -> str:
-    number = count(patients).replace(" ", "\N{NO-BREAK SPACE}")
-    number = f"n {number[0]} {number[1:]}" if number.startswith("<") else f"n = {number}"
-    said = f"{text(what, 4 * _LETTERS)} ({number.replace(' ', chr(160))})"
-    return fill(said, _LETTERS, initial_indent=bullet, subsequent_indent=" " * 4)
+    number = count(patients)
+    number = f"n < {number[1:]}" if number.startswith("<") else f"n = {number}"
+    said = f"{text(what, 4 * _LETTERS)} ({number.replace(' ', _UNBROKEN)})"
+    return fill(said, _LETTERS, initial_indent=bullet, subsequent_indent=_UNBROKEN * 3)

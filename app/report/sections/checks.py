@@ -19,8 +19,8 @@ def artefacts(report: Report) -> Section | None:
         return None
     title = "Could they be an artefact?"
     caption = (
-        "An AUC of 0.5 is chance and 1 is perfect; from 0.8 it is a finding. Sicker patients do get more care and "
-        "more tests, so a finding calls for judgement."
+        "An AUC of 0.5 is chance and 1 is perfect; from 0.8 it is a finding, if that is beyond chance. Sicker patients "
+        "do get more care and more tests, so a finding calls for judgement."
     )
     header = ["Known alone", "Best tells apart", "AUC", "Finding"]
     table = Table("artefacts", title, caption, header, list(map(_row, report.checks)), prose_columns=(1, 3))

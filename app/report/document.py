@@ -141,8 +141,9 @@ def _own_name(names: Sequence[str], subtype: int) -> str | None:
 
 def subtype_name(names: Sequence[str], subtype: int) -> str:
     """A name of the user's own follows the number, which is what the API answers with."""
-    name = _own_name(names, subtype)
-    return f"Subtype {subtype}" if name is None else f"{subtype} {name}"
+    if name := _own_name(names, subtype):
+        return f"{subtype} {name}"
+    return "All patients" if len(names) == 1 else f"Subtype {subtype}"
 
 
 def subtype_columns(names: Sequence[str], subtype: int) -> dict[str, Value]:

@@ -21,7 +21,7 @@ def count_flow(everyone: Subjects) -> Flow:
     reasons = [_failing(criterion, frame) for criterion in CRITERIA]
     reasons += ["No input that the model could read", f"In a subtype of fewer than {floor} patients"]
     firsts, counts = np.unique(applies.argmax(axis=1), return_counts=True)
-    shown = suppress_parts(counts, floor) if n_out >= floor else [count_range(1, floor - 1)] * len(counts)
+    shown = suppress_parts(counts, floor)
     return Flow(
         sampled_from=everyone.sampled_from,
         uploaded=uploaded,

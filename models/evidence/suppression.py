@@ -27,10 +27,16 @@ def suppress_parts(counts: Ints, floor: int, spare: int | None = None) -> list[C
     shown = [suppress_count(count, floor) for count in counts.tolist()]
     cover = spare if spare is not None and counts[spare] >= floor else int(counts.argmax())
     small = (counts > 0) & (counts < floor) & (np.arange(len(counts)) != cover)
-    if small.any():
+    if small.any() and counts.sum() >= floor:  # a total under the floor is hidden itself, and a range would tell it
         together = int(counts[small].sum() + counts[cover])
         shown[cover] = count_range(max(together - int(small.sum()) * (floor - 1), 1), together - int(small.sum()))
     return shown
+
+
+def banded(count: int, floor: int) -> Count:
+    """For a count from which a hidden one could be worked out."""
+    start = count - count % floor
+    return count_range(max(start, 1), start + floor - 1)
 
 
 def suppress_flags(flags: Bools, floor: int) -> Count:

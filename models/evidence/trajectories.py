@@ -12,7 +12,7 @@ from models.numerics.arrays import Bools, Floats, Ints
 
 _STEPS = (8, 6, 4, 3)  # after the baseline
 _MOST_TRIED, _MOST_SHOWN = 100, 6
-_LEAST_SEEN = 0.05  # of the patients, for a period to be drawn
+_LEAST_SEEN = 0.1  # of the patients, for a period to be drawn
 
 
 class _Periods(NamedTuple):

@@ -46,6 +46,10 @@ def test_the_mean_of_a_few_patients_shows_nowhere():
     assert published([5, 70, 900])[0].subtypes[2].mean is None
 
 
+def test_the_parts_of_a_hidden_total_do_not_tell_it():
+    assert suppress_parts(np.array([5, 3, 0]), 11) == suppress_parts(np.array([1, 1, 0]), 11)
+
+
 def test_a_few_events_get_no_curve_and_curves_end_before_few_are_left():
     times, ended = np.arange(450.0) % 97 + 1, np.where(LABELS < 2, np.arange(450) % 2, np.arange(450) >= 446) > 0
     *others, few = compare_survival(times, ended, LABELS, [0, 1, 2], 11).subtypes

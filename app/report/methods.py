@@ -163,8 +163,9 @@ def _of_inputs(pipeline: Pipeline, plan: Plan, table: TableOne) -> Iterator[str]
         why = "" if plan.adjust_for else ", since a first fit's subtypes repeated a recorded category"
         yield (
             f"Scaled continuous inputs were replaced by their residuals from a linear regression on {names}{why}. "
-            "Any flag or code whose rate varied across the levels of one of these by 60% of its mean or more was "
-            "left out."
+            "Grades and counts of which these explained 3% or more were adjusted as continuous inputs. A flag or code "
+            "whose rate varied across a category's levels by 60% of its mean was left out, and so was a categorical "
+            "input whose squared Cramér's V with one was 0.15 or more. A missing covariate counted as the average."
         )
     else:
         yield "The inputs were not adjusted for any covariate."

@@ -5,6 +5,7 @@ import zipfile
 
 import pytest
 
+import phenoserve
 from tests.support.samples import QUICK, followed_patients
 
 
@@ -86,6 +87,15 @@ def test_a_sensitivity_job_joins_the_report_and_its_methods(service, reported):
     assert "Window to day 350" in service.call("GET", f"{model}/report.html")
     other = service.call("POST", "/v1/datasets", {"patients": followed_patients(20)[0]})
     assert "training dataset" in service.post("/v1/jobs", json=asked | {"dataset_id": other["id"]}).json()["detail"]
+
+
+def test_the_client_saves_a_result(service, reported, tmp_path):
+    dataset, model = reported
+    with phenoserve.Client(str(service.base_url), service.headers["authorization"].split()[1], verbose=False) as client:
+        asked = {"outcomes": [], "save": tmp_path / "outcomes.zip"}
+        client.model(model.split("/")[-1]).run("outcomes", client.dataset(dataset["id"]), **asked)
+    with zipfile.ZipFile(tmp_path / "outcomes.zip") as archive:
+        assert b"Cox" in archive.read("methods.txt")
 
 
 def test_validation_outlives_the_training_dataset_and_joins_the_report(service, reported):

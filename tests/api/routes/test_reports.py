@@ -91,7 +91,7 @@ def test_a_sensitivity_job_joins_the_report_and_its_methods(service, reported):
 
 def test_the_client_saves_a_result(service, reported, tmp_path):
     dataset, model = reported
-    with phenoserve.Client(str(service.base_url), service.headers["authorization"].split()[1], verbose=False) as client:
+    with phenoserve.Client(str(service.base_url), service.settings["PHENOSERVE_API_KEY"], trust_env=False) as client:
         asked = {"outcomes": [], "save": tmp_path / "outcomes.zip"}
         client.model(model.split("/")[-1]).run("outcomes", client.dataset(dataset["id"]), **asked)
     with zipfile.ZipFile(tmp_path / "outcomes.zip") as archive:

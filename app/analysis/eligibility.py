@@ -13,7 +13,7 @@ from app.ingest.codes.maps import CodeMap
 from app.ingest.codes.rules import CodeRules
 from models.data.cohort import Cohort
 from models.data.features import Features
-from models.data.study_frame import CRITERIA, Criterion
+from models.data.study_frame import CRITERIA, Criterion, Frame
 from models.errors import ModelError
 from models.evidence.findings import Count
 from models.evidence.suppression import suppress_parts
@@ -21,11 +21,12 @@ from models.model import Prepared
 from models.numerics.arrays import Bools
 
 Reason = Criterion | Literal["no_data"]
-_REASONS: tuple[Reason, ...] = (*CRITERIA, "no_data")
+REASONS: tuple[Reason, ...] = (*CRITERIA, "no_data")
 
 
 class Exclusion(BaseModel):
     reason: Reason = Field(description="A criterion of the frame, or `no_data`: eligible, but with no input to read.")
+    text: str = Field(description="The same in words.")
     patients: Count
 
 
@@ -47,11 +48,11 @@ def count_eligible(dataset: Cohort, plan: Plan, code_map: CodeMap | None, floor:
         study = narrow_study(dataset, whole, rules, floor, adjust_for)
         covariate_places(study.framed.inputs.records, adjust_for)
     except ModelError as error:
-        flow = _flow(whole.framed.failed, np.ones(len(dataset), bool), floor)
+        flow = _flow(whole.framed.failed, np.ones(len(dataset), bool), plan.frame, floor)
         return flow.model_copy(update={"obstacle": str(error)})
     inputs = study.framed.inputs
     n_inputs = sum(column.role == "input" for column in inputs.records.columns + inputs.visits.columns)
-    flow = _flow(study.framed.failed, _has_data(study, plan), floor)
+    flow = _flow(study.framed.failed, _has_data(study, plan), plan.frame, floor)
     return flow.model_copy(update={"n_inputs": n_inputs, "code_map": study.grouping})
 
 
@@ -60,17 +61,30 @@ def _has_data(study: Study, plan: Plan) -> Bools:
     return Prepared.of(study.framed, features).scaled.has_data
 
 
-def _flow(failed: Bools, has_data: Bools, floor: int) -> Eligibility:
-    outcomes = np.column_stack([failed, ~has_data, np.ones(len(failed), bool)])
-    counts = np.bincount(outcomes.argmax(axis=1), minlength=outcomes.shape[1])
+def _flow(failed: Bools, has_data: Bools, frame: Frame, floor: int) -> Eligibility:
+    applies = np.column_stack([failed, ~has_data, np.ones(len(failed), bool)])
+    counts = np.bincount(applies.argmax(axis=1), minlength=applies.shape[1])
     # A model tells how many it was trained on, so another exclusion hides a small one better than that count would.
     *excluded, included = suppress_parts(counts, floor, spare=int(counts[:-1].argmax()))
     return Eligibility(
         n_patients=len(failed),
         included=included,
         excluded=[
-            Exclusion(reason=reason, patients=patients)
-            for reason, patients in zip(_REASONS, excluded, strict=True)
+            Exclusion(reason=reason, text=describe_reason(reason, frame), patients=patients)
+            for reason, patients in zip(REASONS, excluded, strict=True)
             if patients.at_most
         ],
     )
+
+
+def describe_reason(reason: Reason, frame: Frame) -> str:
+    times = f" {frame.min_required_codes} times" if frame.min_required_codes > 1 else ""
+    return {
+        "time_zero": "No time zero",
+        "min_age": f"Younger than {frame.min_age or 0:g}, or of unknown age",
+        "max_age": f"Older than {frame.max_age or 0:g}, or of unknown age",
+        "required_codes": f"Required codes not recorded{times}",
+        "min_visits": f"Fewer than {frame.min_visits} visits in the window",
+        "min_values": f"Fewer than {frame.min_values} values in the window",
+        "no_data": "No input that the model could read",
+    }[reason]

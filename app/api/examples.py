@@ -119,7 +119,13 @@ FRAMED_JOB: Example = {"dataset_id": _DATASET_ID, "frame": {"end": 730, "min_vis
 ELIGIBILITY: Example = {
     "n_patients": 312,
     "included": {"exact": 217, "at_least": 217, "at_most": 217},
-    "excluded": [{"reason": "min_visits", "patients": {"exact": 95, "at_least": 95, "at_most": 95}}],
+    "excluded": [
+        {
+            "reason": "min_visits",
+            "text": "Fewer than 3 visits in the window",
+            "patients": {"exact": 95, "at_least": 95, "at_most": 95},
+        }
+    ],
     "n_inputs": 15,
 }
 ALIAS: Example = {

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from app.analysis.eligibility import REASONS, describe_reason
 from app.report.schemas import Flow
 from app.report.subjects import Subjects
-from models.data.study_frame import CRITERIA, Criterion, Frame, apply_frame
+from models.data.study_frame import apply_frame
 from models.evidence.suppression import count_range, suppress_count, suppress_parts, total
 
 
@@ -18,8 +19,8 @@ def count_flow(everyone: Subjects) -> Flow:
     if not n_out:
         return Flow(sampled_from=everyone.sampled_from, uploaded=uploaded, left_out={})
     applies = np.column_stack([apply_frame(out.cohort, frame).failed, out.subtypes < 0, out.subtypes >= 0])
-    reasons = [_failing(criterion, frame) for criterion in CRITERIA]
-    reasons += ["No input that the model could read", f"In a subtype of fewer than {floor} patients"]
+    reasons = [describe_reason(reason, frame) for reason in REASONS]
+    reasons.append(f"In a subtype of fewer than {floor} patients")
     firsts, counts = np.unique(applies.argmax(axis=1), return_counts=True)
     shown = suppress_parts(counts, floor)
     return Flow(
@@ -27,15 +28,3 @@ def count_flow(everyone: Subjects) -> Flow:
         uploaded=uploaded,
         left_out={reasons[first]: one for first, one in zip(firsts, shown, strict=True)},
     )
-
-
-def _failing(criterion: Criterion, frame: Frame) -> str:
-    times = f" {frame.min_required_codes} times" if frame.min_required_codes > 1 else ""
-    return {
-        "time_zero": "No time zero",
-        "min_age": f"Younger than {frame.min_age or 0:g}, or of unknown age",
-        "max_age": f"Older than {frame.max_age or 0:g}, or of unknown age",
-        "required_codes": f"Required codes not recorded{times}",
-        "min_visits": f"Fewer than {frame.min_visits} visits in the window",
-        "min_values": f"Fewer than {frame.min_values} values in the window",
-    }[criterion]

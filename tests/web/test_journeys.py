@@ -59,6 +59,7 @@ def test_from_upload_to_lookup(page, service):
     follow(page, "Continue to training")
     page.get_by_role("radio", name="GLRM").check()
     page.get_by_label("Number of subtypes").fill("3")
+    page.get_by_label("Stages").select_option(label="yes")
     page.get_by_text("Study frame").click()
     page.get_by_label("Window closes at").fill("600")
     page.get_by_text("Net of age, sex or site").click()
@@ -70,7 +71,7 @@ def test_from_upload_to_lookup(page, service):
     path = f"/v1/models/{shown_id(page)}"
     model = service.call("GET", path)
     assert (model["method"], model["n_subtypes"], model["params"]["rank"], model["frame"]["end"]) == ("glrm", 3, 3, 600)
-    assert model["adjusted_for"] == ["sex"]
+    assert (model["adjusted_for"], model["stages"]) == (["sex"], True)
     expect(evidence).to_contain_text(service.call("GET", f"{path}/report")["reasons"][0])
     assert downloaded(page, "Download Table 1") == service.call("GET", f"{path}/report/table.csv").replace("\r", "")
 
@@ -94,15 +95,19 @@ def test_from_upload_to_lookup(page, service):
     press(page, "Add a visit")
     page.get_by_label("Time in days").last.fill("200")
     page.get_by_label("edema").last.select_option("marked")
+    page.get_by_label("albumin").last.fill("3.8")
     with page.expect_request("**/assign") as sent:
         press(page, "Look up")
     patient = sent.value.post_data_json
     assert patient["record"] == {"age": 70}
     assert [(one["time"], one["values"]) for one in patient["visits"]] == [
         (0, {"bili": 7.5}),
-        (200, {"edema": "marked"}),
+        (200, {"edema": "marked", "albumin": 3.8}),
     ]
-    expect(page.locator(".lead")).to_have_text(f"Course {service.call('POST', f'{path}/assign', patient)['subtype']}")
+    answer = service.call("POST", f"{path}/assign", patient)
+    expect(page.locator(".lead")).to_have_text(f"Course {answer['subtype']}")
+    stage = fact(page, "At the latest visit").inner_text().removesuffix(" days").replace(",", "")
+    assert float(stage) == pytest.approx(answer["stage"], rel=0.01)
     strongest = service.call("POST", f"{path}/explain", patient)["features"][0]["text"]
     expect(section(page, "Why this subtype")).to_contain_text(strongest)
     page.get_by_label("age", exact=True).fill("40")

@@ -55,6 +55,12 @@ def test_no_file_or_column_is_lost_and_no_change_is_undone(page, watched, servic
     press(page, "Discard")
 
     page.reload()
+    page.get_by_label("Role of smoker").select_option("covariate")
+    first = apply_changes(page)  # with no need to choose the files again
+    expect(page.get_by_label("Role of bili")).to_be_visible()
+
+    os.utime(paths[1], (2e9, 2e9))  # as if it had been edited since
+    page.reload()
     page.get_by_label("Role of score").select_option("outcome")
     choose_files(page, paths[0])
     press(page, "Apply the changes")
@@ -138,6 +144,9 @@ def test_names_are_saved_all_or_none(page, service, pair):
     page.get_by_label("Name of subtype 1").fill("  ")
     press(page, "Save the names")
     assert is_refused(page.get_by_label("Name of subtype 1"))
+    visit(page, f"models/{pair[1]}/publish")
+    visit(page, f"models/{pair[1]}/manage")
+    expect(page.get_by_label("Name of subtype 0")).to_have_value("Mild")
     assert service.patch(f"{path}/subtypes", json={"names": {"0": "Mild", "2": "Unknown"}}).status_code == 404
     assert service.call("GET", path)["subtypes"] == before
 

@@ -78,10 +78,10 @@ def test_a_second_cohort_is_validated_and_assigned(page, service, ward, pair):
     assert assigned["subtype"].value_counts()["count"].to_list() == [20, 20, 20]
 
 
-def test_sensitivity_analyses_join_the_report(page, service, pair):
-    service.report(f"/v1/models/{pair[0]}")
-    visit(page, f"models/{pair[0]}")
-    press(page, "Run sensitivity analyses")
-    expect(page.get_by_role("link", name="Read the report")).to_be_visible(timeout=JOB_MILLISECONDS)
+def test_sensitivity_analyses_join_the_report(page, pair):
+    visit(page, f"models/{pair[0]}/validation")
+    page.get_by_label("Other ends of the window").fill("365")
+    press(page, "Check the sensitivity")
+    expect(page.get_by_role("row", name="closes at 365")).to_contain_text("of 90", timeout=JOB_MILLISECONDS)
     follow(page, "Read the report")
     expect(page.frame_locator("iframe").locator("body")).to_contain_text("Complete cases", timeout=JOB_MILLISECONDS)

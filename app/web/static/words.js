@@ -10,7 +10,7 @@ export const FRAME_LABELS = {
   end: "Window closes at",
   merge_within: "Merge records within",
   include_codes: "Use only these codes",
-  exclude_codes: "Leave out these codes and columns",
+  exclude_codes: "Leave out",
   required_codes: "Required codes",
   min_code_patients: "Fewest patients for a code",
   min_age: "Youngest age",

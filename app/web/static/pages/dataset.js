@@ -8,8 +8,9 @@ import { columnList, columnTable } from "../parts/column-table.js";
 import { addPartForm } from "../parts/combining.js";
 import { correct } from "../parts/correction.js";
 import { drafts } from "../parts/drafts.js";
+import { heldFiles, holdAcrossReloads } from "../parts/held-files.js";
 import { pick, propertiesOf, schemaFields } from "../parts/schema-fields.js";
-import { filePicker, heldFiles, whenRead } from "../parts/uploads.js";
+import { filePicker, whenRead } from "../parts/uploads.js";
 import { count, counted, datasetName, moment, titled } from "../words.js";
 
 const LAYOUTS = { table: "One row a patient", visits: "Visits", events: "Events" };
@@ -22,6 +23,7 @@ const ORIGIN = {
 const OPEN_WARNINGS = 5;
 
 export async function datasetPage(signal, id) {
+  await holdAcrossReloads(id);
   const [dataset, options] = await Promise.all([get(`datasets/${id}`), propertiesOf("DatasetOptions")]);
   const title = heading(datasetName(dataset), `Uploaded ${moment(dataset.created_at)}`);
   if (dataset.status === "failed")

@@ -12,6 +12,7 @@ const WAYS = [
   ["json", "Paste JSON", "One patient, in the shape that the API takes."],
   ["fhir", "Choose a FHIR Bundle", "One patient, as an EHR would send them."],
 ];
+const BUNDLE = /"resourceType"\s*:\s*"Bundle"/;
 
 // What was typed outlasts a change of page or model. It is held in memory only.
 let typed = {};
@@ -57,7 +58,8 @@ function patientEntry(name, model, inputs, signal) {
   }
 
   async function send() {
-    if (way === "json") return answer(name, model, pasted.value, signal);
+    if (way === "json")
+      return answer(name, model, BUNDLE.test(pasted.value) ? new Blob([pasted.value]) : pasted.value, signal);
     if (way === "form")
       return answer(name, model, JSON.stringify(patient.read()), signal).catch(patient.explainRefusal);
     if (bundle.files().length !== 1) throw new Error("Choose one file, with one patient's Bundle.");

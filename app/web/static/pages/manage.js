@@ -1,13 +1,16 @@
 // What can be changed about a model, and how it was trained.
 import { announce, button, downloadButton, form, go, submit } from "../actions.js";
 import { call } from "../api.js";
-import { card, el, facts, folded, hint, link, row } from "../dom.js";
+import { card, el, facts, folded, hint, link, note, row } from "../dom.js";
 import { modelHeading, namedModel } from "../parts/catalogue.js";
 import { readReport } from "../parts/evidence.js";
 import { sizeBar, subtypeLabel, table } from "../parts/table.js";
 import { counted, datasetName, shortId, timeWindow, titled } from "../words.js";
 
 const NAME_RULES = { required: true, pattern: String.raw`.*\S.*`, maxlength: 256, title: "A name, not only spaces." };
+
+// By model. Names that are not yet saved outlast a visit to another page.
+const unsaved = new Map();
 
 export async function managePage(signal, id) {
   const model = await namedModel(id);
@@ -22,14 +25,22 @@ export async function managePage(signal, id) {
 
 function names(model, signal) {
   const inputs = model.subtypes.map(({ subtype, name }) =>
-    el("input", { value: name, ...NAME_RULES, "aria-label": `Name of subtype ${subtype}` }),
+    el("input", {
+      value: unsaved.get(model.id)?.get(subtype) ?? name,
+      ...NAME_RULES,
+      "aria-label": `Name of subtype ${subtype}`,
+    }),
   );
+  const changed = () =>
+    inputs
+      .map((input, subtype) => [subtype, input.value.trim()])
+      .filter(([subtype, name]) => name !== model.subtypes[subtype].name);
+  signal.addEventListener("abort", () => unsaved.set(model.id, new Map(changed())));
   const save = async () => {
-    const typed = inputs.map((input, subtype) => [subtype, input.value.trim()]);
-    const changed = typed.filter(([subtype, name]) => name !== model.subtypes[subtype].name);
-    const saved = await call("PATCH", `models/${model.id}/subtypes`, { names: Object.fromEntries(changed) });
+    const saved = await call("PATCH", `models/${model.id}/subtypes`, { names: Object.fromEntries(changed()) });
     model.subtypes = saved.subtypes;
     for (const { subtype, name } of saved.subtypes) inputs[subtype].value = name;
+    if (pending) pending.remove();
     announce("The names are saved.");
   };
   const suggest = async () => {
@@ -48,8 +59,10 @@ function names(model, signal) {
     signal,
   );
   const caution = hint("The members file lists patient ids.");
+  const pending = unsaved.get(model.id)?.size > 0 && note("caution", "These names are not saved yet.");
   return form(
     save,
+    pending,
     table(["Number", "Name", "Patients"], rows),
     row(submit("Save the names"), button("Suggest names", suggest), members, caution),
   );

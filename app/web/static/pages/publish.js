@@ -125,5 +125,6 @@ async function coverage(model, mapId) {
     unmapped.length ? note("caution", lacking) : note("good", "A record can fill every input."),
     unknown.length > 0 && note("caution", `The map names columns that this model lacks: ${some(unknown)}.`),
     rows.length > 0 && pagedTable(["Input", "Filled from"], (cells) => cells).show(rows),
+    hint("An input that already goes by an EHR's own code needs no rule, and is not listed."),
   ];
 }

@@ -1,5 +1,5 @@
-import { button, downloadButton, go, later } from "../actions.js";
-import { call, whenReady } from "../api.js";
+import { button, downloadButton, later } from "../actions.js";
+import { whenReady } from "../api.js";
 import { card, link, note, row, waiting } from "../dom.js";
 import { modelHeading, namedModel } from "../parts/catalogue.js";
 import { framed } from "../parts/frame.js";
@@ -19,15 +19,11 @@ export async function reportPage(signal, id) {
   return [top, others, later(placeholder, report(model, signal))];
 }
 
-async function report({ id, dataset, n_subtypes }, signal) {
+async function report({ id }, signal) {
   const frame = framed(await (await whenReady(`models/${id}/report.html`, signal)).text(), "Report");
   const download = (text, route, file) =>
     downloadButton(text, `models/${id}/${route}`, `${shortId(id)}-${file}`, signal);
   const print = button("Print", () => frame.contentWindow.print());
-  const refit = async () => {
-    const job = await call("POST", "jobs", { kind: "sensitivity", model_id: id, dataset_id: dataset.id });
-    go(`jobs/${job.id}`);
-  };
   return [
     row(
       print,
@@ -35,7 +31,6 @@ async function report({ id, dataset, n_subtypes }, signal) {
       download("Download for a manuscript", "report.zip", "manuscript.zip"),
       download("Download Table 1", "report/table.csv", "table-1.csv"),
       download("Download exact counts, not for sharing", "report/table.csv?exact=true", "exact-table-1.csv"),
-      dataset && n_subtypes > 1 && button("Run sensitivity analyses", refit),
     ),
     frame,
   ];

@@ -33,7 +33,7 @@ const NOT_READY = "The report is not ready";
 /**
  * `name` is an id or an alias, which may have moved since the form for `formModel` was made.
  * The patient goes as the text that was typed, so that the server judges it as it would an EHR's.
- * A file is a FHIR Bundle, which only gets a subtype.
+ * A blob is a FHIR Bundle, which only gets a subtype.
  */
 export async function answer(name, formModel, patient, signal) {
   const model = await get(`models/${name}`);

@@ -4,7 +4,8 @@ import { call } from "../api.js";
 import { el, hint, row } from "../dom.js";
 import { counted, datasetName } from "../words.js";
 import { checkbox, field } from "./fields.js";
-import { filePicker, heldFiles, upload, whenStored } from "./uploads.js";
+import { heldFiles } from "./held-files.js";
+import { filePicker, upload, whenStored } from "./uploads.js";
 
 async function combine(ids, name, status, signal) {
   const { id } = await call("POST", "datasets/combine", { dataset_ids: ids, name });
@@ -27,6 +28,7 @@ export function combineForm(datasets, signal) {
       "fieldset",
       {},
       el("legend", {}, "Parts"),
+      hint("A message numbers those that you choose from the top."),
       boxes.map(({ node }) => el("div", {}, node)),
     ),
     field("Name of the whole", name),
@@ -36,7 +38,10 @@ export function combineForm(datasets, signal) {
 
 /** The files are read with the options of `dataset`, so that its corrections need not be made again. */
 export function addPartForm(dataset, signal) {
-  const [picker, status] = [filePicker("Other patients, with the same columns."), el("div")];
+  const [picker, status] = [
+    filePicker("Other patients, with the same columns. A message calls this dataset part 1, and them part 2."),
+    el("div"),
+  ];
   const send = async () => {
     const part = await upload(picker.files(), dataset.options, status, signal);
     heldFiles.delete(part.id);

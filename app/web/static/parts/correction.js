@@ -3,7 +3,8 @@ import { announce } from "../actions.js";
 import { call, every } from "../api.js";
 import { counted, some } from "../words.js";
 import { KEYS, ROLES, columnsOf } from "./column-options.js";
-import { heldFiles, upload } from "./uploads.js";
+import { heldFiles } from "./held-files.js";
+import { upload } from "./uploads.js";
 
 /** Gives the new dataset. `chosenFiles` count only where the page no longer holds the first ones. */
 export async function correct(earlier, edits, options, chosenFiles, status, signal) {

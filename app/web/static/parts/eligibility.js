@@ -7,15 +7,6 @@ import { JOB_LABELS } from "./job-labels.js";
 import { bar, table } from "./table.js";
 
 const PAUSE_MILLISECONDS = 400;
-const REASONS = {
-  time_zero: () => "Nothing sets their time zero",
-  min_age: (frame) => `Younger than ${frame.min_age}, or of unknown age`,
-  max_age: (frame) => `Older than ${frame.max_age}, or of unknown age`,
-  required_codes: () => "Without the required codes",
-  min_visits: (frame) => `Fewer than ${counted(frame.min_visits, "visit")} in the window`,
-  min_values: (frame) => `Fewer than ${counted(frame.min_values, "value")} in the window`,
-  no_data: () => "No value of any input that is used",
-};
 
 /** `read` gives the request as it is now. `summary` is one line, and `update` is to be called after each change. */
 export function eligibilityPreview(read, signal) {
@@ -25,9 +16,8 @@ export function eligibilityPreview(read, signal) {
   async function show(text) {
     const isCurrent = () => text === wanted && !signal.aborted;
     if (!isCurrent()) return;
-    const request = JSON.parse(text);
-    const [details, line] = await call("POST", "eligibility", request).then(
-      (found) => [flow(found, request.frame), `${countOrRange(found.included)} of ${count(found.n_patients)} patients`],
+    const [details, line] = await call("POST", "eligibility", JSON.parse(text)).then(
+      (found) => [flow(found), `${countOrRange(found.included)} of ${count(found.n_patients)} patients`],
       (error) => [note("caution", "They cannot be counted. ", inWords(error.message)), null],
     );
     if (!isCurrent()) return;
@@ -53,19 +43,21 @@ export function eligibilityPreview(read, signal) {
 
 const inWords = (message) => prose(inPageWords(message, JOB_LABELS));
 
-function flow(found, frame) {
+function flow(found) {
   const { n_patients: total, included, excluded, n_inputs: inputs, code_map: grouping, obstacle } = found;
   const whole = found.sampled_from ? `In a random sample of all ${count(found.sampled_from)}` : "In the dataset";
   const share = (patients) => bar((patients.at_least + patients.at_most) / 2 / total, countOrRange(patients));
   const rows = [
     [whole, bar(1, count(total))],
-    ...excluded.map(({ reason, patients }) => [`− ${REASONS[reason](frame)}`, share(patients)]),
+    ...excluded.map(({ text, patients }) => [`− ${text}`, share(patients)]),
     [el("strong", {}, obstacle ? "Eligible" : "To train on"), share(included)],
   ];
   const hasRanges = [included, ...excluded.map((one) => one.patients)].some(({ exact }) => exact === null);
   return [
     table(["Step", "Patients"], rows, { stacking: false }),
     obstacle && note("bad", inWords(obstacle)),
+    excluded.some(({ reason }) => reason.endsWith("_age")) &&
+      hint("Ages are those at time zero, which by default is the first record."),
     excluded.length > 1 && hint("Each patient counts once, under the first reason that holds."),
     hasRanges && hint("A small count is shown as a range, and so is one that would give it away."),
     inputs !== null && hint(`The model would read ${counted(inputs, "input")}. Rare and constant ones are left out.`),

@@ -1,12 +1,18 @@
 // What a job that has succeeded shows, by its kind. `model` is the one that it was about, unless that is deleted.
 import { button, downloadButton } from "../actions.js";
 import { get, send } from "../api.js";
-import { facts, link, note, row } from "../dom.js";
-import { shortId } from "../words.js";
+import { facts, hint, link, note, prose, row } from "../dom.js";
+import { count, countOrRange, rounded, shortId } from "../words.js";
 import { replicationBadge } from "./evidence.js";
 import { framed } from "./frame.js";
+import { table } from "./table.js";
 
-const RESULTS = { outcomes: outcomeModels, validate: validation, assign: assignments, sensitivity };
+const RESULTS = { outcomes: outcomeModels, validate: validation, sensitivity, assign: assignments };
+const REFITS = {
+  seed: ({ seed }) => `Seed ${seed}`,
+  window: ({ end }) => (end === null ? "Another window" : `Window that closes at ${rounded(end)}`),
+  complete_cases: () => "Complete cases only",
+};
 
 export async function jobResult(job, model, signal) {
   const download = (text, route, ending, accept) =>
@@ -44,11 +50,24 @@ async function validation(job, model, download) {
   return [facts([["Verdict", replicationBadge(found)]]), page];
 }
 
-function sensitivity(job, model, download) {
-  const report = model && link(`models/${model.id}`, "Read the report", "button primary");
+async function sensitivity(job, model, download) {
+  const { refits } = await get(`jobs/${job.id}/result`);
+  const cellsOf = (refit) => [
+    REFITS[refit.comparison](refit),
+    refit.not_compared ? prose(refit.not_compared) : `${countOrRange(refit.differing)} of ${count(refit.n_patients)}`,
+    refit.adjusted_rand_index?.toFixed(2) ?? (refit.not_compared ? "–" : "Withheld with the count"),
+    refit.lost.map((subtype) => model?.subtypes[subtype].name ?? `Subtype ${subtype}`).join(", ") || "–",
+  ];
+  const headings = ["Derived again with", "Patients who change subtype", "Adjusted Rand index", "Did not come back"];
   return [
-    note("good", "The refits are in the model's report, under “Agreement with other analyses”."),
-    row(report, download("Download the result", "result", "json")),
+    refits.length ? table(headings, refits.map(cellsOf)) : note("plain", "Fewer than two subtypes are large enough."),
+    hint(
+      "The index is 1 if the patients are grouped alike, and near 0 by chance. The report has this too, under “Agreement with other analyses”.",
+    ),
+    row(
+      model && link(`models/${model.id}`, "Read the report", "button"),
+      download("Download the result", "result", "json"),
+    ),
   ];
 }
 

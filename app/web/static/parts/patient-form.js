@@ -101,6 +101,10 @@ const withMeaning = ({ name, label }) => (label ? `${name} (${label})` : name);
 function featureFields(features, inputs, { texts = new Map(), codeText } = {}, first = null) {
   const [measures, codes] = [features.filter((one) => !isCode(one)), features.filter(isCode)];
   const [controls, fields, codeLines] = [[], grid(first), el("textarea", { rows: 2 })];
+  fields.classList.toggle(
+    "labelled",
+    measures.some(({ label }) => label),
+  );
   if (codes.length && codeText) codeLines.value = codeText;
   const keyOf = ({ name, unit }) => JSON.stringify([name, unit]);
 

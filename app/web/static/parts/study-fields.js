@@ -5,7 +5,7 @@ import { columnChoice } from "./column-choice.js";
 import { isBirthDate } from "./column-options.js";
 import { checkbox } from "./fields.js";
 import { JOB_LABELS, jobFields } from "./job-labels.js";
-import { resolve } from "./schema-fields.js";
+import { pick, resolve } from "./schema-fields.js";
 
 const ADJUSTING = {
   label: JOB_LABELS.get("adjust_for"),
@@ -17,6 +17,7 @@ const CODE_KINDS = [
   ["dx", "diagnoses"],
   ["pr", "procedures"],
 ];
+const OF_VISITS = ["zero_codes", "merge_within", "min_visits"];
 const MOST_MISSING = 0.5;
 
 export const hasVisits = ({ columns }) => columns.some(({ part, role }) => part === "visits" && role === "input");
@@ -25,7 +26,7 @@ export const hasVisits = ({ columns }) => columns.some(({ part, role }) => part 
 export const needsWindow = (dataset) => hasVisits(dataset) && dataset.options.survival?.origin === "time_zero";
 
 export function frameFields(plan, dataset, asked) {
-  const { properties } = resolve(plan.frame);
+  const properties = pick(resolve(plan.frame).properties, (name) => dataset.n_visits || !OF_VISITS.includes(name));
   const { dated, time_unit: unit } = dataset.conventions;
   const holdsTime = ({ role, type }) =>
     ["input", "anchor", "covariate"].includes(role) && (dated ? type === "date" : ["real", "count"].includes(type));

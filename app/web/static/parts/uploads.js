@@ -1,11 +1,9 @@
-// Choosing files and sending them. They are held in memory only, so that no patient is left in the browser's storage.
+// Choosing files and sending them.
 import { button } from "../actions.js";
 import { call, get, send, waitFor } from "../api.js";
 import { bullets, el, fill, hint, reportInput, waiting } from "../dom.js";
-import { rounded } from "../words.js";
-
-/** By dataset id, for reading them again with corrections. */
-export const heldFiles = new Map();
+import { counted, rounded } from "../words.js";
+import { heldFiles } from "./held-files.js";
 
 const size = (bytes) => (bytes < 1e6 ? `${rounded(bytes / 1e3)} kB` : `${rounded(bytes / 1e6)} MB`);
 
@@ -27,7 +25,7 @@ export function filePicker(about) {
       const look = { class: "quiet", "aria-label": `Remove ${file.name}` };
       return [`${file.name} (${size(file.size)})`, button("Remove", remove, look)];
     });
-    fill(list, lines.length > 0 && bullets(lines));
+    fill(list, lines.length > 1 && hint(counted(lines.length, "file")), lines.length > 0 && bullets(lines));
     reportInput(list);
   }
 

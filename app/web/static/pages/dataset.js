@@ -17,8 +17,11 @@ const LAYOUTS = { table: "One row a patient", visits: "Visits", events: "Events"
 const ORIGIN = {
   label: "Follow-up time counts from",
   description: "For survival. From time zero, it is compared only once the input window has ended.",
-  choices: [["inputs_end", "the end of the inputs"]],
-  default: "time zero",
+  choices: [
+    ["time_zero", "time zero"],
+    ["inputs_end", "the end of the inputs"],
+  ],
+  default: "time_zero",
 };
 const OPEN_WARNINGS = 5;
 

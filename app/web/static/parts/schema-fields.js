@@ -69,7 +69,8 @@ function typed(node, parse, help) {
 function oneOf(schema, value) {
   const named = (choice) => [choice, typeof choice === "boolean" ? (choice ? "yes" : "no") : String(choice)];
   const choices = schema.choices ?? (schema.enum ?? [true, false]).map(named);
-  const blank = schema.default == null ? "not set" : `${named(schema.default)[1]} (default)`;
+  const usual = choices.find(([choice]) => choice === schema.default);
+  const blank = usual ? `${usual[1]} (default)` : "not set";
   const others = choices.filter(([choice]) => choice !== schema.default);
   // An earlier choice that is no longer offered, such as a deleted map, is not dropped unseen.
   const gone = value === undefined || others.some(([choice]) => choice === value) ? [] : [named(value)];

@@ -55,7 +55,7 @@ def test_no_file_or_column_is_lost_and_no_change_is_undone(page, watched, servic
     press(page, "Discard")
 
     page.reload()
-    page.get_by_label("Role of smoker").select_option("covariate")
+    page.get_by_label("Name", exact=True).fill("Clinic")
     first = apply_changes(page)  # with no need to choose the files again
     expect(page.get_by_label("Role of bili")).to_be_visible()
 

@@ -11,6 +11,7 @@ from models.data.features import Features
 from models.numerics.arrays import Floats, Ints
 from models.saved import Saved
 from models.stages.course import Course, load_courses, save_courses
+from models.stages.doubt import Doubt
 from models.stages.fitting import THOROUGH, fit_course, least_patients
 from models.stages.markers import Histories, Markers
 from models.stages.progression import drifting
@@ -33,6 +34,7 @@ class Stages(NamedTuple):
 class Staging:
     markers: Markers
     courses: tuple[Course, ...]
+    doubts: tuple[Doubt, ...]  # for each course
     course_of: tuple[int | None, ...]  # for each subtype; None if its patients were not seen to progress
 
     @classmethod
@@ -64,31 +66,36 @@ class Staging:
         start = min((course.knots[0] for course in courses.values()), default=0)
         numbers = {leader: number for number, leader in enumerate(courses)}
         shifted = tuple(course.shifted(-start) for course in courses.values())
-        return cls(markers, shifted, tuple(numbers.get(leader) for leader in leaders.tolist()))
+        pairs = zip(shifted, groups.values(), strict=True)
+        doubts = tuple(Doubt.fit(course, histories.take(patients), floor, rng, tick) for course, patients in pairs)
+        return cls(markers, shifted, doubts, tuple(numbers.get(leader) for leader in leaders.tolist()))
 
     def place(self, inputs: Cohort, subtypes: Ints) -> Stages:
         """Each patient on the course of their subtype, unless that is negative. `inputs` are scaled."""
         histories, placed = self.markers.histories(inputs), np.full((len(inputs), len(Stages._fields)), np.nan)
         for subtype, number in enumerate(self.course_of):
             if number is not None and len(patients := np.flatnonzero(subtypes == subtype)):
-                placed[patients] = _place(self.courses[number], histories.take(patients))
+                placed[patients] = _place(self.courses[number], self.doubts[number], histories.take(patients))
         return Stages(*placed.T)
 
     def save(self) -> Saved:
         config, arrays = save_courses(self.markers, self.courses)
-        return Saved(config | {"course_of": list(self.course_of)}, arrays)
+        return Saved(config | {"doubts": list(map(list, self.doubts)), "course_of": list(self.course_of)}, arrays)
 
     @classmethod
     def load(cls, saved: Saved, features: Features) -> Self:
-        return cls(*load_courses(saved, features.visits), tuple(saved.config["course_of"]))
+        doubts = tuple(Doubt(*doubt) for doubt in saved.config["doubts"])
+        return cls(*load_courses(saved, features.visits), doubts, tuple(saved.config["course_of"]))
 
 
-def _place(course: Course, histories: Histories) -> Floats:
+def _place(course: Course, doubt: Doubt, histories: Histories) -> Floats:
     """A row of `Stages` for each patient. One without a value of any moving marker would only get the average."""
     placed = np.full((histories.n_patients, len(Stages._fields)), np.nan)
     known = np.flatnonzero(histories.counts[:, course.moving].any(axis=1))
     for first in range(0, len(known), _PLACED_AT_ONCE):
         patients = known[first : first + _PLACED_AT_ONCE]
         posterior, half = course.posterior(histories.take(patients)), histories.spans[patients] / 2
-        placed[patients] = np.column_stack([posterior.mean(half), posterior.interval(half), posterior.mean(-half)])
+        latest = posterior.mean(half)
+        interval = doubt.widened(latest, posterior.interval(half))
+        placed[patients] = np.column_stack([latest, interval, posterior.mean(-half)])
     return placed

@@ -22,7 +22,8 @@ _MODELLED = (
     "Courses were learned with a latent time-shift mixed model, by stochastic expectation-maximisation. Each marker "
     "that changed within patients followed a penalised spline of the stage, with a random level and slope for each "
     "patient. Each patient had a time shift and a log-normal pace.",
-    "A patient's stage is its posterior mean on the course of their assigned subtype, with a central 95% interval.",
+    "A patient's stage is its posterior mean on the course of their assigned subtype, with a central 95% interval "
+    "that was widened by the bootstrap variance of the course.",
     "Subtypes that differed mainly in the direction of their patients' change shared one course. Other courses were "
     "lined up by their patients' mean stage, offset as far as their mean levels differed in that direction.",
     f"The order of markers was refitted on {RESAMPLES} bootstrap samples of patients, with subtypes held fixed.",
@@ -72,7 +73,9 @@ def _remarks(course: CourseFindings, report: Report) -> list[Part]:
     if len(course.subtypes) > 1:
         remarks.append(f"{name} share one course: their patients change in the same direction.")
     if sum(report.sizes[subtype].at_most for subtype in course.subtypes) < _FEW_PATIENTS:
-        remarks.append(Alarm(f"{name}: with so few patients the course is rough, and the intervals are too narrow."))
+        remarks.append(
+            Alarm(f"{name}: with so few patients the course is rough, and its intervals may still be too narrow.")
+        )
     if len(course.markers) <= _FEW_MARKERS:
         moving = " and ".join(Wording(report.labels).of(one.feature) for one in course.markers)
         remarks.append(

@@ -69,6 +69,19 @@ def test_a_few_patients_beyond_all_others_do_not_extend_the_course():
     assert course.curves.max() < 13 / 4
 
 
+def test_intervals_allow_for_a_course_that_was_learnt_from_few_patients():
+    coverages = []
+    for seed in range(3):
+        planted = plant(Illness(n_subtypes=1), 350, seed)
+        markers, inputs, numbers = read(planted.visits)
+        known, new = inputs.take(np.arange(50)), inputs.take(np.arange(50, 350))
+        staging = Staging.fit(markers, known, np.zeros(50, int), 1, FLOOR, seed, lambda: None)
+        stages, truth = staging.place(new, np.zeros(300, int)), planted.stages[numbers[50:]]
+        truth = truth + np.nanmean(stages.stage - truth)
+        coverages.append(np.mean((stages.stage_low <= truth) & (truth <= stages.stage_high)))
+    assert np.mean(coverages) > 0.9
+
+
 def test_early_and_late_patients_share_one_course_and_an_age_is_no_marker():
     planted = plant(Illness(n_subtypes=1), 150, seed=2)
     markers, inputs, numbers = read(

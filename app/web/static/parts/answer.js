@@ -102,7 +102,10 @@ function stage(assigned, unit) {
       ["95% interval", `${interval} ${unit}`],
       ["At the first visit", `${rounded(assigned.entry_stage)} ${unit}`],
     ]),
-    hint("A stage is a time along the usual course of the subtype. It grows as the illness advances."),
+    hint(
+      "A stage is the time that a usual patient of this subtype takes to get this far. It counts from about the earliest " +
+        "point at which patients were seen, and not from the onset.",
+    ),
   ];
 }
 

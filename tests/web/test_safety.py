@@ -70,7 +70,7 @@ def test_names_levels_and_labels_stay_text(page, service):
     for subtype in range(2):
         service.call("PUT", f"/v1/models/{model}/subtypes/{subtype}", {"name": f"{LEVEL} {subtype}"})
     visit(page, f"models/{model}")
-    expect(report(page)).to_contain_text(f"{TITLE} {COLUMN}")
+    expect(report(page)).to_contain_text(f"{TITLE} ({COLUMN})")
     visit(page, f"models/{model}/publish")
     shows(COLUMN)
     visit(page, f"datasets/{dataset['id']}/train")

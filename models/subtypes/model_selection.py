@@ -21,6 +21,7 @@ _PATIENCE = 3  # numbers in a row that do not gain that much
 _MIN_MEMBERS = 10
 _MIN_STARTS, _PATIENTS_IN_ALL_STARTS = 3, 800
 OVERLAPPING_GAIN = 0.05  # after the penalty
+_LARGE_GAIN = 0.1
 _REFIT_ITERATIONS = 15
 
 
@@ -65,7 +66,7 @@ class Choice(BaseModel):
     )
     trials: list[Trial]
     least_stability: float = Field(LEAST_STABILITY, description="A number with a lower stability is not chosen.")
-    most_overlap: float = Field(MOST_OVERLAP, description="Nor is one with more overlap.")
+    most_overlap: float = Field(MOST_OVERLAP, description="Nor is one with more overlap, unless it fits far better.")
     least_gap: float = Field(LEAST_GAP, description="Subtypes are distinct only with this gap.")
 
     @property
@@ -167,9 +168,17 @@ def _decide(trials: list[Trial], penalty: float) -> Trial:
     for trial in larger:
         # Slicing always fits a little better, so it takes more where no new valley opens.
         needed = penalty if trial.groups > chosen.groups else max(penalty, OVERLAPPING_GAIN)
-        if trial.gain - chosen.gain > needed * (trial.n_subtypes - chosen.n_subtypes):
-            chosen = trial
+        chosen = _with_gain(trial, chosen, needed)
+    # Subtypes with no valley between them are still worth having if they fit far better.
+    for trial in trials:
+        if trial.is_stable and trial.n_subtypes > chosen.n_subtypes:
+            chosen = _with_gain(trial, chosen, max(penalty, _LARGE_GAIN))
     return chosen
+
+
+def _with_gain(larger: Trial, smaller: Trial, needed: float) -> Trial:
+    """The larger if each further subtype gains what is needed, and else the smaller."""
+    return larger if larger.gain - smaller.gain > needed * (larger.n_subtypes - smaller.n_subtypes) else smaller
 
 
 def _structure(trial: Trial, penalty: float) -> Structure:

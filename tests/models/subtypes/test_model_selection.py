@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from models.subtypes.model_selection import choose
+from models.subtypes.model_selection import Trial, _decide, choose
 from tests.models.subtypes.planted import observe, planted, whitened
 
 NULLS = {
@@ -66,3 +66,11 @@ def test_a_number_that_leaves_a_subtype_a_few_patients_is_not_chosen():
 def test_a_handful_of_patients_has_no_subtypes():
     rng = np.random.default_rng(0)
     assert choice_for(planted(15, rng)[0], rng).n_subtypes == 1
+
+
+@pytest.mark.parametrize(("gain", "expected"), [(0.31, 3), (0.26, 2)])
+def test_subtypes_with_no_valley_between_them_are_chosen_only_if_they_fit_far_better(gain, expected):
+    parted = Trial(n_subtypes=2, gain=0.19, stability=0.95, gap=6, overlap=0.7, groups=2)
+    overlapping = Trial(n_subtypes=3, gain=gain, stability=0.9, gap=6, overlap=1.5, groups=2)
+    unstable = Trial(n_subtypes=4, gain=0.6, stability=0.4, gap=6, overlap=1.5, groups=2)
+    assert _decide([parted, overlapping, unstable], penalty=0.01).n_subtypes == expected

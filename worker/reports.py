@@ -45,7 +45,7 @@ def make_report(context: JobContext, job: JobRow, announce: Announce) -> None:
 
 
 def validate_dataset(context: JobContext, job: JobRow, announce: Announce) -> None:
-    from app.report.replication import replicate
+    from app.report.replication import describe_overlap, replicate
     from app.report.validation import compare
 
     db, floor = context.db, context.settings.count_floor
@@ -58,6 +58,8 @@ def validate_dataset(context: JobContext, job: JobRow, announce: Announce) -> No
     replication = replicate(pipeline, plan, dataset, subjects, stage(announce, "deriving the subtypes again", 0.3, 1))
     validation = compare(row.id, job.dataset_id, dataset.summary.options.name, training, second, replication)
     validation.findings += dataset.sample_notes()
+    with suppress(NotFoundError):  # the list of members may be gone
+        validation.findings[:0] = describe_overlap(models.members(db, row), subjects)
     publish(db, job, limit_validation(validation, pipeline.schema).model_dump_json().encode())
 
 

@@ -1,6 +1,8 @@
 """Deriving a model's subtypes again in a second dataset, with nothing kept but the job's settings."""
 
 import numpy as np
+import polars as pl
+from sklearn.metrics import adjusted_rand_score
 
 from app.analysis.pipeline import Pipeline
 from app.analysis.plan import Plan, settle
@@ -11,7 +13,7 @@ from app.ingest.codes.rules import CodeRules
 from app.ingest.dataset import Dataset
 from app.ingest.values.spelling import name_key
 from app.ingest.values.units import UnitConversion
-from app.report.formatting import numbered
+from app.report.formatting import count, numbered
 from app.report.subjects import Subjects
 from models.data.cohort import Cohort
 from models.data.study_frame import Frame
@@ -20,9 +22,11 @@ from models.errors import ModelError
 from models.evidence.findings import Replication
 from models.evidence.replication import compare_derivations
 from models.evidence.robustness import LEAST_KAPPA
+from models.evidence.suppression import suppress_flags
 from models.numerics.arrays import Ints
 
 _MOST_DERIVED = 20_000
+_SAME_PATIENTS = 0.8  # the adjusted Rand index between the subtypes that the same ids have in both cohorts
 
 
 def replicate(pipeline: Pipeline, plan: Plan, dataset: Dataset, subjects: Subjects, progress: Progress) -> Replication:
@@ -91,6 +95,19 @@ def describe_replication(found: Replication) -> list[str]:
     if small := [str(subtype) for subtype, kappa in enumerate(found.kappas) if kappa is None]:
         said.append(f"{numbered(small)}: too small here for a kappa to be shown, though it counts in the verdict.")
     return said
+
+
+def describe_overlap(members: pl.DataFrame, subjects: Subjects) -> list[str]:
+    """Two hospitals may number their patients alike, so an id alone does not show that a patient is the same."""
+    here = pl.DataFrame({"patient_id": subjects.cohort.ids, "here": subjects.subtypes}).filter(pl.col("here") >= 0)
+    both = here.join(members.drop_nulls("subtype"), on="patient_id")
+    if len(both) < subjects.floor or adjusted_rand_score(both["here"], both["subtype"]) < _SAME_PATIENTS:
+        return []
+    shared = suppress_flags(np.arange(len(here)) < len(both), subjects.floor)
+    return [
+        f"This is no independent validation: {count(shared)} of these patients were also in the training cohort. "
+        "Leave them out, and run it again."
+    ]
 
 
 def _same_inputs(pipeline: Pipeline, frame: Frame, cohort: Cohort) -> Frame:

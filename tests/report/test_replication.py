@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from app.analysis.plan import Plan, settle
-from app.report.replication import describe_replication, replicate
+from app.report.replication import describe_overlap, describe_replication, replicate
 from app.report.subjects import read_subjects
 from models.evidence.replication import compare_derivations
 from models.evidence.variables import Variable
@@ -28,6 +28,18 @@ def replicated(first, second, **job):
     first, second, job = read(first), read(second), JOB | job
     pipeline, plan = fit(first, **job).pipeline, settle(Plan(**job), first.summary)
     return replicate(pipeline, plan, second, read_subjects(pipeline, second, 11, lambda _: None), lambda _: None)
+
+
+def test_training_patients_in_the_second_dataset_are_counted_but_not_others_with_their_ids():
+    ids = pl.Series([f"p{number:03}" for number in range(300)])
+    first, new = planted(0).with_columns(patient_id=ids), planted(1)
+    trained = fit(read(first), **JOB)
+
+    def said(second):
+        return describe_overlap(trained.members, read_subjects(trained.pipeline, read(second), 11, lambda _: None))
+
+    assert "90 of these patients" in said(pl.concat([first.head(90), new.with_columns(patient_id="n" + ids)]))[0]
+    assert said(new.with_columns(patient_id=ids.shuffle(seed=0))) == []
 
 
 def test_planted_subtypes_replicate_from_the_models_own_inputs():

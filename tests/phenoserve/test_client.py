@@ -35,7 +35,8 @@ def test_a_server_finds_the_estimators_subtypes_to_the_last_bit(remote, fitted, 
 def test_a_server_writes_the_estimators_report(remote, fitted, table):
     here = clone(fitted).fit(table)
     report = here.report()
-    assert report.details.model_dump(exclude={"model_id"}) == remote.report().details.model_dump(exclude={"model_id"})
+    of_the_server = {"model_id", "dataset_name"}  # where a dataset without a name goes by its id
+    assert report.details.model_dump(exclude=of_the_server) == remote.report().details.model_dump(exclude=of_the_server)
     assert report.table.loc[0, "all: count"] == "90"
     assert report._repr_html_().count("<") == 2
     assert remote.client.push(here).description_.verdict == report.verdict

@@ -4,7 +4,7 @@ import { el, fill, hint, row } from "../dom.js";
 import { count, countOrRange, percent, titled } from "../words.js";
 
 const PAGE_ROWS = 50;
-const COLOURS = 8;
+const COLOURS = 10;
 const SIGNS = { good: "✓", caution: "!", bad: "✕", busy: "…", plain: "–" };
 const KINDS = {
   good: ["ready", "succeeded", "supported", "replicated"],

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from sqlalchemy import Engine, event
 
 from tests.support.servers import PgBouncer, Postgres, Redis, find_program
 from tests.support.service import serving
@@ -57,10 +58,20 @@ def shared():
 
 @pytest.fixture(scope="session")
 def postgres(need):
+    """It keeps every engine that connects: a collected connection warns, and would fail whichever test is running."""
     need("postgres")
+    engines = set()
+
+    @event.listens_for(Engine, "engine_connect")
+    def keep(connection):
+        if connection.dialect.name == "postgresql":
+            engines.add(connection.engine)
+
     with Postgres() as server:
         server.skip_fsync()
         yield server
+        for engine in engines:
+            engine.dispose()
 
 
 @pytest.fixture(scope="session")

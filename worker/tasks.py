@@ -1,5 +1,6 @@
 """The Celery app and its tasks."""
 
+import gc
 import logging
 import sys
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from celery import signals
 
 from app.broker import ERASURE_TASK, TASK, Broker
+from app.collector import collection_paused, skip_last_collection
 from app.logs import set_up_logs
 from app.settings import Settings
 from app.store.database import Database
@@ -38,9 +40,13 @@ def resume_erasure(erasure_id: str) -> None:
 
 def _warm_up(**_: Any) -> None:
     if sys.argv[-1] != "reports":  # nobody waits for a report to begin
-        import worker.runner  # noqa: F401
+        with collection_paused():
+            import worker.runner  # noqa: F401
+
+            gc.freeze()
 
 
+skip_last_collection()
 celery.task(name=TASK)(run_job)
 celery.task(name=ERASURE_TASK)(resume_erasure)
 signals.setup_logging.connect(lambda **_: set_up_logs(), weak=False)

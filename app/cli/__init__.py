@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from app.collector import skip_last_collection
 from app.errors import UserError
 from models.errors import ModelError
 from models.methods import METHODS
@@ -164,6 +165,7 @@ def assign(
 def main() -> None:
     # Child processes must not find a user's own app.py or models.py in the current folder.
     os.environ["PYTHONSAFEPATH"] = "1"
+    skip_last_collection()
     try:
         cli()
     except (UserError, ModelError, OSError) as error:

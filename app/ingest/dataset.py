@@ -1,13 +1,12 @@
 """From uploaded files to a dataset: a cohort, and a summary of how it was read."""
 
-import gc
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
 from itertools import chain
 from typing import Any, NamedTuple, Self
 
 from pydantic import BaseModel, Field
 
+from app.collector import collection_paused
 from app.errors import InputError
 from app.ingest.assembly.join import assemble
 from app.ingest.assembly.source import Layout, Notes, SourceTable
@@ -119,17 +118,7 @@ def notes_of(warnings: list[str], dropped: dict[str, int]) -> list[str]:
     return [*warnings, *(f"Dropped {count}: {reason}" for reason, count in dropped.items())]
 
 
-@contextmanager
-def _collection_paused() -> Iterator[None]:
-    """Reading JSON makes millions of objects and no cycles. Looking for cycles among them would double its time."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
-
-
-@_collection_paused()
+@collection_paused()
 def read_dataset(
     files: list[File], options: DatasetOptions, defaults: ReadOptions | None = None, notes: Notes | None = None
 ) -> Dataset:

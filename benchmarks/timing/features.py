@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 import phenoserve
-from benchmarks.simulators import Simulation, simulate
+from benchmarks.simulators import FOLLOW_UP_DAYS, Simulation, simulate
 from benchmarks.timing import Times, command_seconds, timed, usual_milliseconds
 from tests.support.service import Service
 
@@ -32,7 +32,7 @@ def write_cohort(folder: Path, layout: str, patients: int) -> list[Path]:
     rng = np.random.default_rng(0)
     outcomes = {
         "died": (rng.random(patients) < 0.2 + 0.1 * labels).astype(int),
-        "futime": rng.exponential(900, patients),
+        "futime": FOLLOW_UP_DAYS + rng.exponential(900, patients),
     }
     background = {"treated": rng.integers(2, size=patients), "age": rng.integers(30, 90, patients)}
     pl.DataFrame({"patient_id": ids, **outcomes, **background}).write_csv(folder / "outcomes.csv")
@@ -73,7 +73,8 @@ def _over_http(service: Service, files: list[Path]) -> Times:
 
     dataset = step("Upload", service.upload, *files, **_ROLES)
     step("Preview eligibility", service.call, "POST", "/v1/eligibility", {"dataset_id": dataset["id"]})
-    model = step("Train", service.train, dataset, n_subtypes=4)
+    frame = {} if dataset["layout"] == "table" else {"end": FOLLOW_UP_DAYS}  # survival is compared from a window's end
+    model = step("Train", service.train, dataset, n_subtypes=4, frame=frame)
     step("Report", service.report, model)
     step("Manuscript", lambda: service.get(f"{model}/report.zip").raise_for_status())
     of_model = partial(service.result, dataset, model_id=model.rpartition("/")[2])
@@ -90,8 +91,8 @@ def _over_http(service: Service, files: list[Path]) -> Times:
     step(
         "Export and import", lambda: service.call("POST", "/v1/models", content=service.get(f"{model}/export").content)
     )
-    service.call("DELETE", step("Another number", service.train, dataset, n_subtypes=3))
-    service.call("DELETE", step("Choose the number", service.train, dataset))
+    service.call("DELETE", step("Another number", service.train, dataset, n_subtypes=3, frame=frame))
+    service.call("DELETE", step("Choose the number", service.train, dataset, frame=frame))
     service.call("DELETE", step("Train net of age", service.train, dataset, n_subtypes=4, adjust_for=["age"]))
     if dataset["layout"] == "visits":
         service.call("DELETE", step("Train with stages", service.train, dataset, n_subtypes=4, stages=True))

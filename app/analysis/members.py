@@ -24,7 +24,7 @@ def training_members(model: Model, framed: Framed, progress: Progress) -> pl.Dat
         end = min(first + BATCH, n_patients)
         batch = framed.take(np.arange(first, end))
         prepared = Prepared.of(batch, model.features)
-        assigned = model.assign_prepared(prepared)
+        assigned = model.classify(prepared)
         parts.append(pl.DataFrame([batch.inputs.ids, assigned.subtype, assigned.confidence], _SCHEMA, orient="col"))
         if stages := model.stages(prepared, assigned.subtype):
             parts[-1] = parts[-1].hstack(pl.DataFrame(stages._asdict(), nan_to_null=True))

@@ -149,7 +149,7 @@ def _with_staging(model: Model, prepared: Prepared, seed: int, floor: int, progr
     chosen = np.sort(np.random.default_rng(seed).permutation(np.flatnonzero(prepared.usable))[:_MOST_STAGED])
     sample = prepared.take(chosen)
     parts = np.array_split(np.arange(len(chosen)), len(chosen) // BATCH + 1)
-    subtypes = np.concatenate([model.assign_prepared(sample.take(part)).subtype for part in parts])
+    subtypes = np.concatenate([model.classify(sample.take(part)).subtype for part in parts])
     markers, n_subtypes = _markers(sample, model.features, floor), len(model.subtypes.centroids)
     staging = Staging.fit(markers, sample.scaled.inputs, subtypes, n_subtypes, floor, seed, partial(progress, 0))
     return replace(model, staging=staging)

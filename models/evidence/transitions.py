@@ -88,7 +88,7 @@ def _answers_at(model: Model, cohort: Cohort, time: float) -> Ints:
     """Eligibility is not asked, since a history that is cut short may lack the visits that it takes."""
     framed = apply_frame(cohort, model.frame.model_copy(update={"end": time}))
     prepared = Prepared.of(framed._replace(failed=np.zeros_like(framed.failed)), model.features)
-    return model.assign_prepared(prepared).subtype
+    return model.classify(prepared).subtype
 
 
 def _recognition(now: Bools, finally_: Bools) -> tuple[Bools, Bools, Bools]:

@@ -76,7 +76,7 @@ def retrain(
         model = model.cluster(training, n_subtypes, params, seed, part_of(progress, 1, 2), labels[seen])
     except ModelError:  # the sample does not hold that many groups
         return np.full(len(labels), -1)
-    return model.assign_prepared(prepared).subtype
+    return model.classify(prepared).subtype
 
 
 def compare_with_null(subtypes: Subtypes, encoding: Encoding, labels: Ints, progress: Progress) -> NullTest | None:

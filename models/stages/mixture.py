@@ -12,6 +12,7 @@ from models.stages.course import Course
 from models.stages.fitting import QUICK, fit_course, least_patients
 from models.stages.markers import Histories
 from models.stages.progression import drifts
+from models.subtypes.em import bic_penalty
 from models.subtypes.spheres import kmeans
 
 _FIRST_ROUNDS, _FINAL_ROUNDS = 5, 10
@@ -35,7 +36,7 @@ class CourseMixture(NamedTuple):
         """By the BIC's penalty for each further course. One course's is always due, since a search flatters."""
         n_patients, n_markers = len(self.joint), len(self.courses[0].curves)
         parameters = max(len(self.courses) - len(other.courses), 1) * n_markers * _CURVE_PARAMETERS
-        penalty = parameters * np.log(n_patients) / (2 * n_patients)
+        penalty = bic_penalty(parameters, n_patients)
         return bool(self.log_likelihood - other.log_likelihood > max(penalty, _LEAST_GAIN))
 
 

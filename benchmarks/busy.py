@@ -23,7 +23,7 @@ from benchmarks.timing import slowest_percent, timed
 from benchmarks.writers import bundles, generate, one_life
 from tests.support.service import Json, Service, serving
 
-_SECONDS = 8
+_SECONDS = 20
 _MOST_SLOWDOWN = 3
 
 
@@ -73,6 +73,7 @@ def lookups_beside(service: Service, model: str, patients: list[Json]) -> Iterat
     yield ["Nothing", None, None, api.memory_info().rss >> 20, idle, None, None]
     for heavy in heavy_requests(model, patients):
         (service.folder / "body").write_bytes(heavy.body)
+        os.sync()  # or the audit trail would wait for the disk to take this file
         with ThreadPoolExecutor() as pool:
             sending = pool.submit(keep_sending, service, heavy)
             busy = slowest_percent(*lookup, sending.done)

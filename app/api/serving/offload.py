@@ -5,6 +5,7 @@ The standard library's pool fails all its tasks when one process dies, and canno
 
 import asyncio
 import logging
+import os
 import pickle
 import subprocess
 import sys
@@ -25,6 +26,7 @@ Lane = Literal["datasets", "lookups", "large"]
 
 # Slow uploads must not hold up lookups. Parsed, a large body takes many times its size, so those go one at a time.
 _LANE_WIDTHS: dict[Lane, int] = {"datasets": 2, "lookups": 2, "large": 1}
+_NICENESS = 10  # single lookups come first
 _IDLE_SECONDS = 60
 _MOST_IDLE_BYTES = 600 * limits.MEGABYTE
 _logger = logging.getLogger(__name__)
@@ -34,6 +36,8 @@ class _Child:
     def __init__(self) -> None:
         command = [sys.executable, "-P", "-c", f"from {offload_process.__name__} import main; main()"]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        if hasattr(os, "setpriority"):  # from here, so that it holds for the child's imports and the threads they start
+            os.setpriority(os.PRIO_PROCESS, self.process.pid, os.nice(0) + _NICENESS)
         self._tasks, self._outcomes = cast(IO[bytes], self.process.stdin), cast(IO[bytes], self.process.stdout)
 
     def exchange(self, task: Task) -> Outcome:

@@ -27,7 +27,6 @@ from app.store.database import Database
 from models.errors import ModelError
 
 _MOST_MODELS = 4
-_NICENESS = 10  # single lookups come first
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _logger = logging.getLogger(__name__)
 _connect = cache(Database)
@@ -95,8 +94,6 @@ def send(message: Task | Outcome, pipe: IO[bytes]) -> None:
 
 
 def main() -> None:
-    if hasattr(os, "nice"):
-        os.nice(_NICENESS)
     set_up_logs()
     # A signal to the whole process group must leave a request its time to finish.
     for stop in (signal.SIGINT, signal.SIGTERM):

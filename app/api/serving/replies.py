@@ -1,10 +1,13 @@
 """Answering with patients' data, wherever the work is done."""
 
-from collections.abc import Callable
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator, Callable
 from typing import Any, NamedTuple
 
 from fastapi import Request, Response
 from starlette.concurrency import run_in_threadpool
+from starlette.responses import StreamingResponse
 
 from app import limits
 from app.api.dependencies import services
@@ -14,9 +17,12 @@ from app.api.serving.offload import Lane
 from app.store.audit import Answer, is_batch
 from app.store.audit_batches import Hasher, PackedBatch, pack
 
+# Sending or freeing a longer byte string would stop the event loop for milliseconds.
+_PIECE_BYTES = 256 * 1024
+
 
 class Reply(NamedTuple):
-    content: bytes
+    content: bytes | deque[bytes]  # a child's long one comes in pieces
     answers: list[Answer] | PackedBatch  # for the audit trail
     media_type: str = "application/json"
     headers: dict[str, str] | None = None
@@ -44,11 +50,23 @@ async def offload(request: Request, lane: Lane, work: Callable[..., Reply], *arg
 
 def _work_and_pack(hasher: Hasher, work: Callable[..., Reply], *arguments: Any) -> Reply:
     reply = work(*arguments)
-    if isinstance(reply.answers, list) and is_batch(reply.answers):
-        return reply._replace(answers=pack(reply.answers, hasher))
-    return reply
+    content, answers = reply.content, reply.answers
+    if isinstance(content, bytes) and len(content) > _PIECE_BYTES:
+        content = deque(content[start : start + _PIECE_BYTES] for start in range(0, len(content), _PIECE_BYTES))
+    if isinstance(answers, list) and is_batch(answers):
+        answers = pack(answers, hasher)
+    return reply._replace(content=content, answers=answers)
 
 
 def respond(request: Request, reply: Reply) -> Response:
     request.scope["state"]["answers"] = reply.answers
-    return Response(reply.content, headers=reply.headers, media_type=reply.media_type)
+    if isinstance(reply.content, bytes):
+        return Response(reply.content, headers=reply.headers, media_type=reply.media_type)
+    headers = (reply.headers or {}) | {"Content-Length": str(sum(map(len, reply.content)))}
+    return StreamingResponse(_one_by_one(reply.content), headers=headers, media_type=reply.media_type)
+
+
+async def _one_by_one(pieces: deque[bytes]) -> AsyncIterator[bytes]:
+    while pieces:
+        yield pieces.popleft()
+        await asyncio.sleep(0)  # sending waits only for a slow reader, and lookups need a turn beside a quick one

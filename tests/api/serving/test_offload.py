@@ -54,6 +54,14 @@ def test_a_large_lookup_gets_a_small_ones_answer_from_a_child(service, model, ro
         assert f'"verdict":"{service.call("GET", model)["verdict"]}"' in large.text
 
 
+def test_a_long_answer_arrives_whole_and_in_order(service, model):
+    ids = [f"long-{number}" for number in range(2500)]
+    answer = service.post(f"{model}/assign-batch", json={"patients": [PATIENT | {"id": one} for one in ids]})
+    assert int(answer.headers["content-length"]) == len(answer.content) > 2 * LIGHT_BYTES
+    assert [one["patient_id"] for one in answer.json()["assignments"]] == ids
+    assert len(service.call("POST", "/v1/audit/search", {"patient_ids": ids[-1:]})["entries"]) == 1
+
+
 def test_short_requests_that_ask_for_much_work_go_to_a_child(service, clinic, model):
     for method, path, request in [
         ("POST", f"{model}/assign-batch", {"json": {"dataset_id": clinic["id"]}}),

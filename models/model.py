@@ -54,6 +54,18 @@ class Prepared(NamedTuple):
         return self.framed.eligible & self.scaled.has_data
 
 
+class Located(NamedTuple):
+    """Where some of a cohort's patients lie among the subtypes. It spares encoding them again."""
+
+    patients: Ints  # ascending
+    encoding: Encoding
+
+    def between(self, first: int, end: int) -> "Located":
+        """As the patients of that part of the cohort."""
+        span = slice(*np.searchsorted(self.patients, [first, end]))
+        return Located(self.patients[span] - first, self.encoding.take(span))
+
+
 @dataclass(frozen=True)
 class Model:
     method: Method
@@ -71,9 +83,15 @@ class Model:
             return "course"
         return self.view.summariser.kind if self.view else "encoder"
 
-    def locate(self, inputs: Cohort) -> Encoding:
+    def locate(self, inputs: Cohort, known: Located | None = None) -> Encoding:
         """Where patients lie among the subtypes. `inputs` are scaled."""
-        return (self.view or self.encoder).encode(inputs)
+        if known is None:
+            return (self.view or self.encoder).encode(inputs)
+        others = np.delete(np.arange(len(inputs)), known.patients)
+        if not len(others):
+            return known.encoding
+        joined = Encoding.concatenate([known.encoding, self.locate(inputs.take(others))])
+        return joined.take(np.argsort(np.append(known.patients, others)))
 
     def prepare(self, cohort: Cohort) -> Prepared:
         """`cohort` has the model's inputs and anchors."""
@@ -89,7 +107,7 @@ class Model:
         earlier: Ints | None = None,
         floor: int = 1,
         stages: bool = False,
-    ) -> Self:
+    ) -> tuple[Self, Located]:
         """`earlier` holds each patient's subtype in a model whose numbers are to be kept, or -1."""
         inputs = prepared.scaled.inputs
         dimensions = self.encoder.encode(inputs.take(np.arange(1))).embedding.shape[1]
@@ -115,7 +133,8 @@ class Model:
         if view:
             centroids = group_means(embedded.embedding, subtypes.assign(encoding).subtype, n_subtypes)
             subtypes = replace(subtypes, centroids=centroids)
-        return replace(self, subtypes=replace(subtypes, choice=choice), view=view, alternatives=tuple(alternatives))
+        model = replace(self, subtypes=replace(subtypes, choice=choice), view=view, alternatives=tuple(alternatives))
+        return model, Located(chosen, encoding)
 
     def _choose_form(
         self,
@@ -171,12 +190,12 @@ class Model:
             return assigned
         return assigned._replace(embedding=self.encoder.encode(prepared.scaled.inputs).embedding)
 
-    def classify(self, prepared: Prepared) -> Assigned:
+    def classify(self, prepared: Prepared, known: Located | None = None) -> Assigned:
         """Its `embedding` is where the subtypes lie, so a model with a view need not run the encoder."""
         if self.subtypes is None:
             raise ModelError("This model predicts targets and has no subtypes; train one with `n_subtypes`")
         framed, scaled = prepared
-        nearest = self.subtypes.assign(self.locate(scaled.inputs))
+        nearest = self.subtypes.assign(self.locate(scaled.inputs, known))
         return nearest._replace(
             subtype=np.where(framed.eligible, np.where(scaled.has_data, nearest.subtype, NO_DATA), NOT_ELIGIBLE),
             out_of_distribution=nearest.out_of_distribution | scaled.extreme,

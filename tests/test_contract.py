@@ -48,6 +48,14 @@ def test_a_patient_gets_one_answer_alone_in_any_batch_after_a_reload_and_in_memb
     assert list(assign_cohort(reloaded, "m", [read(PATIENTS, **CLINIC_OPTIONS).cohort])) == alone
 
 
+def test_members_who_were_not_among_those_clustered_get_a_lookups_answer_too(method, monkeypatch):
+    monkeypatch.setattr("models.model._MOST_CLUSTERED", 50)
+    monkeypatch.setattr("app.analysis.members.BATCH", 3)
+    trained = fit(read(PATIENTS, **CLINIC_OPTIONS), method=method, n_subtypes=3)
+    answers = assign_each(trained.pipeline, "m", PATIENTS)
+    assert [(one["patient_id"], one["subtype"], one["confidence"]) for one in answers] == trained.members.rows()
+
+
 def test_the_subtype_is_the_nearest_centroid_and_the_first_is_the_largest(trained, assign):
     for answer in map(assign, PATIENTS):
         assert answer["distances"].index(min(answer["distances"])) == answer["subtype"]

@@ -10,6 +10,7 @@ import numpy as np
 from app.ingest.assembly.outcomes import names_site
 from app.ingest.values.spelling import name_key, words
 from models.data.cohort import Cohort
+from models.data.constants import varies
 from models.data.study_frame import AGE, Framed
 from models.data.table import CATEGORY_TYPES, Column, Columns, Table
 from models.errors import ModelError
@@ -115,7 +116,7 @@ def columns_to_look_past(
         for variables in (inputs, others)
         for one in variables.locations
         if not one.timed and _is_background(one.column) and one.column.name not in adjusted_for
-        if _varies(one.column, values := variables.last(one), floor)
+        if varies(values := variables.last(one), floor, is_category=one.column.type in CATEGORY_TYPES)
     }
     categories = [values for column, values in background.items() if column.type in CATEGORY_TYPES]
     found = {column.name for column in background} if follows_background(categories, labels) else set()
@@ -142,10 +143,3 @@ def _is_background(column: Column) -> bool:
     name = words(column.name)
     named = name == AGE or bool(_SEX.fullmatch(name)) or names_site(column.name)
     return column.type in _COVARIATE_TYPES and (named or column.role == "site")
-
-
-def _varies(column: Column, values: Floats, floor: int) -> bool:
-    """Among enough patients for a model to hold it."""
-    counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
-    enough = (counts >= floor).sum() > 1 if column.type in CATEGORY_TYPES else counts.sum() >= floor
-    return len(counts) > 1 and bool(enough)

@@ -1,5 +1,6 @@
 """Whom a job would train on, and why it would leave the others out."""
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -8,16 +9,15 @@ from pydantic import BaseModel, Field
 from app.analysis.covariates import covariate_places
 from app.analysis.grouping import map_for_job
 from app.analysis.plan import Plan
-from app.analysis.study import Grouping, Study, frame_dataset, narrow_study
+from app.analysis.study import Grouping, frame_dataset, narrow_study
 from app.ingest.codes.maps import CodeMap
 from app.ingest.codes.rules import CodeRules
 from models.data.cohort import Cohort
-from models.data.features import Features
+from models.data.features import has_data
 from models.data.study_frame import CRITERIA, Criterion, Frame
 from models.errors import ModelError
 from models.evidence.findings import Count
 from models.evidence.suppression import suppress_parts
-from models.model import Prepared
 from models.numerics.arrays import Bools
 
 Reason = Criterion | Literal["no_data"]
@@ -46,23 +46,24 @@ def count_eligible(dataset: Cohort, plan: Plan, code_map: CodeMap | None, floor:
     whole = frame_dataset(dataset, rules, adjust_for)
     try:
         study = narrow_study(dataset, whole, rules, floor, adjust_for)
-        covariate_places(study.framed.inputs.records, adjust_for)
+        covariates = covariate_places(study.framed.inputs.records, adjust_for)
     except ModelError as error:
         flow = _flow(whole.framed.failed, np.ones(len(dataset), bool), plan.frame, floor)
         return flow.model_copy(update={"obstacle": str(error)})
     inputs = study.framed.inputs
     n_inputs = sum(column.role == "input" for column in inputs.records.columns + inputs.visits.columns)
-    flow = _flow(study.framed.failed, _has_data(study, plan), plan.frame, floor)
+    flow = _flow(study.framed.failed, _has_data_besides(inputs, covariates), plan.frame, floor)
     return flow.model_copy(update={"n_inputs": n_inputs, "code_map": study.grouping})
 
 
-def _has_data(study: Study, plan: Plan) -> Bools:
-    features = Features.fit(study.only_eligible().framed.inputs, plan.typed_params().scaling, study.floor)
-    return Prepared.of(study.framed, features).scaled.has_data
+def _has_data_besides(inputs: Cohort, covariates: list[int]) -> Bools:
+    """No encoder sees a covariate."""
+    others = [place for place in range(len(inputs.records.columns)) if place not in covariates]
+    return has_data(replace(inputs, records=inputs.records.select(others)) if covariates else inputs)
 
 
-def _flow(failed: Bools, has_data: Bools, frame: Frame, floor: int) -> Eligibility:
-    applies = np.column_stack([failed, ~has_data, np.ones(len(failed), bool)])
+def _flow(failed: Bools, with_data: Bools, frame: Frame, floor: int) -> Eligibility:
+    applies = np.column_stack([failed, ~with_data, np.ones(len(failed), bool)])
     counts = np.bincount(applies.argmax(axis=1), minlength=applies.shape[1])
     # A model tells how many it was trained on, so another exclusion hides a small one better than that count would.
     *excluded, included = suppress_parts(counts, floor, spare=int(counts[:-1].argmax()))

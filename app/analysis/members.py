@@ -9,23 +9,23 @@ import polars as pl
 from app.analysis.assignment import Assignment, assign_cohort, probabilities_of
 from app.analysis.pipeline import Pipeline
 from models.data.cohort import Cohort
-from models.data.study_frame import Framed
 from models.encoder import Progress
-from models.model import BATCH, Model, Prepared
+from models.model import BATCH, Located, Model, Prepared
 from models.stages.staging import Stages
 
 PROBABILITIES = "^probability_.*$"
 _SCHEMA = pl.Schema({"patient_id": pl.String(), "subtype": pl.Int64(), "confidence": pl.Float64()})
 
 
-def training_members(model: Model, framed: Framed, progress: Progress) -> pl.DataFrame:
-    parts, n_patients = [], len(framed.inputs)
+def training_members(model: Model, everyone: Prepared, located: Located, progress: Progress) -> pl.DataFrame:
+    parts, n_patients = [], len(everyone.framed.inputs)
     for first in range(0, n_patients, BATCH):
         end = min(first + BATCH, n_patients)
-        batch = framed.take(np.arange(first, end))
-        prepared = Prepared.of(batch, model.features)
-        assigned = model.classify(prepared)
-        parts.append(pl.DataFrame([batch.inputs.ids, assigned.subtype, assigned.confidence], _SCHEMA, orient="col"))
+        prepared = everyone.take(np.arange(first, end))
+        assigned = model.classify(prepared, located.between(first, end))
+        parts.append(
+            pl.DataFrame([prepared.framed.inputs.ids, assigned.subtype, assigned.confidence], _SCHEMA, orient="col")
+        )
         if stages := model.stages(prepared, assigned.subtype):
             parts[-1] = parts[-1].hstack(pl.DataFrame(stages._asdict(), nan_to_null=True))
         probabilities = probabilities_of(assigned.distances, assigned.confidence)

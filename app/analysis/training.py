@@ -23,7 +23,7 @@ from app.ingest.dataset import Dataset
 from app.ingest.schema.input_schema import InputSchema
 from app.ingest.schema.name_digests import digest_name
 from app.ingest.values.spelling import name_key
-from models.data.cohort import Cohort
+from models.data.constants import repeated_constants
 from models.data.features import Features
 from models.data.study_frame import count_values
 from models.data.targets import find_target
@@ -32,7 +32,7 @@ from models.errors import ModelError
 from models.floor import COUNT_FLOOR
 from models.methods import encoder_class
 from models.model import BATCH, Model, Prepared, check_number
-from models.numerics.arrays import Ints, owners, steps_within
+from models.numerics.arrays import Ints
 from models.stages.markers import Markers
 from models.stages.staging import Staging
 
@@ -124,17 +124,20 @@ def _fit(job: _Job, adjust_for: list[str], announce: Announce) -> tuple[Training
             _markers(prepared, features, floor)
         encoder = _fit_encoder(prepared, study, plan, fitting)
     model = Model(plan.method or "tlstm", plan.frame, features, encoder)
+    located = None
     if plan.n_subtypes or plan.stages or not plan.targets or earlier_members is not None:
         clustering = stage(announce, "clustering", 0.8, 0.95)
         numbers = None if earlier_members is None else _numbers(earlier_members)
-        model = model.cluster(prepared, plan.n_subtypes, params, plan.seed, clustering, numbers, floor, plan.stages)
+        model, located = model.cluster(
+            prepared, plan.n_subtypes, params, plan.seed, clustering, numbers, floor, plan.stages
+        )
     if plan.stages:
         model = _with_staging(model, prepared, plan.seed, floor, stage(announce, "learning courses", 0.95, 0.95))
-    # Members come from the stored form, so they are what every later lookup answers.
+    # Members get their subtypes from the stored form, so they are what every later lookup answers.
     content = Pipeline(without_small_sizes(model, floor), input_schema(dataset, study, prepared, code_map)).to_bytes()
     pipeline = Pipeline.from_bytes(content)
     assigning = stage(announce, "assigning", 0.95, 0.97)
-    members = training_members(pipeline.model, study.framed, assigning) if model.subtypes else None
+    members = training_members(pipeline.model, prepared, located, assigning) if located else None
     reused = encoded is not None and encoder is encoded.encoder
     n_patients = int(prepared.usable.sum())
     return TrainingResult(pipeline, content, members, study.grouping, earlier_members, reused, n_patients), study
@@ -198,7 +201,7 @@ def input_schema(dataset: Dataset, study: Study, prepared: Prepared, code_map: C
         withheld=sorted(
             map(digest_name, {name_key(one.name) for one in summary.columns if one.role != "input"} - read)
         ),
-        constant=_constant_columns(inputs),
+        constant=[name_key(column.name) for column in repeated_constants(inputs)],
         from_visits=_from_visits(study),
         code_map=code_map,
         count_floor=study.floor,
@@ -211,14 +214,3 @@ def _from_visits(study: Study) -> list[str]:
     inputs = study.framed.inputs
     covariates = [column.name for column in inputs.records.columns if column.role == "covariate"]
     return sorted(map(name_key, [*study.from_visits, *covariates])) if inputs.visits.columns else []
-
-
-def _constant_columns(inputs: Cohort) -> list[str]:
-    """The name keys of those that stayed at the visits, though they change for no patient."""
-    patients = owners(inputs.timeline.starts)
-    stored = zip(inputs.visits.columns, inputs.visits.each_stored(), strict=True)
-    return [
-        name_key(column.name)
-        for column, (rows, values) in stored
-        if column.type != "code" and len(steps := steps_within(patients[rows], values)) and not steps.any()
-    ]

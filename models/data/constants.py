@@ -1,6 +1,6 @@
 """Columns that never change: within a patient, as sex on the rows of visits, or within a whole cohort."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,29 +19,40 @@ _FEWEST_PATIENTS = 10
 
 def constant_columns(cohort: Cohort, first_visits_count: bool) -> list[int]:
     """The inputs that change for no patient, and stand on each visit's row or only on the first."""
-    starts = cohort.timeline.starts
-    patients, n_visits = owners(starts), np.diff(starts)
-    in_record = {column.name for column in cohort.records.columns}
-    constant, changing = [], False
-    for place, (rows, values) in enumerate(cohort.visits.each_stored()):
-        column = cohort.visits.columns[place]
-        if column.role != "input":
-            continue
-        holders = np.unique(patients[rows])
+    starts, columns = cohort.timeline.starts, cohort.visits.columns
+    n_visits, in_record = np.diff(starts), {column.name for column in cohort.records.columns}
+    constant = []
+    for place, rows, holders in _unchanging(cohort):
         repeated = len(rows) >= _LEAST_SHARE_OF_VISITS * n_visits[holders].sum()
         given_once = first_visits_count and np.array_equal(rows, starts[holders])
         if (
-            column.type != "code"
-            and column.name not in in_record
+            columns[place].role == "input"
+            and columns[place].name not in in_record
             and len(holders) >= _LEAST_SHARE_OF_PATIENTS * len(cohort)
             and np.median(n_visits[holders]) > 1
             and (repeated or given_once)
-            and not steps_within(patients[rows], values).any()
         ):
             constant.append(place)
-        else:
-            changing = True
-    return constant if changing else []
+    return constant if len(constant) < sum(column.role == "input" for column in columns) else []
+
+
+def repeated_constants(cohort: Cohort) -> list[Column]:
+    """The visits' columns that some patient has twice, and that change for none."""
+    return [cohort.visits.columns[place] for place, rows, holders in _unchanging(cohort) if len(rows) > len(holders)]
+
+
+def _unchanging(cohort: Cohort) -> Iterator[tuple[int, Ints, Ints]]:
+    """The place of each such column of the visits, with the rows and the patients that have it. Codes do not count."""
+    patients = owners(cohort.timeline.starts)
+    for place, (rows, values) in enumerate(cohort.visits.each_stored()):
+        if cohort.visits.columns[place].type != "code" and not steps_within(patients[rows], values).any():
+            yield place, rows, np.unique(patients[rows])
+
+
+def varies(values: Floats, floor: int, is_category: bool = False) -> bool:
+    """Among enough patients, who have one value each or NaN. A category needs that many at two of its levels."""
+    counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
+    return bool((counts >= floor).sum() > 1 if is_category else len(counts) > 1 and counts.sum() >= floor)
 
 
 def is_same_for_all(column: Column, values: Floats, n_rows: int, n_patients: int) -> bool:

@@ -143,8 +143,7 @@ class Features:
         scaled = Cohort(inputs.ids, records, visits, timeline, inputs.conventions)
         if self.adjustment:
             scaled = self.adjustment.apply(scaled)
-        has_data = _has_data(scaled.records.cells, records.columns.are_sparse_flags.sum(), timeline)
-        return Scaled(scaled, origins, extreme, has_data)
+        return Scaled(scaled, origins, extreme, has_data(scaled))
 
     def save(self) -> Saved:
         adjustment = {"adjustment": self.adjustment.save()} if self.adjustment else {}
@@ -154,6 +153,11 @@ class Features:
     def load(cls, saved: Saved) -> Self:
         adjustment = Adjustment.load(saved.part("adjustment")) if "adjustment" in saved.config else None
         return cls(Scales.load(saved.part("records")), Scales.load(saved.part("visits")), adjustment)
+
+
+def has_data(inputs: Cohort) -> Bools:
+    """For each patient of a cohort without empty visits. Scaling does not change it."""
+    return _has_data(inputs.records.cells, inputs.records.columns.are_sparse_flags.sum(), inputs.timeline)
 
 
 def _line(column: Column, observed: Observed, scaling: Scaling, quantiles: Floats, usual: tuple[float, float]) -> Line:
@@ -224,9 +228,9 @@ def _restart_clocks(timeline: Timeline, origins: Floats, extreme_visits: Bools, 
 
 @kernel
 def _has_data(records: Csr, n_sparse_flags: int, timeline: Timeline) -> Bools:
-    has_data = np.empty(len(records.starts) - 1, np.bool_)
-    for patient in range(len(has_data)):
+    found = np.empty(len(records.starts) - 1, np.bool_)
+    for patient in range(len(found)):
         stored = records.values[records.starts[patient] : records.starts[patient + 1]]
         has_visits = timeline.starts[patient + 1] > timeline.starts[patient]
-        has_data[patient] = has_visits or np.isnan(stored).sum() < max(len(stored), n_sparse_flags)
-    return has_data
+        found[patient] = has_visits or np.isnan(stored).sum() < max(len(stored), n_sparse_flags)
+    return found

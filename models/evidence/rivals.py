@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from models.data.constants import varies
 from models.evidence.variables import Variable
 from models.numerics.arrays import Floats, Ints
 from models.subtypes.em import Tick
@@ -33,7 +34,7 @@ class Indicators(NamedTuple):
     def of(cls, variables: Iterable[Variable], floor: int) -> Self:
         """Of the first variables that vary among enough patients."""
         found = cls([], [], [])
-        for variable in islice((one for one in variables if _varies(one.values, floor)), MOST_VARIABLES):
+        for variable in islice((one for one in variables if varies(one.values, floor)), MOST_VARIABLES):
             values = variable.values
             if variable.kind != "number":
                 found.categories.append(values)
@@ -93,11 +94,6 @@ def _measurement_model(indicators: Indicators) -> tuple[Floats, dict[str, dict[s
         shape = {"n_columns": sum(widths), "max_n_outcomes": max(widths), "total_outcomes": sum(widths)}
         measurement["levels"] = {"model": "categorical_nan", "integer_codes": False, **shape}
     return np.column_stack(columns + levels), measurement
-
-
-def _varies(values: Floats, floor: int) -> bool:
-    known = values[~np.isnan(values)]
-    return len(known) >= floor and bool(np.ptp(known) > 0)
 
 
 def _binned(values: Floats) -> Floats:

@@ -73,10 +73,10 @@ def retrain(
         if model.view is None:
             encoder = type(model.encoder).fit(training.scaled.inputs, (), params, seed, part_of(progress, 0, 2))
             model = replace(model, encoder=encoder)
-        model = model.cluster(training, n_subtypes, params, seed, part_of(progress, 1, 2), labels[seen])
+        model, located = model.cluster(training, n_subtypes, params, seed, part_of(progress, 1, 2), labels[seen])
     except ModelError:  # the sample does not hold that many groups
         return np.full(len(labels), -1)
-    return model.classify(prepared).subtype
+    return model.classify(prepared, located).subtype
 
 
 def compare_with_null(subtypes: Subtypes, encoding: Encoding, labels: Ints, progress: Progress) -> NullTest | None:

@@ -124,6 +124,13 @@ def test_eligibility_is_that_of_the_raw_rows_whatever_a_model_keeps(seed):
         assert {one.reason: one.patients.exact for one in preview.excluded} == reasons
 
 
+def test_a_patient_with_nothing_but_a_covariate_has_no_data_in_the_preview_either():
+    dataset = read(pl.DataFrame({"age": np.arange(40) + 20.5, "x": [None] * 5 + list(np.sin(np.arange(35)))}))
+    job = {"method": "glrm", "n_subtypes": 1, "adjust_for": ["age"], "params": {"rank": 1, "max_sweeps": 2}}
+    preview = count_eligible(dataset.cohort, settle(Plan(**job), dataset.summary), None, floor=1)
+    assert preview.included.exact == fit(dataset, floor=1, **job).n_patients == 35
+
+
 def preview_of_ages(ages, **frame):
     dataset = read(pl.DataFrame({"age": ages, "x": np.arange(len(ages)) / 7}))
     return count_eligible(dataset.cohort, settle(Plan(frame=frame), dataset.summary), None, floor=11)

@@ -17,7 +17,8 @@ def new_id() -> str:
 
 
 def id_at(moment: float) -> str:
-    return f"{round(moment * 1e6):014x}{random.getrandbits(72):018x}"
+    """To the microsecond that the API shows. Scaling an unrounded moment can give the one before."""
+    return f"{round(round(moment, 6) * 1e6):014x}{random.getrandbits(72):018x}"
 
 
 def first_id_at(moment: float) -> str:

@@ -5,6 +5,7 @@ import hmac
 import random
 import time
 from contextlib import contextmanager
+from datetime import UTC, datetime
 
 import httpx
 import pytest
@@ -70,6 +71,16 @@ def test_batches_and_single_entries_read_as_one_list(db, trail):
     for wanted in (ids[1:9], ids[1:]):
         hashes = set(map(hashed, wanted))
         assert told(every_page(db, len(wanted), hashes)) == [one for one in expected[::-1] if one[1] in hashes]
+
+
+def test_a_period_that_starts_at_an_entrys_shown_time_holds_it(db, trail):
+    moments = [1.8e9 + number + random.Random(number).random() for number in range(100)]
+    for moment in moments:
+        trail.add(request_at(moment), [])
+    trail.flush()
+    for moment in moments:
+        shown = datetime.fromtimestamp(moment, UTC).timestamp()
+        assert [one["created_at"] for one in audit_entries.between(db, shown, shown + 1e-6)] == [moment]
 
 
 def test_the_largest_batch_takes_40_bytes_a_patient_and_each_is_found(db, trail):

@@ -27,7 +27,7 @@ PROJECT_HEADER = "Phenoserve-Project"
 
 # Whatever is not listed here needs a key of the scope train.
 _FOR_LOOKUP = re.compile(
-    r"POST /v1/models/[^/]+/(assign|assign-batch|impute|predict|explain)|GET /v1/models/[^/]+(/inputs)?"
+    r"POST /v1/models/[^/]+/(assign|assign-batch|impute|predict|explain)|GET /v1/(models/[^/]+(/inputs)?|caller)"
 )
 _FOR_ADMIN = re.compile(r"\w+ /v1/(keys|audit|erasures)(/.*)?|POST /v1/models/?", re.DOTALL)
 _RANKS: dict[Scope, int] = {"lookup": 0, "train": 1, "admin": 2}

@@ -26,6 +26,12 @@ from app.store.rows import ErasureRow, KeyRow
 router = APIRouter(prefix="/v1", tags=["Administration"])
 
 
+class Identity(BaseModel):
+    actor: str = Field(description="As in the audit trail.")
+    project: str
+    scope: Scope
+
+
 class KeyRequest(Strict):
     name: Name = Field(description="Who or what will use it.")
     scope: Scope
@@ -94,6 +100,12 @@ _TRAIL = example({"entries": [examples.AUDIT_ENTRY], "next": None})
 _NDJSON = "application/x-ndjson"
 _LINES_AT_ONCE = 50  # lookups wait while they are written
 _Moment = Annotated[AwareDatetime | None, Query(description="With its time zone, such as 2026-01-31T00:00:00Z.")]
+
+
+@router.get("/caller", responses=example({"actor": examples.KEY["id"], "project": "default", "scope": "lookup"}))
+def read_caller(request: Request) -> Identity:
+    """Whose key or token this is, and what it may do."""
+    return Identity(**request.state.caller._asdict())
 
 
 @router.post("/keys", status_code=201, responses=example(examples.KEY | {"key": "phs_…"}, 201))

@@ -16,6 +16,7 @@ from tests.support.samples import CLINIC_OPTIONS, QUICK, clinic_patients, read
 from tests.support.service import COMMAND
 
 FOR_LOOKUP = {"assign_patient", "assign_batch", "impute_patients", "predict_targets", "read_model", "read_inputs"}
+FOR_LOOKUP |= {"read_caller"}
 FOR_ADMIN = {"create_key", "list_keys", "revoke_key", "read_audit_trail", "search_audit_trail", "erase_patients"}
 FOR_ADMIN |= {"export_audit_trail", "list_erasures", "read_erasure"}
 GLRM = {"method": "glrm", "n_subtypes": 3, "params": QUICK["glrm"]}

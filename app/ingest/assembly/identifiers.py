@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from app.ingest.tables.time_columns import unit_in_name
 from app.ingest.values.parsed import ParsedCells
 from app.ingest.values.spelling import words
 from models.data.table import Column
@@ -15,6 +16,10 @@ _ID_NAME = re.compile(
     r"|row_?(names|number|num|no)|seqn|eid|rid|patno|u?subjid|(patient|subject|case|record|study|stay)id"
     r"|(nhs|chi|hospital|patient|subject|case|record|chart|account|accession|serial|insurance|social_?security|phone)"
     r"_?(number|num|no|nr)"
+)
+_MEASURE_NAME = re.compile(
+    r"(^|_)(age|weight|height|bmi|[sd]bp|pressure|pulse|rate|score|dose|volume|duration|count|cells|platelets|[rw]bc"
+    r"|load|income|salary|costs?|charges?)($|_|\d)"
 )
 _FEWEST = 20  # different values, before their being different means anything
 _LEAST_DIGITS = 7
@@ -30,11 +35,16 @@ def is_identifier(column: Column, cells: ParsedCells, patients: Ints) -> bool:
         return True
     if column.type == "categorical":
         return _is_one_each(cells.index, ~cells.missing[cells.index], patients)
-    if column.type != "real" or column.unit or not _look_issued(numbers):
+    if column.type != "real" or _is_measure(column) or not _look_issued(numbers):
         return False
     values = cells.numbers[cells.index]
     known = ~np.isnan(values)
     return len(numbers) == known.sum() or _is_one_each(values, known, patients)
+
+
+def _is_measure(column: Column) -> bool:
+    """Its values may all differ too, as in a cohort that was drawn to have one patient of each age."""
+    return bool(column.unit or unit_in_name(column.name) or _MEASURE_NAME.search(words(column.name)))
 
 
 def _look_issued(numbers: Floats) -> bool:

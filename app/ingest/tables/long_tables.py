@@ -1,5 +1,6 @@
 """Tables with a row for each test, under names that do not say so. As visits, their tests would be averaged."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,8 @@ from app.ingest.options import ReadOptions
 from app.ingest.tables import content
 from app.ingest.tables.keys import KeyColumns
 from app.ingest.tables.time_columns import holds_clock_times
-from app.ingest.values.cells import Cells
-from app.ingest.values.spelling import name_key
+from app.ingest.values.cells import Cells, is_missing
+from app.ingest.values.spelling import name_key, words
 from models.numerics.arrays import Ints
 
 _MOST_COLUMNS = 60
@@ -20,6 +21,14 @@ _AVOIDED_TIES = 8  # the chance of none is then 3 in 10,000
 _OWN_SCALES = 0.6  # of the variance of ranks; two tests that do not overlap give 0.75
 _MOST_DOSES = 4  # of a drug
 _SCALES_APART = 5  # the ratio of two tests' medians
+
+# Both are matched against words, which underscores join.
+_GRADE_NAME = re.compile(r"(^|_)(stage|grade|severity|status|state|phase|nyha|ecog|arm|sex|gender)($|_)")
+_GRADE = re.compile(
+    r"(stage|grade|class)_?(\d|[iv]+)[a-c]?|(i{1,3}|iv|v)[a-c]?|\d[a-c]?|yes|no|true|false|none|absent|present"
+    r"|positive|negative|(ab)?normal|trace|slight|mild|moderate|marked|early|late|advanced|(very_)?(severe|low|high)"
+    r"|medium|intermediate|good|fair|poor|"  # ++ has no words
+)
 
 
 class _LongColumns(NamedTuple):
@@ -71,6 +80,7 @@ def _long_columns(sheet: Sheet, keys: KeyColumns, options: ReadOptions) -> _Long
     values = [name for name in varying if name in numeric and name not in codes[:1] and not _is_serial(columns[name])]
     values.sort(key=lambda name: (name_key(name) != name_key(options.value_column or ""), -len(columns[name].labels)))
     if not is_crowded:
+        codes = [name for name in codes if name == keys.code or not _holds_grades(columns[name], name)]
         pairs = ((code, value) for code in codes for value in values if len(numeric) <= 2)
         # A drug and its few doses, beside another measure, are columns of a visit.
         pairs = (pair for pair in pairs if len(values) == 1 or not _are_doses(sheet, *pair))
@@ -91,6 +101,12 @@ def _may_be_codes(cells: Cells, visits: Ints, is_numeric: bool) -> bool:
         return len(cells.labels) < len(cells)
     is_whole = not (content.numbers_in(cells) % 1 > 0).any()
     return is_whole and content.avoided_ties(visits, cells.index) > _AVOIDED_TIES
+
+
+def _holds_grades(cells: Cells, name: str) -> bool:
+    """A measure may be many times larger at one stage of an illness than at another, and still be one measure."""
+    labels = cells.labels.filter(~is_missing(cells.labels))
+    return bool(_GRADE_NAME.search(words(name))) or all(_GRADE.fullmatch(words(label)) for label in labels)
 
 
 def _is_serial(cells: Cells) -> bool:

@@ -40,6 +40,14 @@ def test_an_id_is_known_by_its_content(visits, seed):
     assert inputs_of(ids | measures, visits) == set(measures)
 
 
+@pytest.mark.parametrize("visits", [1, 3])
+def test_a_measure_whose_values_all_differ_is_no_id(visits):
+    rng = np.random.default_rng(0)
+    measures = {name: 20 + rng.permutation(N) for name in ("age", "AgeAtEntry", "weight_kg", "months_ill")}
+    measures["rbc"] = rng.normal(4.6e6, 4e5, N).round()
+    assert inputs_of(measures | {"nummer": measures["age"]}, visits) == set(measures)
+
+
 def test_row_numbers_never_pass_for_ids():
     assert read("a,b\n1.5,2\n2.5,3\n").cohort.ids == ["row-1", "row-2"]
     assert read([{"record": {"a": 1.5}}, {"id": "1", "record": {"a": 2.5}}]).cohort.ids == ["1", "row-1"]

@@ -172,6 +172,18 @@ def test_a_drug_and_its_dose_are_columns_of_a_visit():
     assert [column.name for column in read(frame).cohort.visits.columns] == ["dose", "drug", "natrium"]
 
 
+@pytest.mark.parametrize(
+    ("name", "levels"),
+    [("stage", ["quiet", "flare"]), ("figo", ["Ia", "IIIc"]), ("edema", ["None", "marked"]), ("protein", ["+", "+++"])],
+)
+def test_a_score_that_rises_with_a_stage_is_one_measure(name, levels):
+    frame = visits().select("natrium", id="who", date="when")
+    frame = frame.hstack(pl.DataFrame({name: levels * 24, "score": np.tile([1.5, 30], 24) + np.arange(48) / 50}))
+    assert {column.name for column in read(frame).cohort.visits.columns} == {name, "natrium", "score"}
+    with pytest.raises(InputError, match="another test for each 'what'"):
+        read(frame.drop(name).with_columns(what=pl.Series(["urate", "ferritin"] * 24)))
+
+
 def test_two_eyes_are_not_taken_for_two_tests():
     rng, frame = np.random.default_rng(0), visits().rename({"who": "id", "when": "date"})
     eyes = [

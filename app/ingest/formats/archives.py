@@ -13,6 +13,7 @@ from app import limits
 from app.errors import InputError, TooLargeError
 
 GZIP, ZIP = b"\x1f\x8b", b"PK"
+DAMAGE = (OSError, EOFError, ValueError, RuntimeError, zlib.error, zipfile.BadZipFile)
 
 _KEPT_UNMEASURED = 128 * limits.MEGABYTE
 _ZIP_STARTS = (b"PK\x03\x04", b"PK\x05\x06")
@@ -21,7 +22,6 @@ _DOCUMENT = re.compile(
     r"(^|/)(readme|codebook|licen[cs]e|notice|change(log|s)|sha\d+sums|md5sums)[^/]*$|\.(md|pdf|docx?|html?|names|log|ya?ml)$",
     re.IGNORECASE,
 )
-_DAMAGE = (OSError, EOFError, ValueError, RuntimeError, zlib.error, zipfile.BadZipFile)
 
 
 class File(NamedTuple):
@@ -45,7 +45,7 @@ class Unpacker:
                 if _is_archive(member):
                     raise InputError(f"{member.name} is a zip inside a zip; unpack it first")
                 if is_zip(member.content):
-                    self._check_workbook(member)
+                    self._count_workbook(member)
                 yield member
 
     def _is_data(self, name: str) -> bool:
@@ -67,11 +67,10 @@ class Unpacker:
                         content = self._read(stream, file)
                     yield File(name, content)
 
-    def _check_workbook(self, file: File) -> None:
+    def _count_workbook(self, file: File) -> None:
+        """Its reader unpacks no more of a part than the zip declares."""
         with _opened(file) as archive:
-            for member in self._listed(archive, file):
-                with archive.open(member) as stream:
-                    self._read(stream, file)
+            self._bytes_left -= sum(member.file_size for member in self._listed(archive, file))
 
     def _listed(self, archive: zipfile.ZipFile, file: File) -> list[zipfile.ZipInfo]:
         members = archive.infolist()
@@ -91,7 +90,7 @@ class Unpacker:
         try:
             with gzip.open(io.BytesIO(file.content)) as stream:
                 return File(file.name, self._read(stream, file))
-        except _DAMAGE:
+        except DAMAGE:
             raise InputError(f"{file.name} is a gzip file that is cut short or corrupt") from None
 
     def _read(self, stream: IO[bytes] | gzip.GzipFile, file: File) -> bytes:
@@ -130,7 +129,7 @@ def _opened(file: File) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(io.BytesIO(file.content)) as archive:
             yield archive
-    except _DAMAGE:
+    except DAMAGE:
         raise InputError(f"{file.name} is a zip or a workbook that is cut short or corrupt") from None
 
 

@@ -1,101 +1,102 @@
 """Excel workbooks, in which each cell has its own type."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from typing import NamedTuple
 from xml.etree.ElementTree import ParseError
-from xml.parsers.expat import ExpatError
 
-import fastexcel
 import numpy as np
 import polars as pl
 
-from app.errors import InputError
-from app.ingest.formats.archives import File
-from app.ingest.formats.excel_markup import Place, SheetMarkup, read_markup
+from app import limits
+from app.errors import InputError, TooLargeError
+from app.ingest.formats.archives import DAMAGE, File
+from app.ingest.formats.excel_book import Workbook
+from app.ingest.formats.excel_scan import PERCENTAGE, TEXT, Place, Scan
 from app.ingest.formats.sheet import HEADER_SAMPLE, UNCOMPUTED, Sheet, column_names, find_header, without_blanks
-from app.ingest.values.cells import Cells, as_labels, duration_labels
+from app.ingest.values.cells import Cells
 from app.ingest.values.numbers import plain_numbers
 from app.ingest.values.spelling import name_key
+from models.numerics.arrays import Bools
 
-_DAY = 86_400_000  # milliseconds
-_LONGEST_DURATION = 10 * 365 * _DAY
+
+class _Grid(NamedTuple):
+    columns: list[Cells]
+    percentages: Bools  # (columns, rows)
+    uncomputed: Bools  # likewise
+    merged: list[tuple[Place, Place]]
 
 
 def read_workbook(file: File, by_content: bool) -> list[Sheet]:
     """The visible sheets that hold anything."""
     try:
-        markups = read_markup(file)
-        book = fastexcel.read_excel(file.content)
-        grids = {title: grid for title in book.sheet_names if (grid := _columns(book, title))}
-    except (fastexcel.FastExcelError, ExpatError, ParseError, KeyError, ValueError):
+        book = Workbook(file.content)
+        grids = {title: grid for title, found in book.visible_sheets() if (grid := _grid(book, found))}
+    except OverflowError:
+        most = f"{limits.WORKBOOK_CELLS:,}"
+        raise TooLargeError(f"{file.name} has a sheet of more than {most} cells; save it as CSV") from None
+    except (*DAMAGE, ParseError, LookupError, pl.exceptions.PolarsError):
         raise InputError(f"{file.name} is a workbook that is cut short or corrupt") from None
     if not grids:
         raise InputError(f"{file.name} is empty")
     sheets = []
     for title, grid in grids.items():
         name = f"{file.name}, sheet '{title}'" if len(grids) > 1 else file.name
-        markup = markups.get(title) if by_content else None
-        sheets.append(_marked_up_sheet(grid, markup, name) if markup else _sheet(grid, [], name))
+        sheets.append(_sheet_as_shown(grid, name) if by_content else _sheet(grid.columns, [], name))
     return sheets
 
 
-def _columns(book: fastexcel.ExcelReader, title: str) -> list[Cells]:
-    """fastexcel gives a column one type, so the sheet is loaded as each, with null where a cell cannot be that."""
-    load = partial(book.load_sheet, title, header_row=None, skip_rows=0)
-    sheet = load(dtypes="string")
-    if sheet.visible != "visible" or not sheet.width:
-        return []
-    dtypes: list[fastexcel.DType] = ["boolean", "float", "datetime", "duration"]
-    views = [sheet.to_polars(), *(load(dtypes=dtype).to_polars() for dtype in dtypes)]
-    columns = [_cells(column, load) for column in zip(*views, strict=True)]
-    margin = [Cells.of([""] * sheet.height)] * sheet.selected_columns[0].absolute_index
-    return margin + columns if any(cells.filled.any() for cells in columns) else []
+def _grid(book: Workbook, found: Scan) -> _Grid | None:
+    """From A1 to the farthest value. Each distinct entry is read once."""
+    entries = Cells.of(found.entries)
+    values = book.values_of(entries.labels.clone().append(pl.Series([TEXT])))  # the last is an empty cell
+    if not values.filled.any():
+        return None
+    stored = entries.where(entries.labels.str.len_bytes() > 1)
+    width, height = int(found.columns[stored].max()) + 1, int(found.rows[stored].max()) + 1
+    if width * height > limits.WORKBOOK_CELLS:
+        raise OverflowError
+    if min(found.columns.min(), found.rows.min()) < 0 or width > limits.COLUMNS:  # more than a sheet can have
+        raise ValueError
+    inside = (found.columns < width) & (found.rows < height)
+    places = (found.columns.astype(np.int64) * height + found.rows)[inside]
+    index, uncomputed = np.full((width, height), -1, np.int32), np.zeros((width, height), bool)
+    index.put(places, entries.index[inside])
+    uncomputed.put(places, _uncomputed(entries, found.has_formula, book.recalculates)[inside])
+    percentages = np.append(entries.labels.str.starts_with(PERCENTAGE), False)[index]
+    return _Grid(list(map(values.take, index)), percentages, uncomputed, found.merged)
 
 
-def _cells(views: tuple[pl.Series, ...], load: Callable[..., fastexcel.ExcelSheet]) -> Cells:
-    """A number can be read as a flag, which a text cannot. Only a time can be read as a duration."""
-    texts, flags, floats, dates, durations = views
-    numbers = floats.set(flags.is_null() | texts.is_in(["true", "false"]).fill_null(False), None)
-    labels = as_labels(numbers).fill_null(texts)
-    spans = durations.dt.total_milliseconds().to_numpy()  # since the workbook's day zero
-    is_date = np.abs(spans) >= _DAY
-    # A duration is stored as an early date, and only its number format tells them apart.
-    if is_date.any() and np.nanmax(spans) < _LONGEST_DURATION:
-        example = load(skip_rows=int(np.argmax(is_date)), n_rows=1, use_columns=[texts.name])
-        is_date &= example.selected_columns[0].dtype != "duration"
-    seconds = pl.Series(np.where(is_date, np.nan, np.round(spans / 1000)), nan_to_null=True).cast(pl.Int64)
-    if seconds.count():
-        labels = duration_labels(seconds * 1000).fill_null(labels)
-    dates = dates.dt.epoch("ms").set(pl.Series(~is_date), None)
-    return Cells.of(labels, number=numbers, date=dates, duration=seconds * 1000)
+def _uncomputed(entries: Cells, has_formula: Bools, recalculates: bool) -> Bools:
+    """Some programs save 0 for every formula, and ask that the workbook be calculated. An empty text is a result."""
+    results = entries.labels.str.slice(1)
+    if recalculates and entries.where(results == "0")[has_formula].all():
+        return has_formula
+    return has_formula & entries.where((results == "") & (entries.labels != TEXT))
 
 
-def _marked_up_sheet(columns: list[Cells], markup: SheetMarkup, name: str) -> Sheet:
-    """As it is shown: 12.5% is 12.5, and a merged cell stands in each of its rows."""
-    uncomputed = markup.uncomputed()
+def _sheet_as_shown(grid: _Grid, name: str) -> Sheet:
+    """12.5% is 12.5, and a merged cell stands in each of its rows."""
     rows_merged: dict[int, list[range]] = {}
-    for (top, left), (bottom, _) in markup.merged:
+    for (top, left), (bottom, _) in grid.merged:
         rows_merged.setdefault(left, []).append(range(top, bottom + 1))
     shown = []
-    for position, cells in enumerate(columns):
-        if rows := markup.percentages.get(position):
+    for position, cells in enumerate(grid.columns):
+        if (rows := grid.percentages[position]).any():
             _check_percentages(cells, rows, f"{name}, column {position + 1}")
             cells = _at_rows(cells, rows, _hundredfold(cells))
-        if rows := uncomputed.get(position):
+        if (rows := grid.uncomputed[position]).any():
             cells = _at_rows(cells, rows, cells.relabel([UNCOMPUTED] * len(cells.labels)))
         sources = np.arange(len(cells))
         for span in rows_merged.get(position, ()):
             sources[span.start : span.stop] = span.start
         shown.append(cells.take(sources) if position in rows_merged else cells)
-    return replace(_sheet(shown, markup.merged, name), has_uncomputed=bool(uncomputed))
+    return replace(_sheet(shown, grid.merged, name), has_uncomputed=bool(grid.uncomputed.any()))
 
 
-def _check_percentages(cells: Cells, rows: list[int], place: str) -> None:
+def _check_percentages(cells: Cells, is_shown: Bools, place: str) -> None:
     """A 0.41 among percentages has probably lost its format, and would be a hundredth of the rest."""
     numbers = np.abs(cells.values("number", plain_numbers)[cells.index])
-    is_shown = np.isin(np.arange(len(cells)), rows)
     shown, others = numbers[is_shown & (numbers > 0)], numbers[~is_shown & (numbers > 0)]
     if 0 < len(others) <= len(shown) and others.max() <= 1 and others.min() >= shown.min() / 2:
         raise InputError(f"{place}: some numbers are shown as percentages and some as fractions; give all one format")
@@ -109,9 +110,8 @@ def _hundredfold(cells: Cells) -> Cells:
     )
 
 
-def _at_rows(cells: Cells, rows: list[int], other: Cells) -> Cells:
-    every = np.arange(len(cells))
-    return Cells.stacked([cells, other]).take(every + len(cells) * np.isin(every, rows))
+def _at_rows(cells: Cells, rows: Bools, other: Cells) -> Cells:
+    return Cells.stacked([cells, other]).take(np.arange(len(cells)) + len(cells) * rows)
 
 
 def _sheet(columns: list[Cells], merged: list[tuple[Place, Place]], name: str) -> Sheet:

@@ -10,6 +10,7 @@ from tests.support.samples import clinic_patients
 from tests.web.steps import JOB_MILLISECONDS, as_upload, clinic_tables, fact, press, report, section, shown_id, visit
 
 MOST_TABS = 120
+ADMIN_PAGES = ("admin", "admin/audit", "admin/erasures")
 
 
 def tab_to(page, target):
@@ -79,8 +80,9 @@ def test_every_page_fits_a_phone_and_passes_axe(page, service, ward, pair):
 
     job = service.call("GET", f"/v1/models/{pair[0]}")["job_id"]
     datasets = ["datasets", f"datasets/{ward['id']}", f"datasets/{ward['id']}/train/{job}"]
+    others = [f"datasets/{ward['id']}/trials", "code-maps", "jobs", f"jobs/{job}", "models"]
     tabs = ("manage", "outcomes", "validation", "publish")
-    for path in (*datasets, "code-maps", "jobs", f"jobs/{job}", "models", *(f"models/{pair[0]}/{tab}" for tab in tabs)):
+    for path in (*datasets, *others, *(f"models/{pair[0]}/{tab}" for tab in tabs), *ADMIN_PAGES):
         visit(page, path)
         check()
     visit(page, f"models/{pair[0]}")

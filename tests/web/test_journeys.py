@@ -1,6 +1,7 @@
 """What a user comes to do, in a real browser against a real server."""
 
 import json
+import re
 
 import numpy as np
 import polars as pl
@@ -78,6 +79,10 @@ def test_from_upload_to_lookup(page, service):
     follow(page, "Names and settings")
     expect(page.get_by_label("Name of subtype 0")).to_be_visible()
     assert downloaded(page, "Download the members") == service.call("GET", f"{path}/members")
+    page.once("dialog", lambda dialog: dialog.accept())
+    press(page, "Erase the list")
+    expect(page.locator("#news")).to_contain_text("erased")
+    assert service.get(f"{path}/members").status_code == 404
     press(page, "Suggest names")
     suggested = service.call("GET", f"{path}/report")["suggested_names"]
     expect(page.get_by_label("Name of subtype 1")).to_have_value(suggested[1])
@@ -230,6 +235,11 @@ def test_a_running_job_is_cancelled_and_tried_again(page, service, ward):
         visit(page, job.removeprefix("/v1/"))
         expect(page.locator("main").get_by_role("status")).to_have_text("Training", timeout=JOB_MILLISECONDS)
         assert page.get_by_label("Progress").evaluate("bar => bar.value") > 0
+        left = re.compile(r"(under a minute|about \d+ (minute|hour)s?) left")
+        expect(page.locator("main")).to_contain_text(left)
+        follow(page, "Jobs")
+        expect(page.get_by_role("row", name="Running")).to_contain_text(left)
+        page.go_back()
         press(page, "Cancel the job")
         expect(page.get_by_role("alert")).to_contain_text("cancelled")
         assert service.call("GET", job)["status"] == "cancelled"
@@ -237,6 +247,12 @@ def test_a_running_job_is_cancelled_and_tried_again(page, service, ward):
         service.post(f"{job}/cancel")
     follow(page, "Change and train again")
     expect(page.get_by_label("Epochs")).to_have_value("10000")
+
+
+def test_the_time_left_claims_no_more_than_minutes(stranger):
+    words = "seconds => import('./static/words.js').then(({ timeLeft }) => seconds.map(timeLeft))"
+    expected = ["under a minute left", "about 1 minute left", "about 119 minutes left", "about 3 hours left"]
+    assert stranger.evaluate(words, [59, 89, 7140, 10_000]) == expected
 
 
 def test_two_models_are_compared_as_scikit_learn_does(page, service, pair):

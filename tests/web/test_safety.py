@@ -31,7 +31,7 @@ def test_only_a_known_key_signs_in_and_nothing_outlasts_signing_out(stranger, wa
 
 def test_a_lookup_key_looks_up_until_it_is_revoked(stranger, watched, service, pair):
     page, key = stranger, service.call("POST", "/v1/keys", {"name": "Ward", "scope": "lookup"})
-    watched.expected_statuses |= {401, 403}
+    watched.expected_statuses.add(401)
     page.get_by_label("API key").fill(key["key"])
     press(page, "Sign in")
     page.get_by_label("alias or id").fill(pair[0])

@@ -94,13 +94,13 @@ export function deleteButton(path, what, consequence, then = refresh) {
 }
 
 /** A plain link could not carry the key. */
-export function downloadButton(text, path, fileName, signal, accept) {
-  return button(text, async () => {
-    const href = URL.createObjectURL(await (await whenReady(path, signal, accept)).blob());
-    el("a", { href, download: fileName }).click();
-    URL.revokeObjectURL(href);
-  });
+export async function download(path, fileName, signal, accept) {
+  const href = URL.createObjectURL(await (await whenReady(path, signal, accept)).blob());
+  el("a", { href, download: fileName }).click();
+  URL.revokeObjectURL(href);
 }
+
+export const downloadButton = (text, ...request) => button(text, () => download(...request));
 
 /** Shows a placeholder until the content, or the reason why there is none, has come. */
 export function later(placeholder, content) {

@@ -28,14 +28,11 @@ export function chooseProject(project) {
 }
 
 export const mayOnlyLookUp = () => sessionStorage.getItem("scope") === "lookup";
+export const mayAdminister = () => sessionStorage.getItem("scope") === "admin";
 
 export async function signIn(key) {
-  try {
-    await send("GET", "models?limit=1", { key });
-  } catch (error) {
-    if (error.status !== 403) throw error;
-    sessionStorage.setItem("scope", "lookup");
-  }
+  const { scope } = await (await send("GET", "caller", { key })).json();
+  sessionStorage.setItem("scope", scope);
   sessionStorage.setItem("key", key);
 }
 

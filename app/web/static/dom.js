@@ -49,6 +49,12 @@ export function heading(title, subtitle, ...actions) {
   return el("div", { class: "heading" }, text, row(actions));
 }
 
+/** `pages` are pairs of a path and its text. */
+export function tabs(label, pages, currentPath) {
+  const tab = ([path, text]) => el("a", { href: `#/${path}`, "aria-current": path === currentPath && "page" }, text);
+  return el("nav", { class: "tabs", "aria-label": label }, pages.map(tab));
+}
+
 export function folded(title, open, ...children) {
   return el("details", { open }, el("summary", {}, title), children);
 }

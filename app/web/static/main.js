@@ -1,13 +1,16 @@
 // Shows the page that the address names.
 import { announce } from "./actions.js";
-import { chooseProject, mayOnlyLookUp, signOut, storedKey, storedPerson, storedProject } from "./api.js";
+import { chooseProject, mayAdminister, mayOnlyLookUp, signOut, storedKey, storedPerson, storedProject } from "./api.js";
 import { el, fill, heading, link, note, prose } from "./dom.js";
+import { auditPage } from "./pages/audit.js";
 import { codeMapsPage } from "./pages/code-maps.js";
 import { comparePage } from "./pages/compare.js";
 import { datasetPage } from "./pages/dataset.js";
 import { datasetsPage } from "./pages/datasets.js";
+import { erasuresPage } from "./pages/erasures.js";
 import { jobPage } from "./pages/job.js";
 import { jobsPage } from "./pages/jobs.js";
+import { keysPage } from "./pages/keys.js";
 import { lookupPage } from "./pages/lookup.js";
 import { managePage } from "./pages/manage.js";
 import { modelsPage } from "./pages/models.js";
@@ -16,6 +19,7 @@ import { publishPage } from "./pages/publish.js";
 import { reportPage } from "./pages/report.js";
 import { signInPage } from "./pages/sign-in.js";
 import { trainPage } from "./pages/train.js";
+import { trialsPage } from "./pages/trials.js";
 import { validationPage } from "./pages/validation.js";
 import { select } from "./parts/fields.js";
 import { endSession, returnFromProvider } from "./provider.js";
@@ -27,6 +31,7 @@ const ROUTES = [
   ["datasets", datasetsPage],
   [`datasets/${ID}`, datasetPage],
   [`datasets/${ID}/train(?:/${ID})?`, trainPage],
+  [`datasets/${ID}/trials(?:/${ID})?`, trialsPage],
   ["code-maps", codeMapsPage],
   ["jobs", jobsPage],
   [`jobs/${ID}`, jobPage],
@@ -38,6 +43,9 @@ const ROUTES = [
   [`models/${ID}/manage`, managePage],
   [`compare(?:/${ID})?(?:/${ID})?`, comparePage],
   [`lookup(?:/${ID})?`, lookupPage],
+  ["admin", keysPage],
+  ["admin/audit", auditPage],
+  ["admin/erasures", erasuresPage],
 ];
 
 const main = document.querySelector("main");
@@ -71,7 +79,7 @@ async function show() {
   nav.hidden = !storedKey();
   for (const tab of nav.querySelectorAll("a[href^='#']")) {
     tab.ariaCurrent = tab.hash === `#/${path.split("/")[0]}` ? "page" : null;
-    tab.hidden = mayOnlyLookUp() && tab.hash !== "#/lookup";
+    tab.hidden = tab.hash === "#/admin" ? !mayAdminister() : mayOnlyLookUp() && tab.hash !== "#/lookup";
   }
   document.title = `${main.querySelector("h1").textContent} · phenoserve`;
   scrollTo(0, 0);

@@ -50,8 +50,8 @@ export function percent(share) {
   return `${(100 * share).toLocaleString("en", { maximumFractionDigits: 0, roundingMode: "halfEven" })}%`;
 }
 
-export function moment(iso) {
-  return new Date(iso).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
+export function moment(iso, timeStyle = "short") {
+  return new Date(iso).toLocaleString("en-GB", { dateStyle: "medium", timeStyle });
 }
 
 /** It is an estimate, so it claims no more than minutes. */

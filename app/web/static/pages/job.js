@@ -5,12 +5,13 @@ import { card, el, fill, heading, hint, link, note, prose, row, waiting } from "
 import { inPageWords } from "../messages.js";
 import { JOB_LABELS } from "../parts/job-labels.js";
 import { jobResult } from "../parts/job-results.js";
+import { TRIALS } from "../parts/trial-results.js";
 import { counted, methodName, moment, percent, shortId, timeLeft, titled } from "../words.js";
 
 export const isActive = (job) => job.status === "queued" || job.status === "running";
 
 export function jobTitle({ kind, request }) {
-  if (kind !== "train") return titled(kind);
+  if (kind !== "train") return TRIALS[kind]?.label ?? titled(kind);
   return `Train ${methodName(request.method)}${request.n_subtypes ? `, ${counted(request.n_subtypes, "subtype")}` : ""}`;
 }
 
@@ -48,16 +49,22 @@ function follow({ id }, signal) {
 async function ending(job, signal) {
   const [datasets, models] = await Promise.all([every("datasets"), every("models")]);
   const model = models.find(({ id }) => id === (job.model_id ?? job.request.model_id));
-  const again =
-    job.kind === "train" &&
-    (datasets.some(({ id }) => id === job.dataset_id)
-      ? link(`datasets/${job.dataset_id}/train/${job.id}`, "Change and train again", "button")
-      : hint("Its dataset has been deleted."));
+  const again = nextSteps(job, datasets);
   if (job.status === "failed")
     return [note("bad", "The job failed. ", prose(inPageWords(job.error, JOB_LABELS))), row(again)];
   if (job.status === "cancelled") return [note("plain", "The job was cancelled, and nothing was kept."), row(again)];
-  if (job.kind !== "train") return later(waiting("Reading the result"), jobResult(job, model, signal));
+  if (job.kind !== "train") return later(waiting("Reading the result"), jobResult(job, model, again, signal));
   if (!model) return [note("plain", "The job succeeded, and its model has been deleted."), row(again)];
   const report = link(`models/${model.id}`, "Read the report", "button primary");
   return [note("good", "The job has succeeded."), row(report, again)];
+}
+
+/** Links to forms that start from the job's settings. */
+function nextSteps({ id, kind, status, dataset_id: datasetId }, datasets) {
+  if (kind !== "train" && !TRIALS[kind]) return null;
+  if (!datasets.some((dataset) => dataset.id === datasetId)) return hint("Its dataset has been deleted.");
+  const to = (page, text, look = "button") => link(`datasets/${datasetId}/${page}/${id}`, text, look);
+  if (kind === "train") return to("train", "Change and train again");
+  const hasBest = kind === "cross_validate" && status === "succeeded";
+  return [hasBest && to("train", "Train with the best", "button primary"), to("trials", "Change and try again")];
 }

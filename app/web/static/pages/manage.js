@@ -12,14 +12,23 @@ const NAME_RULES = { required: true, pattern: String.raw`.*\S.*`, maxlength: 256
 // By model. Names that are not yet saved outlast a visit to another page.
 const unsaved = new Map();
 
+const isImported = (model) => model.dataset_id === null;
+
 export async function managePage(signal, id) {
   const model = await namedModel(id);
-  const file = downloadButton("Download the model", `models/${model.id}/export`, `${shortId(model.id)}.model`, signal);
+  const download = (text, route, ending) =>
+    downloadButton(text, `models/${model.id}/${route}`, `${shortId(model.id)}${ending}`, signal);
+  const files = row(
+    download("Download the model", "export", ".model"),
+    download("Download the loss curves", "history", "-history.json"),
+    hint("They hold no patient's row."),
+  );
   return [
     modelHeading(model, "manage"),
     model.subtypes.length > 0 && card("Subtypes", names(model, signal)),
+    model.dataset && model.subtypes.length > 0 && card("Members", members(model, signal)),
     model.dataset && model.alternatives.length > 0 && card("Other subtypings", model.alternatives.map(alternative)),
-    card("How it was trained", settings(model), row(file, hint("It holds no patient's row."))),
+    card("How it was trained", settings(model), files),
   ];
 }
 
@@ -52,20 +61,28 @@ function names(model, signal) {
     inputs[one.subtype],
     sizeBar(one, model),
   ]);
-  const members = downloadButton(
-    "Download the members",
-    `models/${model.id}/members`,
-    `members-${shortId(model.id)}.csv`,
-    signal,
-  );
-  const caution = hint("The members file lists patient ids.");
   const pending = unsaved.get(model.id)?.size > 0 && note("caution", "These names are not saved yet.");
   return form(
     save,
     pending,
     table(["Number", "Name", "Patients"], rows),
-    row(submit("Save the names"), button("Suggest names", suggest), members, caution),
+    row(submit("Save the names"), !isImported(model) && button("Suggest names", suggest)),
   );
+}
+
+function members({ id }, signal) {
+  const erase = async () => {
+    if (!confirm("Erase the list of this model's members? It cannot be undone. The model goes on serving.")) return;
+    await call("DELETE", `models/${id}/members`);
+    announce("The list of members is erased.");
+  };
+  return [
+    hint("The training patients' ids, each with the subtype and its probability."),
+    row(
+      downloadButton("Download the members", `models/${id}/members`, `members-${shortId(id)}.csv`, signal),
+      button("Erase the list", erase, { class: "quiet danger" }),
+    ),
+  ];
 }
 
 function alternative({ job, summary, n_subtypes: number, agreement }) {
@@ -81,10 +98,11 @@ function alternative({ job, summary, n_subtypes: number, agreement }) {
 
 function settings(model) {
   const { dataset } = model;
+  const lacking = isImported(model) ? "None, as it was imported" : "Deleted";
   const listed = (values) => facts(Object.entries(values).map(([name, value]) => [titled(name), shown(value)]));
   return [
     facts([
-      ["Dataset", dataset ? link(`datasets/${dataset.id}`, datasetName(dataset)) : "Deleted"],
+      ["Dataset", dataset ? link(`datasets/${dataset.id}`, datasetName(dataset)) : lacking],
       ["Number of subtypes", model.n_subtypes && (model.choice ? "Chosen from the data" : "Given")],
       ["Structure", model.choice?.structure && titled(model.choice.structure)],
       ["Time window", dataset?.n_visits > 0 && timeWindow(model.frame, dataset.conventions.time_unit)],

@@ -1,9 +1,10 @@
-import { announce, button, deleteButton, refresh } from "../actions.js";
-import { call } from "../api.js";
-import { card, el, heading, hint, link, row } from "../dom.js";
+import { announce, button, deleteButton, form, go, refresh, submit } from "../actions.js";
+import { call, mayAdminister, send } from "../api.js";
+import { card, el, folded, heading, hint, link, row } from "../dom.js";
 import { namedModels } from "../parts/catalogue.js";
 import { verdictBadge } from "../parts/evidence.js";
 import { pagedTable, table } from "../parts/table.js";
+import { filePicker } from "../parts/uploads.js";
 import { moment, shortId, trainedOn } from "../words.js";
 
 export async function modelsPage() {
@@ -24,7 +25,24 @@ export async function modelsPage() {
     heading("Models"),
     card(null, list.show(models)),
     card("Aliases", about, aliases.length > 0 && table(["Alias", "Points to", "Actions"], aliases)),
+    mayAdminister() && card(null, folded("Import a model", false, importForm())),
   ];
+}
+
+function importForm() {
+  const picker = filePicker("A model that was downloaded from a server, or saved from Python or the command line.");
+  const store = async () => {
+    if (picker.files().length !== 1) throw new Error("Choose one file, which holds a model.");
+    const response = await send("POST", "models", { body: picker.files()[0], type: "application/octet-stream" }).catch(
+      (error) => {
+        throw new Error(error.message.replace(/^The body/, "The file"));
+      },
+    );
+    announce("The model is imported, and answers lookups.");
+    go(`models/${(await response.json()).id}/manage`);
+  };
+  const about = hint("It brings its subtypes' names and its verdict, but no members and no report.");
+  return form(store, picker.node, about, row(submit("Import")));
 }
 
 /** `movedAlias` pointed to the model before. */

@@ -1,6 +1,6 @@
 import { form, go, submit } from "../actions.js";
 import { call, every, get } from "../api.js";
-import { card, el, fill, folded, heading, hint, link, note } from "../dom.js";
+import { card, el, fill, heading, hint, link, note } from "../dom.js";
 import { METHODS } from "../methods.js";
 import { modelChoices, namedModels } from "../parts/catalogue.js";
 import { drafts } from "../parts/drafts.js";
@@ -8,7 +8,16 @@ import { eligibilityPreview } from "../parts/eligibility.js";
 import { radios } from "../parts/fields.js";
 import { jobFields } from "../parts/job-labels.js";
 import { pick, propertiesOf, schemaFields } from "../parts/schema-fields.js";
-import { adjustingFields, frameFields, groupingFields, hasVisits, needsWindow } from "../parts/study-fields.js";
+import {
+  adjustingFields,
+  frameFields,
+  groupingFields,
+  hasCodes,
+  hasVisits,
+  needsWindow,
+  section,
+  unsent,
+} from "../parts/study-fields.js";
 import { counted, datasetName } from "../words.js";
 
 const CHOICES = Object.entries(METHODS).map(([method, { label, summary }]) => [method, label, summary]);
@@ -22,9 +31,6 @@ const STAGES = {
 };
 const SHOWN_NAMES = 12;
 
-// By dataset. What was set outlasts a visit to another page, such as that of the code maps.
-const unsent = new Map();
-
 /** With a job's id, the form starts from that job's request. */
 export async function trainPage(signal, id, jobId) {
   const [dataset, job, models, maps, plan] = await Promise.all([
@@ -35,11 +41,11 @@ export async function trainPage(signal, id, jobId) {
     propertiesOf("JobRequest"),
   ]);
   if (dataset.status !== "ready") throw new Error(`The dataset is not ready: its status is ${dataset.status}.`);
-  const asked = job?.request ?? unsent.get(id) ?? {};
+  const asked = job ? await requestFrom(job) : (unsent.get(id) ?? {});
   const method = await methodFields(dataset, asked);
   const stages = hasVisits(dataset) && { stages: { ...plan.stages, ...STAGES } };
   const subtyping = jobFields({ n_subtypes: { ...plan.n_subtypes, ...NUMBER }, ...stages }, asked);
-  const frame = frameFields(plan, dataset, asked);
+  const frame = frameFields(plan, dataset, asked, needsWindow(dataset));
   const grouping = groupingFields(plan, maps, asked);
   const adjusting = adjustingFields(dataset, asked);
   const other = jobFields(otherProperties(plan, models), asked);
@@ -53,13 +59,12 @@ export async function trainPage(signal, id, jobId) {
     if (!signal.aborted) go(`jobs/${started.id}`);
   }
 
-  const hasCodes = dataset.columns.some((column) => column.type === "code" && column.role === "input");
   const whole = form(
     start,
     card(null, method.node, subtyping.node, hint(heldBack(dataset))),
     section("Study frame: time window and criteria", frame, needsWindow(dataset)),
     card("Who is eligible", eligibility.node),
-    hasCodes && section("Groups of codes", grouping),
+    hasCodes(dataset) && section("Groups of codes", grouping),
     section("Net of age, sex or site", adjusting),
     section("Parameters of the method", method.params),
     section("Seed, targets and earlier models", other),
@@ -68,19 +73,25 @@ export async function trainPage(signal, id, jobId) {
   whole.addEventListener("input", eligibility.update);
   whole.addEventListener("change", () => unsent.set(id, request()));
   return [
-    heading("Train a model", [
-      link(`datasets/${id}`, datasetName(dataset)),
-      ` · ${counted(dataset.n_patients, "patient")}`,
-    ]),
+    heading(
+      "Train a model",
+      [link(`datasets/${id}`, datasetName(dataset)), ` · ${counted(dataset.n_patients, "patient")}`],
+      link(`datasets/${id}/trials`, "Try settings first", "button"),
+    ),
     drafts.read(id) &&
       note("caution", "Your corrections are not applied. ", link(`datasets/${id}`, "Apply them first"), "."),
     whole,
   ];
 }
 
-/** It is open if anything in it is set, so that no setting goes unseen. */
-function section(title, { node, read }, open = false) {
-  return card(null, folded(title, open || Object.keys(read()).length > 0, node));
+/** A cross-validation hands on its best rank and penalty. A penalty of 0 only says that nothing is penalised. */
+async function requestFrom({ id, kind, request }) {
+  if (kind !== "cross_validate") return request;
+  const { rank, penalty } = (await get(`jobs/${id}/result`)).best;
+  return {
+    ...request,
+    params: { ...request.params, rank, ...((penalty > 0 || request.params.penalties) && { penalty }) },
+  };
 }
 
 async function methodFields(dataset, asked) {

@@ -1,6 +1,6 @@
 // Models under names that a reader can tell apart.
 import { every, get } from "../api.js";
-import { el, heading, link } from "../dom.js";
+import { heading, link, tabs } from "../dom.js";
 import { datasetName, methodName, moment, shortId, subtypeCount, trainedOn } from "../words.js";
 
 const TABS = {
@@ -38,14 +38,11 @@ export const modelChoices = (models) => models.map((model) => [model.id, model.l
 /** The top of each of a model's pages. */
 export function modelHeading(model, current) {
   const about = [`Model ${shortId(model.id)}`, `trained on ${trainedOn(model)}`, moment(model.created_at)];
-  const tabs = Object.entries(TABS).map(([tab, text]) => {
-    const node = link(tab === "report" ? `models/${model.id}` : `models/${model.id}/${tab}`, text);
-    node.ariaCurrent = tab === current ? "page" : null;
-    return node;
-  });
+  const pathOf = (tab) => (tab === "report" ? `models/${model.id}` : `models/${model.id}/${tab}`);
+  const pages = Object.entries(TABS).map(([tab, text]) => [pathOf(tab), text]);
   const compare = model.n_subtypes !== null && link(`compare/${model.id}`, "Compare", "button");
   return [
     heading(model.title, about.join(" · "), compare, link(`lookup/${model.id}`, "Look up a patient", "button primary")),
-    el("nav", { class: "tabs", "aria-label": "This model" }, tabs),
+    tabs("This model", pages, pathOf(current)),
   ];
 }

@@ -13,6 +13,8 @@ export const JOB_LABELS = new Map([
     code_map_id: "Code map",
     roll_up: "Roll codes up to their",
     code_kind: "Codes without a prefix are",
+    targets: "Targets",
+    labels: "True subtypes",
     earlier_model: "Keep the subtype numbers and names of",
   }),
 ]);

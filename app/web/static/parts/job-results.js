@@ -6,6 +6,7 @@ import { count, countOrRange, rounded, shortId } from "../words.js";
 import { replicationBadge } from "./evidence.js";
 import { framed } from "./frame.js";
 import { table } from "./table.js";
+import { TRIALS } from "./trial-results.js";
 
 const RESULTS = { outcomes: outcomeModels, validate: validation, sensitivity, assign: assignments };
 const REFITS = {
@@ -14,14 +15,13 @@ const REFITS = {
   complete_cases: () => "Complete cases only",
 };
 
-export async function jobResult(job, model, signal) {
+/** `nextSteps` are links that a trial offers beside its result. */
+export async function jobResult(job, model, nextSteps, signal) {
   const download = (text, route, ending, accept) =>
     downloadButton(text, `jobs/${job.id}/${route}`, `${job.kind}-${shortId(job.id)}.${ending}`, signal, accept);
-  return (RESULTS[job.kind] ?? plainResult)(job, model, download);
-}
-
-function plainResult(job, model, download) {
-  return [note("good", "The job has succeeded."), row(download("Download the result", "result", "json"))];
+  if (!TRIALS[job.kind]) return RESULTS[job.kind](job, model, download);
+  const scores = TRIALS[job.kind].show(await get(`jobs/${job.id}/result`));
+  return [scores, row(nextSteps, download("Download the result", "result", "json"))];
 }
 
 /** A result that the server writes as a page. `next` is a link to what one may do next. */

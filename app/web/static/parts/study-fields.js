@@ -1,5 +1,5 @@
 // The training form's fields that decide which patients and inputs a model gets. Each is a `node` and a `read`.
-import { el, hint, link, note } from "../dom.js";
+import { card, el, folded, hint, link, note } from "../dom.js";
 import { mapName } from "../words.js";
 import { columnChoice } from "./column-choice.js";
 import { isBirthDate } from "./column-options.js";
@@ -20,12 +20,21 @@ const CODE_KINDS = [
 const OF_VISITS = ["zero_codes", "merge_within", "min_visits"];
 const MOST_MISSING = 0.5;
 
+// By dataset. What was set for training outlasts a visit to another page, and a trial starts from it.
+export const unsent = new Map();
+
+/** It is open if anything in it is set, so that no setting goes unseen. */
+export function section(title, { node, read }, open = false) {
+  return card(null, folded(title, open || Object.keys(read()).length > 0, node));
+}
+
+export const hasCodes = ({ columns }) => columns.some(({ type, role }) => type === "code" && role === "input");
 export const hasVisits = ({ columns }) => columns.some(({ part, role }) => part === "visits" && role === "input");
 
 /** Survival is compared from the window's end, so that no input comes from the follow-up. */
 export const needsWindow = (dataset) => hasVisits(dataset) && dataset.options.survival?.origin === "time_zero";
 
-export function frameFields(plan, dataset, asked) {
+export function frameFields(plan, dataset, asked, isWindowNeeded = false) {
   const properties = pick(resolve(plan.frame).properties, (name) => dataset.n_visits || !OF_VISITS.includes(name));
   const { dated, time_unit: unit } = dataset.conventions;
   const holdsTime = ({ role, type }) =>
@@ -36,7 +45,7 @@ export function frameFields(plan, dataset, asked) {
     "caution",
     "Set where the window closes, or the report cannot compare survival between subtypes.",
   );
-  const advise = () => (advice.hidden = !needsWindow(dataset) || "end" in read());
+  const advise = () => (advice.hidden = !isWindowNeeded || "end" in read());
   advise();
   const about = hint(`Times are in ${unit}. A * at the end of a code matches any rest.`);
   return { node: el("div", { oninput: advise }, about, node, advice), read };

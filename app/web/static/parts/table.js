@@ -7,10 +7,10 @@ const PAGE_ROWS = 50;
 const COLOURS = 10;
 const SIGNS = { good: "✓", caution: "!", bad: "✕", busy: "…", plain: "–" };
 const KINDS = {
-  good: ["ready", "succeeded", "supported", "replicated"],
+  good: ["ready", "succeeded", "supported", "replicated", "done", "active"],
   caution: ["weak", "partial"],
   bad: ["failed", "none"],
-  busy: ["reading", "queued", "running"],
+  busy: ["reading", "queued", "running", "pending"],
 };
 
 /** Each row's first cell is its heading. A table that fits any screen need not stack. */

@@ -112,6 +112,7 @@ def test_a_pending_erasure_says_what_it_waits_for_until_it_is_done(page):
 
 def test_a_downloaded_model_is_imported(page, watched, service, pair):
     watched.expected_statuses.add(422)
+    service.await_verdict(f"/v1/models/{pair[0]}")
     visit(page, f"models/{pair[0]}/manage")
     with page.expect_download() as download:
         press(page, "Download the model")
@@ -128,3 +129,5 @@ def test_a_downloaded_model_is_imported(page, watched, service, pair):
     patient = {"record": {"age": 70}}
     first, second = (service.call("POST", f"/v1/models/{one}/assign", patient) for one in (pair[0], shown_id(page)))
     assert first["distances"] == second["distances"]
+    follow(page, "Report")
+    expect(fact(page, "Verdict")).to_contain_text(first["verdict"], ignore_case=True)

@@ -133,7 +133,7 @@ def test_a_refused_upload_points_at_the_option_that_mends_it(page, watched, serv
     assert columns_of(service, shown_id(page))["size"]["type"] == "ordinal"
 
 
-def test_a_time_column_becomes_survival_and_a_dropped_column_an_input(page, service):
+def test_columns_become_survival_and_cease_to_and_a_dropped_one_becomes_an_input(page, service):
     rng = np.random.default_rng(0)
     table = {"id": range(30), "time": rng.integers(1, 900, 30), "dead": rng.integers(0, 2, 30), "age": rng.random(30)}
     choose_files(page, as_upload("trial.csv", pl.DataFrame(table | {"arm_id": rng.integers(2, 5, 30)})))
@@ -151,6 +151,12 @@ def test_a_time_column_becomes_survival_and_a_dropped_column_an_input(page, serv
     assert (dataset["layout"], dataset["options"]["time_unit"]) == ("table", "weeks")
     assert dataset["options"]["survival"] == {"time": "time", "event": "dead", "origin": "inputs_end"}
     assert columns_of(service, dataset["id"])["arm_id"]["role"] == "input"
+
+    page.get_by_label("Role of time").select_option("ignored")
+    page.get_by_label("Role of dead").select_option("input")
+    dataset = service.call("GET", f"/v1/datasets/{apply_changes(page)}")
+    roles = {column["name"]: column["role"] for column in dataset["columns"]}
+    assert (dataset["options"]["survival"], roles["time"], roles["dead"]) == (None, "ignored", "input")
 
 
 def test_a_column_that_is_no_longer_ignored_gets_its_own_type(page, service):
@@ -196,8 +202,11 @@ def test_a_large_upload_is_awaited_and_a_failed_one_is_not_kept(page, service, t
 def test_dates_and_codes_go_to_a_model_that_predicts(page, watched, service):
     watched.expected_statuses.add(422)
     patients = clinic_patients()
-    for one in (one for patient in patients for one in patient["visits"]):
-        one["time"] = str(np.datetime64("2020-01-01") + one["time"])
+    for patient in patients:
+        sex, age = patient["record"].pop("sex"), patient["record"]["age"]
+        patient["record"]["birth_date"] = str(np.datetime64("2020-01-01") - round(365.25 * age))
+        for one in patient["visits"]:
+            one["time"], one["values"]["sex"] = str(np.datetime64("2020-01-01") + one["time"]), sex
     dataset = service.call("POST", "/v1/datasets", {"patients": patients, **CLINIC_OPTIONS})
     visit(page, f"datasets/{dataset['id']}/train")
     page.get_by_text("Parameters of the method").click()
@@ -218,6 +227,7 @@ def test_dates_and_codes_go_to_a_model_that_predicts(page, watched, service):
     page.get_by_label("Date", exact=True).fill("2024-03-01")
     press(page, "Add a visit")
     press(page, "Add a visit")
+    expect(page.locator(".patient label", has_text=re.compile("^(age|sex|birth)"))).to_have_text(["age", "sex"])
     page.get_by_label("Date", exact=True).last.fill("yesterday")
     press(page, "Look up")
     expect(page.get_by_role("alert").last).to_contain_text("Visit 3, time: must be")

@@ -1,13 +1,17 @@
 """The key, the security policy, and users' text."""
 
+import json
+import re
+
 import numpy as np
 import polars as pl
 import pytest
 from playwright.sync_api import Error, expect
 
+from app.api.examples import BUNDLE
 from tests.support.samples import QUICK
 from tests.support.service import wait_for
-from tests.web.steps import apply_changes, as_upload, choose_files, fact, press, report, section, visit
+from tests.web.steps import apply_changes, as_upload, choose_files, fact, press, report, section, shown_id, visit
 
 COLUMN, LEVEL, LABEL = '<img src=x id="planted">', "</option><b id=planted>x", '"><script id=planted></script>'
 TITLE = "<i id=planted>Bilirubin"
@@ -15,6 +19,7 @@ TITLE = "<i id=planted>Bilirubin"
 
 def test_only_a_known_key_signs_in_and_nothing_outlasts_signing_out(stranger, watched, service):
     watched.expected_statuses.add(401)
+    expect(stranger.get_by_label("API key")).to_have_accessible_description(re.compile("file api-key of its data"))
     stranger.get_by_label("API key").fill("a wrong key")
     press(stranger, "Sign in")
     expect(stranger.get_by_role("alert")).to_contain_text("does not know this key")
@@ -45,6 +50,13 @@ def test_a_lookup_key_looks_up_until_it_is_revoked(stranger, watched, service, p
     wait_for(lambda: service.get("/v1/models", headers={"Authorization": f"Bearer {key['key']}"}).status_code == 401)
     press(page, "Look up")
     expect(page.get_by_label("API key")).to_be_visible()
+
+
+def test_a_bundle_does_not_lend_its_patients_name_to_the_dataset(page, service):
+    choose_files(page, as_upload("Ann_Lee_17.json", json.dumps(BUNDLE)))
+    press(page, "Upload")
+    expect(page.get_by_role("heading", level=1)).to_have_text(re.compile(r"FHIR dataset [0-9a-f]{6}$"))
+    assert "Ann_Lee" not in service.get(f"/v1/datasets/{shown_id(page)}").text
 
 
 def test_names_levels_and_labels_stay_text(page, service):

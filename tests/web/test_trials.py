@@ -16,7 +16,7 @@ def test_ranks_are_cross_validated_in_the_training_forms_frame_and_the_best_is_h
     page.get_by_role("radio", name="Cross-validate ranks").check()
     for label, text in {"Ranks": "1\n2", "Penalties": "4", "Folds": "2"}.items():
         page.get_by_label(label, exact=True).fill(text)
-    press(page, "Start the trial")
+    press(page, "Score the settings")
     expect(fact(page, "Folds")).to_have_text("2", timeout=JOB_MILLISECONDS)
     assert service.call("GET", f"/v1/jobs/{shown_id(page)}")["request"]["frame"]["end"] == 400
     best = json.loads(downloaded(page, "Download the result"))["best"]
@@ -32,13 +32,13 @@ def test_ranks_are_cross_validated_in_the_training_forms_frame_and_the_best_is_h
 def test_cells_are_compared(page, watched, ward):
     watched.expected_statuses.add(422)
     visit(page, f"datasets/{ward['id']}/trials")
-    page.get_by_text("How every cell is trained").click()
+    page.get_by_text("How every network is trained").click()
     for label, text in {"Cells": "tlstm", "Repeats": "2", "Epochs": "1"}.items():
         page.get_by_label(label, exact=True).fill(text)
-    press(page, "Start the trial")
+    press(page, "Score the settings")
     expect(page.get_by_role("alert")).to_contain_text("needs “Targets” to predict")
     page.get_by_role("checkbox", name="died").check()
-    press(page, "Start the trial")
+    press(page, "Score the settings")
     expect(fact(page, "Patients to test on")).to_have_text("27", timeout=JOB_MILLISECONDS)
     scores = [one["targets"]["died"] for one in json.loads(downloaded(page, "Download the result"))["methods"]]
     expect(page.get_by_role("columnheader")).to_have_text(["Score", "T-LSTM", "Linear baseline"])
@@ -49,3 +49,6 @@ def test_cells_are_compared(page, watched, ward):
     follow(page, "Change and try again")
     expect(page.get_by_role("checkbox", name="died")).to_be_checked()
     expect(page.get_by_label("Epochs")).to_have_value("1")
+    page.go_back()
+    follow(page, "Back to training")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Train a model")

@@ -51,7 +51,7 @@ function cellsOf({ created_at, actor, address, action, resource, status, patient
     [actorLabel(actor, keys), address && el("small", {}, address)],
     [titled(action), resource && el("small", {}, STORED_ID.test(resource) ? shortId(resource) : resource)],
     [hash ? el("code", {}, hash.slice(0, HASH_DIGITS)) : "–", answer && el("small", {}, answer)],
-    badge(status < 400 ? "succeeded" : "failed", String(status)),
+    status < 400 ? badge("done") : badge("failed", `${status < 500 ? "Refused" : "Failed"} (${status})`),
   ];
 }
 

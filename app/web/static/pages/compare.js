@@ -2,7 +2,7 @@ import { form, go, later, submit } from "../actions.js";
 import { send } from "../api.js";
 import { card, el, facts, heading, hint, link, note, row, waiting } from "../dom.js";
 import { adjustedRand, crossTable, readMembers, sum } from "../parts/agreement.js";
-import { modelChoices, namedModels } from "../parts/catalogue.js";
+import { isImported, modelChoices, namedModels } from "../parts/catalogue.js";
 import { readReport, verdictBadge } from "../parts/evidence.js";
 import { field, select } from "../parts/fields.js";
 import { sizeBar, subtypeLabel, table } from "../parts/table.js";
@@ -46,6 +46,7 @@ function summary(model, letter, signal) {
 }
 
 async function evidence(model, signal) {
+  if (isImported(model)) return facts([["Verdict", verdictBadge(model)]]);
   const report = await readReport(model, signal);
   const stable = report.stability.filter((jaccard) => jaccard !== null);
   const p = report.survival?.logrank_p;
@@ -58,6 +59,7 @@ async function evidence(model, signal) {
 }
 
 async function agreement([first, second]) {
+  if ([first, second].some(isImported)) return note("plain", "An imported model brings no members to compare.");
   const apart = first.dataset_id !== second.dataset_id;
   if (apart && [first, second].some((model) => !model.has_ids)) {
     return note(

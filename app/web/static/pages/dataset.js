@@ -9,7 +9,7 @@ import { addPartForm } from "../parts/combining.js";
 import { correct } from "../parts/correction.js";
 import { drafts } from "../parts/drafts.js";
 import { heldFiles, holdAcrossReloads } from "../parts/held-files.js";
-import { pick, propertiesOf, schemaFields } from "../parts/schema-fields.js";
+import { pick, propertiesOf, uploadFields } from "../parts/schema-fields.js";
 import { filePicker, whenRead } from "../parts/uploads.js";
 import { count, counted, datasetName, moment, titled } from "../words.js";
 
@@ -23,6 +23,7 @@ const ORIGIN = {
   ],
   default: "time_zero",
 };
+const USUAL_OPTIONS = ["name", "time_unit", "event_values", "competing_values", "origin"];
 const OPEN_WARNINGS = 5;
 
 export async function datasetPage(signal, id) {
@@ -71,12 +72,19 @@ function combined(dataset) {
   ];
 }
 
+/** Those that the table of columns does not set. */
+function generalOptions(options) {
+  const worded = ([name, one]) => [name, { ...one, description: inPageWords(one.description ?? "", COLUMN_LABELS) }];
+  const others = Object.entries(pick(options, (name) => !COLUMN_OPTIONS.includes(name)));
+  return { ...Object.fromEntries(others.map(worded)), origin: ORIGIN };
+}
+
 function corrections(dataset, options, signal) {
   const [columns, draft] = [columnsOf(dataset), drafts.read(dataset.id)];
   const edits = new Map(draft?.edits);
-  const properties = { ...pick(options, (name) => !COLUMN_OPTIONS.includes(name)), origin: ORIGIN };
-  const asRead = schemaFields(properties, { ...dataset.options, origin: dataset.options.survival?.origin });
-  const general = draft ? schemaFields(properties, draft.general) : asRead;
+  const fieldsOf = (values) => uploadFields(generalOptions(options), USUAL_OPTIONS, values);
+  const asRead = fieldsOf({ ...dataset.options, origin: dataset.options.survival?.origin });
+  const general = draft ? fieldsOf(draft.general) : asRead;
   const unchanged = JSON.stringify(asRead.read());
   const picker = filePicker("This page no longer holds the files, so choose all of them again.");
   const [status, next, chooseAgain] = [el("div"), row(), card("The files", picker.node)];
@@ -109,11 +117,12 @@ function corrections(dataset, options, signal) {
     if (!signal.aborted) go(`datasets/${corrected.id}`);
   }
 
-  general.node.addEventListener("input", update);
+  const optionsCard = card("Options", general.node);
+  optionsCard.addEventListener("input", update);
   next.classList.add("sticky");
   update();
   const advice =
     "Only inputs shape the subtypes. Mark outcomes, so that the report can test the subtypes against them.";
   const table = card("Check the types and roles", hint(advice), columnTable(columns, edits, update));
-  return form(apply, table, card("Options", general.node), chooseAgain, next);
+  return form(apply, table, optionsCard, chooseAgain, next);
 }

@@ -2,13 +2,13 @@ import { deleteButton, form, go, submit } from "../actions.js";
 import { every } from "../api.js";
 import { card, el, folded, heading, hint, link, row } from "../dom.js";
 import { combineForm } from "../parts/combining.js";
-import { pick, propertiesOf, schemaFields } from "../parts/schema-fields.js";
+import { propertiesOf, uploadFields } from "../parts/schema-fields.js";
 import { badge, pagedTable } from "../parts/table.js";
 import { filePicker, upload } from "../parts/uploads.js";
 import { count, datasetName, moment } from "../words.js";
 
 const FORMATS = "CSV, Excel, Parquet, JSON, FHIR, OMOP or MEDS, also zipped. Several files join on the patient id.";
-const FIRST_OPTIONS = ["name", "time_unit"];
+const USUAL_OPTIONS = ["name", "time_unit"];
 
 export async function datasetsPage(signal) {
   const [datasets, options] = await Promise.all([every("datasets"), propertiesOf("DatasetOptions")]);
@@ -24,20 +24,12 @@ export async function datasetsPage(signal) {
 
 function uploadForm(options, signal) {
   const [picker, status] = [filePicker(FORMATS), el("div")];
-  const first = schemaFields(pick(options, (name) => FIRST_OPTIONS.includes(name)));
-  const more = schemaFields(pick(options, (name) => !FIRST_OPTIONS.includes(name)));
+  const fields = uploadFields(options, USUAL_OPTIONS);
   const send = async () => {
-    const dataset = await upload(picker.files(), { ...first.read(), ...more.read() }, status, signal);
+    const dataset = await upload(picker.files(), fields.read(), status, signal);
     go(`datasets/${dataset.id}`);
   };
-  const why = hint("You need these only if the files cannot be read as they are. Types and roles are checked next.");
-  return form(
-    send,
-    picker.node,
-    first.node,
-    folded("More options", false, why, more.node),
-    row(submit("Upload"), status),
-  );
+  return form(send, picker.node, fields.node, row(submit("Upload"), hint("Types and roles are checked next."), status));
 }
 
 function cellsOf(dataset) {

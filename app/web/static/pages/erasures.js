@@ -38,7 +38,7 @@ export async function erasuresPage(signal) {
     fill(outcome);
     const asked = [...new Set(ids.read())];
     if (!asked.length) throw new Error("Give at least one patient's id.");
-    if (!confirm(`Erase ${counted(asked.length, "patient")}? This cannot be undone.`)) return;
+    if (!confirm(`Erase ${counted(asked.length, "patient")} from every dataset? This cannot be undone.`)) return;
     const erasure = await call("POST", "erasures", { patient_ids: asked });
     if (isPending(erasure) || hasFound(erasure)) entry.reset();
     fill(outcome, told(erasure));

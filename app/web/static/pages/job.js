@@ -66,5 +66,8 @@ function nextSteps({ id, kind, status, dataset_id: datasetId }, datasets) {
   const to = (page, text, look = "button") => link(`datasets/${datasetId}/${page}/${id}`, text, look);
   if (kind === "train") return to("train", "Change and train again");
   const hasBest = kind === "cross_validate" && status === "succeeded";
-  return [hasBest && to("train", "Train with the best", "button primary"), to("trials", "Change and try again")];
+  const training = hasBest
+    ? to("train", "Train with the best", "button primary")
+    : link(`datasets/${datasetId}/train`, "Back to training", "button");
+  return [training, to("trials", "Change and try again")];
 }

@@ -46,7 +46,8 @@ export async function jobsPage(signal) {
 function actions(job, hasModel) {
   if (isActive(job)) return null;
   const model = job.kind === "train" && hasModel && link(`models/${job.model_id}`, "Model");
-  return [model, deleteButton(`jobs/${job.id}`, `the job ${shortId(job.id)}`, "Its model stays.")];
+  const consequence = job.kind === "train" ? "Its model stays." : "Its result goes with it.";
+  return [model, deleteButton(`jobs/${job.id}`, `the job ${shortId(job.id)}`, consequence)];
 }
 
 function status(job) {

@@ -2,7 +2,7 @@
 import { announce, button, downloadButton, form, go, submit } from "../actions.js";
 import { call } from "../api.js";
 import { card, el, facts, folded, hint, link, note, row } from "../dom.js";
-import { modelHeading, namedModel } from "../parts/catalogue.js";
+import { isImported, modelHeading, namedModel } from "../parts/catalogue.js";
 import { readReport } from "../parts/evidence.js";
 import { sizeBar, subtypeLabel, table } from "../parts/table.js";
 import { counted, datasetName, shortId, timeWindow, titled } from "../words.js";
@@ -11,8 +11,6 @@ const NAME_RULES = { required: true, pattern: String.raw`.*\S.*`, maxlength: 256
 
 // By model. Names that are not yet saved outlast a visit to another page.
 const unsaved = new Map();
-
-const isImported = (model) => model.dataset_id === null;
 
 export async function managePage(signal, id) {
   const model = await namedModel(id);

@@ -9,7 +9,12 @@ import { propertiesOf, schemaFields } from "../parts/schema-fields.js";
 import { badge, table } from "../parts/table.js";
 import { capital, datasetName, moment } from "../words.js";
 
-const LABELS = { reference: "Reference subtype", entry: "Late entry", competing: "Competing event" };
+const LABELS = {
+  reference: "Reference subtype",
+  exact: "Exact counts",
+  entry: "Late entry",
+  competing: "Competing event",
+};
 const COVARIATES = { label: "Adjust for", description: "What was known beforehand, such as age, sex or the site." };
 
 export async function outcomesPage(signal, id) {

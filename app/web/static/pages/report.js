@@ -1,7 +1,8 @@
 import { button, downloadButton, later } from "../actions.js";
 import { whenReady } from "../api.js";
-import { card, link, note, row, waiting } from "../dom.js";
-import { modelHeading, namedModel } from "../parts/catalogue.js";
+import { card, facts, hint, link, note, row, waiting } from "../dom.js";
+import { isImported, modelHeading, namedModel } from "../parts/catalogue.js";
+import { verdictBadge } from "../parts/evidence.js";
 import { framed } from "../parts/frame.js";
 import { counted, shortId } from "../words.js";
 
@@ -10,6 +11,10 @@ export async function reportPage(signal, id) {
   const top = modelHeading(model, "report");
   if (model.n_subtypes === null)
     return [top, note("plain", "This model predicts targets, and has no subtypes to report on.")];
+  if (isImported(model)) {
+    const why = hint("An imported model brings only its report's verdict. The report stays where it was trained.");
+    return [top, card(null, facts([["Verdict", verdictBadge(model)]]), why)];
+  }
   const placeholder = card(null, waiting("The model already answers lookups. Its report is being made"));
   const offer = `These patients can also be divided in ${counted(model.alternatives.length, "other way")}. `;
   const others =

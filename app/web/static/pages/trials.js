@@ -12,12 +12,12 @@ import { datasetName } from "../words.js";
 
 const ABOUT = {
   cross_validate: "Which rank and penalty of a GLRM best fill in values that were hidden from it, beside PCA.",
-  compare: "Whether the time-aware cell does better than its rivals and a linear baseline, on patients it never saw.",
+  compare: "Whether the T-LSTM does better than other recurrent networks and a linear model, on unseen patients.",
 };
 const CHOICES = Object.entries(TRIALS).map(([kind, { label }]) => [kind, label, ABOUT[kind]]);
 const GRID = ["ranks", "penalties", "folds"];
 const UNUSED = ["rank", "penalty", "clustering", "view", "spread"];
-const TARGETS = { label: JOB_LABELS.get("targets"), description: "The outcomes that each cell is to predict." };
+const TARGETS = { label: JOB_LABELS.get("targets"), description: "The outcomes that each network is to predict." };
 const LABELS = "An outcome that holds the true subtypes, if they are known. It needs no targets.";
 
 /** With a job's id, the form starts from that job's request, and otherwise from the training form's frame. */
@@ -53,12 +53,12 @@ export async function trialsPage(signal, id, jobId) {
     heading("Try settings", [link(`datasets/${id}`, datasetName(dataset)), " · This gives scores, and makes no model"]),
     form(
       start,
-      card(null, radios("Trial", CHOICES, kind, choose)),
+      card(null, radios("What to try", CHOICES, kind, choose)),
       place,
       section("Study frame: time window and criteria", frame),
       hasCodes(dataset) && section("Groups of codes", grouping),
       section("Seed", seed),
-      row(submit("Start the trial")),
+      row(submit("Score the settings")),
     ),
   ];
 }
@@ -92,7 +92,7 @@ async function comparisonFields({ columns }, plan, asked, params) {
     params.training,
   );
   return {
-    node: [card(null, targets.node, truth.node, splits.node), section("How every cell is trained", network)],
+    node: [card(null, targets.node, truth.node, splits.node), section("How every network is trained", network)],
     read: () => ({ ...targets.read(), ...truth.read(), params: { ...splits.read(), training: network.read() } }),
   };
 }

@@ -2,7 +2,8 @@
 import { button, later, refresh } from "../actions.js";
 import { get, mayOnlyLookUp, send } from "../api.js";
 import { bullets, card, el, facts, hint, link, note, waiting } from "../dom.js";
-import { counted, percent, rounded, shortId } from "../words.js";
+import { counted, percent, rounded, shortId, some } from "../words.js";
+import { isImported } from "./catalogue.js";
 import { readReport, verdictBadge } from "./evidence.js";
 import { explanation } from "./explanation.js";
 import { subtypeLabel } from "./table.js";
@@ -21,14 +22,13 @@ const FLAGS = {
     "No stage can be given: this subtype was not seen to progress, or nothing that marks its course was measured.",
 };
 const CRITERIA = {
-  time_zero: "Nothing was given that sets time zero.",
-  min_age: "The age at time zero is unknown or below the study's range.",
-  max_age: "The age at time zero is unknown or above the study's range.",
-  required_codes: "The codes that the study requires are lacking.",
-  min_visits: "Too few visits lie in the study's window.",
-  min_values: "Too few values lie in the study's window.",
+  time_zero: () => "Nothing was given that sets time zero.",
+  min_age: (frame) => `The age at time zero is unknown or below ${frame.min_age}.`,
+  max_age: (frame) => `The age at time zero is unknown or above ${frame.max_age}.`,
+  required_codes: (frame) => `The study requires codes that are lacking: ${some(frame.required_codes)}.`,
+  min_visits: (frame) => `The study needs at least ${counted(frame.min_visits, "visit")} in its window.`,
+  min_values: (frame) => `The study needs at least ${counted(frame.min_values, "value")} in its window.`,
 };
-const NOT_READY = "The report is not ready";
 
 /**
  * `name` is an id or an alias, which may have moved since the form for `formModel` was made.
@@ -69,7 +69,7 @@ function assignment(assigned, model, signal) {
   const { subtype, verdict, visits_outside_window: outside } = assigned;
   const remarks = [
     ...assigned.flags.map((flag) => FLAGS[flag] ?? flag),
-    ...assigned.failed_criteria.map((criterion) => CRITERIA[criterion]),
+    ...assigned.failed_criteria.map((criterion) => CRITERIA[criterion](model.frame)),
     ...(outside > 0 ? [`Left out, as outside the study's window: ${counted(outside, "visit")}.`] : []),
   ];
   const cautions = remarks.length > 0 && note("caution", bullets(remarks));
@@ -79,7 +79,9 @@ function assignment(assigned, model, signal) {
   const reported = () => readReport(model, signal).catch(() => assigned);
   return [
     el("p", { class: "lead" }, subtypeLabel(model.subtypes[subtype])),
-    verdict || mayOnlyLookUp() ? judged(assigned) : later(judged(assigned), reported().then(judged)),
+    verdict || mayOnlyLookUp() || isImported(model)
+      ? judged(assigned)
+      : later(judged(assigned), reported().then(judged)),
     cautions,
   ];
 }
@@ -87,7 +89,8 @@ function assignment(assigned, model, signal) {
 /** Where nothing supports the subtypes, a confidence would only mislead. */
 function support(verdict, confidence, model) {
   const report = mayOnlyLookUp() ? "the report" : link(`models/${model.id}`, "the report");
-  const evidence = ["Evidence for these subtypes", verdict ? verdictBadge({ verdict }) : NOT_READY];
+  const judgement = verdict || isImported(model) ? verdictBadge({ verdict }) : "The report is not ready";
+  const evidence = ["Evidence for these subtypes", judgement];
   if (verdict === "none")
     return [facts([evidence]), note("bad", "Do not rely on this subtype: ", report, " finds no support for it.")];
   const meaning = "Confidence is the model's own probability of this subtype, and holds only as far as ";

@@ -11,13 +11,17 @@ const TABS = {
   manage: "Names and settings",
 };
 
+/** It has no dataset, members or report here. */
+export const isImported = (model) => model.dataset_id === null;
+
 /** Gives a function that adds its `dataset`, `aliases`, `title` and a one-line `label` to a model. */
 async function modelNamer() {
   const [datasets, aliases] = await Promise.all([every("datasets"), every("aliases")]);
   return (model) => {
     const dataset = datasets.find(({ id }) => id === model.dataset_id);
     const own = aliases.filter((alias) => alias.model_id === model.id);
-    const title = `${dataset ? `${datasetName(dataset)}: ` : ""}${methodName(model.method)}, ${subtypeCount(model)}`;
+    const origin = isImported(model) ? "Imported" : dataset && datasetName(dataset);
+    const title = `${origin ? `${origin}: ` : ""}${methodName(model.method)}, ${subtypeCount(model)}`;
     const label = [...own.map((alias) => alias.name), shortId(model.id), title].join(" · ");
     return { ...model, dataset, aliases: own, title, label };
   };

@@ -9,7 +9,8 @@ export async function readReport(model, signal) {
   return (await whenReady(`models/${model.id}/report`, signal)).json();
 }
 
-export const verdictBadge = ({ verdict }) => badge(verdict, VERDICTS[verdict]);
+export const verdictBadge = ({ verdict }) =>
+  verdict ? badge(verdict, VERDICTS[verdict]) : badge("unknown", "Not judged");
 
 /** Of a validation. One from 0.2.0 has no verdict. */
 export const replicationBadge = ({ replication }) =>

@@ -1,12 +1,13 @@
 // Form fields made from the OpenAPI document, so that they offer every option that the API has.
 // Each control is a `node` and a `read` that gives its value, or undefined while it is blank.
 import { button } from "../actions.js";
-import { el, hint, prose, reportInput, row } from "../dom.js";
+import { el, folded, hint, prose, reportInput, row } from "../dom.js";
 import { inPageWords } from "../messages.js";
 import { titled } from "../words.js";
 import { asNumber, field, grid, linesOf, numberInput, select } from "./fields.js";
 
 const EVERY_COLUMN = "*";
+const RARELY = "You need these only if the files cannot be read as they are.";
 
 let schemas;
 
@@ -41,6 +42,14 @@ export function schemaFields(properties, values = {}) {
   });
   const entries = () => controls.map(({ name, read }) => [name, read()]).filter(([, value]) => value !== undefined);
   return { node: grid(controls.map(({ shown }) => shown)), read: () => Object.fromEntries(entries()) };
+}
+
+/** An upload's options. All but the `usual` ones are folded away, unless one of them is set. */
+export function uploadFields(properties, usual, values = {}) {
+  const { node: rest, read } = schemaFields(properties, values);
+  const first = grid(usual.map((name) => rest.querySelector(`:scope > [data-option=${name}]`)));
+  const isOpen = Object.keys(read()).some((name) => !usual.includes(name));
+  return { node: [first, folded("More options", isOpen, hint(RARELY), rest)], read };
 }
 
 function labelled(label, node, about) {
@@ -89,7 +98,8 @@ function number(schema, value) {
 
 function list(schema, value) {
   const numeric = ["integer", "number"].includes(resolve(schema.items ?? {}).type);
-  const node = el("textarea", { rows: 2, value: value?.join("\n"), placeholder: schema.default?.join("\n") });
+  const rows = Math.max(2, schema.default?.length ?? 0);
+  const node = el("textarea", { rows, value: value?.join("\n"), placeholder: schema.default?.join("\n") });
   return typed(node, (text) => (numeric ? linesOf(text).map(asNumber) : linesOf(text)), "One on each line.");
 }
 

@@ -18,9 +18,10 @@ const CODE_KINDS = [
   ["pr", "procedures"],
 ];
 const OF_VISITS = ["zero_codes", "merge_within", "min_visits"];
+const OF_CODES = ["zero_codes", "min_code_patients", "required_codes", "min_required_codes"];
 const MOST_MISSING = 0.5;
 
-// By dataset. What was set for training outlasts a visit to another page, and a trial starts from it.
+// By dataset. What was set for training outlasts a visit to another page, and trying settings starts from it.
 export const unsent = new Map();
 
 /** It is open if anything in it is set, so that no setting goes unseen. */
@@ -35,7 +36,11 @@ export const hasVisits = ({ columns }) => columns.some(({ part, role }) => part 
 export const needsWindow = (dataset) => hasVisits(dataset) && dataset.options.survival?.origin === "time_zero";
 
 export function frameFields(plan, dataset, asked, isWindowNeeded = false) {
-  const properties = pick(resolve(plan.frame).properties, (name) => dataset.n_visits || !OF_VISITS.includes(name));
+  const isCoded = hasCodes(dataset) || dataset.layout === "events" || dataset.standards.length > 0;
+  const all = resolve(plan.frame).properties;
+  const given = jobFields(all, asked.frame).read();
+  const idle = [...(dataset.n_visits ? [] : OF_VISITS), ...(isCoded ? [] : OF_CODES)];
+  const properties = pick(all, (name) => name in given || !idle.includes(name));
   const { dated, time_unit: unit } = dataset.conventions;
   const holdsTime = ({ role, type }) =>
     ["input", "anchor", "covariate"].includes(role) && (dated ? type === "date" : ["real", "count"].includes(type));

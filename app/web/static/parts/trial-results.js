@@ -16,7 +16,7 @@ const METRICS = { auc: "AUC", mse: "Mean squared error" };
 
 export const TRIALS = {
   cross_validate: { label: "Cross-validate ranks", show: crossValidation },
-  compare: { label: "Compare cells", show: comparison },
+  compare: { label: "Compare networks", show: comparison },
 };
 
 function crossValidation({ folds, n_patients: patients, scores, best }) {

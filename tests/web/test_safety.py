@@ -90,7 +90,8 @@ def test_names_levels_and_labels_stay_text(page, service):
     for path in (f"models/{model}", "datasets", "jobs", "models", f"models/{model}/manage", f"lookup/{model}"):
         visit(page, path)
         shows(LABEL)
-    page.get_by_label(f"{TITLE} · {COLUMN}").fill("6")
+    expect(page.get_by_label(TITLE)).to_have_accessible_description(COLUMN)
+    page.get_by_label(TITLE).fill("6")
     page.get_by_label("colour").select_option(label=LEVEL)
     press(page, "Look up")
     expect(section(page, "Why this subtype").locator("table")).to_be_visible()

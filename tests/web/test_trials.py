@@ -10,6 +10,7 @@ from tests.web.steps import JOB_MILLISECONDS, downloaded, fact, follow, press, s
 
 def test_ranks_are_cross_validated_in_the_training_forms_frame_and_the_best_is_handed_on(page, service, ward):
     visit(page, f"datasets/{ward['id']}/train")
+    page.get_by_label("Number of subtypes").fill("3")
     page.get_by_text("Study frame").click()
     page.get_by_label("Window closes at").fill("400")
     follow(page, "Try settings first")
@@ -25,7 +26,7 @@ def test_ranks_are_cross_validated_in_the_training_forms_frame_and_the_best_is_h
     expect(marked.get_by_role("cell").nth(1)).to_contain_text(f"{best['test_error']:.3f}")
     follow(page, "Train with the best")
     expect(page.get_by_role("radio", name="GLRM")).to_be_checked()
-    for label, value in {"Rank": best["rank"], "Penalty": 4, "Window closes at": 400}.items():
+    for label, value in {"Rank": best["rank"], "Penalty": 4, "Number of subtypes": 3, "Window closes at": 400}.items():
         expect(page.get_by_label(label, exact=True)).to_have_value(str(value))
 
 

@@ -122,7 +122,8 @@ function corrections(dataset, options, signal) {
   next.classList.add("sticky");
   update();
   const advice =
-    "Only inputs shape the subtypes. Mark outcomes, so that the report can test the subtypes against them.";
+    "Only inputs shape the subtypes. Mark outcomes, so that the report can test the subtypes against them." +
+    (dataset.n_visits ? " For a column at visits, “Missing” is a share of the visits, not of the patients." : "");
   const table = card("Check the types and roles", hint(advice), columnTable(columns, edits, update));
   return form(apply, table, optionsCard, chooseAgain, next);
 }

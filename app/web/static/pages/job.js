@@ -6,7 +6,7 @@ import { inPageWords } from "../messages.js";
 import { JOB_LABELS } from "../parts/job-labels.js";
 import { jobResult } from "../parts/job-results.js";
 import { TRIALS } from "../parts/trial-results.js";
-import { counted, methodName, moment, percent, shortId, timeLeft, titled } from "../words.js";
+import { counted, datasetName, methodName, moment, percent, shortId, timeLeft, titled } from "../words.js";
 
 export const isActive = (job) => job.status === "queued" || job.status === "running";
 
@@ -16,8 +16,15 @@ export function jobTitle({ kind, request }) {
 }
 
 export async function jobPage(signal, id) {
-  const job = await get(`jobs/${id}`);
-  const title = heading(jobTitle(job), `Job ${shortId(id)} · started ${moment(job.created_at)}`);
+  const [job, datasets] = await Promise.all([get(`jobs/${id}`), every("datasets")]);
+  const dataset = datasets.find((one) => one.id === job.dataset_id);
+  const about = [
+    dataset && datasetName(dataset),
+    job.request.model_id && `Model ${shortId(job.request.model_id)}`,
+    `Job ${shortId(id)}`,
+    `started ${moment(job.created_at)}`,
+  ];
+  const title = heading(jobTitle(job), about.filter(Boolean).join(" · "));
   return [title, card(null, isActive(job) ? follow(job, signal) : await ending(job, signal))];
 }
 

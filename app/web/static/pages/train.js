@@ -29,6 +29,8 @@ const STAGES = {
   description:
     "For patients who are first seen at different points of their illness. Each gets a stage on their subtype's course.",
 };
+// A cross-validation says nothing about these, so they stay as they were typed.
+const OF_SUBTYPES = ["n_subtypes", "stages", "adjust_for", "earlier_model"];
 const SHOWN_NAMES = 12;
 
 /** With a job's id, the form starts from that job's request. */
@@ -72,6 +74,7 @@ export async function trainPage(signal, id, jobId) {
   );
   whole.addEventListener("input", eligibility.update);
   whole.addEventListener("change", () => unsent.set(id, request()));
+  if (job) unsent.set(id, request());
   return [
     heading(
       "Train a model",
@@ -85,11 +88,12 @@ export async function trainPage(signal, id, jobId) {
 }
 
 /** A cross-validation hands on its best rank and penalty. A penalty of 0 only says that nothing is penalised. */
-async function requestFrom({ id, kind, request }) {
+async function requestFrom({ id, kind, request, dataset_id: datasetId }) {
   if (kind !== "cross_validate") return request;
   const { rank, penalty } = (await get(`jobs/${id}/result`)).best;
   return {
     ...request,
+    ...pick(unsent.get(datasetId) ?? {}, (name) => OF_SUBTYPES.includes(name)),
     params: { ...request.params, rank, ...((penalty > 0 || request.params.penalties) && { penalty }) },
   };
 }

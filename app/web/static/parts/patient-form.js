@@ -94,12 +94,13 @@ function visitList(atVisits, inputs, typed = []) {
   };
 }
 
-const labelled = ({ name, label }) => (label ? `${label} · ${name}` : name);
-const titleOf = (feature) => (feature.unit ? `${labelled(feature)} (${feature.unit})` : labelled(feature));
+const titleOf = ({ name, label, unit }) => (label || name) + (unit ? ` (${unit})` : "");
+const helpOf = ({ name, label, help }) => [label && name, help].filter(Boolean).join(" · ");
+const byTitle = (one, other) => titleOf(one).localeCompare(titleOf(other), "en", { numeric: true });
 const withMeaning = ({ name, label }) => (label ? `${name} (${label})` : name);
 
 function featureFields(features, inputs, { texts = new Map(), codeText } = {}, first = null) {
-  const [measures, codes] = [features.filter((one) => !isCode(one)), features.filter(isCode)];
+  const [measures, codes] = [features.filter((one) => !isCode(one)).sort(byTitle), features.filter(isCode)];
   const [controls, fields, codeLines] = [[], grid(first), el("textarea", { rows: 2 })];
   fields.classList.toggle(
     "labelled",
@@ -112,7 +113,7 @@ function featureFields(features, inputs, { texts = new Map(), codeText } = {}, f
     const added = some.map((feature) => ({ ...feature, ...control(feature, inputs.dated) }));
     controls.push(...added);
     for (const feature of added) feature.node.value = texts.get(keyOf(feature)) ?? "";
-    fields.append(...added.map((feature) => field(titleOf(feature), feature.node, feature.help)));
+    fields.append(...added.map((feature) => field(titleOf(feature), feature.node, helpOf(feature))));
     return added;
   }
 

@@ -14,11 +14,19 @@ def browser(need):
         yield playwright.chromium.launch(executable_path=need("chromium"), args=["--disable-gpu", "--disable-quic"])
 
 
+@pytest.fixture(scope="module")
+def context(browser, service):
+    """Tests share its cache. The pages keep all else in the tab, which is new for each."""
+    viewport = {"width": 1280, "height": 900}
+    with browser.new_context(base_url=str(service.base_url), viewport=viewport, reduced_motion="reduce") as shared:
+        yield shared
+
+
 @pytest.fixture
-def watched(browser, service):
+def watched(context, service):
     """Every test also fails on a request to another origin, a script's error or a breach of the security policy."""
-    with browser.new_context(base_url=str(service.base_url), viewport={"width": 1280, "height": 900}) as context:
-        watched = Watched(context.new_page(), str(service.base_url))
+    with context.new_page() as tab:
+        watched = Watched(tab, str(service.base_url))
         yield watched
     assert watched.faults == []
 

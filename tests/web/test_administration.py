@@ -24,7 +24,7 @@ from tests.web.steps import (
 NAME = "<b>Night shift"
 
 
-def test_a_key_is_shown_once_limits_the_pages_and_is_revoked(page, browser, service):
+def test_a_key_is_shown_once_limits_the_pages_and_is_revoked(page, context, service):
     follow(page, "Administration")
     page.get_by_label("Name", exact=True).fill(NAME)
     page.get_by_role("radio", name="Train Also").check()
@@ -36,7 +36,7 @@ def test_a_key_is_shown_once_limits_the_pages_and_is_revoked(page, browser, serv
     expect(page.get_by_role("row", name=NAME)).to_contain_text("Active")
     expect(page.get_by_label("The key for")).to_have_count(0)
 
-    with browser.new_page(base_url=str(service.base_url)) as other:
+    with context.new_page() as other:
         other.goto("/#/models")
         other.get_by_label("API key").fill(secret)
         press(other, "Sign in")

@@ -95,7 +95,7 @@ def read_subjects(pipeline: Pipeline, dataset: Dataset, floor: int, progress: Pr
     """Training members are read as new patients are. One who cannot be read is left without data."""
     model, parts, answers, refusal = pipeline.model, [], [], None
     for batch in align(pipeline.reader, dataset.cohort.batches(BATCH), lambda batch: batch):
-        assigned = model.assign(batch.cohort)
+        assigned = model.classify(model.prepare(batch.cohort))
         parts.append(batch.cohort)
         answers.append((assigned.subtype, assigned.ambiguous, assigned.out_of_distribution))
         refusal = refusal or next(iter(batch.errors.values()), None)

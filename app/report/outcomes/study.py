@@ -196,10 +196,9 @@ class OutcomeStudy:
     def _classification(self, subtypes: list[int]) -> Floats:
         """Among all who have a subtype, since how often it errs is the model's property and no outcome's."""
         assigned = self._everyone.large_subtypes()
-        distances = np.vstack([assigned.model.assign(batch).distances for batch in assigned.cohort.batches(BATCH)])
-        probabilities = posterior(
-            distances[:, subtypes], assigned.model.subtypes.softening if assigned.model.subtypes else 1
-        )
+        model, batches = assigned.model, assigned.cohort.batches(BATCH)
+        distances = np.vstack([model.classify(model.prepare(batch)).distances for batch in batches])
+        probabilities = posterior(distances[:, subtypes], model.subtypes.softening if model.subtypes else 1)
         return classification_table(probabilities, _places(assigned.subtypes, subtypes))
 
 

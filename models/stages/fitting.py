@@ -18,6 +18,7 @@ _LEAST_PATIENTS = 20
 _KNOTS = 3, 14
 _PACE_SPREADS = 0.02, 0.3, 1.0  # the least, the first and the most
 _ANYWHERE = 0.01  # the share of patients who may be at any stage
+_BULK = 2  # mean absolute deviations from the mean, which just span stages that are spread evenly
 
 
 class Effort(NamedTuple):
@@ -100,12 +101,20 @@ def _following(histories: Histories, design: Design, draws: _Draws, variances: F
 
 
 def _knots(design: Design, draws: _Draws, floor: int) -> Floats:
-    """Between the stage that the floor's patients have been seen before, and the one that they have been seen after."""
     histories, least = design.histories, min(floor * design.copies, len(draws.middles))
     reach = draws.paces() * histories.spans / 2
-    first, last = np.sort(draws.middles - reach)[least - 1], np.sort(draws.middles + reach)[-least]
+    first, last = -_end(reach - draws.middles, least), _end(draws.middles + reach, least)
     n_knots = int(np.clip(histories.n_patients // design.copies // floor, *_KNOTS))
     return np.linspace(first, max(last, first + (reach.max() or 1) / 10), n_knots)
+
+
+def _end(stages: Floats, least: int) -> float:
+    """Of a course: the stage that `least` of these reach, or further if those are a large part of all.
+
+    A course that ended among the bulk of its patients would squeeze them together, and so shrink its clock.
+    """
+    bulk = stages.mean() + _BULK * np.abs(stages - stages.mean()).mean()
+    return float(max(np.sort(stages)[-least], bulk))
 
 
 def _maximise(design: Design, draws: _Draws, moving: Bools, variances: Floats, effort: Effort, floor: int) -> Course:

@@ -72,11 +72,11 @@ def test_a_few_patients_beyond_all_others_do_not_extend_the_course():
 def test_intervals_allow_for_a_course_that_was_learnt_from_few_patients():
     coverages = []
     for seed in range(3):
-        planted = plant(Illness(n_subtypes=1), 350, seed)
+        planted = plant(Illness(n_subtypes=1), 330, seed)
         markers, inputs, numbers = read(planted.visits)
-        known, new = inputs.take(np.arange(50)), inputs.take(np.arange(50, 350))
-        staging = Staging.fit(markers, known, np.zeros(50, int), 1, FLOOR, seed, lambda: None)
-        stages, truth = staging.place(new, np.zeros(300, int)), planted.stages[numbers[50:]]
+        known, new = inputs.take(np.arange(30)), inputs.take(np.arange(30, 330))
+        staging = Staging.fit(markers, known, np.zeros(30, int), 1, FLOOR, seed, lambda: None)
+        stages, truth = staging.place(new, np.zeros(300, int)), planted.stages[numbers[30:]]
         truth = truth + np.nanmean(stages.stage - truth)
         coverages.append(np.mean((stages.stage_low <= truth) & (truth <= stages.stage_high)))
     assert np.mean(coverages) > 0.9

@@ -8,6 +8,7 @@ from app.analysis.plan import Plan
 from app.analysis.training import Announce, stage
 from app.errors import ConflictError, NotFoundError
 from app.ingest.dataset import Dataset
+from app.report.formatting import dataset_title
 from app.report.older_models import limit_table, limit_validation
 from app.report.profile import profile_cohort
 from app.report.schemas import CohortProfile
@@ -40,12 +41,12 @@ def make_report(context: JobContext, job: JobRow, announce: Announce) -> None:
     row, pipeline, dataset = _load(db, job)
     with one_library_thread():  # the other cores are for training
         built = build_report(pipeline, row.id, dataset, plan, floor, announce, partial(fan_out, context, job, PARTS))
-    built.dataset_name = built.dataset_name or job.dataset_id
+    built.dataset_name = dataset_title(built.dataset_name, job.dataset_id)
     publish(db, job, built.model_dump_json().encode())
 
 
 def validate_dataset(context: JobContext, job: JobRow, announce: Announce) -> None:
-    from app.report.replication import describe_overlap, replicate
+    from app.report.replication import replicate
     from app.report.validation import compare
 
     db, floor = context.db, context.settings.count_floor
@@ -55,11 +56,15 @@ def validate_dataset(context: JobContext, job: JobRow, announce: Announce) -> No
     codes = [one.feature for one in training.table if one.kind == "code"]
     second = profile_cohort(subjects, stage(announce, "describing", 0.2, 0.3), codes)
     plan = Plan.model_validate(reports.job_of(db, row.id).request)
-    replication = replicate(pipeline, plan, dataset, subjects, stage(announce, "deriving the subtypes again", 0.3, 1))
+    members = None
+    with suppress(NotFoundError):  # the list may be gone
+        members = models.members(db, row)
+    progress = stage(announce, "deriving the subtypes again", 0.3, 1)
+    replication = replicate(pipeline, plan, members, dataset, subjects, progress)
     validation = compare(row.id, job.dataset_id, dataset.summary.options.name, training, second, replication)
     validation.findings += dataset.sample_notes()
-    with suppress(NotFoundError):  # the list of members may be gone
-        validation.findings[:0] = describe_overlap(models.members(db, row), subjects)
+    if members is None:
+        validation.findings.append("The model has no list of members here, so nothing checked that these are others.")
     publish(db, job, limit_validation(validation, pipeline.schema).model_dump_json().encode())
 
 

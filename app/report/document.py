@@ -38,12 +38,15 @@ class Table:
     rows: Sequence[Sequence[Cell | str]]
     prose_columns: tuple[int, ...] = ()  # those that hold words and not numbers
     most_on_page: int | None = None  # of the rows; the files have all
+    most_columns: int = _MOST_COLUMNS  # more fit if all are narrow
 
     def blocks(self) -> Iterator["Table"]:
         """Each repeats the first column."""
         n_columns = len(self.header) - 1
         width = (
-            n_columns if n_columns <= _MOST_COLUMNS else math.ceil(n_columns / math.ceil(n_columns / _BLOCK_COLUMNS))
+            n_columns
+            if n_columns <= self.most_columns
+            else math.ceil(n_columns / math.ceil(n_columns / _BLOCK_COLUMNS))
         )
         for start in range(1, n_columns + 1, width):
             header, *rows = ([row[0], *row[start : start + width]] for row in (self.header, *self.rows))

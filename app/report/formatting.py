@@ -20,6 +20,10 @@ def printable(text: str) -> str:
     return _NOT_IN_XML.sub(" ", text)
 
 
+def dataset_title(name: str | None, dataset_id: str) -> str:
+    return name or f"an upload without a name (id {dataset_id})"
+
+
 def number(value: float, zeros: bool = False) -> str:
     """Three significant digits, with an exponent only for the very large and the very small."""
     if 99.95 <= abs(value) < 1e12:

@@ -206,7 +206,7 @@ def _of_subtypes(model: Model, plan: Plan, params: dict[str, str], wording: Word
     number = (
         "set by the analyst" if plan.n_subtypes else "chosen by likelihood, stability and separation in split halves"
     )
-    yield f"Patients were {placed}, and divided into {n_subtypes} by {_CLUSTERINGS[clustering]}{spread}."
+    yield f"Patients were {placed}, and divided into {n_subtypes} subtypes by {_CLUSTERINGS[clustering]}{spread}."
     yield f"That number was {number}. Each patient was assigned to the likeliest subtype."
     if isinstance(model.view, CourseView):
         read = [wording.of(one.name) for one in model.view.markers.columns if one.name in common]

@@ -136,5 +136,5 @@ def _survival(subjects: Subjects, inputs: CohortVariables, others: CohortVariabl
         return SurvivalComparison(not_compared=str(error))
     kept = followed.kept
     times, events, labels = followed.times[kept], followed.events[kept], subjects.labels[kept]
-    compared = compare_survival(times, events, labels, subjects.described, subjects.floor)
+    compared = compare_survival(times, events, labels, subjects.described, subjects.floor, np.bincount(subjects.labels))
     return compared.model_copy(update={"landmark": followed.landmark})

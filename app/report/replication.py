@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 from sklearn.metrics import adjusted_rand_score
 
+from app.analysis.members import PROBABILITIES, training_members
 from app.analysis.pipeline import Pipeline
 from app.analysis.plan import Plan, settle
 from app.analysis.study import unmatched_entries
@@ -15,25 +16,37 @@ from app.ingest.values.spelling import name_key
 from app.ingest.values.units import UnitConversion
 from app.report.formatting import count, numbered
 from app.report.subjects import Subjects
+from app.report.wording import REPLICATED
 from models.data.cohort import Cohort
-from models.data.study_frame import Frame
+from models.data.study_frame import Frame, apply_frame
 from models.encoder import Progress
 from models.errors import ModelError
-from models.evidence.findings import Replication
+from models.evidence.findings import Count, Replication
 from models.evidence.replication import compare_derivations
 from models.evidence.robustness import LEAST_KAPPA
 from models.evidence.suppression import suppress_flags
 from models.numerics.arrays import Ints
 
 _MOST_DERIVED = 20_000
-_SAME_PATIENTS = 0.8  # the adjusted Rand index between the subtypes that the same ids have in both cohorts
+_MOST_RECOGNISED = 1000
+_SAME_SUBTYPES, _SAME_RANKS = 0.8, 0.5  # an adjusted Rand index, and a rank correlation within subtypes
 
 
-def replicate(pipeline: Pipeline, plan: Plan, dataset: Dataset, subjects: Subjects, progress: Progress) -> Replication:
-    """`plan` trained the model, and `subjects` are the second dataset's."""
+def replicate(
+    pipeline: Pipeline,
+    plan: Plan,
+    members: pl.DataFrame | None,
+    dataset: Dataset,
+    subjects: Subjects,
+    progress: Progress,
+) -> Replication:
+    """`plan` trained the model on `members`, whose list may be gone. `subjects` are the second dataset's."""
     n_subtypes = len(subjects.sizes)
     if n_subtypes < 2:
         return Replication(verdict="failed", not_derived="The model has only one group")
+    if members is not None and (shared := training_patients(members, subjects)):
+        cause = f"{count(shared)} of these patients were in the training cohort; leave them out, and run it again"
+        return Replication(verdict="failed", not_derived=cause, training_patients=shared)
     shuffled = np.random.default_rng(plan.seed).permutation(np.flatnonzero(subjects.subtypes >= 0))[:_MOST_DERIVED]
     try:
         derived = derive_again(pipeline, plan, dataset, shuffled, subjects.floor, progress)
@@ -71,18 +84,20 @@ def derive_again(
 
 
 def describe_replication(found: Replication) -> list[str]:
+    if found.training_patients:
+        return [f"This is no independent validation, so replication was not tested: {found.not_derived}."]
     if found.not_derived:
         return [f"Not replicated: the subtypes could not be derived again here. {found.not_derived}."]
-    headline = {"replicated": "Replicated", "partial": "Partly replicated", "failed": "Not replicated"}[found.verdict]
-    said = [
-        f"{headline}: subtypes that were derived anew in this dataset agree with the model's for {found.agreement:.0%} "
-        f"of patients (adjusted Rand index {found.adjusted_rand_index:.2f}, where 0 is chance)."
-    ]
+    agreement = (
+        f"subtypes that were derived anew in this dataset agree with the model's for {found.agreement:.0%} of patients "
+        f"(adjusted Rand index {found.adjusted_rand_index:.2f}, where 0 is chance)"
+    )
+    said = [f"{REPLICATED[found.verdict]}: {agreement}."]
     if found.independent_markers:
-        said.append(
-            "The inputs that mark the subtypes are unrelated to each other here, so any agreement is that of "
-            "cutting single columns alike, which shuffled data gives too."
-        )
+        said = [
+            "Not replicated: the inputs that mark the subtypes are unrelated to each other here, as in shuffled data.",
+            f"The {agreement}. Cutting single columns alike gives that too, so it counts for nothing.",
+        ]
     if found.single_input:
         said.append(
             f"The subtypes differ in {found.single_input} alone, where clear gaps part them. So this confirms the "
@@ -92,22 +107,33 @@ def describe_replication(found: Replication) -> list[str]:
         str(subtype) for subtype, kappa in enumerate(found.kappas) if kappa is not None and kappa < LEAST_KAPPA
     ]:
         said.append(f"{numbered(lost)} did not come back (a kappa of {LEAST_KAPPA} is needed).")
+        if not found.independent_markers:
+            said[-1] += " Where patients fall into more groups than the model has, each cohort may show other ones."
     if small := [str(subtype) for subtype, kappa in enumerate(found.kappas) if kappa is None]:
         said.append(f"{numbered(small)}: too small here for a kappa to be shown, though it counts in the verdict.")
     return said
 
 
-def describe_overlap(members: pl.DataFrame, subjects: Subjects) -> list[str]:
-    """Two hospitals may number their patients alike, so an id alone does not show that a patient is the same."""
-    here = pl.DataFrame({"patient_id": subjects.cohort.ids, "here": subjects.subtypes}).filter(pl.col("here") >= 0)
-    both = here.join(members.drop_nulls("subtype"), on="patient_id")
-    if len(both) < subjects.floor or adjusted_rand_score(both["here"], both["subtype"]) < _SAME_PATIENTS:
-        return []
-    shared = suppress_flags(np.arange(len(here)) < len(both), subjects.floor)
-    return [
-        f"This is no independent validation: {count(shared)} of these patients were also in the training cohort. "
-        "Leave them out, and run it again."
-    ]
+def training_patients(members: pl.DataFrame, subjects: Subjects) -> Count | None:
+    """How many of the subjects are among the model's `members`, if any are.
+
+    Two hospitals may number their patients alike, and even in the order of a diagnosis. So equal ids are taken for the
+    same patients only if they have the same subtypes, and are about as typical of them.
+    """
+    assigned = subjects.sample(len(subjects.subtypes), seed=0)
+    is_shared = pl.Series(assigned.cohort.ids).is_in(members.drop_nulls("subtype")["patient_id"].implode()).to_numpy()
+    if is_shared.sum() < subjects.floor:
+        return None
+    model, cohort = subjects.model, assigned.cohort.take(np.flatnonzero(is_shared)[:_MOST_RECOGNISED])
+    here = training_members(model, apply_frame(cohort, model.frame), lambda _: None).select(members.columns)
+    there = here.select("patient_id").join(members, on="patient_id", maintain_order="left")
+    least_likely = pl.min_horizontal("confidence", pl.col(PROBABILITIES))
+    rank = (least_likely.rank() - (pl.len() + 1) / 2).over("subtype")
+    ranks_here, ranks_there = (one.select(rank).to_numpy()[:, 0] for one in (here, there))
+    are_as_typical = ranks_here @ ranks_there >= _SAME_RANKS * np.linalg.norm(ranks_here) * np.linalg.norm(ranks_there)
+    if are_as_typical and adjusted_rand_score(here["subtype"], there["subtype"]) >= _SAME_SUBTYPES:
+        return suppress_flags(is_shared, subjects.floor)
+    return None
 
 
 def _same_inputs(pipeline: Pipeline, frame: Frame, cohort: Cohort) -> Frame:

@@ -193,7 +193,7 @@ class Robustness(BaseModel):
 
 class Report(CohortProfile, Assessment, Robustness):
     model_id: str
-    dataset_name: str | None = Field(None, description="Its `name`, or else its id.")
+    dataset_name: str | None = Field(None, description="Its `name`, or else a phrase with its id.")
     made_on: date | None = None
     names: list[str] = Field([], description="As they are now.")
     suggested_names: list[str]

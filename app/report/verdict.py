@@ -168,8 +168,9 @@ def _of_giveaways(giveaways: list[Giveaway], wording: Wording) -> list[str]:
         more = f" and {len(inputs) - _MOST_NAMED} more" if len(inputs) > _MOST_NAMED else ""
         reasons.append(
             f"The outcome {wording.of(outcome)} is nearly given away (AUC or rank correlation of {LEAST_STRENGTH} or "
-            f"more) by {'; '.join(inputs[:_MOST_NAMED])}{more}. If that was not known at time zero, the subtypes' "
-            "outcomes prove nothing: list it under `outcomes`, or close the window earlier with `frame.end`."
+            f"more) by these inputs: {'; '.join(inputs[:_MOST_NAMED])}{more}. If one was not known at time "
+            "zero, the subtypes' outcomes prove nothing: list it under `outcomes`, or close the window earlier with "
+            "`frame.end`."
         )
     return reasons
 
@@ -207,8 +208,9 @@ def _of_null(null: NullTest, n_subtypes: int, continuum: bool, overlapping: bool
 
 def _of_stability(stabilities: list[float], model: Model) -> Reason:
     refitted = "courses are" if model.view_name == "course" else "components are" if model.view else "encoder is"
-    again = f"and when the {refitted} fitted anew" if is_retrained(model) else "with the encoder kept as it is"
-    how = f"when {RESAMPLES} resamples of the patients are clustered anew, {again}"
+    how = f"when {RESAMPLES} resamples of the patients are clustered anew"
+    joint = "and" if min(stabilities) >= STABLE else "or"  # one of the two is enough to fail
+    how += f", {joint} when the {refitted} fitted anew" if is_retrained(model) else ", with the encoder kept as it is"
     unstable = [str(subtype) for subtype, index in enumerate(stabilities) if index < STABLE]
     score = f"(lowest Jaccard index {min(stabilities):.2f}; {STABLE} is needed)"
     if not unstable:

@@ -11,6 +11,8 @@ _ASIDE = re.compile(
     r" \[[A-Z#][\w/ ]*\](?= |$)| \((disorder|finding|procedure|situation|qualifier value|regime/therapy|substance)\)$"
 )
 
+REPLICATED = {"replicated": "Replicated", "partial": "Partly replicated", "failed": "Not replicated"}
+
 
 def spelled_out(labels: Mapping[str, str], name: str, level: str | None = None) -> str:
     """For a table, which has room for the whole label and the code."""
@@ -42,3 +44,8 @@ class Wording:
     def _cut(self, text: str) -> str:
         cut = shorten(text, self._longest, placeholder="…")
         return cut if cut != "…" else f"{text[: self._longest - 1]}…"
+
+
+def pooled_note(floor: int) -> str:
+    """For a curve of events."""
+    return f"Straight lines stand in for the steps, so that each change is that of {floor} events or more."

@@ -140,6 +140,7 @@ class SurvivalComparison(BaseModel):
     logrank_p: float | None = None
     landmark: float | None = Field(None, description="Times count from this long after the start of follow-up.")
     reference: int | None = None
+    followed: Count | None = Field(None, description="In all of `subtypes`.")
     risk_times: list[float] = []
     subtypes: list[SubtypeSurvival] = []
 
@@ -179,6 +180,9 @@ class Replication(BaseModel):
         default=None, description="The one measure that the subtypes differ in, where clear gaps in it part them."
     )
     not_derived: str | None = Field(default=None, description="Why no subtypes could be derived.")
+    training_patients: Count | None = Field(
+        default=None, description="Those here who were in the training cohort. With any, nothing is derived."
+    )
 
 
 class Rule(BaseModel):

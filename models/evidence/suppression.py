@@ -33,10 +33,17 @@ def suppress_parts(counts: Ints, floor: int, spare: int | None = None) -> list[C
     return shown
 
 
-def banded(count: int, floor: int) -> Count:
-    """For a count from which a hidden one could be worked out."""
-    start = count - count % floor
-    return count_range(max(start, 1), start + floor - 1)
+def suppress_nested(counts: Iterable[int], floor: int) -> list[Count]:
+    """For groups that each lie within the one before, such as a subtype, those followed, and those still at risk.
+
+    A count that is only a few short of the last exact one is hidden, or subtraction would tell who left.
+    """
+    shown, last = [], 0
+    for count in counts:
+        shown.append(suppress_parts(np.array([count, max(last - count, 0)]), floor)[0])
+        if shown[-1].exact is not None:
+            last = count
+    return shown
 
 
 def suppress_flags(flags: Bools, floor: int) -> Count:
@@ -44,9 +51,23 @@ def suppress_flags(flags: Bools, floor: int) -> Count:
     return suppress_parts(np.array([flags.sum(), (~flags).sum()]), floor)[0]
 
 
+def suppress_within(flags: Bools, shown: Count, floor: int) -> Count:
+    """How many are true, where the number of flags is published as `shown`, which a range here must not narrow."""
+    own = suppress_flags(flags, floor)
+    if flags.all():
+        return shown
+    if own.exact is not None or flags.mean() < 0.5 or len(flags) < floor:
+        return own
+    return count_range(max(shown.at_least - floor + 1, 1), shown.at_most - 1)
+
+
 def total(counts: Iterable[Count]) -> Count:
     ranges = [(count.at_least, count.at_most) for count in counts]
     return count_range(sum(low for low, _ in ranges), sum(high for _, high in ranges))
+
+
+def remainder(whole: int, part: Count) -> Count:
+    return count_range(whole - part.at_most, whole - part.at_least)
 
 
 def suppress_total(parts: list[Count], truth: int, floor: int, may_be_exact: bool = False) -> Count:

@@ -11,7 +11,7 @@ from scipy.special import softmax
 
 from models.evidence.findings import Curve, SubtypeSurvival, SurvivalComparison
 from models.evidence.statistics import Z
-from models.evidence.suppression import pooled_moments, suppress_count, suppress_flags
+from models.evidence.suppression import pooled_moments, suppress_nested, suppress_total, suppress_within
 from models.numerics.arrays import Bools, Floats, Ints, owners, starts_of
 
 _MOST_STEPS, _ROUND_STEPS, _RISK_STEPS = 500, 100, 6
@@ -33,10 +33,16 @@ class RiskTable(NamedTuple):
         return RiskTable(moments, np.stack(at_risk, axis=1), np.stack(events, axis=1))
 
 
-def compare_survival(times: Floats, ended: Bools, labels: Ints, subtypes: list[int], floor: int) -> SurvivalComparison:
-    """`labels` index `subtypes`."""
+def compare_survival(
+    times: Floats, ended: Bools, labels: Ints, subtypes: list[int], floor: int, sizes: Ints | None = None
+) -> SurvivalComparison:
+    """`labels` index `subtypes`. `sizes` are theirs as published, if not all of their patients were followed."""
+    sizes = np.bincount(labels, minlength=len(subtypes)) if sizes is None else sizes
     risk_times = _round_times(np.sort(times)[-min(floor, len(times))], _RISK_STEPS)
-    groups = [_group(one, times[labels == k], ended[labels == k], risk_times, floor) for k, one in enumerate(subtypes)]
+    groups = [
+        _group(subtype, int(sizes[k]), times[labels == k], ended[labels == k], risk_times, floor)
+        for k, subtype in enumerate(subtypes)
+    ]
     n_events = np.bincount(labels[ended], minlength=len(subtypes))
     compared = np.flatnonzero(n_events >= floor).tolist()
     for k, group in enumerate(groups):
@@ -56,17 +62,19 @@ def compare_survival(times: Floats, ended: Bools, labels: Ints, subtypes: list[i
         logrank_p=log_rank(RiskTable.of(times, ended, labels, list(range(len(subtypes))))),
         reference=subtypes[compared[0]] if len(compared) > 1 else None,
         risk_times=risk_times.tolist(),
+        followed=suppress_total([group.patients for group in groups], len(times), floor),
         subtypes=groups,
     )
 
 
-def _group(subtype: int, times: Floats, ended: Bools, risk_times: Floats, floor: int) -> SubtypeSurvival:
+def _group(subtype: int, size: int, times: Floats, ended: Bools, risk_times: Floats, floor: int) -> SubtypeSurvival:
     is_large = len(times) >= floor
+    _, followed, *at_risk = suppress_nested([size, len(times), *_at_risk(times, risk_times).tolist()], floor)
     return SubtypeSurvival(
         subtype=subtype,
-        patients=suppress_count(len(times), floor),
-        events=suppress_flags(ended, floor) if is_large else None,
-        at_risk=[suppress_count(count, floor) for count in _at_risk(times, risk_times).tolist()],
+        patients=followed,
+        events=suppress_within(ended, followed, floor) if is_large else None,
+        at_risk=at_risk,
         curve=kaplan_meier(times, ended, floor) if is_large else None,
     )
 

@@ -145,8 +145,9 @@ def model_outcome(outcome: Outcome, sample: Sample) -> OutcomeModel | None:
     return OutcomeModel(
         outcome=outcome.name,
         measure=outcome.measure,
+        patients=sample.patients,
         groups=[
-            SubtypeGroup(**dict(sample.group(members[label], outcome.events)), subtype=subtype)
+            SubtypeGroup(**dict(sample.group(label, outcome.events)), subtype=subtype)
             for label, subtype in enumerate(sample.subtypes)
         ],
         effects=effects,
@@ -154,7 +155,7 @@ def model_outcome(outcome: Outcome, sample: Sample) -> OutcomeModel | None:
         covariates=of_covariates,
         few_events=outcome.support(sample.labels >= 0) < _EVENTS_PER_COEFFICIENT * (len(effects) + len(terms)),
         proportional_hazards=adjusted.test_proportional(np.arange(len(effects))) if is_shown else None,
-        treatment=_treatment_by_subtype(outcome, sample),
+        treatment=_treatment_by_subtype(outcome, sample.published(outcome.events)),
     )
 
 
@@ -182,7 +183,7 @@ def _treatment_by_subtype(outcome: Outcome, sample: Sample) -> TreatmentBySubtyp
     overall = [_Regression(outcome, sample, np.hstack([treated, covariates]), None, one) for one in (False, True)]
 
     members: dict[int | None, Bools] = {subtype: sample.labels == k for k, subtype in enumerate(sample.subtypes)}
-    counts = {subtype: sample.arms(own, in_arm, outcome.events) for subtype, own in members.items()}
+    counts = {subtype: sample.arms(k, in_arm, outcome.events) for k, subtype in enumerate(members)}
     counts[None], members[None] = [combined(own) for own in zip(*counts.values(), strict=True)], sample.labels >= 0
 
     def effect(subtype: int | None, arm: int, fits: list[_Regression], column: int) -> TreatmentEffect:

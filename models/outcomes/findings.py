@@ -85,6 +85,7 @@ class ProportionalHazards(BaseModel):
 class OutcomeModel(BaseModel):
     outcome: str
     measure: Measure
+    patients: Count
     groups: list[SubtypeGroup]
     effects: list[SubtypeEffect]
     p: float | None = Field(description="Wald's test that the subtypes do not differ, adjusted for the covariates.")

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from models.evidence.suppression import suppress_count
 from models.outcomes.estimation import NOT_ESTIMABLE, Fit
 from models.outcomes.findings import Estimate, Membership, MembershipEffect
 from models.outcomes.regression import fit_multinomial
@@ -40,7 +39,7 @@ def model_membership(sample: Sample) -> Membership | None:
                     corrected=third,
                 )
             )
-    return Membership(patients=suppress_count(len(labels), sample.least_shown), effects=effects)
+    return Membership(patients=sample.patients, effects=effects)
 
 
 def _odds_ratio(fit: Fit | None, place: int, scale: float) -> Estimate:

@@ -1,11 +1,12 @@
 """Each subtype's risk and restricted mean survival at fixed horizons."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from models.data.cohort import TimeUnit
-from models.evidence.suppression import pooled_moments, suppress_count
+from models.evidence.findings import Count
+from models.evidence.suppression import pooled_moments, suppress_nested
 from models.numerics.arrays import Bools, Floats
 from models.outcomes.estimation import NOT_ESTIMABLE, wald_estimate
 from models.outcomes.findings import Estimate, IncidenceCurve, Risk, Risks
@@ -28,21 +29,23 @@ _Figures = tuple[Linearised | None, Linearised | None, Linearised | None]  # ris
 
 def estimate_risks(follow_up: FollowUp, sample: Sample, horizons: Sequence[float], unit: TimeUnit) -> Risks:
     """Without `horizons`, it takes the usual ones that the follow-up supports best."""
-    start = _start(follow_up, sample)
+    start, sample = _start(follow_up, sample), sample.published(None)
     kept = np.flatnonzero(follow_up.times >= start)
     follow_up, sample = follow_up.take(kept), sample.take(kept)
     members = [sample.labels == label for label in range(len(sample.subtypes))]
     reaches = [_reach(follow_up.times[own], sample.floor) for own in members]
+    horizons = sorted(horizons) or _usual_horizons(follow_up, members, sample.floor, unit)
+    at_risk = [_at_risk(follow_up.take(own), horizons, sample, label) for label, own in enumerate(members)]
+    by_subtype = [list(_figures(follow_up, sample, own, start, horizons)) for own in members]
     rows = []
-    for horizon in horizons or _usual_horizons(follow_up, members, sample.floor, unit):
-        figures = [_figures(follow_up, sample, own, start, horizon) for own in members]
+    for place, horizon in enumerate(horizons):
+        figures = [own[place] for own in by_subtype]
         for label in np.argsort(sample.subtypes).tolist():
             risk, competing, mean = figures[label]
-            at_risk = int(follow_up.take(members[label]).n_at_risk(np.array([horizon]))[0])
             row = Risk(
                 subtype=sample.subtypes[label],
                 horizon=horizon,
-                at_risk=suppress_count(at_risk, sample.least_shown),
+                at_risk=at_risk[label][place],
                 risk=_as_risk(risk, sample.sampling),
                 risk_difference=_difference(risk, figures[0][0], sample.sampling) if label else None,
                 competing_risk=_as_risk(competing, sample.sampling) if follow_up.competing.any() else None,
@@ -56,6 +59,11 @@ def estimate_risks(follow_up: FollowUp, sample: Sample, horizons: Sequence[float
         if reach > start
     ]
     return Risks(start=start, horizons=rows, curves=sorted(filter(None, curves), key=lambda curve: curve.subtype))
+
+
+def _at_risk(follow_up: FollowUp, horizons: Sequence[float], sample: Sample, label: int) -> list[Count]:
+    enclosing, counts = sample.around(label).patients, follow_up.n_at_risk(np.array(horizons, float)).tolist()
+    return suppress_nested([*enclosing, *counts], sample.least_shown)[len(enclosing) :]
 
 
 def _start(follow_up: FollowUp, sample: Sample) -> float:
@@ -91,24 +99,32 @@ def _usual_horizons(follow_up: FollowUp, members: list[Bools], floor: int, unit:
     return sorted(usual[best[n_supported[best] > 0]].tolist())
 
 
-def _figures(follow_up: FollowUp, sample: Sample, members: Bools, start: float, horizon: float) -> _Figures:
-    own = follow_up.take(members)
-    if horizon <= start or own.n_at_risk(np.array([horizon]))[0] < sample.least_shown:
-        return None, None, None
-    incidence = Incidence(own, sample.sampling.weights[members], horizon)
+def _figures(
+    follow_up: FollowUp, sample: Sample, members: Bools, start: float, horizons: Sequence[float]
+) -> Iterator[_Figures]:
+    """At each horizon. A risk that rose by a few events since it was last shown would tell how many."""
+    own, least = follow_up.take(members), sample.least_shown
+    causes, n_shown = (own.events, own.competing, own.events | own.competing), [0, 0, 0]
 
-    def shown(figure: Linearised, cause: Bools) -> Linearised | None:
-        if 0 < (cause & (own.times <= horizon)).sum() < sample.least_shown:
+    def shown(figure: Linearised, cause: int, horizon: float) -> Linearised | None:
+        n_events = int(np.sum(causes[cause] & (own.times <= horizon)))
+        if 0 < n_events - n_shown[cause] < least:
             return None
+        n_shown[cause] = n_events
         influence = np.zeros(len(members))
         influence[members] = figure.influence
         return Linearised(figure.value, influence)
 
-    return (
-        shown(incidence.risk(own.events), own.events),
-        shown(incidence.risk(own.competing), own.competing),
-        shown(incidence.restricted_mean(start), own.events | own.competing),
-    )
+    for horizon in horizons:
+        if horizon <= start or own.n_at_risk(np.array([horizon]))[0] < least:
+            yield None, None, None
+            continue
+        incidence = Incidence(own, sample.sampling.weights[members], horizon)
+        yield (
+            shown(incidence.risk(own.events), 0, horizon),
+            shown(incidence.risk(own.competing), 1, horizon),
+            shown(incidence.restricted_mean(start), 2, horizon),
+        )
 
 
 def _variance(influence: Floats, sampling: Sampling) -> float:

@@ -45,7 +45,9 @@ def test_it_names_the_clustering_that_was_used(pipeline, asked, noise, used, wor
     points = (np.repeat(np.eye(3), [60, 25, 15], axis=0) + rng.normal(0, 0.1, (100, 3))) * (1 - noise)
     encoding = Encoding(points, np.tile(noise * np.eye(3), (100, 1, 1)))
     model = replace(pipeline.model, subtypes=Subtypes.fit(encoding, 3, asked, 0, lambda _: None))
-    assert f"divided into 3 by {words}" in paragraph(pipeline, asked={"clustering": asked}, subtypes=model.subtypes)
+    assert f"divided into 3 subtypes by {words}" in paragraph(
+        pipeline, asked={"clustering": asked}, subtypes=model.subtypes
+    )
     assert params_as_used(model, Plan(method="glrm", params={"clustering": asked}))["clustering"] == used
 
 

@@ -90,7 +90,8 @@ def test_hazard_ratios_are_those_of_a_landmark_analysis_by_hand(trial):
         ours = [one.estimate for one in model.covariates + model.effects]
         assert ours == pytest.approx(fitted.hazard_ratios_.tolist(), rel=1e-3)
     assert (found.landmark, found.hazard_ratios) == (END, found.models[0].effects)
-    assert [count.exact for count in found.left_out.values()] == [N - len(followed)]
+    (lost,) = found.left_out.values()  # a range, since one subtype lost only a few
+    assert lost.at_least <= N - len(followed) <= lost.at_most == lost.at_least + 10
 
 
 def test_each_outcome_gets_its_measure_and_the_placebo_is_the_control(result):

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from app.analysis.plan import Plan, settle
-from app.report.replication import describe_overlap, describe_replication, replicate
+from app.report.replication import describe_replication, replicate, training_patients
 from app.report.subjects import read_subjects
 from models.evidence.replication import compare_derivations
 from models.evidence.variables import Variable
@@ -26,8 +26,15 @@ def noise(seed):
 
 def replicated(first, second, **job):
     first, second, job = read(first), read(second), JOB | job
-    pipeline, plan = fit(first, **job).pipeline, settle(Plan(**job), first.summary)
-    return replicate(pipeline, plan, second, read_subjects(pipeline, second, 11, lambda _: None), lambda _: None)
+    trained, plan = fit(first, **job), settle(Plan(**job), first.summary)
+    subjects = read_subjects(trained.pipeline, second, 11, lambda _: None)
+    return replicate(trained.pipeline, plan, trained.members_file, second, subjects, lambda _: None)
+
+
+def test_training_patients_do_not_replicate_their_own_subtypes():
+    found = replicated(planted(0), planted(0))
+    assert (found.verdict, found.training_patients.exact, found.agreement) == ("failed", 300, None)
+    assert describe_replication(found)[0].startswith("This is no independent validation")
 
 
 def test_training_patients_in_the_second_dataset_are_counted_but_not_others_with_their_ids():
@@ -35,11 +42,14 @@ def test_training_patients_in_the_second_dataset_are_counted_but_not_others_with
     first, new = planted(0).with_columns(patient_id=ids), planted(1)
     trained = fit(read(first), **JOB)
 
-    def said(second):
-        return describe_overlap(trained.members, read_subjects(trained.pipeline, read(second), 11, lambda _: None))
+    def counted(second, members=trained.members_file):
+        return training_patients(members, read_subjects(trained.pipeline, read(second), 11, lambda _: None))
 
-    assert "90 of these patients" in said(pl.concat([first.head(90), new.with_columns(patient_id="n" + ids)]))[0]
-    assert said(new.with_columns(patient_id=ids.shuffle(seed=0))) == []
+    mixed = pl.concat([first.head(90), new.with_columns(patient_id="n" + ids)])
+    assert counted(mixed).exact == counted(mixed, trained.members).exact == 90
+    assert counted(first.with_columns(pl.exclude("patient_id").round(1))).exact == 300
+    assert counted(new.with_columns(patient_id=ids.shuffle(seed=0))) is None
+    assert counted(new.with_columns(patient_id=ids)) is None  # each id has the same subtype in both
 
 
 def test_planted_subtypes_replicate_from_the_models_own_inputs():

@@ -11,7 +11,7 @@ from app.report.document import Chart, Value, subtype_columns
 from app.report.figures.drawing import grid, heads, key, legend, look, row_label, text
 from app.report.formatting import count, numbered, p_is
 from app.report.schemas import CohortProfile
-from app.report.wording import Wording
+from app.report.wording import Wording, pooled_note
 from models.evidence.findings import Row, SubtypeSurvival, Trajectory
 from models.numerics.arrays import Floats
 
@@ -137,7 +137,7 @@ def survival(profile: CohortProfile, names: list[str]) -> Chart | None:
     if profile.competing:
         caption += f" The competing event ({profile.competing}) counts as censoring, which overstates the risk."
     if not stepped:
-        caption += f" Straight lines join times between which there were no events or {profile.count_floor} or more."
+        caption += f" {pooled_note(profile.count_floor)}"
     if undrawn := [str(group.subtype) for group in found.subtypes if not group.curve]:
         caption += f" Too few events to draw: {numbered(undrawn).lower()}."
     data = [

@@ -12,7 +12,7 @@ from app.report.figures.drawing import INK, text
 from app.report.formatting import count
 from app.report.schemas import CohortProfile, Flow
 from models.evidence.findings import Count
-from models.evidence.suppression import count_range, suppress_count
+from models.evidence.suppression import count_range, remainder
 
 # Across the figure from 0 to 1, and down it in lines of text.
 _MAIN, _ASIDE, _SPINE = (0.01, 0.7), (0.3, 0.99), 0.15
@@ -79,6 +79,8 @@ def flow_chart(boxes: list[Box], caption: str) -> Chart:
                 axes.annotate("", (_SPINE, top), (_SPINE, above), arrowprops=arrow)
             above = top + box.height
 
+    if any(patients.exact is None for box in boxes for _, patients in (("", box.patients), *box.details)):
+        caption = f"{caption} A range stands for a small count, or for one that would give a small count away.".strip()
     data: list[dict[str, Value]] = [
         {"step": box.title, "of whom": detail, "patients": count(patients)}
         for box in boxes
@@ -88,16 +90,15 @@ def flow_chart(boxes: list[Box], caption: str) -> Chart:
 
 
 def _followed(profile: CohortProfile, names: list[str]) -> list[Box]:
-    groups = profile.survival.subtypes if profile.survival else []
-    n_followed = sum(group.patients.exact or 0 for group in groups)
-    if not groups or n_followed == profile.n_patients or any(group.patients.exact is None for group in groups):
+    survival = profile.survival
+    if not (survival and survival.followed) or survival.followed.exact == profile.n_patients:
         return []
-    lost = suppress_count(profile.n_patients - n_followed, profile.count_floor)
-    reason = "Follow-up unknown" + (
-        ", or ended in the window" if profile.survival and profile.survival.landmark else ""
-    )
-    sizes = [(subtype_name(names, group.subtype), group.patients) for group in groups if len(profile.sizes) > 1]
-    return [Box(reason, lost, left_out=True), Box("Followed for survival", count_range(n_followed, n_followed), sizes)]
+    reason = "Follow-up unknown" + (", or ended in the window" if survival.landmark else "")
+    sizes = [(subtype_name(names, one.subtype), one.patients) for one in survival.subtypes if len(profile.sizes) > 1]
+    return [
+        Box(reason, remainder(profile.n_patients, survival.followed), left_out=True),
+        Box("Followed for survival", survival.followed, sizes),
+    ]
 
 
 def _line(what: str, patients: Count, bullet: str) -> str:

@@ -18,8 +18,6 @@ from app.report.outcomes.sections import outcomes_document
 from app.report.outcomes.study import OutcomeStudy
 from app.report.outcomes.text import cautions, describe_methods
 from app.report.subjects import read_subjects
-from models.evidence.findings import Count
-from models.evidence.suppression import banded, suppress_count
 from models.outcomes.effects import model_outcome
 from models.outcomes.findings import OutcomeModel, Risks
 from models.outcomes.membership import model_membership
@@ -79,7 +77,7 @@ def build_outcomes(
         ),
         flow=count_flow(everyone),
         n_patients=int(everyone.sizes[everyone.described].sum()),
-        left_out=_left_out(study, models),
+        left_out=study.left_out(),
         cautions=dataset.sample_notes() + cautions(study, everyone, models, membership, about.verdict),
         methods=" ".join([*dataset.sample_notes(), describe_methods(study, models), software()]),
     )
@@ -100,25 +98,18 @@ def _models(study: OutcomeStudy, announce: Announce) -> list[OutcomeModel]:
     models, progress = [], stage(announce, "modelling outcomes", 0.3, 0.8)
     for number, outcome in enumerate(study.outcomes):
         progress(number / len(study.outcomes))
-        if model := model_outcome(outcome, study.sample):
+        if model := model_outcome(outcome, study.sample_for(outcome)):
             models.append(model)
         else:
             study.notes.not_modelled[outcome.name] = "Too few patients have it and every covariate."
     return models
 
 
-def _left_out(study: OutcomeStudy, models: list[OutcomeModel]) -> dict[str, Count]:
-    """Subtracted from the number of patients, an exact count would give a model's hidden group away."""
-    hides = any(group.patients.exact is None for model in models for group in model.groups)
-    shown = banded if hides else suppress_count
-    return {reason: shown(count, study.sample.least_shown) for reason, count in study.notes.left_out.items()}
-
-
 def _risks(study: OutcomeStudy) -> Risks | None:
     """Of the patients in the survival model."""
     outcome = study.outcomes[0]
     followed = np.flatnonzero(~np.isnan(outcome.values) & study.sample.complete)
-    horizons = sorted(set(study.plan.horizons or ()))
+    horizons = list(set(study.plan.horizons or ()))
     return outcome.follow_up and estimate_risks(
-        outcome.follow_up.take(followed), study.sample.take(followed), horizons, study.time_unit
+        outcome.follow_up.take(followed), study.sample_for(outcome).take(followed), horizons, study.time_unit
     )

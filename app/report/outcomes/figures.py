@@ -11,8 +11,8 @@ from app.report.figures.flow import Box, first_boxes, flow_chart
 from app.report.formatting import p_is
 from app.report.outcomes.schemas import Outcomes
 from app.report.outcomes.wording import MEASURES, with_interval
-from app.report.wording import Wording
-from models.evidence.suppression import count_range, suppress_count, total
+from app.report.wording import Wording, pooled_note
+from models.evidence.suppression import count_range, remainder
 from models.outcomes.findings import OutcomeModel, TreatmentBySubtype
 
 _ROW_INCHES, _LINE_INCHES, _NAME_LETTERS = 0.36, 0.17, 36
@@ -24,13 +24,12 @@ def flow(result: Outcomes) -> Chart:
     boxes = [*first_boxes(result.flow, n_patients), Box("With a subtype", count_range(n_patients, n_patients))]
     for model in result.models[:1]:
         groups = sorted(model.groups, key=lambda group: group.subtype)
-        modelled = total(group.patients for group in groups)
-        if modelled.exact is not None and modelled.exact < n_patients:
-            lacking = suppress_count(n_patients - modelled.exact, 1 if result.plan.exact else result.count_floor)
+        if model.patients.exact != n_patients:
+            lacking = remainder(n_patients, model.patients)
             boxes.append(Box("Without follow-up, the outcome or a covariate", lacking, left_out=True))
         sizes = [(subtype_name(result.names, group.subtype), group.patients) for group in groups]
-        boxes.append(Box(f"In the model of {Wording(result.labels).of(model.outcome)}", modelled, sizes))
-    return flow_chart(boxes, "The last box is of the first model." if result.models else "")
+        boxes.append(Box(f"In the model of {Wording(result.labels).of(model.outcome)}", model.patients, sizes))
+    return flow_chart(boxes, "Another outcome's model may hold other patients." if len(result.models) > 1 else "")
 
 
 def incidence(result: Outcomes) -> Chart | None:
@@ -53,7 +52,7 @@ def incidence(result: Outcomes) -> Chart | None:
 
     caption = f"Not adjusted. A curve ends when fewer than {result.count_floor} patients are still followed."
     if floor > 1:
-        caption += f" Straight lines join times between which there were no events or {floor} or more."
+        caption += f" {pooled_note(floor)}"
     if len(risks.curves) < len(result.classification.subtypes):
         caption += " A subtype with too few events by then is not drawn."
     data = [

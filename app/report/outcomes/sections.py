@@ -1,7 +1,7 @@
 """A study's outcome models, as a document."""
 
 from app.report.document import Bullets, Document, Part, Section
-from app.report.formatting import number
+from app.report.formatting import dataset_title, number
 from app.report.outcomes import figures, tables
 from app.report.outcomes.schemas import Outcomes
 from app.report.sections.about import about
@@ -18,7 +18,8 @@ def outcomes_document(result: Outcomes) -> Document:
         sections.append(Section("Outcomes that were not modelled", [Bullets(reasons)]))
     sections += [Section(one.title, [one]) for one in (tables.membership(result), tables.classification(result)) if one]
     event = result.models[0].outcome if result.hazard_ratios else None
-    heading = about(result.dataset_name or result.dataset_id, result.made_on, result.model_id, event, result.competing)
+    dataset = dataset_title(result.dataset_name, result.dataset_id)
+    heading = about(dataset, result.made_on, result.model_id, event, result.competing)
     drawn = {one.name: one.svg for one in result.pictures}
     return Document("Outcome models", heading, result.names, sections, [result.methods], drawn)
 
@@ -30,7 +31,10 @@ def _introduction(result: Outcomes) -> str:
         "Brackets hold 95% intervals. Corrected estimates allow for patients who were put in the wrong subtype."
     )
     if result.count_floor > 1 and not result.plan.exact:
-        said += f" What rests on fewer than {result.count_floor} patients or events is withheld."
+        said += (
+            f" What rests on fewer than {result.count_floor} patients or events, or differs by so few from another "
+            "figure, is withheld or given as a range. For your own eyes, `exact` shows it."
+        )
     return said
 
 

@@ -11,24 +11,26 @@ from app.report.landmark import Landmarked, NotComparedError, competing_name, ev
 from app.report.outcomes.columns import KnownBy
 from app.report.subjects import Subjects
 from models.data.cohort import Cohort
+from models.evidence.findings import Count
+from models.evidence.suppression import suppress_count, suppress_total
 from models.evidence.variables import OTHER, CohortVariables, ColumnLocation, Variable
 from models.model import BATCH
 from models.numerics.arrays import Bools, Floats, Ints
 from models.outcomes.effects import Outcome
 from models.outcomes.follow_up import FollowUp
-from models.outcomes.sample import Sample
+from models.outcomes.sample import Enclosing, Sample
 from models.outcomes.sampling import Sampling
 from models.outcomes.three_step import bch_weights, classification_table, posterior
 
 
 @dataclass
 class Notes:
-    left_out: dict[str, int] = field(default_factory=dict)
+    left_out: dict[str, Bools] = field(default_factory=dict)
     not_modelled: dict[str, str] = field(default_factory=dict)
 
     def leave_out(self, reason: str, patients: Bools) -> None:
         if patients.any():
-            self.left_out[reason] = int(patients.sum())
+            self.left_out[reason] = patients
 
 
 class OutcomeStudy:
@@ -49,7 +51,9 @@ class OutcomeStudy:
         self._competing_column = plan.competing or options.competing_column
         self.competing = plan.competing or competing_name(options)
         self.landmark: float | None = None
+        self._reported: dict[str, Floats] = {}  # an outcome's values, where the report has them for more patients
         outcomes = [*self._survival(inputs, others), *self._other_outcomes(others)]
+        self._reported = {outcome.name: outcome.values for outcome in outcomes} | self._reported
         self.outcomes = [outcome.take(self._patients) for outcome in outcomes]
         covariates = [self._variable("covariates", name) for name in plan.covariates or ()]
         self.predictors = covariates
@@ -59,16 +63,37 @@ class OutcomeStudy:
         reference = self._reference(covariates)
         subtypes = [reference, *(one for one in everyone.described if one != reference)]
         self.classification = self._classification(subtypes)
+        arms = self._treatment()
         self.sample = Sample(
             subtypes=subtypes,
             labels=_places(everyone.subtypes[self._patients], subtypes),
             correction=bch_weights(self.classification),
             sampling=sampling,
             covariates=covariates,
-            treatment=self._treatment(),
+            treatment=arms and arms._replace(values=arms.values[self._patients]),
             floor=everyone.floor,
             least_shown=1 if plan.exact else everyone.floor,
+            enclosing=[_in_table_one(everyone.subtypes == subtype, arms) for subtype in subtypes],
         )
+
+    def sample_for(self, outcome: Outcome) -> Sample:
+        """With the counts that the model's report, and the model of the main event, show of the same patients."""
+        values, enclosing = self._reported[outcome.name], []
+        for subtype, whole in zip(self.sample.subtypes, self.sample.enclosing, strict=True):
+            own = values[self._everyone.subtypes == subtype]
+            n_known, n_events = int(np.sum(~np.isnan(own))), int(np.sum(own > 0))
+            enclosing.append(whole._replace(patients=(*whole.patients, n_known), events=(n_events,)))
+        is_competing = outcome.follow_up and outcome.name == self.competing
+        return self.sample._replace(enclosing=enclosing, counted=self.outcomes[0].events if is_competing else None)
+
+    def left_out(self) -> dict[str, Count]:
+        """A total is as hidden as its parts in the subtypes, which other tables have."""
+        least, subtypes = self.sample.least_shown, np.where(self._described, self._everyone.subtypes + 1, 0)
+        counts = {}
+        for reason, patients in self.notes.left_out.items():
+            parts = [suppress_count(count, least) for count in np.bincount(subtypes[patients]).tolist()]
+            counts[reason] = suppress_total(parts, int(patients.sum()), least)
+        return counts
 
     def _deadline(self) -> float:
         """For covariates and the treatment: when follow-up starts."""
@@ -120,6 +145,7 @@ class OutcomeStudy:
         follow_up = FollowUp(entries, followed.times, followed.events, competing)
         event = event_name(self._everyone.options) or survival.event
         causes = {event: follow_up} | ({self.competing: follow_up.of_competing()} if self.competing else {})
+        self._reported = {name: np.where(followed.kept, own.events, np.nan) for name, own in causes.items()}
         return [
             Outcome(name, "hazard_ratio", np.where(followed.kept & entered, own.events, np.nan), own)
             for name, own in causes.items()
@@ -178,7 +204,7 @@ class OutcomeStudy:
             return None
         arms = self._known.arms(self.plan.treatment, self.plan.control)
         self.notes.leave_out(f"In no arm of {arms.name}, or a rare one", self._analysed & np.isnan(arms.values))
-        return arms._replace(values=arms.values[self._patients])
+        return arms
 
     def _reference(self, covariates: list[Variable]) -> int:
         described, floor = self._everyone.described, self._everyone.floor
@@ -200,6 +226,11 @@ class OutcomeStudy:
         distances = np.vstack([model.classify(model.prepare(batch)).distances for batch in batches])
         probabilities = posterior(distances[:, subtypes], model.subtypes.softening if model.subtypes else 1)
         return classification_table(probabilities, _places(assigned.subtypes, subtypes))
+
+
+def _in_table_one(members: Bools, arms: Variable | None) -> Enclosing:
+    sizes = [int(np.sum(arms.values[members] == arm)) for arm in range(len(arms.levels))] if arms else []
+    return Enclosing(patients=(int(members.sum()),), arms=tuple(sizes))
 
 
 def _places(numbers: Ints, subtypes: list[int]) -> Ints:

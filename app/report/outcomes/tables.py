@@ -156,7 +156,7 @@ def _counted(model: OutcomeModel) -> list[str]:
 
 def _counts(result: Outcomes, group: Group, model: OutcomeModel) -> Line:
     def written(found: Count | None) -> Cell | str:
-        is_shown = found and (found.exact is not None or found.at_most < result.count_floor)
+        is_shown = found and found.at_most - found.at_least < 2 * result.count_floor
         return count(found) if found and is_shown else Cell("", "withheld")
 
     return [written(group.patients), written(group.events)][: len(_counted(model))]

@@ -50,7 +50,7 @@ def report_document(report: Report) -> Document:
     for number, one in enumerate(report.validations, 1):
         sections.append(validation.section(one, report.names, prefix=f"validation_{number}_"))
         drawn |= {f"validation_{number}_{picture.name}": picture.svg for picture in one.pictures}
-    if any(one.replication for one in report.validations):
+    if any(map(validation.is_tested, report.validations)):
         methods.insert(-1, validation.METHODS)
     if not report.validations and len(report.sizes) > 1:
         absent = "The subtypes have not been checked on a second dataset. A job of the kind `validate` adds that here."

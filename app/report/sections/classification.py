@@ -1,12 +1,14 @@
 """How surely patients are classified, with the model's number of subtypes and with others."""
 
+from itertools import accumulate
+
 from app.report.document import Cell, Part, Section, Table, subtype_cell
 from app.report.formatting import count
 from app.report.schemas import Report
 from models.evidence.robustness import Certainty
 
 _TITLE = "How surely patients are classified"
-_MOST_ROWS = 20
+_MOST_ROWS, _MOST_COLUMNS = 35, 13
 _METHODS = (
     "For each number of subtypes, relative entropy and mean posterior probabilities by assigned subtype were computed "
     "in {n_patients:,} patients. Numbers other than the model's were Student-t mixtures in the same space, fitted "
@@ -97,13 +99,14 @@ def _other_tables(others: list[Certainty]) -> Table:
         "These groups are not the model's subtypes, so they go by letters, from the largest to the smallest.",
         ["Given", "Patients", *map(_letter, range(widest))],
         rows,
-        most_on_page=_MOST_ROWS,
+        most_on_page=max((n for n in accumulate(len(one.table) for one in others) if n <= _MOST_ROWS), default=None),
+        most_columns=_MOST_COLUMNS,
     )
 
 
 def _probabilities(row: list[float] | None, given: int, columns: list[int]) -> list[Cell]:
     if row is None:
-        return [Cell("withheld")] * len(columns)
+        return [Cell("", "withheld")] * len(columns)
     return [Cell(f"{row[column]:.2f}", shade="above" if column == given else None) for column in columns]
 
 

@@ -13,6 +13,7 @@ _TITLE = "Subtype and stage"
 _LEAST_UNITS = 3  # that the longest course must last, for stages to be shown in a larger unit
 _LARGER_UNITS: tuple[TimeUnit, ...] = "years", "months", "days", "hours"
 _FEW_MARKERS, _FEW_PATIENTS = 2, 100
+_VAGUE = 0.6  # of a course's length
 
 _TESTED = (
     "Progression was tested in each subtype by a t-test of patients' own slopes, for each marker recorded at visits, "
@@ -50,7 +51,7 @@ def stages(report: Report) -> Section | None:
     parts += [
         f"A stage is the time, in {clock.unit}, that a patient of the usual pace takes to get that far. Stage 0 is "
         f"about the earliest at which patients were seen, and not the onset of the illness.{in_answers}",
-        *(remark for course in found.courses for remark in _remarks(course, report)),
+        *(remark for course in found.courses for remark in _remarks(course, found, report)),
         _stage_table(found, report, clock),
         figures.curves(found.courses, report, clock),
         figures.order(found.courses, report, clock),
@@ -68,13 +69,21 @@ def _clock(found: StageFindings, unit: TimeUnit) -> Clock:
     return Clock(shown, DAYS_IN[unit] / DAYS_IN[shown])
 
 
-def _remarks(course: CourseFindings, report: Report) -> list[Part]:
+def _remarks(course: CourseFindings, found: StageFindings, report: Report) -> list[Part]:
     name, remarks = course_name(course, report.names), list[Part]()
     if len(course.subtypes) > 1:
         remarks.append(f"{name} share one course: their patients change in the same direction.")
     if sum(report.sizes[subtype].at_most for subtype in course.subtypes) < _FEW_PATIENTS:
         remarks.append(
             Alarm(f"{name}: with so few patients the course is rough, and its intervals may still be too narrow.")
+        )
+    widths = [one.width for one in found.subtypes if one.subtype in course.subtypes]
+    if max(widths, default=0) > _VAGUE * (course.stages[-1] - course.stages[0]):
+        remarks.append(
+            Alarm(
+                f"{name}: a patient's interval spans most of the course, so the stages, the curves and the order of "
+                "markers say little. The patients change too little while they are seen; try a longer window."
+            )
         )
     if len(course.markers) <= _FEW_MARKERS:
         moving = " and ".join(Wording(report.labels).of(one.feature) for one in course.markers)
@@ -112,7 +121,7 @@ def _order_table(course: CourseFindings, report: Report, clock: Clock) -> Table:
         f"stage_order_{course.subtypes[0]}",
         f"Order of markers: {course_name(course, report.names)}",
         "Below a place is its range in 90% of resamples, if it varied. Below the halfway stage are those of a quarter "
-        "and three quarters of the change.",
+        "and three quarters of the change. Markers that change evenly are all halfway in the middle, in no real order.",
         ("Marker", "Change", "Place in the order", f"Halfway, in {clock.unit}"),
         rows,
         prose_columns=(1,),

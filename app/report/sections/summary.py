@@ -3,9 +3,9 @@
 from app.report.document import Alarm, Bullets, Cell, Heading, Part, Section, Table, subtype_cell
 from app.report.figures import cohort as figures
 from app.report.figures.flow import flow
-from app.report.formatting import count_and_share, percent, percents
+from app.report.formatting import count_and_share, dataset_title, percent, percents
 from app.report.schemas import Report
-from app.report.wording import Wording
+from app.report.wording import REPLICATED, Wording
 from models.evidence.findings import Condition
 from models.evidence.rule import MOST_CONDITIONS
 
@@ -25,7 +25,13 @@ def verdict(report: Report) -> Section:
     against = [one for one in report.reasons_against if one not in alarms]
     others = [one for one in report.reasons if one not in (*alarms, *against, *report.reasons_for)]
     parts: list[Part] = [Alarm(f"Possible artefact: {one}") for one in alarms]
-    lists = {"For": report.reasons_for, "Against": against, "Also": others, "What to try next": report.next_steps}
+    validations = [
+        f"{REPLICATED[one.replication.verdict]} in {dataset_title(one.dataset_name, one.dataset_id)}."
+        for one in report.validations
+        if one.replication and not one.replication.training_patients
+    ]
+    lists = {"For": report.reasons_for, "Against": against, "Also": others}
+    lists |= {"In other patients, which the verdict does not count": validations, "What to try next": report.next_steps}
     for heading, items in lists.items():
         if items:
             parts += [Heading(heading), Bullets(items)] if parts or items is not others else [Bullets(items)]
@@ -57,7 +63,7 @@ def subtypes(report: Report) -> Section | None:
     ]
     caption = (
         "Stability runs from 0 to 1: the overlap of a subtype with its match when the analysis is repeated on "
-        "resampled patients."
+        "resampled patients or, if that is lower, with another seed."
     )
     header = ["Subtype", "What sets it apart", "Patients", "Stability"]
     table = Table("subtypes", "The subtypes", caption, header, rows, prose_columns=(1,))
@@ -72,14 +78,15 @@ def bedside_rule(report: Report) -> Section | None:
         return Section(title, ["There are too few patients or subtypes to make a rule and to test it."])
     wording = Wording(report.labels)
     rows: list[list[Cell | str]] = [["To start with", *map(str, rule.start)]]
-    for one in rule.conditions:
+    for one in sorted(rule.conditions, key=lambda one: one.feature):
         unknown = one.unknown_points or [0] * len(one.points)
         points = [
             Cell(str(yes), f"{other} if unknown" if other else "")
             for yes, other in zip(one.points, unknown, strict=True)
         ]
         rows.append([Cell(_question(one, wording), one.summary), *points])
-    how = "Add up the points in each column. The highest total gives the subtype, and the first wins a tie. "
+    how = "In each column, add up the points of every row that applies. "
+    how += "The highest total gives the subtype, and the first wins a tie. "
     if rule.conditions[0].unknown_points:
         how += "An unknown value earns an average patient's points."
     else:

@@ -18,7 +18,7 @@ from app.report.document import (
 )
 from app.report.figures.cohort import heat_maps
 from app.report.figures.flow import flow
-from app.report.formatting import count, count_and_share, number, percent, percents
+from app.report.formatting import count, count_and_share, dataset_title, number, percent, percents
 from app.report.older_models import with_stored_figures
 from app.report.schemas import FeatureDrift, Validation
 from app.report.sections.about import about
@@ -44,20 +44,27 @@ def validation_document(validation: Validation) -> Document:
     sections = [section(validation, names)]
     if second.table:
         sections.append(Section("Table 1", [feature_table("table_1", "Table 1", second, second.table, names)]))
-    methods = [METHODS, " ".join(survival_methods(second)), validation.software] if validation.replication else []
-    dataset = validation.dataset_name or validation.dataset_id
+    methods = [METHODS if is_tested(validation) else "", " ".join(survival_methods(second)), validation.software]
+    methods = methods if validation.replication else []
+    dataset = dataset_title(validation.dataset_name, validation.dataset_id)
     heading = about(dataset, validation.made_on, validation.model_id, second.event, second.competing)
     drawn = {} if has_own_names(names) else {one.name: one.svg for one in validation.pictures}
     return Document("Validation", heading, names, sections, list(filter(None, methods)), drawn)
+
+
+def is_tested(validation: Validation) -> bool:
+    return bool(validation.replication and not validation.replication.training_patients)
 
 
 def section(validation: Validation, names: list[str], prefix: str = "") -> Section:
     """`prefix` keeps its files apart from the report's."""
     training, second = validation.training, validation.second
     only_assigned = "The subtypes were only assigned here, which cannot show that they replicate. Run the job again."
+    overlaps = bool(validation.replication and validation.replication.training_patients)
     parts: list[Part | None] = [
         None if validation.replication else Alarm(only_assigned),
-        Bullets(validation.findings),
+        Alarm(validation.findings[0]) if overlaps else None,
+        Bullets(validation.findings[overlaps:]),
         flow(second, names),
         _shares(validation, names),
         heat_maps(training.paired_with(second), training, second, names),
@@ -68,7 +75,7 @@ def section(validation: Validation, names: list[str], prefix: str = "") -> Secti
         *outcome_parts(second, names, training.survival),
         _outcomes(validation, names),
     ]
-    title = f"Validation on {validation.dataset_name or f'dataset {validation.dataset_id}'}"
+    title = f"Validation on {dataset_title(validation.dataset_name, validation.dataset_id)}"
     if second.is_older:
         return with_stored_figures([Section(title, parts)], validation.pictures)[0]
     named = [replace(one, name=prefix + one.name) if isinstance(one, Table | Chart) else one for one in parts]

@@ -109,7 +109,7 @@ def test_validation_outlives_the_training_dataset_and_joins_the_report(service, 
     assert [one["second"]["share"] for one in result["subtypes"]] == pytest.approx([1 / 3] * 3, abs=0.03)
     assert (result["replication"]["verdict"], result["replication"]["agreement"] > 0.9) == ("replicated", True)
     assert service.call("GET", f"{model}/report")["validations"] == [result]
-    assert "Other clinic" in service.call("GET", f"{model}/report.html")
+    assert "Replicated in Other clinic" in service.call("GET", f"{model}/report.html")
     assert service.get(f"{model}/report/table?at=365").status_code == 409
 
 

@@ -182,6 +182,14 @@ def test_competing_risks_match_statsmodels(trial):
         assert row.at_risk.exact == (own.times >= row.horizon).sum()
 
 
+def test_a_risk_that_rose_by_a_few_events_is_withheld():
+    times, sample = np.arange(1.0, 101), Sample([0], np.zeros(100, int), None, Sampling.of(100), least_shown=11)
+    follow_up = FollowUp(np.full(100, -np.inf), times, times > 0, times < 0)
+    rows = estimate_risks(follow_up, sample, [20, 25, 32], "days").horizons
+    assert [row.risk.estimate for row in rows] == pytest.approx([0.2, None, 0.32])
+    assert [row.at_risk.exact for row in rows] == [81, None, 69]
+
+
 @pytest.mark.filterwarnings("ignore:It looks like your weights")
 def test_weighted_risks_and_restricted_means_with_late_entry_match_lifelines(trial):
     follow_up = trial.follow_up._replace(competing=np.zeros(N, bool))

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from sklearn.metrics import adjusted_rand_score
 
-from app.analysis.members import PROBABILITIES, training_members
+from app.analysis.members import PROBABILITIES, assign_members
 from app.analysis.pipeline import Pipeline
 from app.analysis.plan import Plan, settle
 from app.analysis.study import unmatched_entries
@@ -18,7 +18,7 @@ from app.report.formatting import count, numbered
 from app.report.subjects import Subjects
 from app.report.wording import REPLICATED
 from models.data.cohort import Cohort
-from models.data.study_frame import Frame, apply_frame
+from models.data.study_frame import Frame
 from models.encoder import Progress
 from models.errors import ModelError
 from models.evidence.findings import Count, Replication
@@ -44,7 +44,7 @@ def replicate(
     n_subtypes = len(subjects.sizes)
     if n_subtypes < 2:
         return Replication(verdict="failed", not_derived="The model has only one group")
-    if members is not None and (shared := training_patients(members, subjects)):
+    if members is not None and (shared := training_patients(pipeline, members, dataset.cohort, subjects)):
         cause = f"{count(shared)} of these patients were in the training cohort; leave them out, and run it again"
         return Replication(verdict="failed", not_derived=cause, training_patients=shared)
     shuffled = np.random.default_rng(plan.seed).permutation(np.flatnonzero(subjects.subtypes >= 0))[:_MOST_DERIVED]
@@ -114,18 +114,18 @@ def describe_replication(found: Replication) -> list[str]:
     return said
 
 
-def training_patients(members: pl.DataFrame, subjects: Subjects) -> Count | None:
+def training_patients(pipeline: Pipeline, members: pl.DataFrame, cohort: Cohort, subjects: Subjects) -> Count | None:
     """How many of the subjects are among the model's `members`, if any are.
 
     Two hospitals may number their patients alike, and even in the order of a diagnosis. So equal ids are taken for the
     same patients only if they have the same subtypes, and are about as typical of them.
     """
-    assigned = subjects.sample(len(subjects.subtypes), seed=0)
-    is_shared = pl.Series(assigned.cohort.ids).is_in(members.drop_nulls("subtype")["patient_id"].implode()).to_numpy()
+    assigned, members = np.flatnonzero(subjects.subtypes >= 0), members.drop_nulls("subtype")
+    is_shared = pl.Series(cohort.ids).is_in(members["patient_id"].implode()).to_numpy()[assigned]
     if is_shared.sum() < subjects.floor:
         return None
-    model, cohort = subjects.model, assigned.cohort.take(np.flatnonzero(is_shared)[:_MOST_RECOGNISED])
-    here = training_members(model, apply_frame(cohort, model.frame), lambda _: None).select(members.columns)
+    tried = cohort.take(np.sort(np.random.default_rng(0).permutation(assigned[is_shared])[:_MOST_RECOGNISED]))
+    here = assign_members(pipeline, [tried], len(tried), lambda _: None).select(members.columns)
     there = here.select("patient_id").join(members, on="patient_id", maintain_order="left")
     least_likely = pl.min_horizontal("confidence", pl.col(PROBABILITIES))
     rank = (least_likely.rank() - (pl.len() + 1) / 2).over("subtype")

@@ -79,7 +79,7 @@ def suppress_total(parts: list[Count], truth: int, floor: int, may_be_exact: boo
     n_hidden, slack = sum(part.exact is None for part in parts), min(truth - widest.at_least, widest.at_most - truth)
     if may_be_exact and n_hidden > 1 and slack >= floor - 2 and truth >= floor:
         return count_range(truth, truth)
-    if widest.at_most - widest.at_least < floor:
+    if not n_hidden or widest.at_most - widest.at_least < floor:
         return widest
     start = min(max(truth - truth % floor, widest.at_least), widest.at_most - floor + 1)
     return count_range(start, start + floor - 1)

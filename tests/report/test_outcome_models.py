@@ -91,7 +91,7 @@ def test_hazard_ratios_are_those_of_a_landmark_analysis_by_hand(trial):
         assert ours == pytest.approx(fitted.hazard_ratios_.tolist(), rel=1e-3)
     assert (found.landmark, found.hazard_ratios) == (END, found.models[0].effects)
     (lost,) = found.left_out.values()  # a range, since one subtype lost only a few
-    assert lost.at_least <= N - len(followed) <= lost.at_most == lost.at_least + 10
+    assert lost.at_least <= N - len(followed) <= lost.at_most == lost.at_least + 9
 
 
 def test_each_outcome_gets_its_measure_and_the_placebo_is_the_control(result):

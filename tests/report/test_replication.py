@@ -43,7 +43,10 @@ def test_training_patients_in_the_second_dataset_are_counted_but_not_others_with
     trained = fit(read(first), **JOB)
 
     def counted(second, members=trained.members_file):
-        return training_patients(members, read_subjects(trained.pipeline, read(second), 11, lambda _: None))
+        pipeline, dataset = trained.pipeline, read(second)
+        return training_patients(
+            pipeline, members, dataset.cohort, read_subjects(pipeline, dataset, 11, lambda _: None)
+        )
 
     mixed = pl.concat([first.head(90), new.with_columns(patient_id="n" + ids)])
     assert counted(mixed).exact == counted(mixed, trained.members).exact == 90

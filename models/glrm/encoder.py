@@ -9,11 +9,12 @@ from pydantic import TypeAdapter
 from models.data.cohort import Cohort, Timeline
 from models.data.features import Features
 from models.data.targets import Target
-from models.encoder import Encoder, Encoding, Filled, Progress
+from models.encoder import Encoder, Encoding, Filled, Progress, part_of
 from models.errors import ModelError
 from models.glrm.decoding import best_guess
 from models.glrm.design_matrix import MatrixLayout, bin_of
 from models.glrm.factors import Factors, read_factors
+from models.glrm.growth import grow, is_worth_growing
 from models.glrm.params import CrossValidationParams, GlrmParams
 from models.glrm.solver import Factorization, start_of, x_penalty
 from models.glrm.tuning import tune
@@ -53,8 +54,11 @@ class Glrm(Encoder):
         matrix = layout.matrix(layout.sample(inputs, params.max_cells, np.random.default_rng(seed)))
         problem = Factorization(matrix, layout, params, seed)
         with one_library_thread():
-            rank, penalty, trials = tune(problem, lambda done: progress(done / 2))
-            fit = problem.solve(rank, penalty, lambda done: progress((1 + done) / 2 if trials else done))
+            rank, penalty, trials, winner = tune(problem, part_of(progress, 0, 2))
+            if winner and is_worth_growing(winner, problem):
+                fit = grow(winner, problem, penalty, part_of(progress, 1, 2))
+            else:
+                fit = problem.solve(rank, penalty, part_of(progress, 1, 2) if trials else progress)
         objective = "marginal" if params.marginal else "joint"
         used: dict[str, Any] = {"rank": rank, "penalty": penalty, "objective": objective}
         used |= {"start": start_of(params), "y_regularizer": params.on_y}

@@ -25,9 +25,17 @@ class NullModel(NamedTuple):
     excess_losses: Floats  # the unscaled loss at the offset, above that: half the null deviance
 
 
-def fit_null_model(matrix: Matrix, layout: MatrixLayout, params: GlrmParams) -> NullModel:
-    means = [loss.average(matrix.values[:, span], matrix.weights[:, span]) for loss, _, span in layout.loss_runs]
-    offsets = layout.link(np.concatenate(means))
+class NullTotals(NamedTuple):
+    """Unscaled sums over each column's observed cells. The last three are taken at its offset."""
+
+    counts: Floats
+    saturated_losses: Floats
+    losses: Floats
+    squared_gradients: Floats
+    curvatures: Floats
+
+
+def null_totals(matrix: Matrix, layout: MatrixLayout, offsets: Floats) -> NullTotals:
     ones = np.ones(layout.width)
 
     def totals(rows: slice) -> Floats:
@@ -37,9 +45,17 @@ def fit_null_model(matrix: Matrix, layout: MatrixLayout, params: GlrmParams) -> 
         null[GRADIENT] **= 2
         return np.vstack([np.count_nonzero(block.weights, axis=0), saturated[LOSS].sum(0), null.sum(1)])
 
-    counts, saturated, losses, squared_gradients, curvatures = np.asarray(sum(in_blocks(totals, *matrix.values.shape)))
+    return NullTotals(*np.asarray(sum(in_blocks(totals, *matrix.values.shape))))
+
+
+def fit_null_model(matrix: Matrix, layout: MatrixLayout, params: GlrmParams) -> NullModel:
+    means = [loss.average(matrix.values[:, span], matrix.weights[:, span]) for loss, _, span in layout.loss_runs]
+    offsets = layout.link(np.concatenate(means))
+    counts, saturated, losses, squared_gradients, curvatures = null_totals(matrix, layout, offsets)
     excess = np.maximum(losses - saturated, 0)
-    scales = 1 / np.maximum(2 * excess / counts.clip(1), _MIN_DEVIANCE) if params.scale_losses else ones
+    scales = (
+        1 / np.maximum(2 * excess / counts.clip(1), _MIN_DEVIANCE) if params.scale_losses else np.ones(layout.width)
+    )
     max_scales = scales.copy()
     if params.marginal and params.scale_losses:
         precision = (curvatures + 1e-6) / (squared_gradients + 1e-6)

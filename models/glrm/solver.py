@@ -33,6 +33,13 @@ class Fit(NamedTuple):
     objectives: list[float]  # after each sweep
 
 
+class _Calm(NamedTuple):
+    """A fit ends once this many sweeps in a row have moved the objective by no more than this."""
+
+    sweeps: int
+    movement: float
+
+
 def x_penalty(params: GlrmParams, penalty: float) -> Penalty:
     return params.x_regularizer.at(1.0 if params.marginal else penalty)
 
@@ -54,6 +61,16 @@ class Factorization:
     def null_model(self) -> NullModel:
         return fit_null_model(self.matrix, self.layout, self.params)
 
+    @property
+    def hastened(self) -> bool:
+        """Whether sweeps cost enough to be saved by momentum, and by going on from other fits."""
+        return self.params.marginal and self.matrix.values.size >= _LEAST_HASTENED_CELLS
+
+    @property
+    def least_gain(self) -> float:
+        """The tolerance, in the objective's units."""
+        return self.params.tolerance * float(self.null_model.scales @ self.null_model.excess_losses)
+
     def solve(self, rank: int, penalty: float, progress: Progress) -> Fit:
         if self.layout.width * rank**2 > _MAX_HESSIAN_CELLS:
             raise ModelError(
@@ -63,9 +80,7 @@ class Factorization:
         progress(0)
         params, null = self.params, self.null_model
         progress(0)
-        on_x, on_y = x_penalty(params, penalty), params.on_y.at(penalty)
-        rotates = params.marginal or (on_x.kind, on_y.kind) in _SAME_WHEN_ROTATED
-
+        on_y = params.on_y.at(penalty)
         x = initial_x(start_of(params), pearson_residuals(self.matrix, self.layout, null), rank, self.seed)
         progress(0)
         offsets = null.offsets if params.offsets else np.zeros(self.layout.width)
@@ -75,13 +90,27 @@ class Factorization:
         at_first = Penalty(int(Kind.QUADRATIC), min(on_y.weight, 1.0), 0) if on_y.kind == Kind.STUDENT else on_y
         packed = self._sum_blocks(x, loadings, lambda x, terms: ColumnSums.pack(x, terms, None))
         loadings = self._y_step(x, loadings, ColumnSums.unpack(packed, rank), at_first, damping)
+        return self._sweep(x, loadings, damping, penalty, _Calm(2, 2 * self.least_gain), progress)
 
+    def resume(self, fit: Fit, penalty: float, least_gain: float, progress: Progress) -> Fit:
+        """Go on from a fit of the first rows, or of all. It starts near its end, so one calm sweep is enough."""
+        x = np.zeros((len(self.matrix.values), fit.x.shape[1]))
+        x[: len(fit.x)] = fit.x
+        return self._sweep(x, fit.loadings, np.ones(self.layout.width), penalty, _Calm(1, least_gain), progress)
+
+    def column_losses(self, x: Floats, loadings: Loadings) -> Floats:
+        return self._sum_blocks(x, loadings, lambda _, terms: terms[LOSS].sum(0))
+
+    def _sweep(
+        self, x: Floats, loadings: Loadings, damping: Floats, penalty: float, calm: _Calm, progress: Progress
+    ) -> Fit:
+        params = self.params
+        on_x, on_y = x_penalty(params, penalty), params.on_y.at(penalty)
+        rotates = params.marginal or (on_x.kind, on_y.kind) in _SAME_WHEN_ROTATED
         objectives: list[float] = []
-        tolerance = params.tolerance * float(null.scales @ null.excess_losses)
-        hastened = params.marginal and self.matrix.values.size >= _LEAST_HASTENED_CELLS
         previous = loadings
         for sweep in range(params.max_sweeps):
-            momentum = _momentum(objectives) if hastened else 0
+            momentum = _momentum(objectives) if self.hastened else 0
             previous, loadings = loadings, _extrapolate(previous, loadings, momentum)
             done = max(sweep / params.max_sweeps, 1 - 0.9**sweep)
             sums, covariance, x_objective = self._x_step(x, loadings, on_x, partial(progress, done))
@@ -95,7 +124,7 @@ class Factorization:
                 basis = balanced_basis(x, loadings, covariance, ratios, params.offsets)
                 x, loadings, previous = basis.x(x), basis.loadings(loadings), basis.loadings(previous)
             # With momentum, a sweep goes as far as 1 / (1 - momentum) plain ones.
-            if sweep > 1 and np.ptp(objectives[-3:]) * (1 - momentum) <= 2 * tolerance:
+            if sweep >= calm.sweeps and np.ptp(objectives[-calm.sweeps - 1 :]) * (1 - momentum) <= calm.movement:
                 break
         progress(1.0)
         if rotates:
@@ -127,7 +156,7 @@ class Factorization:
     def _y_step(self, x: Floats, loadings: Loadings, sums: ColumnSums, penalty: Penalty, damping: Floats) -> Loadings:
         """A column whose step would do harm stays where it is, and its `damping` rises for the next sweep."""
         proposal = y_step.propose(sums, loadings, penalty, damping, self.params.offsets)
-        losses = self._sum_blocks(x, proposal, lambda _, terms: terms[LOSS].sum(0))
+        losses = self.column_losses(x, proposal)
         before = sums.losses + sums.variance_loss(loadings.y) + y_step.penalties(penalty, loadings.y)
         after = losses + sums.variance_loss(proposal.y) + y_step.penalties(penalty, proposal.y)
         accepted = after <= before + 1e-9 * (1 + np.abs(before))

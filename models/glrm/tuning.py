@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from models.encoder import Progress
-from models.glrm.design_matrix import Matrix
-from models.glrm.losses import LOSS
-from models.glrm.solver import Factorization
-from models.glrm.x_step import cell_terms, linear_predictor
-from models.numerics.arrays import Floats
+from models.glrm.growth import SampleFit
+from models.glrm.initialization import null_totals
+from models.glrm.solver import Factorization, Fit
 
 _RANKS = (1, 2, 3, 4, 6, 8, 12, 16)
 _PENALTIES = [2.0**power for power in range(13)]
@@ -31,22 +30,42 @@ class RankTrial(NamedTuple):
     held_out_loss: float  # as a share of the loss without factors
 
 
-class _Fold(NamedTuple):
-    training: Factorization
-    held_out: Matrix
+class Tuned(NamedTuple):
+    rank: int
+    penalty: float
+    trials: list[RankTrial]
+    winner: SampleFit | None
 
-    def loss(self, u: Floats) -> float:
+
+@dataclass(frozen=True)
+class _Fold:
+    training: Factorization
+    held_out: Factorization
+    fits: dict[tuple[int, float], Fit] = field(default_factory=dict)
+
+    def fit(self, rank: int, penalty: float, progress: Progress) -> Fit:
+        earlier = [one for same, one in self.fits if same == rank]
+        if earlier and self.training.hastened:
+            nearest = min(earlier, key=lambda one: abs(math.log(one / penalty)))
+            start = self.fits[rank, nearest]
+            self.fits[rank, penalty] = self.training.resume(start, penalty, self.training.least_gain, progress)
+        else:
+            self.fits[rank, penalty] = self.training.solve(rank, penalty, progress)
+        return self.fits[rank, penalty]
+
+    def loss(self, fit: Fit) -> float:
         """Scales are those before any fit, so that every trial is measured by one rule."""
-        terms = cell_terms(self.held_out, self.training.layout.runs, self.training.null_model.scales, u)
-        return float(terms[LOSS].sum())
+        loadings = fit.loadings._replace(scales=self.training.null_model.scales)
+        return float(self.held_out.column_losses(fit.x, loadings).sum())
 
     def bounds(self) -> tuple[float, float]:
         """The loss of the saturated model, and that of the null model."""
-        saturated = self.training.layout.link(self.held_out.values.astype(float))
-        return self.loss(saturated), self.loss(np.tile(self.training.null_model.offsets, (len(saturated), 1)))
+        null = self.training.null_model
+        totals = null_totals(self.held_out.matrix, self.held_out.layout, null.offsets)
+        return float(null.scales @ totals.saturated_losses), float(null.scales @ totals.losses)
 
 
-def tune(problem: Factorization, progress: Progress) -> tuple[int, float, list[RankTrial]]:
+def tune(problem: Factorization, progress: Progress) -> Tuned:
     params, width = problem.params, problem.layout.width
     # Held-out cells cannot speak for a factor that belongs to one column alone, so the narrowest tables keep them all.
     ranks = [params.rank or width] if params.rank or width < 3 else sorted({min(rank, width) for rank in _RANKS})
@@ -54,7 +73,7 @@ def tune(problem: Factorization, progress: Progress) -> tuple[int, float, list[R
     grid = _PENALTIES[::2] if params.marginal else _PENALTIES
     penalties = grid if params.penalty is None and params.penalised else [params.penalty or 0.0]
     if width < 3 or len(ranks) == len(penalties) == 1:
-        return ranks[0], penalties[0], []
+        return Tuned(ranks[0], penalties[0], [], None)
 
     folds = _make_folds(problem)
     saturated, null = np.sum([fold.bounds() for fold in folds], axis=0)
@@ -62,10 +81,9 @@ def tune(problem: Factorization, progress: Progress) -> tuple[int, float, list[R
 
     def trial(rank: int, penalty: float) -> float:
         if (rank, penalty) not in losses:
-            total = 0.0
-            for fold in folds:
-                x, loadings, _ = fold.training.solve(rank, penalty, lambda _: progress(1 - 0.8 ** len(losses)))
-                total += fold.loss(linear_predictor(x, loadings))
+            total = sum(
+                fold.loss(fold.fit(rank, penalty, lambda _: progress(1 - 0.8 ** len(losses)))) for fold in folds
+            )
             losses[rank, penalty] = float((total - saturated) / max(null - saturated, 1e-9))
         return losses[rank, penalty]
 
@@ -76,10 +94,11 @@ def tune(problem: Factorization, progress: Progress) -> tuple[int, float, list[R
     if trial(rank, penalty) > 1:  # worse than no factors: among overfitted models, neighbours say little
         rank = min(ranks[: ranks.index(rank) + 1], key=lambda rank: trial(rank, penalty))
     penalty = _local_minimum(penalties, penalty, lambda penalty: trial(rank, penalty))
+    winner = SampleFit(folds[0].fits[rank, penalty], folds[0].training.null_model)
     if params.penalty is None and not params.marginal:
         # The joint objective weighs the penalty against singular values, which grow with the root of the patients.
-        penalty *= math.sqrt(len(problem.matrix.values) / len(folds[0].held_out.values))
-    return rank, penalty, [RankTrial(*setting, loss) for setting, loss in sorted(losses.items())]
+        penalty *= math.sqrt(len(problem.matrix.values) / len(winner.fit.x))
+    return Tuned(rank, penalty, [RankTrial(*setting, loss) for setting, loss in sorted(losses.items())], winner)
 
 
 def _make_folds(problem: Factorization) -> list[_Fold]:
@@ -92,7 +111,7 @@ def _make_folds(problem: Factorization) -> list[_Fold]:
     folds = []
     for k in range(min(math.ceil(_ENOUGH_CELLS / sample.values.size), _FOLDS)):
         training = Factorization(layout.hide(sample, fold_of == k), layout, rough, problem.seed)
-        folds.append(_Fold(training, layout.hide(sample, fold_of != k)))
+        folds.append(_Fold(training, replace(training, matrix=layout.hide(sample, fold_of != k))))
     return folds
 
 
@@ -102,6 +121,6 @@ def _local_minimum(
     """Walk along the grid for as long as the loss falls."""
     index = grid.index(first) if first in grid else 0
     for direction in (1, -1):
-        while 0 <= index + direction < len(grid) and loss(grid[index + direction]) < loss(grid[index]):
+        while 0 <= index + direction < len(grid) and loss(grid[index]) > loss(grid[index + direction]):
             index += direction
     return grid[index]

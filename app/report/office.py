@@ -3,19 +3,24 @@
 import io
 import re
 from collections.abc import Sequence
+from textwrap import wrap
 
 import docx
 import xlsxwriter
 from docx.document import Document as WordFile
 from docx.oxml import OxmlElement
-from docx.shared import Mm, Pt
+from docx.oxml.ns import qn
+from docx.shared import Emu, Mm, Pt
 from docx.table import _Cell, _Row
 
 from app.report.document import Cell, Table, as_cell
 from app.report.formatting import printable
 
 _A4, _MARGIN = (Mm(210), Mm(297)), Mm(18)
-_FIRST_COLUMN = Mm(44)
+_FIRST_LETTERS, _OTHER_LETTERS, _FEWEST_LETTERS = 40, 24, 10  # across a column
+_EXCEL_A4, _LINE_POINTS = 9, 15
+_WRAPPED: dict[str, str | int] = {"num_format": "@", "text_wrap": True, "valign": "top"}
+_SHADES = {"above": "FBE3D6", "below": "DCEBF5"}  # as on the page
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,2}(,\d{3}){0,3})(\.(\d+))?")
 
 
@@ -42,29 +47,43 @@ def excel_tables(tables: Sequence[Table]) -> bytes:
     """A sheet for each. Nothing but a plain number among the figures is written as anything but text."""
     buffer = io.BytesIO()
     with xlsxwriter.Workbook(buffer, {"in_memory": True}) as book:
-        text = {"num_format": "@", "text_wrap": True, "valign": "top"}
-        bold, head = book.add_format({"bold": True}), book.add_format(text | {"bold": True, "bottom": 1})
-        words, indented = book.add_format(text), book.add_format(text | {"indent": 1})
-        figures = book.add_format(text | {"align": "right"})
         for table in tables:
-            sheet = book.add_worksheet(table.name[:31])
-            sheet.set_column(0, 0, 40)
-            sheet.set_column(1, len(table.header), 24)
-            sheet.freeze_panes(2, 1)
-            sheet.write_string(0, 0, printable(table.title), bold)
-            for column, cell in enumerate(map(as_cell, table.header)):
-                sheet.write_string(1, column, _lines(cell), head)
-            for row, cells in enumerate(table.rows, 2):
-                for column, cell in enumerate(map(as_cell, cells)):
-                    if column == 0 or column in table.prose_columns:
-                        sheet.write_string(row, column, _lines(cell), indented if cell.indented else words)
-                    elif number := _PLAIN_NUMBER.fullmatch(_lines(cell)):
-                        shape = {"num_format": f"#,##0.{'0' * len(number[4] or '')}".rstrip("."), "valign": "top"}
-                        sheet.write_number(row, column, float(cell.text.replace(",", "")), book.add_format(shape))
-                    else:
-                        sheet.write_string(row, column, _lines(cell), figures)
-            sheet.write_string(len(table.rows) + 3, 0, printable(table.caption))
+            _add_sheet(book, table)
     return buffer.getvalue()
+
+
+def _add_sheet(book: xlsxwriter.Workbook, table: Table) -> None:
+    sheet = book.add_worksheet(table.name[:31])
+    sheet.set_paper(_EXCEL_A4)
+    sheet.fit_to_pages(1, 0)
+    sheet.repeat_rows(1)
+    sheet.freeze_panes(2, 1)
+    widths = [_FIRST_LETTERS, *[_OTHER_LETTERS] * (len(table.header) - 1)]
+    for column, width in enumerate(widths):
+        sheet.set_column(column, column, width)
+    sheet.write_string(0, 0, printable(table.title), book.add_format({"bold": True}))
+    for row, line in enumerate([table.header, *table.rows], 1):
+        cells = list(map(as_cell, line))
+        sheet.set_row(row, max(_height(_lines(cell), width) for cell, width in zip(cells, widths, strict=False)))
+        for column, cell in enumerate(cells):
+            is_figure = column > 0 and column not in table.prose_columns
+            look = _WRAPPED | {"align": "right" if is_figure else "left", "indent": int(cell.indented)}
+            look |= {"bold": True, "bottom": 1} if row == 1 else {}
+            look |= {"bg_color": f"#{_SHADES[cell.shade]}"} if cell.shade else {}
+            if is_figure and row > 1 and (number := _PLAIN_NUMBER.fullmatch(_lines(cell))):
+                look["num_format"] = f"#,##0.{'0' * len(number[4] or '')}".rstrip(".")
+                sheet.write_number(row, column, float(cell.text.replace(",", "")), book.add_format(look))
+            else:
+                sheet.write_string(row, column, _lines(cell), book.add_format(look))
+    row, caption, look = len(table.rows) + 3, printable(table.caption), book.add_format(_WRAPPED)
+    sheet.merge_range(row, 0, row, len(widths) - 1, "", look)
+    sheet.write_string(row, 0, caption, look)
+    sheet.set_row(row, _height(caption, sum(widths)))
+
+
+def _height(text: str, letters: int) -> int:
+    """In points. LibreOffice does not fit a row to its lines by itself."""
+    return _LINE_POINTS * max(sum(len(wrap(line, letters)) for line in text.splitlines()), 1)
 
 
 def _lines(cell: Cell) -> str:
@@ -84,9 +103,9 @@ def _word_file(title: str) -> WordFile:
 def _add_table(file: WordFile, table: Table) -> None:
     grid = file.add_table(0, len(table.header), "Table Grid")
     grid.autofit = False
-    for place, column in enumerate(grid.columns):
-        rest = (_A4[0] - 2 * _MARGIN - _FIRST_COLUMN) // max(len(table.header) - 1, 1)
-        column.width = docx.shared.Emu(rest) if place else _FIRST_COLUMN
+    letters = [_letters(table, place) for place in range(len(table.header))]
+    for column, own in zip(grid.columns, letters, strict=True):
+        column.width = Emu((_A4[0] - 2 * _MARGIN) * own // sum(letters))
     for number, cells in enumerate([table.header, *table.rows]):
         row = grid.add_row()
         _mark(row, "w:cantSplit")
@@ -96,12 +115,24 @@ def _add_table(file: WordFile, table: Table) -> None:
             _write(target, cell, bold=not number)
 
 
+def _letters(table: Table, column: int) -> int:
+    """Of a column's longest line, within bounds. Its heading may wrap."""
+    lines = [
+        line for row in table.rows for cell in row[column : column + 1] for line in _lines(as_cell(cell)).splitlines()
+    ]
+    longest = max(map(len, [*lines, *_lines(as_cell(table.header[column])).split()]), default=0)
+    return min(max(longest + 2, _FEWEST_LETTERS), _OTHER_LETTERS)
+
+
 def _mark(row: _Row, tag: str) -> None:
     row._tr.get_or_add_trPr().append(OxmlElement(tag))
 
 
 def _write(target: _Cell, cell: Cell, bold: bool) -> None:
     paragraph = target.paragraphs[0]
+    if cell.shade:
+        fill = {qn("w:val"): "clear", qn("w:fill"): _SHADES[cell.shade]}
+        target._tc.get_or_add_tcPr().append(OxmlElement("w:shd", fill))
     if cell.indented:
         paragraph.paragraph_format.left_indent = Mm(3)
     run = paragraph.add_run(printable(cell.text))

@@ -87,6 +87,7 @@ def test_table_1_is_the_same_in_word_and_excel_and_names_stay_text(study, files)
     assert [[cell or "" for cell in row[:5]] for row in excel] == [row[:5] for row in word]
     assert word[0][2] == f"0 {NAMES[0]}\nn = {study[2].sizes[0].exact}"
     assert {row[0].partition("\n")[0] for row in word} >= {"bili", "albumin", "age"}
+    assert book.worksheets[0].row_dimensions[2].height >= 30  # a name and its n, which would else overlap the next row
     hostile = Table("t", "=A1", "@x", ["=1+1", "+1"], [["=2+2", "=3+3"], [Cell("007"), "1,234.50"]])
     sheet = openpyxl.load_workbook(io.BytesIO(excel_tables([hostile]))).active
     assert [cell.value for row in sheet for cell in row if cell.value and cell.data_type != "s"] == [1234.5]

@@ -82,6 +82,8 @@ def _judge(outcomes: list[Outcome], sample: Sample) -> Iterator[tuple[str, bool]
             yield name, _covers(effect.corrected if is_uncertain else effect, truths[effect.subtype])
             if is_uncertain:
                 yield f"{name}, not corrected", _covers(effect, truths[effect.subtype])
+        for term in () if is_uncertain else model.covariates:
+            yield "covariate", _covers(term, _OF_AGE if model.measure == "difference" else np.exp(_OF_AGE))
         if test := model.treatment and model.treatment.interaction:
             yield "test of interaction", ((test.corrected_p if is_uncertain else test.p) or 0) > 0.05
         if model.proportional_hazards and not is_uncertain:
@@ -99,6 +101,8 @@ def _judge(outcomes: list[Outcome], sample: Sample) -> Iterator[tuple[str, bool]
         for row in estimate_risks(outcomes[0].follow_up.take(seen), sample.take(seen), [_HORIZON], "years").horizons:
             (risk, mean), reference = _true_risk_and_mean(row.subtype), _true_risk_and_mean(0)
             yield from (("risk", _covers(row.risk, risk)), ("restricted mean", _covers(row.restricted_mean, mean)))
+            if row.competing_risk:
+                yield "competing risk", _covers(row.competing_risk, _COMPETING_HAZARD * mean)
             if row.risk_difference and row.restricted_mean_difference:
                 yield "difference of risks", _covers(row.risk_difference, risk - reference[0])
                 yield "difference of restricted means", _covers(row.restricted_mean_difference, mean - reference[1])

@@ -30,6 +30,20 @@ def test_survival_matches_lifelines(digits):
         assert [one.exact for one in group.at_risk] == [np.sum(times[k == LABELS] >= t) for t in found.risk_times]
 
 
+def test_the_bands_and_hazard_ratios_cover_the_truth():
+    """Also though the floor chooses a curve's times by its events."""
+    rng, of_curves, of_ratios = np.random.default_rng(0), [], []
+    for _ in range(150):
+        deaths, exits = rng.exponential(8 / (1 + LABELS)), rng.uniform(0, 15, 300)
+        for k, group in enumerate(
+            compare_survival(np.minimum(deaths, exits), deaths < exits, LABELS, [0, 1, 2], 11).subtypes
+        ):
+            truth = np.exp(-np.array(group.curve.times) * (1 + k) / 8)
+            of_curves += list((group.curve.low <= truth) & (truth <= group.curve.high))[1:]
+            of_ratios += [group.interval[0] <= 1 + k <= group.interval[1]] if k else []
+    assert [np.mean(of_curves), np.mean(of_ratios)] == pytest.approx([0.95, 0.95], abs=0.025)
+
+
 @pytest.mark.parametrize("ended", [[False] * 6, [True] * 6, [True] * 3 + [False] * 3], ids=["none", "apart", "one"])
 def test_survival_that_cannot_be_estimated_has_no_hazard_ratio(ended):
     found = compare_survival(np.arange(6.0), np.array(ended), np.arange(6) // 3, [0, 1], floor=1)

@@ -75,3 +75,12 @@ def test_inputs_and_outcomes_are_corrected_apart():
     p = [row.p for row in rows]
     expected = [*stats.false_discovery_control([*p[:5], 1, 1, 1])[:5], *stats.false_discovery_control(p[5:])]
     assert [row.q for row in rows] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("kind", ["number", "flag"])
+def test_intervals_cover_the_truth(kind):
+    rng, labels = np.random.default_rng(0), np.arange(600) % 10
+    draws = rng.normal(0.4, 1, (40, 600)) if kind == "number" else 1.0 * (rng.random((40, 600)) < 0.4)
+    rows = tabulate([(Variable(str(j), kind, "", values), False) for j, values in enumerate(draws)], labels, 11)
+    covered = [cell.interval[0] <= 0.4 <= cell.interval[1] for row in rows for cell in row.subtypes]
+    assert np.mean(covered) == pytest.approx(0.95, abs=0.03)

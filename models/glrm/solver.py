@@ -22,7 +22,7 @@ from models.numerics.arrays import Floats
 from models.numerics.threads import in_blocks
 
 _MAX_HESSIAN_CELLS = 50_000_000
-_LEAST_HASTENED_CELLS = 1_000_000
+_LEAST_HASTENED_CELLS = 100_000
 _MOST_MOMENTUM = 0.8
 _SAME_WHEN_ROTATED = ((Kind.NONE, Kind.NONE), (Kind.QUADRATIC, Kind.QUADRATIC), (Kind.QUADRATIC, Kind.STUDENT))
 

@@ -63,7 +63,7 @@ class Factorization:
 
     @property
     def hastened(self) -> bool:
-        """Whether sweeps cost enough to be saved by momentum, and by going on from other fits."""
+        """Whether sweeps cost enough to be saved by momentum, and by going on from a sample's fit."""
         return self.params.marginal and self.matrix.values.size >= _LEAST_HASTENED_CELLS
 
     @property
@@ -93,7 +93,7 @@ class Factorization:
         return self._sweep(x, loadings, damping, penalty, _Calm(2, 2 * self.least_gain), progress)
 
     def resume(self, fit: Fit, penalty: float, least_gain: float, progress: Progress) -> Fit:
-        """Go on from a fit of the first rows, or of all. It starts near its end, so one calm sweep is enough."""
+        """Go on from a fit of the first rows. It starts near its end, so one calm sweep is enough."""
         x = np.zeros((len(self.matrix.values), fit.x.shape[1]))
         x[: len(fit.x)] = fit.x
         return self._sweep(x, fit.loadings, np.ones(self.layout.width), penalty, _Calm(1, least_gain), progress)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -37,21 +37,9 @@ class Tuned(NamedTuple):
     winner: SampleFit | None
 
 
-@dataclass(frozen=True)
-class _Fold:
+class _Fold(NamedTuple):
     training: Factorization
     held_out: Factorization
-    fits: dict[tuple[int, float], Fit] = field(default_factory=dict)
-
-    def fit(self, rank: int, penalty: float, progress: Progress) -> Fit:
-        earlier = [one for same, one in self.fits if same == rank]
-        if earlier and self.training.hastened:
-            nearest = min(earlier, key=lambda one: abs(math.log(one / penalty)))
-            start = self.fits[rank, nearest]
-            self.fits[rank, penalty] = self.training.resume(start, penalty, self.training.least_gain, progress)
-        else:
-            self.fits[rank, penalty] = self.training.solve(rank, penalty, progress)
-        return self.fits[rank, penalty]
 
     def loss(self, fit: Fit) -> float:
         """Scales are those before any fit, so that every trial is measured by one rule."""
@@ -78,12 +66,14 @@ def tune(problem: Factorization, progress: Progress) -> Tuned:
     folds = _make_folds(problem)
     saturated, null = np.sum([fold.bounds() for fold in folds], axis=0)
     losses: dict[tuple[int, float], float] = {}
+    first_fits: dict[tuple[int, float], Fit] = {}
 
     def trial(rank: int, penalty: float) -> float:
         if (rank, penalty) not in losses:
-            total = sum(
-                fold.loss(fold.fit(rank, penalty, lambda _: progress(1 - 0.8 ** len(losses)))) for fold in folds
-            )
+            # Each starts afresh: one that went on from another would have had more sweeps, and win for that.
+            fits = [fold.training.solve(rank, penalty, lambda _: progress(1 - 0.8 ** len(losses))) for fold in folds]
+            total = sum(fold.loss(fit) for fold, fit in zip(folds, fits, strict=True))
+            first_fits[rank, penalty] = fits[0]
             losses[rank, penalty] = float((total - saturated) / max(null - saturated, 1e-9))
         return losses[rank, penalty]
 
@@ -94,7 +84,7 @@ def tune(problem: Factorization, progress: Progress) -> Tuned:
     if trial(rank, penalty) > 1:  # worse than no factors: among overfitted models, neighbours say little
         rank = min(ranks[: ranks.index(rank) + 1], key=lambda rank: trial(rank, penalty))
     penalty = _local_minimum(penalties, penalty, lambda penalty: trial(rank, penalty))
-    winner = SampleFit(folds[0].fits[rank, penalty], folds[0].training.null_model)
+    winner = SampleFit(first_fits[rank, penalty], folds[0].training.null_model)
     if params.penalty is None and not params.marginal:
         # The joint objective weighs the penalty against singular values, which grow with the root of the patients.
         penalty *= math.sqrt(len(problem.matrix.values) / len(winner.fit.x))
@@ -121,6 +111,6 @@ def _local_minimum(
     """Walk along the grid for as long as the loss falls."""
     index = grid.index(first) if first in grid else 0
     for direction in (1, -1):
-        while 0 <= index + direction < len(grid) and loss(grid[index]) > loss(grid[index + direction]):
+        while 0 <= index + direction < len(grid) and loss(grid[index + direction]) < loss(grid[index]):
             index += direction
     return grid[index]

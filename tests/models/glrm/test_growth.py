@@ -1,4 +1,4 @@
-"""Going on from earlier fits, which only a large matrix does."""
+"""Going on from the best trial, which only a large matrix does."""
 
 import numpy as np
 import pytest

@@ -6,12 +6,19 @@ from tests.web.steps import Watched
 
 expect.set_options(timeout=30_000)
 
+# The address bar's pop-ups and a spare renderer cost each tab as much as the pages do.
+UNSEEN = "WebUIOmniboxPopup,WebUIOmniboxAimPopup,InitialWebUI,PreloadTopChromeWebUI,SpareRendererForSitePerProcess"
+# The flag replaces Playwright's own, so it repeats what keeps Chromium off the network and its clicks reliable.
+OFFLINE = "MediaRouter,OptimizationHints,NetworkTimeServiceQuerying,PreconnectToSearch,AimEnabled,LensOverlay"
+STEADY = "PaintHolding,HttpsUpgrades,DestroyProfileOnBrowserClose,AvoidUnnecessaryBeforeUnloadCheckSync"
+FLAGS = ["--disable-gpu", "--disable-quic", f"--disable-features={UNSEEN},{OFFLINE},{STEADY}"]
+
 
 # Playwright keeps an event loop running in this thread, which must not outlast these tests.
 @pytest.fixture(scope="module")
 def browser(need):
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=need("chromium"), args=["--disable-gpu", "--disable-quic"])
+        yield playwright.chromium.launch(executable_path=need("chromium"), args=FLAGS)
 
 
 @pytest.fixture(scope="module")

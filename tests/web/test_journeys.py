@@ -323,7 +323,11 @@ def test_another_subtyping_is_offered_and_trained_with_the_same_encoder(page, se
     visit(page, f"{first.removeprefix('/v1/')}/manage")
     expect(section(page, "Other subtypings")).to_contain_text("change from baseline")
     section(page, "Other subtypings").get_by_role("button").first.click()
-    expect(report(page)).to_contain_text("principal components of the change from baseline")
+    expect(page.get_by_role("link", name="Report", exact=True)).to_have_attribute(
+        "aria-current", "page", timeout=JOB_MILLISECONDS
+    )
     second = f"/v1/models/{shown_id(page)}"
-    assert service.call("GET", second)["encoder_from"] == first.rpartition("/")[2]
+    visit(page, "models")  # or the page would go on asking for a report that this test does not need
+    model = service.call("GET", second)
+    assert (model["params"]["view"], model["encoder_from"]) == ("change", first.rpartition("/")[2])
     assert adjusted_rand_score(np.arange(120) // 2 % 2, service.members(second)["subtype"]) > 0.9

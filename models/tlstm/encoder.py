@@ -11,16 +11,18 @@ from models.data.targets import Target
 from models.encoder import Encoder, Encoding, Filled, Progress, part_of
 from models.errors import ModelError
 from models.numerics.arrays import Floats
+from models.numerics.threads import in_order
 from models.saved import Saved
 from models.tlstm.backends.ops import Ops
-from models.tlstm.design import Design, Steps, outcomes_of
+from models.tlstm.design import Design, outcomes_of
 from models.tlstm.imputation import decoded, fill_visits, fit_persistence
 from models.tlstm.network import Network
 from models.tlstm.paper import PaperAutoencoder
 from models.tlstm.params import TlstmParams
 from models.tlstm.variational import VariationalAutoencoder
 
-_CHUNK = 128  # patients encoded at once
+_FEWEST_IN_CHUNK, _MOST_IN_CHUNK = 4, 128  # patients encoded at once
+_CHUNK_VISITS = 4000  # about as many as stay in the processor's cache
 _PREDICTORS = 3  # networks, by default
 _SAMPLE = 2000  # patients who decide the embedding's axes
 _CELLS = {
@@ -88,8 +90,8 @@ class Tlstm(Encoder):
 
     def impute(self, inputs: Cohort, at: Timeline) -> Filled:
         records, visits = [], []
-        for part, steps, times in _chunks(self._design, inputs, at):
-            z = self._network.encode(steps).z
+        for part, times in _chunks(inputs, at):
+            z = self._network.encode(self._design.steps(part)).z
             records.append(decoded(self._network, "records", z, None))
             visits.append(fill_visits(self._network, self._persistence, part, z, times))
         return Filled(np.concatenate(records), np.concatenate(visits))
@@ -98,7 +100,8 @@ class Tlstm(Encoder):
         """Target sequences are predicted at the visits, or at the times of `at`, from the visits up to each."""
         tables = ["courses" if timed else "outcomes" for _, timed in self.targets]
         outputs: dict[str, list[Floats]] = {table: [] for table in tables}
-        for _, steps, times in _chunks(self._design, inputs, at):
+        for part, times in _chunks(inputs, at):
+            steps = self._design.steps(part)
             runs = [(network, network.encode(steps)) for network in self._networks]
             for table, parts in outputs.items():
                 asked = times if table == "courses" else None
@@ -126,20 +129,22 @@ def _network(design: Design, weights: dict[str, Floats]) -> Network:
 
 
 def _encode(network: Network, inputs: Cohort) -> Encoding:
-    parts = [network.encode(steps)[:2] for _, steps, _ in _chunks(network.design, inputs)]
+    chunks = (part for part, _ in _chunks(inputs))
+    parts = list(in_order(lambda part: network.encode(network.design.steps(part))[:2], chunks))
     z = np.concatenate([z for z, _ in parts])
     if isinstance(network, PaperAutoencoder):  # its embedding is the hidden state, without the memory
         return Encoding(z[:, : network.design.params.hidden_sizes[-1]].astype(np.float64))
     return Encoding(z, np.concatenate([covariance for _, covariance in parts]))
 
 
-def _chunks(design: Design, inputs: Cohort, at: Timeline | None = None) -> Iterator[tuple[Cohort, Steps, Timeline]]:
+def _chunks(inputs: Cohort, at: Timeline | None = None) -> Iterator[tuple[Cohort, Timeline]]:
     """A few patients at a time, which bounds memory, with their part of `at` (by default, of their visits)."""
     starts, times = at or inputs.timeline
-    for first in range(0, max(len(inputs), 1), _CHUNK):
-        own = starts[first : first + _CHUNK + 1]
-        part = inputs if len(inputs) <= _CHUNK else inputs.take(first + np.arange(len(own) - 1))
-        yield part, design.steps(part), Timeline(own - own[0], times[own[0] : own[-1]])
+    size = min(max(_CHUNK_VISITS * len(inputs) // max(len(inputs.visits), 1), _FEWEST_IN_CHUNK), _MOST_IN_CHUNK)
+    for first in range(0, max(len(inputs), 1), size):
+        own = starts[first : first + size + 1]
+        part = inputs if len(inputs) <= size else inputs.take(first + np.arange(len(own) - 1))
+        yield part, Timeline(own - own[0], times[own[0] : own[-1]])
 
 
 def _refuse_hopeless(inputs: Cohort, targets: Sequence[Target], params: TlstmParams) -> None:

@@ -51,15 +51,20 @@ class TlstmParams(MethodParams):
         None, ge=1, le=10_000, description="The most passes over the patients. Unset, chosen from their number."
     )
     batch_size: int = Field(
-        64, ge=1, le=4096, description="Patients in a training step. It has fewer where they average over 80 visits."
+        64, ge=1, le=4096, description="Patients in a training step. It has fewer where they average over 40 visits."
     )
-    learning_rate: float = Field(0.01, gt=0, le=1, description="Adam's largest step size.")
+    learning_rate: float = Field(
+        0.01,
+        gt=0,
+        le=1,
+        description="Adam's largest step size. A step with fewer patients takes as little as half of it.",
+    )
     validation_share: float = Field(
         0.1,
         ge=0,
         le=0.5,
-        description="The share of patients held out, up to 1,000 of them, to choose the weights that are kept. "
-        "0 trains on everyone and keeps the last weights.",
+        description="The share of patients held out to choose the weights that are kept: up to 1,000 of them, or fewer "
+        "where histories are long and there are no targets. 0 trains on everyone and keeps the last weights.",
     )
     patience: int = Field(
         8, ge=1, le=1000, description="Stop after this many checks on the held-out patients bring no gain."

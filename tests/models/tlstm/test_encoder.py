@@ -259,6 +259,24 @@ def test_training_stops_when_held_out_patients_stop_gaining(mixed):
     assert (everyone["held_out"], everyone["kept_epoch"]) == (0, 2)
 
 
+def test_fewer_long_histories_are_held_out_unless_there_are_targets():
+    rng = np.random.default_rng(0)
+    inputs = cohort_of(visits=table_of(rng.normal(size=(300 * 80, 1))), times=[np.arange(80.0)] * 300)
+    coin = Target(Column("coin", "boolean"), np.arange(300) % 2.0)
+    settings = {"epochs": 1, "validation_share": 0.5, "networks": 1}
+    assert [fit(inputs, targets, **settings).history["held_out"] for targets in ([], [coin])] == [10_000 // 80, 150]
+
+
+def test_long_histories_get_the_same_embedding_alone_and_in_chunks_on_threads():
+    inputs = flares(14, 0, visits=200)[0]
+    model = Tlstm.untrained(inputs, [])
+    together = model.encode(inputs)
+    for patient in range(len(inputs)):
+        alone = model.encode(inputs.take(np.array([patient])))
+        for own, everyones in zip(alone, together, strict=True):
+            np.testing.assert_array_equal(own[0], everyones[patient])
+
+
 def test_progress_rises_and_can_cancel(mixed):
     told = []
 
@@ -310,7 +328,7 @@ def test_serving_does_not_import_pytorch(pytestconfig):
     assert subprocess.check_output([sys.executable, "-c", script], cwd=pytestconfig.rootpath, text=True) == "False\n"
 
 
-@pytest.mark.parametrize(("n_visits", "steps"), [(80, 2), (320, 8)])
+@pytest.mark.parametrize(("n_visits", "steps"), [(40, 2), (160, 8)])
 def test_a_step_has_fewer_patients_where_histories_are_long(n_visits, steps):
     values = np.random.default_rng(0).normal(size=(16 * n_visits, 1))
     inputs = cohort_of(visits=table_of(values), times=[np.arange(n_visits, dtype=float)] * 16)

@@ -8,6 +8,7 @@ from app.report.wording import Wording
 from models.evidence.findings import DEVIATION, SKEWNESS, STEP, Row
 
 _MARKED = 0.3  # standard deviations from the other patients
+_BEYOND_CHANCE = 3  # standard errors, for a second feature
 _PERIOD_WEIGHT = 0.75  # a name that needs a period must be the clearly better one
 _LONGEST, _LONGEST_LABEL = 100, 44
 _SWINGS = {DEVIATION: ("steady", "variable"), STEP: ("smooth", "jumpy"), SKEWNESS: ("dips in", "spikes in")}
@@ -27,7 +28,8 @@ def suggest_names(table: TableOne, periods: list[Row], labels: dict[str, str]) -
         marks = [(_salience(row, place) / others * (_PERIOD_WEIGHT if when else 1), row, when) for row, when in known]
         phrases: dict[str, str] = {}
         for mark, row, when in sorted(marks, key=lambda one: -one[0]):
-            if mark < _MARKED or (len(phrases) >= 2 and ", ".join(phrases.values()) not in names) or len(phrases) == 3:
+            least = max(_MARKED, _BEYOND_CHANCE / table.sizes[subtype].middle ** 0.5) if phrases else _MARKED
+            if mark < least or (len(phrases) >= 2 and ", ".join(phrases.values()) not in names) or len(phrases) == 3:
                 break
             phrases.setdefault(row.feature, _phrase(row, place, wording) + when)
         name = ", ".join(phrases.values()) or "near the average"

@@ -55,7 +55,9 @@ def excel_tables(tables: Sequence[Table]) -> bytes:
 def _add_sheet(book: xlsxwriter.Workbook, table: Table) -> None:
     sheet = book.add_worksheet(table.name[:31])
     sheet.set_paper(_EXCEL_A4)
-    sheet.fit_to_pages(1, 0)
+    sheet.set_landscape()
+    sheet.fit_to_pages(len(list(table.blocks())), 0)
+    sheet.repeat_columns(0)
     sheet.repeat_rows(1)
     sheet.freeze_panes(2, 1)
     widths = [_FIRST_LETTERS, *[_OTHER_LETTERS] * (len(table.header) - 1)]

@@ -34,12 +34,15 @@ def estimate_risks(follow_up: FollowUp, sample: Sample, horizons: Sequence[float
     follow_up, sample = follow_up.take(kept), sample.take(kept)
     members = [sample.labels == label for label in range(len(sample.subtypes))]
     reaches = [_reach(follow_up.times[own], sample.floor) for own in members]
+    are_asked_for = bool(horizons)
     horizons = sorted(horizons) or _usual_horizons(follow_up, members, sample.floor, unit)
     at_risk = [_at_risk(follow_up.take(own), horizons, sample, label) for label, own in enumerate(members)]
     by_subtype = [list(_figures(follow_up, sample, own, start, horizons)) for own in members]
     rows = []
     for place, horizon in enumerate(horizons):
         figures = [own[place] for own in by_subtype]
+        if not (are_asked_for or any(risk for risk, _, _ in figures)):
+            continue
         for label in np.argsort(sample.subtypes).tolist():
             risk, competing, mean = figures[label]
             row = Risk(

@@ -99,6 +99,9 @@ def test_the_report_orders_the_markers_as_they_were_planted(model, cohort):
     report = SimpleNamespace(stages=found, names=["Early", "Late"], labels={}, units={}, time_unit="days")
     report.sizes = [SimpleNamespace(at_most=size) for size in (140, 60)]
     section = stages(report)
-    assert [part.text[:6] for part in section.parts if isinstance(part, Alarm)] == ["1 Late"]
+    assert [part.text[:21] for part in section.parts if isinstance(part, Alarm)] == ["Subtype 1: with under"]
+    for one in found.subtypes:
+        one.width *= 10
+    assert "Subtypes 0 and 1: a patient's interval spans most" in str(stages(report).parts)
     assert "in years" in section.parts[0]
     assert all("Early" in picture(chart).svg for chart in parts_of([section], Chart))

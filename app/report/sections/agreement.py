@@ -19,7 +19,8 @@ _NAMES: dict[Comparison, tuple[str, str]] = {
 }
 _NOT_ASKED = (
     "Refits under more seeds, in other windows and from complete cases each take as long as training did. To add them "
-    "here, run the sensitivity analyses: a job of the kind `sensitivity`, or `report(sensitivity=True)` in Python."
+    "here, run the sensitivity analyses: a job of the kind `sensitivity`, `report(sensitivity=True)` in Python, or "
+    "`phenoserve fit --sensitivity`."
 )
 
 

@@ -1,8 +1,12 @@
 """Each subtype's course on a common clock, for a model with `stages`."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+
 from app.report.document import Alarm, Cell, Note, Part, Section, Table, subtype_cell
 from app.report.figures import stages as figures
 from app.report.figures.stages import Clock, course_name
+from app.report.formatting import numbered
 from app.report.schemas import Report
 from app.report.wording import Wording
 from models.data.cohort import DAYS_IN, TimeUnit
@@ -35,13 +39,12 @@ def stages(report: Report) -> Section | None:
     found = report.stages
     if found is None:
         return None
-    parts: list[Part | None] = [
-        Alarm(
-            f"The patients of subtype {subtype} were not seen to progress, so they get no stage. Their markers do not "
-            "change in a common direction between visits, or too few were followed for long enough to show it."
-        )
-        for subtype in found.unstaged
-    ]
+    unstaged = found.unstaged and (
+        f"The patients of {numbered(found.unstaged).lower()} were not seen to progress, so they get no stage. Their "
+        "markers do not change in a common direction between visits, or too few were followed for long enough to "
+        "show it."
+    )
+    parts: list[Part | None] = [Alarm(unstaged)] if unstaged else []
     if not found.courses:
         return Section(_TITLE, parts or ["Too few patients have a stage to show the courses."], [_TESTED])
     clock = _clock(found, report.time_unit)
@@ -51,7 +54,12 @@ def stages(report: Report) -> Section | None:
     parts += [
         f"A stage is the time, in {clock.unit}, that a patient of the usual pace takes to get that far. Stage 0 is "
         f"about the earliest at which patients were seen, and not the onset of the illness.{in_answers}",
-        *(remark for course in found.courses for remark in _remarks(course, found, report)),
+        *(
+            f"{numbered(course.subtypes)} share one course: their patients change in the same direction."
+            for course in found.courses
+            if len(course.subtypes) > 1
+        ),
+        *_alarms(found, report),
         _stage_table(found, report, clock),
         figures.curves(found.courses, report, clock),
         figures.order(found.courses, report, clock),
@@ -69,31 +77,30 @@ def _clock(found: StageFindings, unit: TimeUnit) -> Clock:
     return Clock(shown, DAYS_IN[unit] / DAYS_IN[shown])
 
 
-def _remarks(course: CourseFindings, found: StageFindings, report: Report) -> list[Part]:
-    name, remarks = course_name(course, report.names), list[Part]()
-    if len(course.subtypes) > 1:
-        remarks.append(f"{name} share one course: their patients change in the same direction.")
+def _alarms(found: StageFindings, report: Report) -> list[Alarm]:
+    """Each is said once, of all the subtypes that it holds for."""
+    subtypes: dict[str, list[int]] = defaultdict(list)
+    for course in found.courses:
+        for doubt in _doubts(course, found, report):
+            subtypes[doubt] += course.subtypes
+    return [Alarm(f"{numbered(sorted(own))}: {doubt}") for doubt, own in subtypes.items()]
+
+
+def _doubts(course: CourseFindings, found: StageFindings, report: Report) -> Iterator[str]:
     if sum(report.sizes[subtype].at_most for subtype in course.subtypes) < _FEW_PATIENTS:
-        remarks.append(
-            Alarm(f"{name}: with so few patients the course is rough, and its intervals may still be too narrow.")
-        )
+        yield f"with under {_FEW_PATIENTS} patients on a course, its curves and the order of its markers are rough."
     widths = [one.width for one in found.subtypes if one.subtype in course.subtypes]
     if max(widths, default=0) > _VAGUE * (course.stages[-1] - course.stages[0]):
-        remarks.append(
-            Alarm(
-                f"{name}: a patient's interval spans most of the course, so the stages, the curves and the order of "
-                "markers say little. The patients change too little while they are seen; try a longer window."
-            )
+        yield (
+            "a patient's interval spans most of the course, so the stages, the curves and the order of markers say "
+            "little. The patients change too little while they are seen; try a longer window."
         )
     if len(course.markers) <= _FEW_MARKERS:
-        moving = " and ".join(Wording(report.labels).of(one.feature) for one in course.markers)
-        remarks.append(
-            Alarm(
-                f"{name}: the stage rests on {moving} alone. So few markers cannot tell a late stage from a level "
-                "that the patient always had, and the intervals may be too narrow."
-            )
+        moving = " and ".join(sorted(Wording(report.labels).of(one.feature) for one in course.markers))
+        yield (
+            f"the stage rests on {moving} alone. So few markers cannot tell a late stage from a level that the "
+            "patient always had, and the intervals may be too narrow."
         )
-    return remarks
 
 
 def _stage_table(found: StageFindings, report: Report, clock: Clock) -> Table:

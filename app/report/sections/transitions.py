@@ -1,7 +1,7 @@
 """How patients move between subtypes as their histories grow."""
 
 from app.report.document import Bullets, Cell, Part, Section, Table, subtype_cell
-from app.report.formatting import count
+from app.report.formatting import count, numbered
 from app.report.robustness.figures import OTHER_STATES, State, flow_chart, moments, recognition_chart, state_name
 from app.report.robustness.shares import share_range, share_text
 from app.report.schemas import Report
@@ -43,12 +43,12 @@ def transitions(report: Report) -> Section | None:
 
 def _when_told(found: Transitions, report: Report) -> list[str]:
     unit, last = report.time_unit.removesuffix("s"), found.steps[-1].time
-    return [
-        f"Subtype {subtype} can be told by {unit} {time:,g}."
-        if time is not None
-        else f"Subtype {subtype} cannot be told by {unit} {last:,g}, or too few of its patients are followed to say."
-        for subtype, time in zip(report.described, found.told_by, strict=True)
-    ]
+    said = []
+    for time in dict.fromkeys(found.told_by):
+        which = numbered([one for one, own in zip(report.described, found.told_by, strict=True) if own == time])
+        never = f"{which} cannot be told by {unit} {last:,g}, or too few patients are followed to say."
+        said.append(never if time is None else f"{which} can be told by {unit} {time:,g}.")
+    return said
 
 
 def _flow_table(steps: list[TransitionStep], report: Report) -> Table:

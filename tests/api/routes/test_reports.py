@@ -29,6 +29,7 @@ def test_the_page_and_the_table_show_the_current_names(service, reported):
     service.call("PUT", f"{model}/subtypes/1", {"name": "Late <flare>"})
     report, page = service.call("GET", f"{model}/report"), service.get(f"{model}/report.html")
     assert (report["verdict"], report["names"][1]) == ("supported", "Late <flare>")
+    assert "Dataset: an upload without a name (id " in page.text
     assert report["survival"]["logrank_p"] < 0.001
     assert "Late &lt;flare&gt;" in page.text
     assert page.headers["content-security-policy"].startswith("default-src 'none'")

@@ -54,10 +54,7 @@ class TlstmParams(MethodParams):
         64, ge=1, le=4096, description="Patients in a training step. It has fewer where they average over 40 visits."
     )
     learning_rate: float = Field(
-        0.01,
-        gt=0,
-        le=1,
-        description="Adam's largest step size. A step with fewer patients takes as little as half of it.",
+        0.01, gt=0, le=1, description="Adam's largest step size. It falls by up to half where histories are long."
     )
     validation_share: float = Field(
         0.1,

@@ -41,7 +41,9 @@ class FileOptions(Strict):
     unit_column: Name | None = None
     fallback_time_columns: list[Name] = Field([], description="In order, for rows whose `time_column` is empty.")
     layout: Literal["table", "visits", "events", "wide"] | None = Field(None, description="Settles what a row is.")
-    time_unit: TimeUnit | None = Field(None, description="Of numeric times. By default from the name, or else days.")
+    time_unit: TimeUnit | None = Field(
+        None, description="Of numeric times. By default from their column's name, or else days."
+    )
     visit_times: dict[Name, float] = Field({}, description="The time of each named visit, in `time_unit`.")
     units: dict[Name, Name] = Field({}, description="For a column or code, its unit or the column that holds it.")
     missing_values: MissingValues = Field(
@@ -88,14 +90,14 @@ def matches_file(pattern: str, file: str) -> bool:
 
 
 class DatasetOptions(FileOptions):
-    name: Name | None = Field(None, description="A label.")
+    name: Name | None = Field(None, description="The title in lists and reports.")
     files: dict[Name, FileOptions] = Field({}, description="Options for the files whose names match, as `lab*.csv`.")
     types: dict[Name, ColumnType] = Field({}, description="Types to use over the inferred ones.")
     levels: dict[Name, list[Name]] = Field({}, description="The levels of ordinal text columns, lowest first.")
     periods: dict[Name, Annotated[float, Field(gt=0)]] = Field({}, description="The periods of periodic columns.")
     outcomes: list[Name] = Field([], description="Columns that are kept, but that no model takes as input.")
     survival: Survival | None = Field(None, description="Two more outcome columns.")
-    event_values: list[CellText] = Field([], description="The values of the `survival` event that mean it happened.")
+    event_values: list[CellText] = Field([], description="The values of the event's column that mean it happened.")
     competing_values: list[CellText] = Field([], description="Those of a competing event, such as a transplant.")
     inputs: list[Name] = Field([], description="Columns to learn from, though they seem to be outcomes or ids.")
     site: Name | None = Field(None, description="The column that says where a patient was seen. It is no input.")

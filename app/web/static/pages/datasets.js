@@ -7,7 +7,8 @@ import { badge, pagedTable } from "../parts/table.js";
 import { filePicker, upload } from "../parts/uploads.js";
 import { count, datasetName, moment } from "../words.js";
 
-const FORMATS = "CSV, Excel, Parquet, JSON, FHIR, OMOP or MEDS, also zipped. Several files join on the patient id.";
+const FORMATS =
+  "CSV, Excel, Parquet, SAS, SPSS, Stata, JSON, FHIR, OMOP or MEDS, also zipped. Several files join on the patient id.";
 const USUAL_OPTIONS = ["name", "time_unit"];
 
 export async function datasetsPage(signal) {

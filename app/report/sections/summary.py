@@ -30,8 +30,9 @@ def verdict(report: Report) -> Section:
         for one in report.validations
         if one.replication and not one.replication.training_patients
     ]
+    next_steps = [one for one in report.next_steps if not (validations and "`validate`" in one)]
     lists = {"For": report.reasons_for, "Against": against, "Also": others}
-    lists |= {"In other patients, which the verdict does not count": validations, "What to try next": report.next_steps}
+    lists |= {"In other patients, which the verdict does not count": validations, "What to try next": next_steps}
     for heading, items in lists.items():
         if items:
             parts += [Heading(heading), Bullets(items)] if parts or items is not others else [Bullets(items)]

@@ -7,6 +7,7 @@ msgspec checks each measurement and puts it in its column's place, so Python vis
 import struct
 from array import array
 from collections.abc import Iterator
+from itertools import starmap
 from math import nan
 from typing import Annotated, Any
 
@@ -45,6 +46,7 @@ class PatientDecoder:
         self._measures = [name for name in names if name in known.reals]
         self._others = [name for name in names if name not in known.reals]
         self._columns = array("i", [known.reals[name] for name in self._measures])
+        self._pack_row = struct.Struct(f"{len(self._measures)}d").pack
         is_quicker = bool(self._measures) and len(names) <= _MOST_COLUMNS
         self._json: msgspec.json.Decoder[Any] | None = None
         if is_quicker and all(map(_is_plain, names)):
@@ -89,14 +91,12 @@ class PatientDecoder:
     def _parse(self, sent: Any) -> ParsedPatient:
         """What a visit has beside measurements becomes a second visit at its time, and the two are merged later."""
         n_measures = len(self._measures)
-        measured: list[float | None] = []
-        rest: list[Visit] = []
-        for visit in sent.visits:
-            values = astuple(visit.values)
-            measured += values[:n_measures]
-            if visit.codes or self._others:
-                others = dict(zip(self._others, values[n_measures:], strict=True))
-                rest.append(Visit(time=visit.time, values=others, codes=visit.codes))
+        rows = [astuple(visit.values) for visit in sent.visits]
+        rest = [
+            Visit(time=visit.time, values=dict(zip(self._others, row[n_measures:], strict=True)), codes=visit.codes)
+            for visit, row in zip(sent.visits, rows, strict=True)
+            if visit.codes or self._others
+        ]
         parsed = self._reader.parse(Patient(id=sent.id, record=sent.record, codes=sent.codes, visits=rest), "")
         times = [visit.time for visit in sent.visits]
         if self._conventions.dated:
@@ -104,8 +104,14 @@ class PatientDecoder:
         parsed.times.extend(times)
         parsed.visits.lengths += array("q", [n_measures]) * len(times)
         parsed.visits.columns += self._columns * len(times)
-        parsed.visits.values.frombytes(_as_doubles(measured))
+        parsed.visits.values.frombytes(self._as_doubles([row[:n_measures] for row in rows] if self._others else rows))
         return parsed
+
+    def _as_doubles(self, rows: list[tuple[float | None, ...]]) -> bytes:
+        try:
+            return b"".join(starmap(self._pack_row, rows))
+        except struct.error:  # NumPy is slower, but takes a null for NaN
+            return np.array(rows, float).tobytes()
 
 
 def _parse_part(text: msgspec.Raw, body: bytes) -> Any:
@@ -119,10 +125,3 @@ def _parse_part(text: msgspec.Raw, body: bytes) -> Any:
 def _is_plain(name: str) -> bool:
     """msgspec takes no field whose name JSON would have to escape."""
     return not any(letter in '"\\' or letter < " " for letter in name)
-
-
-def _as_doubles(numbers: list[float | None]) -> bytes:
-    try:
-        return struct.pack(f"{len(numbers)}d", *numbers)
-    except struct.error:  # NumPy is slower, but takes a null for NaN
-        return np.array(numbers, float).tobytes()

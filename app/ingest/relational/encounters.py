@@ -78,7 +78,8 @@ def _keys_of(table: KeyedSheet, options: ReadOptions) -> list[str]:
 
 def _tells_rows_apart(cells: Cells) -> bool:
     """A few rows may be blank, or repeated."""
-    return _ids(cells).drop_nulls().n_unique() >= _LEAST_DISTINCT * len(cells)
+    fewest = _LEAST_DISTINCT * len(cells)
+    return len(cells.labels) >= fewest and _ids(cells).drop_nulls().n_unique() >= fewest
 
 
 def _find_link(place: int, tables: list[KeyedSheet], keys: list[list[str]], options: ReadOptions) -> _Link | None:

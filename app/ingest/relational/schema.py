@@ -70,8 +70,8 @@ class Table:
         return bool(self.facts or self.key or self.sex or self.death)
 
     def matches(self, sheet: Sheet) -> bool:
-        names = {name.lower() for name in sheet.columns}
-        return names.issuperset(self.signature.split()) and self.file in PurePosixPath(sheet.name).name.lower()
+        is_named = self.file in PurePosixPath(sheet.name).name.lower()
+        return is_named and set(map(str.lower, sheet.columns)).issuperset(self.signature.split())
 
     def has_times_in(self, sheet: Sheet) -> bool:
         return self.starts_at_zero or any(name.lower() in self.time for name in sheet.columns)

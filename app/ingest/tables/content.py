@@ -53,7 +53,7 @@ def holds_dates(cells: Cells) -> bool:
 
 def holds_units(cells: Cells, name: str) -> bool:
     """Single letters alone, such as m and f, are units only under a name that says so."""
-    if len(cells.labels) > _SAMPLE_LABELS or not cells.labels.str.contains(r"[\p{L}%]").any():
+    if len(cells.labels) > _SAMPLE_LABELS or not (cells.has_text and cells.labels.str.contains(r"[\p{L}%]").any()):
         return False
     units = np.array([is_unit(label) for label in cells.labels], bool)
     spelt_out = (cells.labels.filter(units).str.len_chars() > 1).any() or "unit" in name.casefold()

@@ -20,6 +20,7 @@ _SPREADSHEET_ORIGIN = date(1899, 12, 30)
 # 1990 to 2050 in a spreadsheet. From any other usual origin, these would all lie after 2050.
 _SPREADSHEET_DAYS = (32_874, 54_789)
 _SERIALS = (10_000, 100_000)  # above years and days of follow-up, and below 202403
+_WITH_COMMA = r"^(\d{5}),(\d+)$"
 _EPOCH = date(1970, 1, 1)
 
 
@@ -65,7 +66,10 @@ def _names_date(name: str) -> bool:
 
 def _serials(cells: Cells, is_told: bool) -> Floats:
     """For each label, or NaN."""
-    numbers = plain_numbers(cells.labels.str.replace(r"^(\d{5}),(\d+)$", "${1}.${2}"))
+    labels = cells.labels
+    if labels.str.contains(_WITH_COMMA).any():
+        labels = labels.str.replace(_WITH_COMMA, "${1}.${2}")
+    numbers = plain_numbers(labels)
     known = numbers[np.isfinite(numbers)]
     low, high = _SERIALS
     are_serials = len(known) and np.abs(known).max() < high and (is_told or np.median(known) > low)

@@ -58,8 +58,8 @@ def names_visits(cells: Cells, options: ReadOptions) -> bool:
 def holds_clock_times(cells: Cells) -> bool:
     """Rather than hours since a start, which may pass 24:00."""
     given = _given(cells)
-    texts = cells.labels.filter(given).str.replace(_SPREADSHEET_DAY, "")
-    return 2 * texts.str.contains(r"^\d\d?:\d\d").sum() > len(texts) and not (read_durations(cells) > _DAY).any()
+    are_clocks = cells.labels.str.contains(rf"(?:{_SPREADSHEET_DAY}|^)\d\d?:\d\d")
+    return 2 * are_clocks.sum() > given.sum() and not (read_durations(cells) > _DAY).any()
 
 
 def read_times(sheet: Sheet, column: str, clock: str | None, options: ReadOptions, notes: Notes) -> tuple[Floats, bool]:
@@ -116,7 +116,7 @@ def _named_times(cells: Cells, column: str, options: ReadOptions) -> Floats | No
 
 
 def _given(cells: Cells) -> Bools:
-    return ~is_missing(cells.labels, "none", "-")
+    return ~(is_missing(cells.labels) | cells.labels.str.contains("(?i)^(none|-)$").to_numpy())
 
 
 def _clock_times(sheet: Sheet, column: str) -> Floats:

@@ -17,6 +17,7 @@ CellKind = Literal["number", "date", "duration", "coded"]
 
 ROUNDED_ID = r"^-?\d[.,]\d+[eE]\+\d+$"
 
+_MISSING = f"(?i)^(?:{'|'.join(map(pl.escape_regex, sorted(MISSING)))})$"
 _FIRST_DATE, _LAST_DATE = np.array(["0001-01-01", "9999-12-31T23:59:59.999"], "datetime64[ms]").astype(np.int64)
 
 
@@ -44,7 +45,7 @@ class Cells:
         labels = coded.gather(examples).cast(pl.String)
         typed = {kind: values.gather(examples).cast(pl.Float64) for kind, values in typed.items()}
         cells = Cells(pl.DataFrame({"label": labels, **typed}), index)
-        trimmed = labels.str.strip_chars()
+        trimmed = labels.str.strip_chars() if cells.has_text else labels
         return cells if trimmed.equals(labels) else cells.relabel(trimmed, **typed)
 
     @staticmethod
@@ -97,7 +98,7 @@ class Cells:
     def __len__(self) -> int:
         return len(self.index)
 
-    @property
+    @cached_property
     def labels(self) -> pl.Series:
         """Trimmed, and empty for a cell that holds nothing."""
         return self.distinct["label"]
@@ -105,6 +106,11 @@ class Cells:
     @cached_property
     def filled(self) -> Bools:
         return self.where(self.labels.str.len_bytes().to_numpy() > 0)
+
+    @cached_property
+    def has_text(self) -> bool:
+        """Other than plain numbers. This is much quicker than a search by pattern, which counts in a wide table."""
+        return bool(self.labels.cast(pl.Float64, strict=False).null_count() > (self.labels == "").sum())
 
     def typed(self, kind: CellKind) -> Floats:
         """For each label, its value if it came as this kind, or else NaN."""
@@ -116,7 +122,7 @@ class Cells:
         """For each label, its value as it came, or else as it is parsed."""
         values = self.typed(kind)
         if (untyped := np.isnan(values)).any():
-            values[untyped] = parse(self.labels.filter(untyped))
+            values[untyped] = parse(self.labels if untyped.all() else self.labels.filter(untyped))
         return values
 
     def where(self, labels: pl.Series | Bools) -> Bools:
@@ -188,7 +194,8 @@ def renumber(numbers: Ints, bound: int) -> tuple[Ints, Ints]:
 
 
 def is_missing(labels: pl.Series, *more: str) -> Bools:
-    return labels.str.to_lowercase().is_in([*MISSING, *more]).to_numpy()
+    missing = labels.str.contains(_MISSING).to_numpy()
+    return missing | labels.str.to_lowercase().is_in(more).to_numpy() if more else missing
 
 
 def _narrow(index: Ints, n_labels: int) -> Ints:

@@ -18,6 +18,7 @@ _PARTS = (
 )
 # As accounts write them: (1.5) and 1.5-. A single digit such as 4- may be a grade.
 PERHAPS_NEGATIVE = r"^(\(\D?\d[\d.,\s]*%?\)|\d[\d.,]+-)$"
+_PERHAPS_THOUSANDS = r"^-?[1-9]\d{0,2}\.\d{3}$"
 _LOOK_ALIKES = {chr(0xFEE0 + ord(sign)): sign for sign in "0123456789.,+-<>"}  # full-width
 _LOOK_ALIKES |= {"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-"}
 
@@ -49,9 +50,9 @@ def are_plain(cells: Cells, given: Bools, numbers: Floats) -> bool:
     if np.isnan(numbers[given]).any():
         return False
     texts = cells.labels.filter(given & np.isnan(cells.typed("number")))
-    if (np.abs(numbers) < 1000).any() and (pointed := texts.str.contains(".", literal=True).sum()):
-        return texts.str.contains(r"^-?[1-9]\d{0,2}\.\d{3}$").sum() != pointed
-    return True
+    if not texts.str.contains(_PERHAPS_THOUSANDS).any():
+        return True
+    return not texts.filter(texts.str.contains(".", literal=True)).str.contains(_PERHAPS_THOUSANDS).all()
 
 
 def _written_numbers(texts: pl.Series, file_mark: FileMark, place: str) -> tuple[Floats, Bools]:

@@ -111,11 +111,11 @@ def written_dates(texts: pl.Series, order: DateOrder | None, place: str = "") ->
 
 
 def _plain_iso_dates(texts: pl.Series) -> Floats:
-    """The commonest forms, read all at once."""
+    """The commonest forms, read all at once. Polars is much quicker with a format of fixed width."""
     text = pl.first().str.strip_suffix("Z").str.replace("T", " ", literal=True)
-    rest = pl.lit("0000-00-00 00:00:00").str.slice(text.str.len_bytes())
-    padded = texts.to_frame().select(text + rest).to_series()
-    moments = padded.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="ms", strict=False, cache=False)
+    rest = pl.lit("0000-00-00 00:00:00.000").str.slice(text.str.len_bytes())
+    padded = texts.to_frame().select((text + rest).str.head(23)).to_series()
+    moments = padded.str.to_datetime("%Y-%m-%d %H:%M:%S.%3f", time_unit="ms", strict=False, cache=False)
     plain = texts.str.contains(_PLAIN_ISO).to_numpy()
     return np.where(plain, moments.cast(pl.Int64).to_numpy(), np.nan)
 

@@ -14,7 +14,7 @@ _MOST_UNITS = 10
 def split_by_written_unit(field: SourceField) -> list[SourceField]:
     """A field of bare numbers for each unit, so that two are never pooled. A column of other text stays as it is."""
     cells = field.cells
-    if not cells.labels.str.contains(r"[0-9]( |[^0-9.,:eE-])").any():
+    if not (cells.has_text and cells.labels.str.contains(r"[0-9]( |[^0-9.,:eE-])").any()):
         return [field]
     parts = cells.labels.str.extract_groups(_QUANTITY).struct.unnest()
     # 3a is a stage, and 120/80 is no unit.

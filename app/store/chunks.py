@@ -48,12 +48,22 @@ def new_folder(
 
 def write(db: Database, folder: str, name: str, content: bytes | Iterable[bytes]) -> None:
     """Each chunk has its own transaction, since SQLite has one writer at a time."""
-    renewal = update(DraftRow).where(DraftRow.folder == folder).values(expires_at=db.now() + DRAFT_SECONDS)
     for row in _rows(folder, name, content):
-        with db.transaction() as session:
-            if session.scalar(renewal.returning(DraftRow.folder)) is None:
-                raise DraftLostError
-            session.execute(insert(Chunk).values(row))
+        _commit(db, folder, [row])
+
+
+def write_small(db: Database, folder: str, files: dict[str, bytes]) -> None:
+    """In one transaction, which takes far longer than a small file does."""
+    if rows := [row for name, content in files.items() for row in _rows(folder, name, content)]:
+        _commit(db, folder, rows)
+
+
+def _commit(db: Database, folder: str, rows: list[dict[str, Any]]) -> None:
+    renewal = update(DraftRow).where(DraftRow.folder == folder).values(expires_at=db.now() + DRAFT_SECONDS)
+    with db.transaction() as session:
+        if session.scalar(renewal.returning(DraftRow.folder)) is None:
+            raise DraftLostError
+        session.execute(insert(Chunk), rows)
 
 
 def adopt(session: Session, folder: str | None) -> None:

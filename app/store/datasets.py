@@ -27,6 +27,7 @@ from models.numerics.arrays import Ints, starts_of
 from models.numerics.threads import in_order
 
 _BLOCK_PATIENTS, _BLOCK_CELLS = 1000, 1_000_000
+_SMALL_BLOCK_BYTES, _SMALL_BLOCKS_AT_ONCE = 256 << 10, 16
 _COMPRESSED_AT_ONCE = 8 << 20
 _REPORT_SECONDS = 60
 
@@ -57,10 +58,18 @@ def _in_blocks(cohort: Cohort) -> Iterator[Cohort]:
 def write_blocks(db: Database, folder: str, blocks: Iterable[Cohort]) -> Header:
     sizes: list[int] = []
     n_cells = 0
+    waiting: dict[str, bytes] = {}
     for block, content in in_order(lambda block: (block, to_parquet(block)), blocks):
-        chunks.write(db, folder, f"patients/{len(sizes)}", content)
+        if len(content) > _SMALL_BLOCK_BYTES:
+            chunks.write(db, folder, f"patients/{len(sizes)}", content)
+        else:
+            waiting[f"patients/{len(sizes)}"] = content
+        if len(waiting) == _SMALL_BLOCKS_AT_ONCE:
+            chunks.write_small(db, folder, waiting)
+            waiting = {}
         sizes.append(len(block))
         n_cells += int(block.cell_starts()[-1])
+    chunks.write_small(db, folder, waiting)
     return Header.of(block).model_copy(update={"block_sizes": sizes, "n_cells": n_cells})
 
 

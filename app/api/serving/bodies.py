@@ -21,6 +21,8 @@ class LargeBody:
 
     def __init__(self, most_bytes: int) -> None:
         self._pages = mmap.mmap(-1, most_bytes, access=mmap.ACCESS_COPY)
+        with suppress(AttributeError, OSError):  # only Linux has large pages, which fill several times as fast
+            self._pages.madvise(mmap.MADV_HUGEPAGE)
         self.write = self._pages.write
 
     def __len__(self) -> int:

@@ -33,8 +33,7 @@ def with_serial_dates(sheet: Sheet, time: str | None, options: ReadOptions) -> S
             numbers[name] = _serials(cells, is_told=options.date_origin is not None)
     numbers = {name: own for name, own in numbers.items() if np.isfinite(own).any()}
     origin, warnings = options.date_origin, []
-    low, high = _SPREADSHEET_DAYS
-    if origin is None and any(low <= np.nanmin(own) and np.nanmax(own) <= high for own in numbers.values()):
+    if origin is None and any(map(_fit_a_spreadsheet, numbers.values())):
         origin = _SPREADSHEET_ORIGIN
         warnings = [
             f"{sheet.name}: column '{name}' is read as a spreadsheet's dates; if its day 0 is not {origin}, "
@@ -58,6 +57,21 @@ def check_serial_dates(sheet: Sheet, time: str, options: ReadOptions) -> None:
             "1899-12-30 in spreadsheets, 1960-01-01 in SAS and Stata and 1970-01-01 in R, or set `time_unit` if they "
             "count from each patient's own start"
         )
+
+
+def serial_time_warnings(sheet: Sheet, time: str, options: ReadOptions) -> list[str]:
+    """Of numeric times whose name says neither that they are dates nor what they count."""
+    if options.time_unit or unit_in_name(time) or not _fit_a_spreadsheet(_serials(sheet.columns[time], False)):
+        return []
+    return [
+        f"{sheet.name}: column '{time}' is read as {options.unit} since a start; if it holds a spreadsheet's dates, "
+        f"set `date_origin` to {_SPREADSHEET_ORIGIN}"
+    ]
+
+
+def _fit_a_spreadsheet(serials: Floats) -> bool:
+    known, (low, high) = serials[np.isfinite(serials)], _SPREADSHEET_DAYS
+    return bool(len(known) and low <= known.min() and known.max() <= high)
 
 
 def _names_date(name: str) -> bool:

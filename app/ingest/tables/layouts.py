@@ -13,6 +13,7 @@ from app.ingest.assembly.source import ROW_ID, Layout, Notes, SourceField, Sourc
 from app.ingest.formats.sheet import Sheet
 from app.ingest.options import KEY_OPTIONS, ReadOptions
 from app.ingest.tables.codes import read_events
+from app.ingest.tables.dates import serial_time_warnings
 from app.ingest.tables.keys import PERHAPS_TIME, KeyColumns
 from app.ingest.tables.row_times import static_rows
 from app.ingest.tables.structure import check_layout, check_structure, find_structure, findings_of, with_own_options
@@ -74,6 +75,7 @@ def read_sheet(table: KeyedSheet, options: ReadOptions, notes: Notes) -> SourceT
     dated = False
     if keys.time:
         times, dated = read_times(sheet, keys.time, keys.clock, options, notes)
+        notes.warnings += [] if dated else serial_time_warnings(sheet, keys.time, options)
     # Such a row has a time, but an unknown one, so it is no static fact.
     if (placeholders := np.isinf(times)).any():
         notes.drop("row with a placeholder date", int(placeholders.sum()))

@@ -184,6 +184,13 @@ def test_a_score_that_rises_with_a_stage_is_one_measure(name, levels):
         read(frame.drop(name).with_columns(what=pl.Series(["urate", "ferritin"] * 24)))
 
 
+def test_times_that_may_be_a_spreadsheets_dates_get_a_warning():
+    table = "id,time,x\na,45292,1.5\na,45300.5,2.5\n"
+    assert "set `date_origin` to 1899-12-30" in read(table).summary.warnings[0]
+    assert read(table, date_origin="1899-12-30").cohort.timeline.times.tolist() == [19_723, 19_731.5]
+    assert not read(table, time_unit="days").summary.warnings
+
+
 def test_two_eyes_are_not_taken_for_two_tests():
     rng, frame = np.random.default_rng(0), visits().rename({"who": "id", "when": "date"})
     eyes = [

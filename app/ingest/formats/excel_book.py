@@ -56,7 +56,7 @@ class Workbook:
         kind, texts = entries.str.head(1), entries.str.slice(1).str.strip_chars()
 
         def are(*some: str) -> Bools:
-            return kind.is_in(some).to_numpy()
+            return np.asarray(np.any([(kind == one).to_numpy() for one in some], axis=0))
 
         numbers = np.where(are(kinds.TEXT, kinds.SHARED_TEXT, kinds.FLAG), np.nan, plain_numbers(texts))
         is_time = are(kinds.DATE, kinds.DURATION) & (np.abs(numbers) < _LATEST)

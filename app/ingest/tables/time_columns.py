@@ -116,7 +116,7 @@ def _named_times(cells: Cells, column: str, options: ReadOptions) -> Floats | No
 
 
 def _given(cells: Cells) -> Bools:
-    return ~(is_missing(cells.labels) | cells.labels.str.contains("(?i)^(none|-)$").to_numpy())
+    return ~(is_missing(cells.labels) | np.asarray(cells.labels.str.contains("(?i)^(none|-)$"), bool))
 
 
 def _clock_times(sheet: Sheet, column: str) -> Floats:
@@ -154,6 +154,8 @@ def _in_dataset_unit(numbers: Floats, column: str, place: str, options: ReadOpti
 def _kind_of(cells: Cells) -> CellKind:
     """Whichever suits most of the first values, under any options."""
     given = _given(cells)
+    if given.any() and np.isfinite(cells.typed("date")[given]).all():
+        return "date"
     if given.any() and cells.labels.filter(given).str.contains(f"{COMPACT_DATE}|{DOTTED_MONTH}").all():
         return "date"
     sample = np.flatnonzero(given)[:_SAMPLE]

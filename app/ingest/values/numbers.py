@@ -40,7 +40,7 @@ def read_numbers(cells: Cells, given: Bools, file_mark: FileMark, place: str) ->
     numbers = cells.values("number", plain_numbers)
     bounds = np.zeros(len(numbers), bool)
     if not are_plain(cells, given, numbers):
-        written = given & np.isnan(cells.typed("number"))
+        written = given & np.isnan(cells.typed("number")) & np.isnan(cells.typed("date"))
         numbers[written], bounds[written] = _written_numbers(cells.labels.filter(written), file_mark, place)
     return numbers, bounds
 
@@ -59,6 +59,8 @@ def _written_numbers(texts: pl.Series, file_mark: FileMark, place: str) -> tuple
     """A text such as 1,234 is read by the decimal mark that its column shows, or else that of its file."""
     parts = texts.str.replace_many(_LOOK_ALIKES).str.extract_groups(_PARTS).struct.unnest()
     digits = parts["number"]
+    if not digits.count():
+        return np.full(len(texts), np.nan), np.zeros(len(texts), bool)
     if parts["unit"].str.strip_chars().str.to_lowercase().drop_nulls().n_unique() > 1:
         digits = digits.set(parts["unit"].is_not_null(), None)  # several units must not be pooled
     with_point, with_comma = _read(digits, "."), _read(digits, ",")

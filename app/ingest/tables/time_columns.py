@@ -116,7 +116,8 @@ def _named_times(cells: Cells, column: str, options: ReadOptions) -> Floats | No
 
 
 def _given(cells: Cells) -> Bools:
-    return ~(is_missing(cells.labels) | np.asarray(cells.labels.str.contains("(?i)^(none|-)$"), bool))
+    no_time: Bools = cells.labels.str.contains("(?i)^(none|-)$").to_numpy()
+    return ~(is_missing(cells.labels) | no_time)
 
 
 def _clock_times(sheet: Sheet, column: str) -> Floats:

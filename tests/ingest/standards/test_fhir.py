@@ -47,7 +47,8 @@ def lines(*resources):
 def facts(*resources):
     sent = bundle(*resources, PATIENT)
     history = read_bundle(sent)
-    assert read_usual_bundle(json.dumps(sent).encode()) == history
+    text = json.dumps(sent).encode()
+    assert read_usual_bundle(text) == (None if b"modifierExtension" in text else history)
     return [
         (fact.time and fact.time[:16].removesuffix("T00:00"), fact.name, fact.value, fact.unit)
         for fact in history.facts
@@ -357,12 +358,19 @@ def test_a_lookup_takes_all_of_one_patient(sent, message):
     assert read_usual_bundle(json.dumps(sent).encode()) is None
 
 
-def test_skimming_misses_no_inner_bundle_failure_modifier_or_bad_character():
-    def skimmed(*resources, change=(b"", b"")):
+def test_the_quick_way_misses_no_inner_bundle_failure_modifier_or_bad_character():
+    def quickly(*resources, change=(b"", b"")):
         return read_usual_bundle(json.dumps(bundle(PATIENT, *resources)).encode().replace(*change))
 
-    assert len(skimmed(bundle(lab())).facts) == 1
-    assert skimmed({"resourceType": "OperationOutcome", "issue": [{"severity": "error"}]}) is None
-    assert skimmed(lab(**MODIFIED), change=(b"modifierE", b"modifier\\u0045")).facts == []
-    assert skimmed({"resourceType": "Claim", "status": "?"}).facts == []
-    assert skimmed({"resourceType": "Claim", "status": "?"}, change=(b"?", b"\xff")) is None
+    assert len(quickly(bundle(lab())).facts) == 1
+    assert quickly({"resourceType": "OperationOutcome", "issue": [{"severity": "error"}]}) is None
+    assert quickly(lab(**MODIFIED), change=(b"modifierE", b"modifier\\u0045")) is None
+    assert quickly({"resourceType": "Claim", "status": "?"}).facts == []
+    assert quickly({"resourceType": "Claim", "status": "?"}, change=(b"?", b"\xff")) is None
+
+
+@pytest.mark.parametrize("fault", [{"valueQuantity": 3}, {"component": "text"}, {"code": [1]}])
+def test_a_malformed_version_replaces_an_earlier_one_and_fails_no_other(fault):
+    first, second = ({"id": "o", "meta": {"lastUpdated": day}} for day in ("2021-01-01", "2022-01-01"))
+    history = read_bundle(bundle(PATIENT, lab(**first), lab(**second | fault), lab(2.5)))
+    assert [fact.value for fact in history.facts] == [2.5]

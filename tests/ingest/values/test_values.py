@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from app.ingest.schema.export import to_patients
+from app.ingest.values.times import iso_time
 from app.ingest.values.ucum import convert
 from app.ingest.values.units import UnitColumns, UnitConversion
 from tests.support.samples import fit, patients_in, read
@@ -105,3 +106,10 @@ def test_impossible_values_do_not_steer_a_model():
     table["ph"][[1, 3]] *= 100
     members = fit(read(pl.DataFrame(table).with_row_index("id", 1000)), method="glrm", n_subtypes=2).members
     assert (members["subtype"] == members["subtype"][1]).to_list() == (kinds == 1).tolist()
+
+
+@pytest.mark.parametrize("clock", ["", "T23:59Z", " 23:59:59", "T23:59:59.9", " 23:59:59.123999Z"])
+def test_an_iso_time_in_a_table_is_that_of_a_lookup(clock):
+    texts = [day + clock for day in ("1969-12-31", "2024-02-29")]
+    times = read("id,time,x\n" + "".join(f"a,{text},1.5\n" for text in texts)).cohort.timeline.times
+    assert times.tolist() == [iso_time(text, "days") for text in texts]

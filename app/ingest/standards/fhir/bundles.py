@@ -9,18 +9,18 @@ from app.ingest.schema.patients import Patient, Visit
 from app.ingest.schema.vocabulary import among_levels, fits
 from app.ingest.standards.facts import BIRTH_DATE, SEX, Fact, History
 from app.ingest.standards.fhir.index import Index, may_hold_modifier
-from app.ingest.standards.fhir.skimming import skim_bundle
+from app.ingest.standards.fhir.shapes import from_text
 from app.ingest.values.ucum import convert
 from app.ingest.values.units import UnitColumns
 from models.data.study_frame import RECORDED
 from models.data.table import Column
 
 
-def read_bundle(bundle: Any, lacking: Iterable[str] = (), may_be_modified: bool = True) -> History:
+def read_bundle(bundle: Any, lacking: Iterable[str] = ()) -> History:
     """From a parsed Bundle, or a list of resources and Bundles. `lacking` are types that its server has not."""
     index = Index()
     for resource in bundle if isinstance(bundle, list) else [bundle]:
-        index.add(resource, lambda: "The body", may_be_modified)
+        index.add(resource, lambda: "The body")
     if index.incomplete:
         raise InputError("The Bundle is one page of a search; send all of the patient's resources in one Bundle")
     if index.errors:
@@ -33,9 +33,10 @@ def read_bundle(bundle: Any, lacking: Iterable[str] = (), may_be_modified: bool 
 
 
 def read_usual_bundle(text: bytes) -> History | None:
-    """The quick way from JSON. None where it is no Bundle or has any fault, which `read_bundle` can then word."""
+    """The quick way from JSON. None for any other resource, a modifier or a fault, which `read_bundle` then finds."""
     try:
-        return read_bundle(skim_bundle(text), may_be_modified=may_hold_modifier(text))
+        bundle = from_text(text)
+        return read_bundle(bundle) if bundle.resource_type == "Bundle" and not may_hold_modifier(text) else None
     except (InputError, ValueError, RecursionError):
         return None
 
@@ -66,6 +67,8 @@ def to_patient(history: History, columns: UnitColumns) -> Patient:
 
 
 def _cell(fact: Fact, column: Column | None, columns: UnitColumns) -> dict[str, Any]:
+    if column and column.type == "real" and type(fact.result) is float and fact.unit == column.unit:  # most results
+        return {column.name: fact.result}
     value = fact.value
     if column is None:
         return {columns.name_apart(fact.name, fact.unit): value}

@@ -7,18 +7,17 @@ from functools import partial
 from itertools import count
 from typing import Any
 
-import orjson
-
 from app.errors import InputError
 from app.ingest.standards.facts import AFTER_DEATH, NO_CODE, Fact, History
 from app.ingest.standards.fhir.elements import BOUND, MALFORMED, Json, instant
 from app.ingest.standards.fhir.resources import DRUG_TYPES, READ_TYPES, Locate, ParsedResource, extract
-from app.ingest.standards.fhir.skimming import in_full
+from app.ingest.standards.fhir.shapes import Resource, Unreadable, from_json
 
 FAILURES = ("error", "fatal")  # an OperationOutcome may also hold only warnings
 
 _ADDRESS = re.compile(r"(https?://.*/)?([A-Z][A-Za-z]+/[^/?]+)(?:/_history/[^/]+)?")
 _TYPE_NAME = re.compile(r"[A-Z][A-Za-z]{1,40}")
+_ESCAPED_LETTER = re.compile(rb"\\u00[4-7]")
 _PEOPLE = ("Patient", "RelatedPerson", "Person", "Practitioner", "Group")
 _UNKNOWN = "?"  # the key of what a reference does not name in a way that can be followed
 _DEEPEST_BUNDLE = 4
@@ -38,34 +37,34 @@ class Index:
         self._locate_plainly = partial(self._locate, "", {}, {})
 
     def add(self, resource: Any, place: Callable[[], str], may_be_modified: bool = True) -> None:
-        """A caller who has asked `may_hold_modifier` of the text can spare the search in each resource."""
+        """As a Resource or as parsed JSON. A caller who has asked `may_hold_modifier` can spare the search in it."""
         try:
-            kind = resource["resourceType"]
-            if kind == "Bundle":
-                self._add_bundle(resource, may_be_modified, 0)
+            if not isinstance(resource, Resource):
+                resource = from_json(resource, READ_TYPES if may_be_modified else ())
+            if resource.resource_type == "Bundle":
+                self._add_bundle(resource, 0)
             else:
-                self._add(resource, self._key_of(resource, ""), self._locate_plainly, may_be_modified)
+                self._add(resource, self._key_of(resource, ""), self._locate_plainly)
         except MALFORMED:
             raise InputError(f"{place()} is not a FHIR resource, or holds an entry that is none") from None
 
-    def _add_bundle(self, bundle: Json, may_be_modified: bool, depth: int) -> None:
-        entries = bundle.get("entry") or ()
+    def _add_bundle(self, bundle: Resource, depth: int) -> None:
         if depth > _DEEPEST_BUNDLE:
             raise ValueError
         if _is_incomplete(bundle):
             self.incomplete += 1
         own: dict[str, str] = {}
         kept = []
-        for entry in entries:
-            resource, url = entry.get("resource"), entry.get("fullUrl", "")
-            if "request" in entry and entry["request"].get("method") == "DELETE":
-                self._deleted.add(self._locate_plainly({"reference": entry["request"].get("url", "")}))
-            if "response" in entry:
-                self.errors += str(entry["response"].get("status", "")).startswith(("4", "5"))
-            if not resource:
+        for entry in bundle.entry:
+            resource, url = entry.resource, entry.full_url
+            if entry.request and entry.request.get("method") == "DELETE":
+                self._deleted.add(self._locate_plainly({"reference": entry.request.get("url", "")}))
+            if entry.response:
+                self.errors += str(entry.response.get("status", "")).startswith(("4", "5"))
+            if resource is None:
                 self.dropped["Bundle entry without a resource"] += 1
-            elif resource["resourceType"] == "Bundle":
-                self._add_bundle(resource, may_be_modified, depth + 1)
+            elif resource.resource_type == "Bundle":
+                self._add_bundle(resource, depth + 1)
             else:
                 address = None if url.startswith("urn:") else _ADDRESS.fullmatch(url)
                 server = (address and address[1]) or ""
@@ -75,11 +74,11 @@ class Index:
                 kept.append((resource, key, server))
         locators = {server: partial(self._locate, server, own, {}) for server in {server for _, _, server in kept}}
         for resource, key, server in kept:
-            self._add(in_full(resource), key, locators[server], may_be_modified)
+            self._add(resource, key, locators[server])
 
-    def _key_of(self, resource: Json, server: str, stand_in: str = "") -> str:
-        id_ = resource.get("id") or stand_in.removeprefix("urn:uuid:") or f"(unnamed {next(self._unnamed)})"
-        key = f"{resource['resourceType']}/{id_}"
+    def _key_of(self, resource: Resource, server: str, stand_in: str = "") -> str:
+        id_ = resource.id or stand_in.removeprefix("urn:uuid:") or f"(unnamed {next(self._unnamed)})"
+        key = f"{resource.resource_type}/{id_}"
         return self._on_server(server, key) if server else key
 
     def _on_server(self, server: str, key: str) -> str:
@@ -96,32 +95,30 @@ class Index:
             return located[target]
         return target if target.startswith(("urn:", "Patient?identifier=")) else _UNKNOWN
 
-    def _add(self, resource: Json, key: str, locate: Locate, may_be_modified: bool) -> None:
-        kind = resource["resourceType"]
+    def _add(self, resource: Resource, key: str, locate: Locate) -> None:
+        kind = resource.resource_type
         if kind not in READ_TYPES:
             self._skip(resource, kind)
             return
         self.read[kind] += 1
-        updated = ""
         try:
-            updated = resource["meta"].get("lastUpdated", "") if "meta" in resource else ""
-            if may_be_modified and b'"modifierExtension":[{' in orjson.dumps(resource):
-                found = ParsedResource(kind, void="resource with a modifier extension")
+            if type(resource) is Unreadable:
+                found = ParsedResource(kind, void=resource.reason)
             else:
                 found = extract(resource, kind, locate)
-            for identifier in resource.get("identifier", ()) if kind == "Patient" else ():
+            for identifier in resource.identifier if kind == "Patient" else ():
                 alias = _identifier_key(identifier)
                 self._aliases[alias] = key if self._aliases.get(alias, key) == key else _UNKNOWN
         except MALFORMED:
             found = ParsedResource(kind, void=f"{kind} that is malformed")
-        found.updated = updated
+        found.updated = resource.meta.last_updated if resource.meta else ""
         earlier = self._extracts.setdefault(key, found)
         if earlier is not found:
             self.dropped["repeated or earlier version of a resource"] += 1
             if _version(found) > _version(earlier):
                 self._extracts[key] = found
 
-    def _skip(self, resource: Json, kind: str) -> None:
+    def _skip(self, resource: Resource, kind: str) -> None:
         if not _TYPE_NAME.fullmatch(kind) or len(self.read) > 200:  # FHIR R4 has 146 types
             raise ValueError
         self.read[kind] += 1
@@ -139,10 +136,12 @@ class Index:
                 self.dropped[found.void] += 1
                 continue
             subject = key if found.kind == "Patient" else self._aliases.get(found.subject, found.subject)
-            if reason := self._not_about(subject, found, subject in patients):
+            history = patients.get(subject)
+            if (history is None or found.focus) and (reason := self._not_about(subject, found)):
                 self.dropped[reason] += 1
                 continue
-            history = patients.get(subject) or patients.setdefault(subject, History(subject.removeprefix("Patient/")))
+            if history is None:
+                history = patients[subject] = History(subject.removeprefix("Patient/"))
             if found.kind == "Patient":
                 history.birth_date, history.sex = found.birth_date, found.sex
             if found.dead:
@@ -155,10 +154,10 @@ class Index:
         self._extracts.clear()
         return list(patients.values())
 
-    def _not_about(self, subject: str, found: ParsedResource, is_known: bool) -> str:
-        if not is_known and _type_of(subject) != "Patient":
+    def _not_about(self, subject: str, found: ParsedResource) -> str:
+        if _type_of(subject) != "Patient":
             return "resource whose subject is missing, or is no patient that can be identified"
-        if self._deleted and subject in self._deleted:
+        if subject in self._deleted:
             return "resource of a patient who was deleted"
         for focus in found.focus:
             key = self._aliases.get(focus, focus)
@@ -208,20 +207,20 @@ class Index:
 
 
 def may_hold_modifier(text: bytes) -> bool:
-    """A name may also be spelled with escapes. One byte is found much faster than four."""
-    return b"modifierExtension" in text or (b"\\" in text and b"\\u00" in text)
+    """A name may also be spelled with escapes. One byte is found much faster than a pattern."""
+    return b"modifierExtension" in text or (b"\\" in text and bool(_ESCAPED_LETTER.search(text)))
 
 
-def _tells_of_error(resource: Json) -> bool:
-    issues = resource.get("issue", ()) if resource.get("resourceType") == "OperationOutcome" else ()
+def _tells_of_error(resource: Resource) -> bool:
+    issues = resource.issue if resource.resource_type == "OperationOutcome" else ()
     return any(issue.get("severity") in FAILURES for issue in issues)
 
 
-def _is_incomplete(bundle: Json) -> bool:
-    if bundle.get("type") != "searchset":
+def _is_incomplete(bundle: Resource) -> bool:
+    if bundle.type != "searchset":
         return False
-    matches = sum(entry.get("search", {}).get("mode", "match") == "match" for entry in bundle.get("entry") or ())
-    return bundle.get("total", 0) > matches or any(link.get("relation") == "next" for link in bundle.get("link", ()))
+    matches = sum((entry.search or {}).get("mode", "match") == "match" for entry in bundle.entry)
+    return bundle.total > matches or any(link.get("relation") == "next" for link in bundle.link)
 
 
 def _identifier_key(identifier: Json) -> str:

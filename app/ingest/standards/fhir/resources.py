@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, convert
 
 from app.ingest.codes.labels import qualified_label
 from app.ingest.codes.systems import ALLERGY, FAMILY_HISTORY, column_name, qualified
@@ -24,6 +24,7 @@ from app.ingest.standards.facts import (
 from app.ingest.standards.fhir.elements import (
     Json,
     Span,
+    as_json,
     first_span,
     first_time,
     instant,
@@ -31,6 +32,7 @@ from app.ingest.standards.fhir.elements import (
     read_value,
     span,
 )
+from app.ingest.standards.fhir.shapes import Resource
 
 Event = tuple[Concept, FactValue | Concept | None, str | None]  # with its unit
 Locate = Callable[[Json], str]  # gives the key of what a Reference points to
@@ -63,21 +65,21 @@ class _Rule(NamedTuple):
     recorded: tuple[str, ...] = ()
 
 
-_EFFECTIVE = ("effectiveDateTime", "effectivePeriod", "effectiveInstant")
-_DRUG = "medicationCodeableConcept"
+_EFFECTIVE = ("effective_date_time", "effective_period", "effective_instant")
+_DRUG = "medication_codeable_concept"
 _PROBLEM = _Rule(
-    "code", ("onsetDateTime", "onsetPeriod", "recordedDate"), ("refuted", "differential"), ("recordedDate",)
+    "code", ("onset_date_time", "onset_period", "recorded_date"), ("refuted", "differential"), ("recorded_date",)
 )
 _RULES = {
     "Observation": _Rule("code", (*_EFFECTIVE, "issued"), ("cancelled", "registered")),
     "Condition": _PROBLEM,
     "AllergyIntolerance": _PROBLEM,
-    "Procedure": _Rule("code", ("performedDateTime", "performedPeriod"), ("not-done", "preparation")),
+    "Procedure": _Rule("code", ("performed_date_time", "performed_period"), ("not-done", "preparation")),
     "Encounter": _Rule("type", ("period",), ("cancelled", "planned")),
-    "MedicationRequest": _Rule(_DRUG, ("authoredOn",), ("cancelled", "draft")),
-    "MedicationStatement": _Rule(_DRUG, (*_EFFECTIVE, "dateAsserted"), ("not-taken", "intended"), ("dateAsserted",)),
+    "MedicationRequest": _Rule(_DRUG, ("authored_on",), ("cancelled", "draft")),
+    "MedicationStatement": _Rule(_DRUG, (*_EFFECTIVE, "date_asserted"), ("not-taken", "intended"), ("date_asserted",)),
     "MedicationAdministration": _Rule(_DRUG, _EFFECTIVE, ("not-done",)),
-    "Immunization": _Rule("vaccineCode", ("occurrenceDateTime",), ("not-done",)),
+    "Immunization": _Rule("vaccine_code", ("occurrence_date_time",), ("not-done",)),
     "Medication": _Rule("code", ()),
 }
 READ_TYPES = frozenset({*_RULES, "Patient"})
@@ -101,37 +103,37 @@ _EXPIRED = frozenset(
 )
 
 
-def extract(resource: Json, kind: str, locate: Locate) -> ParsedResource:
+def extract(resource: Resource, kind: str, locate: Locate) -> ParsedResource:
     if kind == "Patient":
         return _patient(resource)
     rule = _RULES[kind]
     if void := _void(resource, kind, rule):
         return ParsedResource(kind, void=void)
     found = ParsedResource(kind)
-    if subject := resource.get("subject") or resource.get("patient"):
+    if subject := resource.subject or resource.patient:
         found.subject = locate(subject)
     found.time = first_time(resource, rule.times)
     if rule.recorded:
         found.recorded = first_time(resource, rule.recorded)
-    if found.time is None and (encounter := resource.get("encounter") or resource.get("context")):
+    if found.time is None and (encounter := resource.encounter or resource.context):
         found.encounter = locate(encounter)
     if kind == "Observation":
         _observation(resource, found, locate)
     elif kind == "Encounter":
         _encounter(resource, found)
-    elif reference := resource.get("medicationReference"):
+    elif reference := resource.medication_reference:
         _medication(resource, reference, found, locate)
     elif kind == "Medication":
         _add_code(resource, found, _drug(resource))
     else:
-        _add_code(resource, found, read_concept(resource.get(rule.code), kind == "Procedure"))
+        _add_code(resource, found, read_concept(getattr(resource, rule.code), kind == "Procedure"))
     return found
 
 
-def _void(resource: Json, kind: str, rule: _Rule) -> str:
-    statuses = [resource.get("status")]
+def _void(resource: Resource, kind: str, rule: _Rule) -> str:
+    statuses = [resource.status]
     if rule is _PROBLEM:
-        statuses = [coding.get("code") for coding in resource.get("verificationStatus", {}).get("coding", ())]
+        statuses = [coding.get("code") for coding in (resource.verification_status or {}).get("coding", ())]
     for status in statuses:
         if status == "entered-in-error" or status in rule.void_statuses:
             return f"{kind} that is {status}"
@@ -140,32 +142,32 @@ def _void(resource: Json, kind: str, rule: _Rule) -> str:
     )
 
 
-def _is_no_order(request: Json) -> bool:
+def _is_no_order(request: Resource) -> bool:
     """A plan that somebody reported is a drug that the patient takes at home."""
-    reported = request.get("reportedBoolean") is True or "reportedReference" in request
+    reported = request.reported_boolean is True or request.reported_reference is not None
     intents = ("proposal", "option") if reported else ("proposal", "option", "plan")
-    return bool(request.get("doNotPerform")) or request.get("intent") in intents
+    return bool(request.do_not_perform) or request.intent in intents
 
 
-def _patient(resource: Json) -> ParsedResource:
-    death = first_span(resource, ("deceasedDateTime",))
+def _patient(resource: Resource) -> ParsedResource:
+    death = first_span(resource, ("deceased_date_time",))
     return ParsedResource(
         "Patient",
-        dead=bool(death) or resource.get("deceasedBoolean") is True,
-        alive=not death and resource.get("deceasedBoolean") is False,
+        dead=bool(death) or resource.deceased_boolean is True,
+        alive=not death and resource.deceased_boolean is False,
         death=death,
-        birth_date=first_time(resource, ("birthDate",)),
-        sex=SEXES.get(resource.get("gender", "").lower()),
+        birth_date=first_time(resource, ("birth_date",)),
+        sex=SEXES.get(resource.gender.lower()),
     )
 
 
-def _tell_of_death(resource: Json, found: ParsedResource) -> None:
+def _tell_of_death(resource: Resource, found: ParsedResource) -> None:
     found.events, found.remarks = (), (TELLS_OF_DEATH,)
     if found.kind != "Condition":  # a diagnosis may be a slip, and is often dated by the admission
         found.dead, found.death = True, first_span(resource, _RULES[found.kind].times)
 
 
-def _add_code(resource: Json, found: ParsedResource, concept: Concept | None) -> None:
+def _add_code(resource: Resource, found: ParsedResource, concept: Concept | None) -> None:
     if concept is None:
         found.remarks = (NO_CODE,)
     elif found.kind == "AllergyIntolerance":
@@ -181,13 +183,13 @@ def _qualified(qualifier: str, concept: Concept) -> Concept:
     return Concept(names, qualified_label(qualifier, concept.label))
 
 
-def _observation(resource: Json, found: ParsedResource, locate: Locate) -> None:
-    if "focus" in resource:
-        found.focus = tuple(map(locate, resource["focus"]))
-    components = resource.get("component", ())
+def _observation(resource: Resource, found: ParsedResource, locate: Locate) -> None:
+    if resource.focus:
+        found.focus = tuple(map(locate, resource.focus))
+    components = resource.component
     of_others = False  # which holds for a panel's components too
     for element in (resource, *components):
-        concept = read_concept(element.get("code"))
+        concept = read_concept(element.code)
         value, unit, remark = read_value(element)
         asks_of_death, asks_of_others = _topic(concept) if concept else (False, False)
         of_others = of_others or asks_of_others
@@ -211,14 +213,14 @@ def _topic(question: Concept) -> tuple[bool, bool]:
     return False, listed or bool(re.search(RELATIVE_WORDS, question.label or ""))
 
 
-def _encounter(resource: Json, found: ParsedResource) -> None:
-    end = resource.get("period", {}).get("end")
+def _encounter(resource: Resource, found: ParsedResource) -> None:
+    end = (resource.period or {}).get("end")
     found.end = instant(end) if end else None
-    if _left_dead(resource.get("hospitalization", {}).get("dischargeDisposition", {})):
+    if _left_dead((resource.hospitalization or {}).get("dischargeDisposition", {})):
         found.dead, found.death = True, span(end) if end else None
-    types = sorted((one for one in map(read_concept, resource.get("type", ())) if one), key=_as_code)
-    setting = resource.get("class", {})
-    if "partOf" in resource:
+    types = sorted((one for one in map(read_concept, resource.type) if one), key=_as_code)
+    setting = resource.setting or {}
+    if resource.part_of is not None:
         found.remarks = ("Encounter within another",)
     elif types:
         _add_code(resource, found, types[0]._replace(names=tuple(name for one in types for name in one.names)))
@@ -241,20 +243,20 @@ def _left_dead(status: Json) -> bool:
     return any(re.search(DEATH_WORDS, text or "") for text in texts)
 
 
-def _medication(resource: Json, reference: Json, found: ParsedResource, locate: Locate) -> None:
+def _medication(resource: Resource, reference: Json, found: ParsedResource, locate: Locate) -> None:
     target = reference.get("reference", "")
-    contained = [one for one in resource.get("contained", ()) if f"#{one.get('id')}" == target]
+    contained = [one for one in resource.contained if f"#{one.get('id')}" == target]
     if contained:
-        _add_code(resource, found, _drug(contained[0]))
+        _add_code(resource, found, _drug(convert(contained[0], Resource)))
     else:
         found.medication = locate(reference)
 
 
-def _drug(medication: Json) -> Concept | None:
+def _drug(medication: Resource) -> Concept | None:
     """A Medication is about no patient, so its text, or an identifier that is a name, may be its label."""
-    concept = read_concept(medication.get("code"))
+    concept = read_concept(medication.code)
     if concept is None or concept.label:
         return concept
-    names = [one.get("value") for one in medication.get("identifier", ()) if one.get("system", "").endswith("name")]
-    label = next((text for text in (medication["code"].get("text"), *names) if type(text) is str), None)
+    names = [one.get("value") for one in medication.identifier if one.get("system", "").endswith("name")]
+    label = next((text for text in (as_json(medication.code).get("text"), *names) if type(text) is str), None)
     return concept._replace(label=label)

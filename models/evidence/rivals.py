@@ -11,7 +11,7 @@ from models.data.constants import varies
 from models.evidence.variables import Variable
 from models.numerics.arrays import Floats, Ints
 from models.subtypes.em import Tick
-from models.subtypes.spheres import kmeans
+from models.subtypes.kmeans import kmeans
 
 MOST_PATIENTS, MOST_VARIABLES = 2000, 100
 

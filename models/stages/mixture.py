@@ -13,7 +13,7 @@ from models.stages.fitting import QUICK, fit_course, least_patients
 from models.stages.markers import Histories
 from models.stages.progression import drifts
 from models.subtypes.em import bic_penalty
-from models.subtypes.spheres import kmeans
+from models.subtypes.kmeans import kmeans
 
 _FIRST_ROUNDS, _FINAL_ROUNDS = 5, 10
 _RANDOM_STARTS, _FINALISTS = 2, 2

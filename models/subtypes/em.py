@@ -8,8 +8,9 @@ import numpy as np
 from models.encoder import Encoding
 from models.numerics.arrays import Floats, Ints
 from models.subtypes.deconvolution import clipped, deconvolve
+from models.subtypes.kmeans import kmeans
 from models.subtypes.mixture import Mixture, e_step, fit_temperature, m_step, matrix_power
-from models.subtypes.spheres import group_means, kmeans
+from models.subtypes.spheres import group_means
 
 Tick = Callable[[], None]  # called after every step of the work
 

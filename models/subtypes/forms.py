@@ -15,10 +15,10 @@ from models.errors import ModelError
 from models.numerics.arrays import Floats, Ints, owners
 from models.params import Spread, SummaryKind, ViewName
 from models.subtypes.em import MAX_SEARCHED, MultiStart, bic_penalty, informative_axes, starts_for
+from models.subtypes.kmeans import kmeans
 from models.subtypes.mixture import Mixture, e_step
 from models.subtypes.model_selection import OVERLAPPING_GAIN, Choice, choose
 from models.subtypes.pattern import find_pattern
-from models.subtypes.spheres import kmeans
 from models.subtypes.stages import stages_among
 from models.subtypes.summaries import Series, levels
 from models.subtypes.unequal import UnequalMixture, fit_unequal

@@ -107,9 +107,10 @@ def split_in_halves(encoding: Encoding, axes: Ints, tick: Tick) -> list[Sample]:
 
 
 def jaccard(first: Ints, second: Ints, n_subtypes: int) -> Floats:
-    from sklearn.metrics import jaccard_score  # slow to import, and lookups do not need it
-
-    return np.asarray(jaccard_score(first, second, labels=range(n_subtypes), average=None, zero_division=0))
+    """Of each subtype. It is 0 for one that neither labelling has."""
+    subtypes = np.arange(n_subtypes)[:, None]
+    in_first, in_second = first == subtypes, second == subtypes
+    return np.asarray((in_first & in_second).sum(axis=1) / (in_first | in_second).sum(axis=1).clip(1))
 
 
 def choose(

@@ -41,25 +41,6 @@ def group_means(points: Floats, labels: Ints, n_groups: int) -> Floats:
     return np.array([(members if len(members) else points).mean(axis=0) for members in groups])
 
 
-def count_distinct(points: Floats, enough: int) -> int:
-    """The number of distinct points, or `enough` if there are more."""
-    seen = set()
-    for point in points:
-        seen.add((point + 0.0).tobytes())  # adding 0 turns -0 into 0
-        if len(seen) == enough:
-            break
-    return len(seen)
-
-
-def kmeans(points: Floats, n_groups: int, rng: np.random.Generator, starts: int = 1) -> Ints:
-    from sklearn import config_context  # slow to import, and lookups do not need it
-    from sklearn.cluster import KMeans
-
-    n_groups = count_distinct(points, n_groups)
-    with config_context(assume_finite=True, skip_parameter_validation=True):  # a search makes hundreds of calls
-        return np.asarray(KMeans(n_groups, n_init=starts, random_state=rng.integers(2**32)).fit(points).labels_)
-
-
 def ward(points: Floats, n_groups: int, tick: Callable[[], None]) -> Ints:
     """Exact, in linear memory and quadratic time. The linkage is one long call, so it runs beside `tick`."""
     from fastcluster import linkage_vector

@@ -15,10 +15,11 @@ from models.saved import Saved
 from models.subtypes.calibration import fit_softening
 from models.subtypes.deconvolution import clipped
 from models.subtypes.em import MAX_SEARCHED, MultiStart, Sample, Tick, informative_axes, starts_for
+from models.subtypes.kmeans import count_distinct, kmeans
 from models.subtypes.mixture import Mixture
 from models.subtypes.model_selection import Choice
 from models.subtypes.scores import Scores, Thresholds
-from models.subtypes.spheres import Spheres, count_distinct, group_means, kmeans, ward
+from models.subtypes.spheres import Spheres, group_means, ward
 from models.subtypes.unequal import UnequalMixture, fit_unequal
 
 Geometry = Mixture | UnequalMixture | Spheres

@@ -70,6 +70,7 @@ class Subtypes:
         """`earlier` holds each patient's subtype under an earlier model, or -1, and has its numbers kept.
 
         `found` is a mixture that a search has fitted already, to the first patients of `shuffled`.
+        Unless they are `calibrated`, the subtypes only sort patients, and flag none.
         """
         check_encoding(encoding, n_subtypes)
         points = clipped(encoding.embedding)
@@ -81,8 +82,10 @@ class Subtypes:
             if clustering == "mixture":
                 geometry = _finish(found or _search(sample, n_subtypes, spread, starts, rng, tick), sample, tick)
             geometry = geometry or _spheres(points, n_subtypes, clustering, rng, tick)
-            softening = _softening(geometry, sample, rng, tick) if calibrated else 1
-            thresholds = Thresholds.fit(_cross_fit(geometry, sample, partial(progress, 0.5)).softened(softening))
+            softening, thresholds = 1.0, Thresholds(confidence=0, remoteness=np.inf)
+            if calibrated:
+                softening = _softening(geometry, sample, rng, tick)
+                thresholds = Thresholds.fit(_cross_fit(geometry, sample, partial(progress, 0.5)).softened(softening))
 
         labels = _score(geometry, encoding).labels
         sizes = np.bincount(labels, minlength=n_subtypes)

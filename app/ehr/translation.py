@@ -90,7 +90,7 @@ class Translator:
         patient.add_visits(at_visits, kept)
         if any(not own and type(fact.value) is float for fact, own in zip(mapped, found, strict=True)):
             patient.flags.add("unknown_units")
-        if self._misses_records(history, record):
+        if history.has_malformed or self._misses_records(history, record):
             patient.flags.add("unread_records")
         return Translated(patient, bool(known))
 

@@ -147,6 +147,14 @@ def test_a_model_of_codes_flags_a_drug_that_it_could_not_read(native):
     assert as_read(Translator(native, InputMap()), DIABETES, absent)[1] == {"unread_records"}
 
 
+def test_a_malformed_resource_is_flagged_and_is_not_taken_for_a_no(table, native):
+    as_text = PULSE | {"id": "text", "valueQuantity": {"value": "72"}}
+    assert "unread_records" in as_read(Translator(native, InputMap()), DIABETES, as_text)[1]
+    patient, flags = as_read(table, PULSE, DIABETES | {"onsetDateTime": "25/03/2020"})
+    assert "diabetes" not in patient["record"]
+    assert flags == {"unread_records"}
+
+
 def test_a_stored_model_keeps_apart_the_units_that_it_was_trained_with_apart():
     columns = UnitColumns(
         [Column("loinc:1", "real", unit="mg/d"), Column("loinc:1 [mg/(24.h)]", "real", unit="mg/(24.h)")]

@@ -102,6 +102,7 @@ class History:
     last_seen: str = ""
     facts: list[Fact] = field(default_factory=list)
     unread: set[str] = field(default_factory=set)  # resource types of which there may be more than `facts` holds
+    has_malformed: bool = False  # at a lookup, whether a resource was dropped as such
 
 
 def text_value(text: str) -> tuple[float | str | None, str]:

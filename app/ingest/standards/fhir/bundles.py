@@ -9,7 +9,8 @@ from app.ingest.schema.patients import Patient, Visit
 from app.ingest.schema.vocabulary import among_levels, fits
 from app.ingest.standards.facts import BIRTH_DATE, SEX, Fact, History
 from app.ingest.standards.fhir.index import Index, may_hold_modifier
-from app.ingest.standards.fhir.shapes import from_text
+from app.ingest.standards.fhir.resources import DRUG_TYPES, READ_TYPES
+from app.ingest.standards.fhir.shapes import from_text, malformed
 from app.ingest.values.ucum import convert
 from app.ingest.values.units import UnitColumns
 from models.data.study_frame import RECORDED
@@ -28,8 +29,10 @@ def read_bundle(bundle: Any, lacking: Iterable[str] = ()) -> History:
     histories = index.histories()
     if len(histories) != 1:
         raise InputError(f"The Bundle must be about one patient, but is about {len(histories)}")
-    histories[0].unread.update(lacking)
-    return histories[0]
+    history, faulty = histories[0], {kind for kind in READ_TYPES if index.dropped[malformed(kind)]}
+    history.unread.update(lacking, faulty, DRUG_TYPES if faulty & DRUG_TYPES else ())
+    history.has_malformed = bool(faulty)
+    return history
 
 
 def read_usual_bundle(text: bytes) -> History | None:

@@ -11,7 +11,7 @@ from app.errors import InputError
 from app.ingest.standards.facts import AFTER_DEATH, NO_CODE, Fact, History
 from app.ingest.standards.fhir.elements import BOUND, MALFORMED, Json, instant
 from app.ingest.standards.fhir.resources import DRUG_TYPES, READ_TYPES, Locate, ParsedResource, extract
-from app.ingest.standards.fhir.shapes import Resource, Unreadable, from_json
+from app.ingest.standards.fhir.shapes import Resource, Unreadable, from_json, malformed
 
 FAILURES = ("error", "fatal")  # an OperationOutcome may also hold only warnings
 
@@ -110,7 +110,7 @@ class Index:
                 alias = _identifier_key(identifier)
                 self._aliases[alias] = key if self._aliases.get(alias, key) == key else _UNKNOWN
         except MALFORMED:
-            found = ParsedResource(kind, void=f"{kind} that is malformed")
+            found = ParsedResource(kind, void=malformed(kind))
         found.updated = resource.meta.last_updated if resource.meta else ""
         earlier = self._extracts.setdefault(key, found)
         if earlier is not found:

@@ -139,7 +139,12 @@ def from_json(parsed: Any, searched: Container[str]) -> Resource:
             return _unreadable(parsed, "resource with a modifier extension")
         return msgspec.convert(parsed, Resource)
     except (msgspec.ValidationError, orjson.JSONEncodeError):
-        return _unreadable(parsed, f"{kind} that is malformed")
+        return _unreadable(parsed, malformed(kind))
+
+
+def malformed(kind: str) -> str:
+    """The reason for which such a resource is dropped."""
+    return f"{kind} that is malformed"
 
 
 def _unreadable(parsed: Any, reason: str) -> Unreadable:

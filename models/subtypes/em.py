@@ -1,18 +1,22 @@
 """Fitting a mixture by expectation-maximisation: many short runs from k-means starts, and longer ones from the best."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from itertools import chain, islice
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from models.encoder import Encoding
 from models.numerics.arrays import Floats, Ints
+from models.numerics.threads import in_order
 from models.subtypes.deconvolution import clipped, deconvolve
 from models.subtypes.kmeans import kmeans
 from models.subtypes.mixture import Mixture, e_step, fit_temperature, m_step, matrix_power
 from models.subtypes.spheres import group_means
 
 Tick = Callable[[], None]  # called after every step of the work
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _MAX_AXES = 32
 _MIN_RELIABILITY = 0.02  # the share of an axis's prior variance that records take away
@@ -26,6 +30,7 @@ _SEARCH_TOLERANCE = 1e-3
 _EXPLAINED_WEIGHT = 1.5
 _MIN_SHARE_OF_GAIN = 0.5
 _TRIES = 4
+_LEAST_THREADED_CELLS = 150_000  # of the patients' noise: with fewer, threads mostly wait for each other's Python
 
 
 class EmRun(NamedTuple):
@@ -91,7 +96,6 @@ class Sample:
         """Until the mean log likelihood gains under `tolerance`, or a step would leave a subtype empty."""
         posterior = e_step(self.y, mixture)
         for _ in range(max_iterations):
-            self.tick()
             new_mixture = m_step(mixture, posterior, self.min_variance)
             new_posterior = e_step(self.y, new_mixture)
             gain = new_posterior.log_likelihoods.mean() - posterior.log_likelihoods.mean()
@@ -107,7 +111,16 @@ class Sample:
         total = (self.noise_scaled**2).sum() or 1
         return EmRun(mixture, float(posterior.log_likelihoods.mean()), float(between / total))
 
+    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """For runs of EM on this sample or its like: side by side where that pays, with a tick after each."""
+        results = []
+        for result in (in_order if self.y.noise.size >= _LEAST_THREADED_CELLS else map)(work, items):
+            self.tick()
+            results.append(result)
+        return results
+
     def refit(self, mixture: Mixture, max_iterations: int) -> Mixture:
+        self.tick()
         return fit_temperature(self.y, self.run_em(mixture, max_iterations).mixture)
 
 
@@ -129,7 +142,7 @@ class MultiStart:
         )
         slices = sample.run_em(sample.initial_mixture(noise_scaled[0], n_subtypes), _SLICING_RUN).mixture
         finalists = self._finalists([centred, noise_scaled, whitened], n_subtypes)
-        long_runs = [sample.run_em(mixture, _LONG_RUN, _SEARCH_TOLERANCE) for mixture in (slices, *finalists)]
+        long_runs = sample.map(lambda start: sample.run_em(start, _LONG_RUN, _SEARCH_TOLERANCE), [slices, *finalists])
 
         # Chance gives a continuum many optima that are as likely as each other. Its slices are the same from any seed.
         penalty = bic_penalty((n_subtypes - 1) * (len(sample.axes) + 1), len(sample.points))
@@ -139,11 +152,12 @@ class MultiStart:
 
     def _finalists(self, partitions: list[list[Ints]], n_subtypes: int) -> list[Mixture]:
         """The best short run in each scaling, and the likeliest of all."""
-        short_runs, finalists = [], []
-        for own in partitions:
-            runs = [self.sample.run_em(self.sample.initial_mixture(labels, n_subtypes), _SHORT_RUN) for labels in own]
-            short_runs += runs
-            finalists.append(self._best(runs))
+        sample = self.sample
+        short_runs = sample.map(
+            lambda labels: sample.run_em(sample.initial_mixture(labels, n_subtypes), _SHORT_RUN), chain(*partitions)
+        )
+        in_turn = iter(short_runs)
+        finalists = [self._best(list(islice(in_turn, len(own)))) for own in partitions]
         likeliest = max(short_runs, key=lambda run: run.log_likelihood)
         if all(run is not likeliest for run in finalists):
             finalists.append(likeliest)

@@ -53,13 +53,12 @@ def e_step(y: Observations, mixture: Mixture) -> Posterior:
 
 
 def m_step(mixture: Mixture, posterior: Posterior, min_variance: float) -> Mixture:
-    _, residuals, precisions, _ = posterior.mahalanobis
-    size, _, patients = precisions.shape
+    residuals = posterior.mahalanobis.scaled_residuals
     weighted_residuals = residuals * posterior.weights[:, None]
-    total_precision = precisions.sum(axis=2)
+    sums = posterior.mahalanobis.sum_precisions(np.concatenate([posterior.weights, np.ones((1, residuals.shape[2]))]))
+    hessians, total_precision = sums[:-1], sums[-1]
 
     # Each centroid goes to its generalised least squares estimate. One with no members stays where it is.
-    hessians = (posterior.weights @ precisions.reshape(-1, patients).T).reshape(-1, size, size)
     gradients = weighted_residuals.sum(axis=2)[..., None]
     centroids = mixture.centroids + np.linalg.solve(hessians + 1e-12 * total_precision, gradients)[..., 0]
 
@@ -82,7 +81,7 @@ def fit_temperature(y: Observations, mixture: Mixture) -> Mixture:
     distances, _, weights, _ = e_step(y, mixture)
     directions = mixture.centroids - mixture.shares @ mixture.centroids
     observed = (weights[:, None] * (directions @ distances.scaled_residuals) ** 2).sum()
-    expected = np.trace(directions @ distances.precisions.sum(axis=2) @ directions.T)
+    expected = weights.shape[1] * np.trace(directions @ distances.mean_precision @ directions.T)
     return mixture._replace(temperature=np.clip([observed / expected if expected > 0 else 1.0], *_TEMPERATURE_RANGE))
 
 

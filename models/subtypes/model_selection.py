@@ -86,8 +86,8 @@ class SplitHalf(NamedTuple):
 
     @classmethod
     def fit(cls, halves: list[Sample], mixture: Mixture) -> "SplitHalf":
-        mixtures = [half.run_em(mixture, _REFIT_ITERATIONS).mixture for half in halves]
-        first, second = ([e_step(half.y, refit) for half in halves] for refit in mixtures)
+        mixtures = halves[0].map(lambda half: half.run_em(mixture, _REFIT_ITERATIONS).mixture, halves)
+        first, second = halves[0].map(lambda refit: [e_step(half.y, refit) for half in halves], mixtures)
         labellings = [np.concatenate([posterior.labels for posterior in both]) for both in (first, second)]
         stability = jaccard(labellings[0], labellings[1], len(mixture.shares)).min()
         return cls(mixtures, [first[1], second[0]], float(stability))

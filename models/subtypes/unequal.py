@@ -86,7 +86,7 @@ def _m_step(y: Observations, run: UnequalRun, ridge: Floats) -> UnequalMixture:
     offsets = mixture.spreads @ np.concatenate([part.scaled_residuals for part in parts])  # true position less centroid
     shifts = (offsets @ weights[..., None]) / (weights.sum(axis=1) + 1e-9)[:, None, None]
     offsets -= shifts
-    precisions = np.array([part.precisions @ own for part, own in zip(parts, responsibilities, strict=True)])
+    precisions = np.array([part.sum_precisions(own) for part, own in zip(parts, responsibilities, strict=True)])
     counts = responsibilities.sum(axis=1)[:, None, None]
     uncertainty = counts * mixture.spreads - mixture.spreads @ precisions @ mixture.spreads
     scatters = (offsets * weights[:, None]) @ offsets.mT + uncertainty

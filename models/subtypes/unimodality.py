@@ -52,7 +52,7 @@ def _neighbours(mixture: Mixture, posterior: Posterior) -> list[tuple[int, int]]
     Only a centroid that is nearer to both can part a pair, so the pairs link all the subtypes.
     """
     differences = mixture.centroids[:, None] - mixture.centroids
-    squared = ((differences @ posterior.mahalanobis.precisions.mean(axis=2)) * differences).sum(axis=2)
+    squared = ((differences @ posterior.mahalanobis.mean_precision) * differences).sum(axis=2)
     squared = np.maximum(squared, squared.T)  # or rounding could let a centroid part its own pair
 
     def parted(i: int, j: int) -> bool:

@@ -85,7 +85,8 @@ def _over_http(service: Service, files: list[Path]) -> Times:
     times["Batch, ms a patient"] = together(f"{model}/assign-batch")
     times["Impute, ms a patient"] = together(f"{model}/impute")
     step("Assign the dataset", service.call, "POST", f"{model}/assign-batch", {"dataset_id": dataset["id"]})
-    step("Validate on a dataset", of_model, kind="validate")
+    others = service.upload(*map(_under_other_ids, files), **_ROLES)
+    step("Validate on a dataset", service.result, others, **of_model.keywords, kind="validate")
     step("Members", service.members, model)
     step("Drift", service.call, "GET", f"{model}/drift")
     step(
@@ -113,6 +114,11 @@ def _over_http(service: Service, files: list[Path]) -> Times:
     step("Erase a patient", service.call, "POST", "/v1/erasures", {"patient_ids": [patients[0]["id"]]})
     step("Delete the dataset", service.call, "DELETE", f"/v1/datasets/{dataset['id']}")
     return times
+
+
+def _under_other_ids(file: Path) -> pl.DataFrame:
+    """A validation that finds the training patients derives no subtypes, and would be quicker than a real one."""
+    return pl.read_csv(file, infer_schema=False).with_columns(patient_id="other-" + pl.col("patient_id"))
 
 
 def _in_python(file: Path) -> Times:

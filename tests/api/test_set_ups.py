@@ -5,7 +5,7 @@ import random
 import psutil
 
 from tests.support.samples import CLINIC_OPTIONS, QUICK, clinic_patients
-from tests.support.service import NO_REPORTS, launched, serving, wait_for
+from tests.support.service import ONLY_TRAINING, launched, serving, wait_for
 
 ENDLESS = {"method": "tlstm", "n_subtypes": 3, "params": {"epochs": 10_000, "validation_share": 0, "batch_size": 2}}
 
@@ -24,14 +24,16 @@ def check_lookups(service, dataset, model):
 
 def test_public_cohorts_get_their_members_subtypes_also_after_a_restart(set_up, shared, tmp_path):
     trained = []
-    with serving(tmp_path, **set_up, **NO_REPORTS) as service:
-        for cohort, method, n_subtypes in (("pbc", "tlstm", 3), ("dermatology", "glrm", 6)):
+    with serving(tmp_path, **set_up, **ONLY_TRAINING) as service:
+        for cohort, job in (("pbc", {"n_subtypes": 3, "params": {"epochs": 10}}), ("dermatology", {"n_subtypes": 6})):
             dataset = service.upload(shared / "cohorts" / cohort / "records.csv.gz")
-            model, again = (service.train(dataset, method=method, n_subtypes=n_subtypes, seed=5) for _ in range(2))
+            model, again = (service.train(dataset, seed=5, **job) for _ in range(2))
             first, second = service.call("GET", model), service.call("GET", again)
             assert (second["checksum"], second["encoder_from"]) == (first["checksum"], None)
             service.call("PUT", f"/v1/aliases/{cohort}", {"model_id": first["id"]})
             trained.append((dataset, cohort, check_lookups(service, dataset, model)))
+        service.process.terminate()
+        assert service.process.wait(60) == 0
     with serving(tmp_path, "--no-worker", **set_up) as service:
         for dataset, alias, before in trained:
             assert check_lookups(service, dataset, f"/v1/models/{alias}") == before
@@ -60,7 +62,7 @@ def test_jobs_wait_for_a_worker_and_can_be_cancelled_and_survive_a_stop(set_up, 
             assert worker.wait(60) == 0
             wait_for(lambda: all(not one.is_running() or one.status() == "zombie" for one in family), 30)
         assert service.call("GET", endless)["status"] == "queued"
-        with launched(tmp_path, ["worker"], set_up | NO_REPORTS):
+        with launched(tmp_path, ["worker"], set_up | ONLY_TRAINING):
             assert state(endless, "training")["attempt"] == 2
             service.call("POST", f"{endless}/cancel")
             model = service.train(dataset, method="glrm", n_subtypes=3, params=QUICK["glrm"])

@@ -20,6 +20,7 @@ import polars as pl
 COMMAND = str(Path(sys.executable).with_name("phenoserve"))
 
 NO_REPORTS = {"PHENOSERVE_QUEUES": '["training", "short"]'}  # a report costs more than a test's training does
+ONLY_TRAINING = {"PHENOSERVE_QUEUES": '["training"]'}
 
 Found = TypeVar("Found")
 Json = dict[str, Any]
@@ -42,9 +43,12 @@ def wait_for(look: Callable[[], Found | None], seconds: float = 600) -> Found:
 
 @contextmanager
 def launched(folder: Path, arguments: list[str], settings: dict[str, str]) -> Iterator[subprocess.Popen[bytes]]:
-    """Runs the command in `folder`, in a process group of its own, and appends its output to log.txt there."""
+    """Runs the command in `folder`, in a process group of its own, and appends its output to log.txt there.
+
+    It is killed at the end, since a worker takes seconds to stop. A test of stopping sends its own signal.
+    """
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PHENOSERVE_")}
-    environment |= {"PHENOSERVE_DATA_DIR": str(folder / "data")} | settings
+    environment |= {"PHENOSERVE_DATA_DIR": str(folder / "data"), "TMPDIR": str(folder)} | settings
     with (folder / "log.txt").open("ab") as log:
         process = subprocess.Popen(
             [COMMAND, *arguments], cwd=folder, env=environment, stdout=log, stderr=log, start_new_session=True
@@ -52,9 +56,6 @@ def launched(folder: Path, arguments: list[str], settings: dict[str, str]) -> It
     try:
         yield process
     finally:
-        process.terminate()
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(30)
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()

@@ -19,10 +19,9 @@ from app.store.database import Database
 from app.store.rows import Chunk, JobRow, ModelRow
 from tests.support.samples import CLINIC_OPTIONS, QUICK, clinic_patients
 from tests.support.servers import Postgres, Redis
-from tests.support.service import NO_REPORTS, launched, serving, wait_for
+from tests.support.service import NO_REPORTS, ONLY_TRAINING, launched, serving, wait_for
 
-SHORT_LEASE = {"PHENOSERVE_LEASE_SECONDS": "2"} | NO_REPORTS
-ONLY_TRAINING = {"PHENOSERVE_QUEUES": '["training"]'}
+SHORT_LEASE = {"PHENOSERVE_LEASE_SECONDS": "2"} | ONLY_TRAINING
 QUICK_JOB = {"method": "glrm", "n_subtypes": 3, "params": QUICK["glrm"]}
 SLOW_JOB = {"method": "glrm", "n_subtypes": 3, "params": {"rank": 3, "penalty": 1, "max_sweeps": 1500, "tolerance": 0}}
 ENDLESS_JOB = {"n_subtypes": 3, "params": {"epochs": 10_000, "validation_share": 0, "batch_size": 2}}
@@ -57,7 +56,7 @@ def database_of(service):
 
 
 def test_killing_everything_loses_no_upload_job_erasure_or_audited_batch(set_up, tmp_path):
-    with serving(tmp_path, **set_up, **SHORT_LEASE) as service:
+    with serving(tmp_path, **set_up, **(SHORT_LEASE | NO_REPORTS)) as service:
         dataset = upload(service)
         jobs = [service.submit(dataset, **SLOW_JOB), service.submit(dataset, **QUICK_JOB)]
         running(service, jobs[0])
@@ -84,7 +83,7 @@ def test_a_worker_that_wakes_after_its_lease_publishes_no_second_model(set_up, t
             session.execute(update(JobRow).values(lapses=0))
             for process in frozen:
                 process.suspend()
-        with launched(tmp_path, ["worker"], set_up | SHORT_LEASE | ONLY_TRAINING):
+        with launched(tmp_path, ["worker"], set_up | SHORT_LEASE):
             assert service.ended(job, "succeeded")["attempt"] == 2
         for process in frozen:
             process.resume()
@@ -95,7 +94,7 @@ def test_a_worker_that_wakes_after_its_lease_publishes_no_second_model(set_up, t
 def test_a_job_that_keeps_killing_its_worker_or_passes_a_limit_fails_and_the_queue_goes_on(tmp_path):
     with serving(tmp_path, "--no-worker") as service:
         dataset = upload(service)
-        with launched(tmp_path, ["worker"], SHORT_LEASE | ONLY_TRAINING) as worker:
+        with launched(tmp_path, ["worker"], SHORT_LEASE) as worker:
             doomed = service.submit(dataset, **ENDLESS_JOB)
             for attempt in (1, 2, 3):
                 running(service, doomed, attempt)
@@ -192,7 +191,7 @@ def small_disk(tmp_path):
 
 
 def test_a_full_disk_refuses_uploads_whole_and_answers_no_lookup_that_it_cannot_audit(small_disk):
-    with serving(small_disk.parent, **NO_REPORTS) as service:
+    with serving(small_disk.parent, **ONLY_TRAINING) as service:
         dataset = upload(service)
         model, filler = service.train(dataset, **QUICK_JOB), small_disk / "filler"
         with pytest.raises(OSError, match="No space"):

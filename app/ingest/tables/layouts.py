@@ -118,7 +118,8 @@ def read_sheet(table: KeyedSheet, options: ReadOptions, notes: Notes) -> SourceT
 
 
 def _row_ids(n_rows: int) -> Cells:
-    return Cells.of(ROW_ID + pl.Series(np.arange(n_rows) + 1).cast(pl.String))
+    rows = np.arange(n_rows)
+    return Cells((ROW_ID + pl.Series(rows + 1).cast(pl.String)).to_frame("label"), rows)
 
 
 def _without_untimed_visits(

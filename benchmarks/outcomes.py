@@ -29,9 +29,9 @@ from models.outcomes.sampling import Sampling
 from models.outcomes.three_step import bch_weights, classification_table, posterior
 from models.subtypes.subtypes import Subtypes
 
-# Membership is known; known, in a survey that favours those who die; uncertain, with true probabilities; or uncertain,
-# with the probabilities of a mixture that is fitted to each study.
-Scenario = Literal["known", "survey", "uncertain", "fitted"]
+# Membership is known; known, in a survey that favours those who die; known, in a survey of clusters within strata;
+# uncertain, with true probabilities; or uncertain, with the probabilities of a mixture that is fitted to each study.
+Scenario = Literal["known", "survey", "clusters", "uncertain", "fitted"]
 
 _SHARES = np.array([0.45, 0.3, 0.25])
 _CENTRES = np.array([[0, 0], [2.8, 0], [1.4, 2.4]])  # about one in eight is nearer to another
@@ -39,6 +39,7 @@ _AGES = np.array([0, 0.3, 0.6])  # mean ages, which are also the log odds of mem
 _EFFECTS = np.array([0, 0.5, 1.1])
 _OF_TREATMENT = np.array([0, -0.6, 0.3])
 _OF_AGE, _HAZARD, _COMPETING_HAZARD, _HORIZON = 0.4, 0.3, 0.15, 1.0
+_N_CLUSTERS, _POPULATION = 60, 30  # the clusters in a survey, and how many times its size it is drawn from
 
 
 def coverage(scenario: Scenario, n_studies: int, n_patients: int, seed: int = 0) -> dict[str, float]:
@@ -51,6 +52,7 @@ def coverage(scenario: Scenario, n_studies: int, n_patients: int, seed: int = 0)
 
 
 def _study(scenario: Scenario, size: int, rng: np.random.Generator) -> Iterator[tuple[str, bool]]:
+    size *= _POPULATION if scenario == "clusters" else 1
     truth = rng.choice(len(_SHARES), size, p=_SHARES)
     age, treated = rng.normal(_AGES[truth]), rng.integers(2, size=size).astype(float)
     risk = _EFFECTS[truth] + _OF_AGE * age
@@ -63,14 +65,39 @@ def _study(scenario: Scenario, size: int, rng: np.random.Generator) -> Iterator[
     labels, correction, sampling, kept = truth, None, Sampling.of(size), np.arange(size)
     if scenario == "survey":
         chances = np.where((outcomes[0].values > 0) | (outcomes[1].values > 0), 0.9, 0.4)
-        sampling, kept = Sampling.of(size, 1 / chances), np.flatnonzero(rng.random(size) < chances)
+        kept = np.flatnonzero(rng.random(size) < chances)
+        sampling = Sampling.of(size, 1 / chances).take(kept)
+    elif scenario == "clusters":
+        strata = 2 * (outcomes[0].values > 0) + (age > 0)
+        likeness = rng.normal(truth + outcomes[1].values + outcomes[2].values / 2, 1.5)
+        sampling, kept = _draw_clusters(strata, likeness, rng)
     elif scenario != "known":
         probabilities = _probabilities(truth, scenario == "fitted", rng)
         labels = probabilities.argmax(axis=1)
         correction = bch_weights(classification_table(probabilities, labels))
-    variables = [Variable("age", "number", "", age)], Variable("drug", "level", "", treated, ("no", "yes"))
-    sample = Sample([0, 1, 2], labels, correction, sampling, *variables).take(kept)
-    yield from _judge([outcome.take(kept) for outcome in outcomes], sample)
+    variables = [Variable("age", "number", "", age[kept])], Variable("drug", "level", "", treated[kept], ("no", "yes"))
+    sample = Sample([0, 1, 2], labels[kept], correction, sampling, *variables)
+    outcomes = [outcome.take(kept) for outcome in outcomes]
+    yield from _judge(outcomes, sample)
+    if scenario == "clusters":
+        unclustered = sample._replace(sampling=Sampling.of(len(kept), sample.sampling.weights))
+        for effect in model.effects if (model := model_outcome(outcomes[2], unclustered)) else ():
+            yield "difference, not corrected", _covers(effect, _EFFECTS[effect.subtype])
+
+
+def _draw_clusters(strata: Ints, likeness: Floats, rng: np.random.Generator) -> tuple[Sampling, Ints]:
+    """A cluster's patients are neighbours in `likeness`. Each stratum gives as many clusters, whatever its size."""
+    weights, clusters, kept = np.ones(len(strata)), np.zeros(len(strata)), []
+    n_drawn, cluster_size = _N_CLUSTERS // len(np.unique(strata)), len(strata) // (_POPULATION * _N_CLUSTERS)
+    for stratum in np.unique(strata):
+        members = np.flatnonzero(strata == stratum)
+        groups = np.array_split(members[np.argsort(likeness[members])], len(members) // cluster_size)
+        weights[members] = len(groups) / n_drawn
+        for number, drawn in enumerate(rng.choice(len(groups), n_drawn, replace=False)):
+            clusters[groups[drawn]] = number
+            kept.append(groups[drawn])
+    patients = np.concatenate(kept)
+    return Sampling.of(len(patients), weights[patients], strata[patients] * 1.0, clusters[patients]), patients
 
 
 def _judge(outcomes: list[Outcome], sample: Sample) -> Iterator[tuple[str, bool]]:

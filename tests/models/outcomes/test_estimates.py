@@ -221,10 +221,11 @@ def test_what_the_data_do_not_determine_has_no_estimate_and_spoils_no_other(tria
     assert model_outcome(outcome, sample._replace(covariates=[twin])).effects[0].withheld == "not estimable"
 
 
-@pytest.mark.parametrize("scenario", ["known", "survey", "uncertain"])
+@pytest.mark.parametrize("scenario", ["known", "survey", "clusters", "uncertain"])
 def test_intervals_cover_the_truth(scenario):
     shares = coverage(scenario, n_studies=30, n_patients=1200)
     naive = [shares.pop(name) for name in list(shares) if "not corrected" in name]
     assert 0.92 <= np.mean(list(shares.values())) <= 0.98
     assert min(shares.values()) >= 0.83
     assert scenario != "uncertain" or np.mean(naive) < 0.8
+    assert scenario != "clusters" or np.mean(naive) < 0.9

@@ -1,8 +1,9 @@
 """How well stages follow a planted clock, and how often their 95% intervals cover it.
 
-    python -m benchmarks.stages [--patients 600] [--seeds 3]
+    python -m benchmarks.stages [--patients 600] [--seeds 3] [--orders 30]
 
-Each model is fitted with defaults, and judged on new patients.
+Each model is fitted with defaults, and judged on new patients. The order of markers is judged where it is hard to
+tell: on one course, whose markers all turn within two years.
 """
 
 import argparse
@@ -12,12 +13,22 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import polars as pl
 from scipy.special import expit
-from scipy.stats import spearmanr
+from scipy.stats import rankdata, spearmanr
 from sklearn.metrics import adjusted_rand_score
 
+from app.ingest.dataset import read_dataset
+from app.ingest.formats.archives import File
+from app.ingest.options import DatasetOptions
 from benchmarks.tables import print_table
+from models.data.cohort import Cohort
+from models.data.features import Features
 from models.numerics.arrays import Floats, Ints
+from models.stages.fitting import THOROUGH, fit_course
+from models.stages.markers import Markers
+from models.stages.turns import places_in_order, resampled_places
 from phenoserve import Subtyper
+
+FLOOR = 11
 
 _YEAR = 365.25
 _ENTRY_YEARS, _MARKERS = 12, 6
@@ -29,6 +40,7 @@ class Illness:
 
     n_subtypes: int = 2
     differ_in: Literal["order", "reach"] = "order"
+    turning: tuple[float, float] = (1, 14)  # the years in which the first and the last marker turn
     peaks: int = 0  # markers that rise and then fall
     missing: float = 0.15
     single_visits: float = 0  # the share of patients who are seen once
@@ -60,7 +72,7 @@ ILLNESSES = {
 def plant(illness: Illness, n_patients: int, seed: int, sample: int = 0) -> Planted:
     """Another `sample` holds other patients with the same courses."""
     rng = np.random.default_rng(seed)
-    turns = np.array([rng.permutation(np.linspace(1, 14, _MARKERS)) for _ in range(illness.n_subtypes)])
+    turns = np.array([rng.permutation(np.linspace(*illness.turning, _MARKERS)) for _ in range(illness.n_subtypes)])
     reaches = np.ones_like(turns)
     if illness.differ_in == "reach":
         turns[:], reaches = turns[0], np.array([rng.permutation(np.linspace(0.3, 1.7, _MARKERS)) for _ in turns])
@@ -81,6 +93,14 @@ def plant(illness: Illness, n_patients: int, seed: int, sample: int = 0) -> Plan
     columns = {f"marker_{j}": values[:, j].round(2) for j in range(_MARKERS)}
     visits = pl.DataFrame({"patient_id": patients, "time": days, **columns}).fill_nan(None)
     return Planted(visits, subtypes, stages[n_visits.cumsum() - 1] * _YEAR, turns)
+
+
+def read(visits: pl.DataFrame) -> tuple[Markers, Cohort, Ints]:
+    """The markers, the scaled inputs, and each patient's number in the simulation."""
+    inputs = read_dataset([File("v.csv", visits.write_csv().encode())], DatasetOptions()).cohort.inputs()
+    features = Features.fit(inputs, "normal_scores", FLOOR)
+    scaled = features.transform(inputs).inputs
+    return Markers.fit(scaled, features.visits, FLOOR), scaled, np.array(inputs.ids, int)
 
 
 def judge(answers: pl.DataFrame, planted: Planted) -> dict[str, Any]:
@@ -104,10 +124,23 @@ def _study(illness: Illness, n_patients: int, seed: int) -> dict[str, Any]:
     return judge(model.assign(new.visits), new)
 
 
+def _judge_order(n_patients: int, seed: int) -> Floats:
+    """(markers, 3): whether its place is right, whether its range holds the true place, and the places in that."""
+    planted, rng = plant(Illness(n_subtypes=1, turning=(6, 8)), n_patients, seed), np.random.default_rng(seed)
+    markers, inputs, _ = read(planted.visits)
+    histories = markers.histories(inputs)
+    course = fit_course(histories, THOROUGH, FLOOR, rng, lambda: None)
+    earliest, latest = resampled_places(course, histories, FLOOR, rng, lambda: None).T
+    truth = rankdata(planted.turns[0, course.moving])
+    covered = (earliest <= truth) & (truth <= latest)
+    return np.column_stack([places_in_order(course) == truth, covered, latest - earliest + 1.0])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--patients", type=int, default=600)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--orders", type=int, default=30, help="studies of the order of markers, at each size")
     arguments = parser.parse_args()
     header = "ari", "staged", "rank correlation", "coverage", "width in years"
 
@@ -116,6 +149,12 @@ def main() -> None:
         return [name, *map(studies.mean().row(0, named=True).get, header)]
 
     print_table("Stages of new patients", ["illness", *header], map(row, ILLNESSES))
+
+    def order_row(n_patients: int) -> list[Any]:
+        judged = np.vstack([_judge_order(n_patients, seed) for seed in range(arguments.orders)])
+        return [n_patients, *judged.mean(axis=0)]
+
+    print_table("Order of markers", ["patients", "right", "coverage", "places in a range"], map(order_row, (60, 200)))
 
 
 if __name__ == "__main__":

@@ -44,3 +44,23 @@ def test_no_question_is_worth_nothing():
     rule = bedside_rule(variables, labels, 11)
     assert len(rule.conditions) < 3
     assert all(any(condition.points) for condition in rule.conditions)
+
+
+def test_the_interval_covers_the_agreement_among_new_patients():
+    """With many inputs that say nothing, a rule agrees better with the patients that it was made from."""
+    rng, hits = np.random.default_rng(0), []
+
+    def patients(size):
+        labels = rng.integers(2, size=size)
+        return rng.normal(labels[:, None] * (np.arange(6) < 2)), labels
+
+    new, new_labels = patients(20_000)
+    for _ in range(100):
+        values, labels = patients(120)
+        rule = bedside_rule([Variable(str(j), "number", "", own) for j, own in enumerate(values.T)], labels, 11)
+        totals = np.array(rule.start) + sum(
+            np.outer((new[:, int(one.feature)] > one.value) == (one.relation == "above"), one.points)
+            for one in rule.conditions
+        )
+        hits.append(rule.interval[0] <= np.mean(totals.argmax(axis=1) == new_labels) <= rule.interval[1])
+    assert 0.9 <= np.mean(hits) < 1

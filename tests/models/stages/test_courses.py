@@ -1,30 +1,18 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy.integrate import simpson
+from scipy.interpolate import interpn
 from scipy.stats import multivariate_normal, spearmanr
 
-from app.ingest.dataset import read_dataset
-from app.ingest.formats.archives import File
-from app.ingest.options import DatasetOptions
-from benchmarks.stages import Illness, plant
-from models.data.features import Features
+from benchmarks.stages import FLOOR, Illness, plant, read
 from models.stages.course import Course
 from models.stages.curves import Design
-from models.stages.fitting import QUICK, fit_course
-from models.stages.markers import Histories, Markers
+from models.stages.fitting import QUICK, THOROUGH, fit_course
+from models.stages.markers import Histories
 from models.stages.progression import drifting
 from models.stages.staging import Staging
 from models.stages.turns import find_turn
-
-FLOOR = 11
-
-
-def read(visits):
-    """The markers, the scaled inputs, and each patient's number in the simulation."""
-    inputs = read_dataset([File("v.csv", visits.write_csv().encode())], DatasetOptions()).cohort.inputs()
-    features = Features.fit(inputs, "normal_scores", FLOOR)
-    scaled = features.transform(inputs).inputs
-    return Markers.fit(scaled, features.visits, FLOOR), scaled, np.array(inputs.ids, int)
 
 
 def histories_of(times, values):
@@ -53,6 +41,37 @@ def test_the_likelihood_is_that_of_the_mixed_model():
     assert posterior.weights[0] == pytest.approx(joint.ravel() / joint.sum())
     squares = sum(own @ np.linalg.solve(one, own) for own, one in zip(values[0], covariances, strict=True))
     assert Design.of(histories, 1).products(histories.values, histories.values, variances) == pytest.approx(squares)
+
+
+def integrate_stage(course, history):
+    """One patient's latest stages, and their chances, by Simpson's rule between the nodes of the course's grid."""
+    nodes = course.middles, np.log(course.paces)
+    axes = [np.linspace(own[0], own[-1], size) for own, size in zip(nodes, (601, 25), strict=True)]
+    middles, log_paces = np.meshgrid(*axes, indexing="ij")
+    density = interpn(nodes, course.shares, (middles, log_paces))
+    for marker, (noise, level, slope) in enumerate(course.variances.T):
+        cells = slice(*history.starts[marker : marker + 2])
+        if len(times := history.times[cells]):
+            centred, stages = times - times.mean(), middles[..., None] + np.exp(log_paces)[..., None] * times
+            covariance = noise * np.eye(len(times)) + level + slope * np.outer(centred, centred)
+            expected = np.interp(stages, course.knots, course.curves[marker])
+            density *= multivariate_normal(history.values[cells], covariance).pdf(expected)
+    density *= np.outer(*(simpson(np.eye(len(axis)), x=axis) for axis in axes))
+    return middles + np.exp(log_paces) * history.spans[0] / 2, density / density.sum()
+
+
+def test_a_stage_and_its_interval_are_those_of_numerical_integration():
+    markers, inputs, _ = read(plant(Illness(n_subtypes=1, pace_spread=0.3, single_visits=0.2), 60, seed=0).visits)
+    histories = markers.histories(inputs)
+    course = fit_course(histories, THOROUGH._replace(copies=(2, 2)), FLOOR, np.random.default_rng(0), lambda: None)
+    posterior, latest = course.posterior(histories), histories.spans / 2
+    step = course.middles[1] - course.middles[0]
+    for patient, mean, interval in zip(range(20), posterior.mean(latest), posterior.interval(latest), strict=False):
+        stages, chances = integrate_stage(course, histories.take(np.array([patient])))
+        ends = np.quantile(stages, [0.025, 0.975], weights=chances, method="inverted_cdf")
+        assert mean == pytest.approx(np.sum(stages * chances), abs=step / 2)
+        assert interval == pytest.approx(ends, abs=1.5 * step)
+        assert 0.95 <= chances[(interval[0] <= stages) & (stages <= interval[1])].sum() < 0.99
 
 
 def test_patients_who_wander_each_their_own_way_are_seldom_taken_to_progress():

@@ -273,7 +273,7 @@ REPORT: Example = TABLE | {
     "artefacts": [],
     "checks": [{"kind": "utilisation", "found": False, "auc": 0.54, "between": [0, 1]}],
     "names": ["Subtype 0", "Late flare"],
-    "suggested_names": ["low bili, high albumin", "high bili, ascites"],
+    "suggested_names": ["low bili, high albumin", "high bili, with ascites"],
     "left_out": _count(0),
     "ambiguous": _count(14),
     "out_of_distribution": _FEW,

@@ -66,7 +66,8 @@ def from_landmark(subjects: Subjects, inputs: CohortVariables, others: CohortVar
     elif end is None:
         raise NotComparedError(
             "No input window was set, so patients who lived longer gave the model more visits, and the "
-            "subtypes may know who survived. Train with `frame.end`, and survival is compared from then on."
+            "subtypes may know who survived. Train with a time at which the window closes (`frame.end`), and "
+            "survival is compared from then on."
         )
     else:
         landmark = max(end, 0)

@@ -21,7 +21,7 @@ def suggest_names(table: TableOne, periods: list[Row], labels: dict[str, str]) -
     wording = Wording(titles | labels, _LONGEST_LABEL)
     names = [f"Subtype {subtype}" for subtype in range(len(table.sizes))]
     rows = [(row, "") for row in table.table if row.descriptive]
-    rows += [(row, f" in {row.summary.partition(', ')[2]}") for row in periods]
+    rows += [(row, f" ({row.summary.partition(', ')[2]})") for row in periods]
     for place, subtype in enumerate(table.described if len(table.described) > 1 else ()):
         others = 1 - table.sizes[subtype].middle / table.n_patients
         known = [one for one in rows if 2 * one[0].subtypes[place].missing.middle < table.sizes[subtype].middle]
@@ -53,4 +53,7 @@ def _phrase(row: Row, place: int, wording: Wording) -> str:
         return f"{_SWINGS[row.swing][higher]} {wording.of(row.feature)}"
     if row.kind == "number":
         return f"{'high' if higher else 'low'} {wording.of(row.feature)}"
-    return wording.of(row.feature, row.level) if higher else f"less {wording.of(row.feature)}"
+    if row.level is not None:
+        return wording.of(row.feature, row.level)
+    # Without a word of its own, it would borrow the "high" or "low" of the phrase before it.
+    return f"{'with' if higher else 'less'} {wording.of(row.feature)}"

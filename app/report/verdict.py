@@ -9,6 +9,7 @@ import orjson
 from app.analysis.plan import Plan
 from app.report.formatting import numbered
 from app.report.schemas import Assessment
+from app.report.settings import setting
 from app.report.subjects import Subjects
 from app.report.wording import Wording
 from models.encoder import Encoding, Progress, part_of
@@ -169,8 +170,8 @@ def _of_giveaways(giveaways: list[Giveaway], wording: Wording) -> list[str]:
         reasons.append(
             f"The outcome {wording.of(outcome)} is nearly given away (AUC or rank correlation of {LEAST_STRENGTH} or "
             f"more) by these inputs: {'; '.join(inputs[:_MOST_NAMED])}{more}. If one was not known at time "
-            "zero, the subtypes' outcomes prove nothing: list it under `outcomes`, or close the window earlier with "
-            "`frame.end`."
+            "zero, the subtypes' outcomes prove nothing: give it the role of an outcome (`outcomes`), or lower "
+            f"{setting('frame.end')}."
         )
     return reasons
 
@@ -179,7 +180,10 @@ def _of_adjustment(names: list[str], plan: Plan) -> str:
     net = f"The subtypes are net of {', '.join(names)}."
     if plan.adjust_for:
         return net
-    return f"{net} The job chose that, since its first subtypes repeated a category; an empty `adjust_for` keeps those."
+    return (
+        f"{net} The job chose that, since its first subtypes repeated a category. To keep those, untick “look past a "
+        "category” (an empty `adjust_for`)."
+    )
 
 
 def _of_null(null: NullTest, n_subtypes: int, continuum: bool, overlapping: bool) -> list[Reason]:

@@ -22,12 +22,13 @@ _DEEPEST = 1.5  # standard deviations
 _HEAT = (
     "How far each subtype's mean lies above (red) or below (blue) the cohort's, in standard deviations; for skewed "
     "values, those of their ranks. The features that differ most are shown. A hidden count is drawn as near to "
-    "the cohort as its range allows, and a blank has too few values."
+    "the cohort as its range allows. A blank has too few values to show, and a feature is left out unless two "
+    "subtypes have enough."
 )
 
 
 def heat_map(profile: CohortProfile, names: list[str]) -> Chart | None:
-    rows = [row for row in profile.table if row.descriptive]
+    rows = [row for row in profile.table if row.descriptive and _is_compared(row)]
     if not rows or len(profile.described) < 2:
         return None
     rows = [rows[i] for i in _most_marked(rows)]
@@ -44,6 +45,7 @@ def heat_map(profile: CohortProfile, names: list[str]) -> Chart | None:
 def heat_maps(
     pairs: list[tuple[Row, Row]], training: CohortProfile, second: CohortProfile, names: list[str]
 ) -> Chart | None:
+    pairs = [pair for pair in pairs if _is_compared(pair[0])]
     if not pairs or min(len(training.described), len(second.described)) < 2:
         return None
     marked = [pairs[i] for i in _most_marked([row for row, _ in pairs])]
@@ -170,6 +172,10 @@ def _heat_data(rows: list[Row], profile: CohortProfile, names: list[str]) -> lis
 def _features(rows: Iterable[Row], profile: CohortProfile) -> list[str]:
     wording = Wording(profile.labels)
     return [wording.of(row.feature, row.level or row.swing) for row in rows]
+
+
+def _is_compared(row: Row) -> bool:
+    return sum(cell.best_difference is not None for cell in row.subtypes) > 1
 
 
 def _differences(rows: list[Row]) -> Floats:

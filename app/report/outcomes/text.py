@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from app.ingest.values.spelling import name_key
 from app.report.formatting import number, p_is
 from app.report.outcomes.study import OutcomeStudy
+from app.report.settings import setting
 from app.report.subjects import Subjects
 from models.outcomes.findings import Membership, MembershipEffect, OutcomeModel, SubtypeEffect, TreatmentEffect
 from models.outcomes.terms import has_terms
@@ -38,7 +39,7 @@ def _of_treatment(study: OutcomeStudy, subjects: Subjects) -> Iterator[str]:
         yield (
             f"{plan.treatment} {'is not known to be' if plan.randomised is None else 'was not'} randomised. Who was "
             "treated may depend on prognosis, so the differences between arms are associations and cannot guide "
-            "treatment." + (" If it was randomised, set `randomised`." if plan.randomised is None else "")
+            "treatment." + (" If it was randomised, say so (`randomised`)." if plan.randomised is None else "")
         )
     if study.has_visits and (end is None or end > 0):
         yield (
@@ -53,7 +54,10 @@ def _of_inputs(study: OutcomeStudy, inputs: set[str]) -> Iterator[str]:
 
     plan = study.plan
     if names := among(plan.treatment, plan.entry, plan.competing, plan.weights, plan.strata, plan.clusters):
-        yield f"The subtypes were made partly from {names}. List it under `covariates` at upload, and train again."
+        yield (
+            f"The subtypes were made partly from {names}. Give it the role of a covariate (`covariates`) at upload, "
+            "and train again."
+        )
     if names := among(*(one.name for one in (*study.sample.covariates, *study.predictors))):
         yield (
             f"The subtypes were made partly from {names}. Adjusting for an input removes part of what defines them, "
@@ -63,7 +67,10 @@ def _of_inputs(study: OutcomeStudy, inputs: set[str]) -> Iterator[str]:
 
 def _of_fits(study: OutcomeStudy, subjects: Subjects, models: list[OutcomeModel]) -> Iterator[str]:
     if study.has_visits and subjects.model.frame.end is None and any(not one.follow_up for one in study.outcomes):
-        yield "No input window was set, so the subtypes may rest on records made after an outcome. Set `frame.end`."
+        yield (
+            "No input window was set, so the subtypes may rest on records made after an outcome. Train with "
+            f"{setting('frame.end')}."
+        )
     variables = (*study.sample.covariates, *study.predictors)
     for name in dict.fromkeys(one.name for one in variables if not has_terms(one, study.sample.floor)):
         yield f"{name} is in no model, since it does not vary or all its levels are rare."

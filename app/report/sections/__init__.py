@@ -53,7 +53,10 @@ def report_document(report: Report) -> Document:
     if any(map(validation.is_tested, report.validations)):
         methods.insert(-1, validation.METHODS)
     if not report.validations and len(report.sizes) > 1:
-        absent = "The subtypes have not been checked on a second dataset. A job of the kind `validate` adds that here."
+        absent = (
+            "The subtypes have not been checked on a second dataset. “Validation” (a job of the kind `validate`) "
+            "adds that here."
+        )
         sections.append(Section("Validation", [absent]))
     heading = about(report.dataset_name, report.made_on, report.model_id, report.event, report.competing)
     drawn = {} if has_own_names(report.names) else drawn

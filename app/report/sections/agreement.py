@@ -19,8 +19,8 @@ _NAMES: dict[Comparison, tuple[str, str]] = {
 }
 _NOT_ASKED = (
     "Refits under more seeds, in other windows and from complete cases each take as long as training did. To add them "
-    "here, run the sensitivity analyses: a job of the kind `sensitivity`, `report(sensitivity=True)` in Python, or "
-    "`phenoserve fit --sensitivity`."
+    "here, run the sensitivity analyses: under “Validation” on the pages, as a job of the kind `sensitivity`, with "
+    "`report(sensitivity=True)` in Python, or with `phenoserve fit --sensitivity`."
 )
 
 

@@ -57,7 +57,7 @@ def outcome_parts(
         title = "Other outcomes" if profile.survival else "Outcomes"
         parts.append(feature_table("outcomes", title, profile, profile.outcomes, names, intervals=True))
     if not parts and profile.described:
-        return ["There is no outcome to compare. Name some under `outcomes` or `survival` when you upload a dataset."]
+        return ["There is no outcome to compare. At upload, give columns that role (`outcomes` or `survival`)."]
     return parts
 
 
@@ -103,7 +103,8 @@ def _hazard_ratios(
         rows.append(row[: len(header)])
     said = [
         "" if survival.logrank_p is None else f"Log-rank {p_is(survival.logrank_p)}.",
-        "Hazard ratios, with 95% intervals, are adjusted for nothing; a job of the kind `outcomes` adjusts them."
+        "Hazard ratios, with 95% intervals, are adjusted for nothing; “Outcomes” (a job of the kind `outcomes`) "
+        "adjusts them."
         if divided
         else "",
         _origin(profile, survival),

@@ -52,6 +52,7 @@ class Pipeline:
             "inputs": [column.name for column in columns],
             "ignore": options.ignore + options.outcomes + options.named_columns()["survival"],
             "model_typed": frozenset(map(name_key, types)),
+            "model_units": {column.name: column.unit for column in columns if column.type != "code"},
             "model_names": frozenset(self.schema.skipped) | {name_key(column.name) for column in columns},
             "model_timed": frozenset(name_key(column.name) for column in self.schema.visits),
             "relational": bool(options.relational),

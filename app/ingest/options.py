@@ -161,6 +161,7 @@ class ReadOptions(DatasetOptions):
     usual_order: DateOrder | None = None  # for dates that do not show theirs
     usual_mark: DecimalMark | None = None  # for a file that does not show its own
     model_typed: frozenset[str] = frozenset()  # name keys of the columns whose type is a model's
+    model_units: dict[str, str | None] = {}  # of a model's columns other than codes, by name
     model_timed: frozenset[str] = frozenset()  # name keys of the columns that a model has at visits
     model_names: frozenset[str] = frozenset()  # name keys of all that a model's training data held
     findings: list[TableFindings] | None = None  # of a model's training files

@@ -135,6 +135,22 @@ def test_new_files_are_read_as_in_training_unless_they_show_otherwise(rows, seen
     assert (record["seen"], record.get("lab")) == (seen, lab)
 
 
+@pytest.mark.parametrize("unit", ["mg", "mL"])
+def test_a_models_type_for_one_unit_of_a_code_is_not_forced_on_another(unit):
+    header = "id,time,code,value,unit\n"
+    doses = "".join(f"{i},{day},drug,{(i + day) % 2},dose\n" for i in range(40) for day in range(3))
+    volumes = "".join(f"{i},{day},drug,{i + day + 0.25},mL\n" for i in range(40) for day in (3, 4))
+    other = f"new,0,drug,750.5,{unit}\nnew,1,drug,12.5,{unit}\n"
+    trained = fit(read(header + doses + volumes + other), method="glrm", n_subtypes=2).pipeline
+    assert {one.name: one.type for one in trained.schema.visits if one.role == "input"}["drug"] == "boolean"
+    values = [{"time": day, "values": {f"drug [{unit}]": value}} for day, value in enumerate((750.5, 12.5))]
+    expected = assign_one(trained, "", {"id": "new", "visits": values})
+    for rows in (other, other + doses):
+        new = read_dataset([as_file(header + rows)], DatasetOptions(), trained.options_for_new_files())
+        answer = next(one for one in assign_cohort(trained, "", [new.cohort]) if one["patient_id"] == "new")
+        assert (answer["subtype"], answer["embedding"]) == (expected["subtype"], expected["embedding"])
+
+
 @pytest.mark.parametrize("negative", ["({})", "(${})", "{}-"])
 def test_negatives_as_accounts_write_them_are_not_dropped(negative):
     def table(*cells):

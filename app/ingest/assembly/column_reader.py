@@ -20,7 +20,7 @@ from app.ingest.values.parsed import ParsedCells
 from app.ingest.values.spelling import name_key, words
 from app.ingest.values.times import milliseconds_in, read_dates
 from app.ingest.values.types import infer_type, read_column, reason_to_ignore
-from app.ingest.values.units import unit_columns
+from app.ingest.values.units import UnitColumns, unit_columns
 from app.ingest.values.written_units import split_by_written_unit
 from models.data.table import Column, ColumnType
 from models.numerics.arrays import Floats
@@ -47,6 +47,7 @@ class ColumnReader:
             **dict.fromkeys(self.periods, "periodic"),
             **{name_key(name): kind for name, kind in options.types.items()},
         }
+        self._in_model = UnitColumns(Column(name, "real", unit=unit) for name, unit in options.model_units.items())
         self._doubtful_codes: dict[str, list[str]] = {}
 
     def missing_in(self, part: ColumnPart) -> frozenset[str]:
@@ -78,7 +79,7 @@ class ColumnReader:
         for (name, unit), own in sorted(by_unit.items(), key=lambda part: name_key(part[0][0])):
             # What is said of a code holds in each of its units.
             role = self.roles.get(name_key(name)) or self.roles.get(name_key(code), "input")
-            key = name_key(name) if name_key(name) in self.types else name_key(code)
+            key = self._typed_as(code, name, unit)
             column = Column(checked_name(name, own[0].source.name), "real", role, unit=unit)
             column, values = self._read(column, key, own)
             yield column, own, values
@@ -87,6 +88,13 @@ class ColumnReader:
                     name, self._parse(column, own, True), self.options.competing_values, "competing_values"
                 )
                 yield Column(competing, "boolean", "outcome"), own, cells.numbers[cells.index]
+
+    def _typed_as(self, code: str, name: str, unit: str | None) -> str:
+        """A model's types go by the unit, since another may be the commonest here, and so have the code's name."""
+        if self._in_model.has(code):
+            own = self._in_model.find(code, unit)
+            return name_key(own.name if own else self._in_model.name_apart(code, unit))
+        return name_key(name) if name_key(name) in self.types else name_key(code)
 
     def _as_bare_numbers(self, part: ColumnPart) -> list[SourceField]:
         source, _, field = part

@@ -24,7 +24,6 @@ _MIN_VARIANCE = 1e-6  # of the spread, as a share of the cohort's
 MAX_SEARCHED = 3000  # patients
 # Small cohorts have more local optima, and starts cost them less.
 _PATIENTS_IN_ALL_STARTS, _MIN_STARTS, _MAX_STARTS = 12_000, 4, 24
-_LEAST_WHITENED_SEEDS, _MANY_PATIENTS = 24, 1000
 _SLICING_RUN, _SHORT_RUN, _LONG_RUN = 4, 6, 50  # iterations
 # Where the likelihood is this flat, further iterations drift towards quirks of single columns.
 _SEARCH_TOLERANCE = 1e-3
@@ -138,12 +137,8 @@ class MultiStart:
         if n_subtypes == 1:
             return self.one_component.mixture
         sample = self.sample
-        # Only whitening finds a small subtype beside a strong trait, and only if one of k-means' seeds falls into it.
-        is_large = len(sample.points) > _MANY_PATIENTS
-        whitened_starts = max(starts, _LEAST_WHITENED_SEEDS // n_subtypes) if is_large else starts
         centred, noise_scaled, whitened = (
-            _partitions(points, n_subtypes, own_starts, tries * starts, rng)
-            for points, own_starts in zip(sample.scalings(), (starts, starts, whitened_starts), strict=True)
+            _partitions(points, n_subtypes, starts, tries * starts, rng) for points in sample.scalings()
         )
         slices = sample.run_em(sample.initial_mixture(noise_scaled[0], n_subtypes), _SLICING_RUN).mixture
         finalists = self._finalists([centred, noise_scaled, whitened], n_subtypes)

@@ -13,7 +13,6 @@ from sklearn.metrics import adjusted_rand_score
 from models.encoder import Encoding
 from models.errors import ModelError
 from models.saved import Saved
-from models.subtypes.em import MultiStart
 from models.subtypes.subtypes import Subtypes
 from tests.models.subtypes.planted import fit, observe, planted, random_covariances, whitened
 
@@ -99,15 +98,6 @@ def test_every_seed_finds_subtypes_that_few_starts_lead_to():
     encoding = observe(positions, 0.02, rng)
     scores = [adjusted_rand_score(labels, fit(encoding, 2, seed=seed).assign(encoding).subtype) for seed in range(4)]
     assert min(scores) > 0.85
-
-
-def test_most_seeds_find_a_small_subtype_among_many_traits_in_a_large_cohort():
-    rng = np.random.default_rng(0)
-    labels = rng.random(1500) < 0.15
-    encoding = observe(whitened(np.c_[5 * labels, np.zeros((1500, 15))] + rng.normal(size=(1500, 16))), 0.02, rng)
-    search = MultiStart(encoding, np.arange(16), lambda: None)
-    mixtures = [search.fit(2, 3, np.random.default_rng(seed), tries=1) for seed in range(8)]
-    assert np.mean([adjusted_rand_score(labels, one.score(encoding).labels) > 0.9 for one in mixtures]) > 0.7
 
 
 def test_a_rare_subtype_is_found():

@@ -26,6 +26,11 @@ def kernel(function: Function) -> Function:
     return cast(Function, njit(**_ALWAYS)(function))
 
 
+def checked_kernel(function: Function) -> Function:
+    """A plain kernel for a caller's bytes: an index out of bounds raises IndexError."""
+    return cast(Function, njit(**_ALWAYS, boundscheck=True)(function))
+
+
 def vector_kernel(function: Function) -> Function:
     """With fused multiply-adds, and without the checks on division that keep a loop scalar."""
     return _compile(function, error_model="numpy", fastmath={"contract"})

@@ -6,7 +6,7 @@ from functools import cache
 
 import pytest
 
-from app.analysis.assignment import assign_one
+from app.analysis.assignment import assign_cohort, assign_one
 from app.analysis.study import prepare_study
 from app.ingest.codes.rules import CodeRules
 from app.ingest.dataset import read_dataset
@@ -14,6 +14,7 @@ from app.ingest.formats.archives import File
 from app.ingest.options import DatasetOptions
 from app.ingest.schema.export import to_patients
 from app.ingest.standards.fhir.index import Index
+from app.local import files_at
 from benchmarks.writers import zipped
 from models.data.study_frame import Frame
 from tests.support.samples import bundle_to_patient, fit
@@ -51,7 +52,7 @@ def load(folder):
 
 
 @pytest.mark.parametrize("name", PUBLISHED)
-def test_an_export_loads_with_its_counts_and_trains(shared, name):
+def test_an_export_loads_with_its_counts_and_trains_and_its_files_are_assigned_as_its_members(shared, name):
     (patients, deaths, counts), dataset = PUBLISHED[name], load(shared / "data" / name)
     cohort, summary = dataset
     words = counts.split()
@@ -65,6 +66,9 @@ def test_an_export_loads_with_its_counts_and_trains(shared, name):
     frame = {"min_code_patients": 20, "merge_within": 30}
     trained = fit(dataset, method="tlstm", n_subtypes=2, params={"epochs": 2}, frame=frame)
     assert trained.members["subtype"].count() == patients
+    again = read_dataset(files_at(shared / "data" / name), DatasetOptions(), trained.pipeline.options_for_new_files())
+    answers = assign_cohort(trained.pipeline, "", [again.cohort])
+    assert [(one["patient_id"], one["subtype"], one["confidence"]) for one in answers] == trained.members.rows()
 
 
 def test_a_window_holds_only_the_diagnoses_of_its_admissions(shared):

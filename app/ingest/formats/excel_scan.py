@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from models.numerics.arrays import Bools, Ints
-from models.numerics.jit import kernel
+from models.numerics.jit import checked_kernel
 
 Bytes = NDArray[np.uint8]
 Place = tuple[int, int]  # row and column, from 0
@@ -72,7 +72,7 @@ def _place(reference: bytes) -> Place:
     return row - 1, column - 1
 
 
-@kernel
+@checked_kernel
 def _scan(xml: Bytes, style_kinds: Bytes, most: int) -> tuple[Bytes, NDArray[np.int32], int]:
     """The entries, each ended by a zero; their row, column and formula; and where their list ends, or else -1."""
     text = np.empty(len(xml) + 1, np.uint8)  # an entry adds two bytes, and its tag had at least three
@@ -122,7 +122,7 @@ def _scan(xml: Bytes, style_kinds: Bytes, most: int) -> tuple[Bytes, NDArray[np.
     return text[:start], cells[:n_cells], -1
 
 
-@kernel
+@checked_kernel
 def _name(xml: Bytes, at: int) -> tuple[int, int]:
     """A tag's, without its prefix, and where it ends."""
     name = 0
@@ -132,7 +132,7 @@ def _name(xml: Bytes, at: int) -> tuple[int, int]:
     return name, at
 
 
-@kernel
+@checked_kernel
 def _attributes(xml: Bytes, at: int) -> tuple[int, int, int, int, int]:
     """A tag's row, column, style and type, each 0 if it has none, and where the tag ends."""
     row = column = style = cell_type = name = 0
@@ -157,7 +157,7 @@ def _attributes(xml: Bytes, at: int) -> tuple[int, int, int, int, int]:
     return row, column, style, cell_type, min(at, len(xml))
 
 
-@kernel
+@checked_kernel
 def _reference(xml: Bytes, start: int, end: int) -> tuple[int, int]:
     """What the digits and the letters count to: AB12 gives 12 and 28."""
     digits = letters = 0

@@ -19,9 +19,10 @@ from app.ingest.standards.facts import (
 )
 from app.ingest.tables.codes import split_by_code
 from app.ingest.values.cells import Cells
-from app.ingest.values.spelling import name_key
+from app.ingest.values.spelling import FLAGS, name_key
 from app.ingest.values.times import milliseconds_in
 from models.data.study_frame import RECORDED
+from models.data.table import FLAG_TYPES
 
 TIME = pl.Datetime("ms")
 
@@ -121,11 +122,23 @@ class Histories:
         """A code holds numbers or levels, whichever it has more of. Returns the codes that hold numbers."""
         told = {name_key(name): kind in ("real", "count") for name, kind in options.types.items()}
         told |= dict.fromkeys(map(name_key, options.levels), False)
+        for name, unit in options.model_units.items():
+            if unit or options.types.get(name) == "ordinal":  # a model's flags and grades may have come as numbers
+                told[name_key(name)] = True
         counts = facts.group_by("name").agg(pl.col("number", "text").count())
         numeric = {name for name, numbers, texts in counts.rows() if told.get(name_key(name), numbers >= max(texts, 1))}
         is_numeric = pl.col("name").is_in(list(numeric))
         facts = self.without(facts, is_numeric & pl.col("text").is_not_null(), "text where a code holds numbers")
+        facts = self._without_stray_texts(facts, counts["name"], options)
         return facts.with_columns(unit=pl.when(is_numeric).then("unit")), numeric
+
+    def _without_stray_texts(self, facts: pl.DataFrame, names: pl.Series, options: ReadOptions) -> pl.DataFrame:
+        """In a model's flags, where they would refuse the whole export."""
+        flags = {name_key(name) for name in options.model_units if options.types.get(name) in FLAG_TYPES}
+        if not (named := [name for name in names if name_key(name) in flags]):
+            return facts
+        is_stray = ~pl.col("text").cast(pl.String).str.to_lowercase().is_in(list(FLAGS))
+        return self.without(facts, pl.col("name").is_in(named) & is_stray, "value that is neither yes nor no")
 
 
 def _shaped(frame: pl.DataFrame, schema: dict[str, Any]) -> pl.DataFrame:

@@ -4,10 +4,13 @@ import polars as pl
 import pytest
 
 from app.errors import InputError
+from app.ingest.dataset import read_dataset
+from app.ingest.formats.archives import File
+from app.ingest.options import DatasetOptions
 from app.ingest.schema.export import to_patients
 from app.ingest.standards import meds
 from benchmarks.writers import as_parquet
-from tests.support.samples import patients_in, read
+from tests.support.samples import fit, patients_in, read
 
 ID = "-9007199254740993"
 PERSON = f"PERSON_ID,gender_concept_id,year_of_birth\n{ID},8532,1950\n"
@@ -102,6 +105,22 @@ def shard(*rows, subject="subject_id"):
     schema = {"time": pl.Datetime, "code": str, "numeric_value": pl.Float32, "text_value": str}
     rows = [(day and datetime(2020, 3, day), *rest, None, None)[:4] for day, *rest in rows]
     return as_parquet(pl.DataFrame(rows, schema, orient="row").with_columns(**{subject: int(ID)}, extra=pl.lit([1])))
+
+
+def test_a_models_flags_and_grades_take_neither_another_unit_nor_stray_text():
+    def events(*rows):
+        frame = pl.DataFrame(rows, ["subject_id", "code", "numeric_value", "text_value", "unit"], orient="row")
+        return as_parquet(frame.with_columns(time=datetime(2020, 3, 1) + pl.duration(days=pl.int_range(pl.len()))))
+
+    usual = (("drug", 2, "dose"), ("tablets", 4, "tablet"), ("grade", 4, None), ("sign", 2, None))
+    rows = [(i, code, float((i + day) % n), "", unit) for i in range(40) for day in range(2) for code, n, unit in usual]
+    model = fit(read(events(*rows)), method="glrm", n_subtypes=2).pipeline
+    odd = [("drug", 750.0, "", "mg"), ("tablets", 3.0, "", "mg"), ("grade", None, "n/d", ""), ("sign", None, "n/d", "")]
+    new = events(*rows[:4], *rows[:4], *((0, *row) for row in odd))
+    cohort, summary = read_dataset([File("new.parquet", new)], DatasetOptions(), model.options_for_new_files())
+    later = [visit["values"] for visit in next(to_patients(cohort))["visits"][8:]]
+    assert later == [{"drug [mg]": 750}, {"tablets [mg]": 3}]
+    assert summary.dropped == {"text where a code holds numbers": 1, "value that is neither yes nor no": 1}
 
 
 @pytest.mark.parametrize("subject", ["subject_id", "patient_id"])

@@ -51,7 +51,7 @@ class TlstmParams(MethodParams):
         None, ge=1, le=10_000, description="The most passes over the patients. Unset, chosen from their number."
     )
     batch_size: int = Field(
-        64, ge=1, le=4096, description="Patients in a training step. It has fewer where they average over 40 visits."
+        64, ge=1, le=4096, description="Patients in a training step. It has fewer where they average over 80 visits."
     )
     learning_rate: float = Field(
         0.01, gt=0, le=1, description="Adam's largest step size. It falls by up to half where histories are long."

@@ -25,7 +25,7 @@ _ENOUGH_HELD_OUT, _MOST_HELD_OUT = 100, 1000  # patients
 _HELD_OUT_VISITS = 10_000
 _THINNED, _CUT_SHORT = 0.5, 0.25  # shares of the patients in a batch
 _MOST_VISITS = 1000  # of one patient in one step, on average
-_USUAL_VISITS = 40  # where histories are longer on average, a step has fewer patients
+_USUAL_VISITS = 80  # where histories are longer on average, a step has fewer patients
 _LEAST_RATE = 0.5  # of `learning_rate`, in such a step
 _DIVERGED = "the loss is not finite; try a lower `learning_rate`"
 

@@ -328,7 +328,7 @@ def test_serving_does_not_import_pytorch(pytestconfig):
     assert subprocess.check_output([sys.executable, "-c", script], cwd=pytestconfig.rootpath, text=True) == "False\n"
 
 
-@pytest.mark.parametrize(("n_visits", "steps"), [(40, 2), (160, 8)])
+@pytest.mark.parametrize(("n_visits", "steps"), [(80, 2), (320, 8)])
 def test_a_step_has_fewer_patients_where_histories_are_long(n_visits, steps):
     values = np.random.default_rng(0).normal(size=(16 * n_visits, 1))
     inputs = cohort_of(visits=table_of(values), times=[np.arange(n_visits, dtype=float)] * 16)

@@ -19,21 +19,21 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.relative_to(Path(__file__).parent).parts[0] not in WITH_SERVERS)
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_call(item):
-    """A test's own models go with it, or later tests would wait behind their reports."""
-    service = item.funcargs.get("service")
-    if service is None:
-        return (yield)
+@pytest.fixture(autouse=True)
+def own_models_deleted(request):
+    """Or later tests would wait behind their reports. It ends last, when no page can still ask for them."""
+    if "service" not in request.fixturenames:
+        yield
+        return
+    service = request.getfixturevalue("service")
 
     def models():
         return {one["id"] for one in service.call("GET", "/v1/models?limit=1000")["models"]}
 
     before = models()
-    result = yield
+    yield
     for model in models() - before:
         service.delete(f"/v1/models/{model}")  # refused for one that has an alias
-    return result
 
 
 @pytest.fixture(scope="session")

@@ -5,6 +5,8 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
 
 @contextmanager
 def collection_paused() -> Iterator[None]:
@@ -14,6 +16,11 @@ def collection_paused() -> Iterator[None]:
         yield
     finally:
         gc.enable()
+
+
+def collect_rarely() -> None:
+    """For a process that answers nothing else meanwhile, and so may pause for longer."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
 
 def skip_last_collection() -> None:

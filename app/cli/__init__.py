@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from app.collector import skip_last_collection
+from app.collector import collect_rarely, skip_last_collection
 from app.errors import UserError
 from models.errors import ModelError
 from models.methods import METHODS
@@ -165,6 +165,7 @@ def assign(
 def main() -> None:
     # Child processes must not find a user's own app.py or models.py in the current folder.
     os.environ["PYTHONSAFEPATH"] = "1"
+    collect_rarely()
     skip_last_collection()
     try:
         cli()

@@ -76,7 +76,9 @@ def _distinct_times(patients: Ints, times: Floats, order: Ints, n_patients: int)
             starts[patients[pair] + 1] += 1
             size += 1
         positions[pair], last = size - 1, pair
-    return Timeline(np.cumsum(starts), distinct[:size]), positions
+    for patient in range(n_patients):
+        starts[patient + 1] += starts[patient]
+    return Timeline(starts, distinct[:size]), positions
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,7 @@
-"""How loops are compiled: on first use, and kept on disk. They release the GIL, so threads run them side by side."""
+"""How loops are compiled: on first use, and kept on disk. They release the GIL, so threads run them side by side.
+
+Kernels are plain loops, since each NumPy function in one adds up to two seconds to a first fit.
+"""
 
 import hashlib
 from collections.abc import Callable

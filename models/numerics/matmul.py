@@ -1,6 +1,7 @@
 """Matrix products whose every entry is one sum in one order. BLAS would round a row by the rows that come with it."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from models.numerics.arrays import Floats, Ints
 from models.numerics.jit import in_place_kernel, vector_kernel
@@ -35,7 +36,7 @@ def add_product(total: Floats, left: Floats, right: Floats) -> None:
 
 @vector_kernel
 def matmul(left: Floats, right: Floats) -> Floats:
-    product = aligned((len(left), right.shape[1]), right)
+    product = aligned(len(left), right.shape[1], right.dtype)
     product[:] = 0
     add_product(product, left, right)
     return product
@@ -44,7 +45,7 @@ def matmul(left: Floats, right: Floats) -> Floats:
 @vector_kernel
 def affine(rows: Floats, matrix: Floats, bias: Floats) -> Floats:
     """`rows @ matrix + bias`."""
-    product = aligned((len(rows), len(bias)), matrix)
+    product = aligned(len(rows), len(bias), matrix.dtype)
     for row in range(len(rows)):
         for j in range(0, len(bias), WIDTH):
             store(product, (row, j), load(bias, (j,)))
@@ -55,7 +56,7 @@ def affine(rows: Floats, matrix: Floats, bias: Floats) -> Floats:
 @vector_kernel
 def sparse_product(rows: Ints, columns: Ints, values: Floats, n_rows: int, dense: Floats) -> Floats:
     """The left matrix is given as a list of entries. It is quickest where those of a row lie together."""
-    product = aligned((n_rows, dense.shape[1]), dense)
+    product = aligned(n_rows, dense.shape[1], dense.dtype)
     product[:] = 0
     end = 0
     while end < len(values):
@@ -71,19 +72,17 @@ def sparse_product(rows: Ints, columns: Ints, values: Floats, n_rows: int, dense
 
 
 @vector_kernel
-def aligned(shape: tuple[int, ...], like: Floats) -> Floats:
-    """An empty array that starts at a cache line. Lanes that straddle two lines take twice as long to move."""
-    size = 1
-    for length in shape:
-        size *= length
-    spacious = np.empty(size + _LINE_BYTES // like.itemsize, like.dtype)
-    first = -np.int64(spacious.ctypes.data) % _LINE_BYTES // like.itemsize
-    return spacious[first : first + size].reshape(shape)
+def aligned(n_rows: int, n_columns: int, dtype: DTypeLike) -> Floats:
+    """An empty matrix that starts at a cache line. Lanes that straddle two lines take twice as long to move."""
+    size = n_rows * n_columns
+    spacious = np.empty(size + _LINE_BYTES, dtype)
+    first = -np.int64(spacious.ctypes.data) % _LINE_BYTES // spacious.itemsize
+    return spacious[first : first + size].reshape(n_rows, n_columns)
 
 
 @vector_kernel
 def aligned_copy(matrix: Floats) -> Floats:
-    copy = aligned(matrix.shape, matrix)
+    copy = aligned(len(matrix), matrix.shape[1], matrix.dtype)
     for row in range(len(matrix)):
         for j in range(matrix.shape[1]):
             copy[row, j] = matrix[row, j]

@@ -83,7 +83,8 @@ def mahalanobis(values: Floats, noise: Floats, spread: Floats, centroids: Floats
     size, patients = values.shape
     squared, scaled_residuals = np.empty((len(centroids), patients)), np.empty((len(centroids), size, patients))
     triangles, log_determinants = np.empty((size * (size + 1) // 2, patients)), np.zeros(patients)
-    matrices, residuals = aligned((size, size, WIDTH), spread), aligned((size, WIDTH), spread)
+    matrices = aligned(size * size, WIDTH, spread.dtype).reshape(size, size, WIDTH)
+    residuals = aligned(size, WIDTH, spread.dtype)
     zeros = load(np.zeros(WIDTH), (0,))
     for p in range(0, patients, WIDTH):
         for a in range(size):

@@ -127,12 +127,22 @@ def _as_target(column: Column) -> Column:
 @kernel
 def _join(records: Sparse, visits: Sparse, visit_starts: Ints, visit_gaps: Floats) -> tuple[Sparse, Ints, Floats, Ints]:
     """The last four fields of `Steps`."""
-    starts = visit_starts + np.arange(len(visit_starts))
-    n_steps, width = starts[-1], visits.shape[1] + records.shape[1] + 1
-    visit_steps = np.delete(np.arange(n_steps), starts[:-1])
+    starts, visit_steps = visit_starts.copy(), np.empty(len(visit_gaps), np.int64)
+    n_steps, width = len(visit_gaps) + len(starts) - 1, visits.shape[1] + records.shape[1] + 1
     gaps = np.zeros(n_steps)
-    gaps[visit_steps] = visit_gaps
-    rows = np.concatenate((visit_steps[visits.rows], starts[records.rows], np.arange(n_steps)))
-    columns = np.concatenate((visits.columns, visits.shape[1] + records.columns, np.full(n_steps, width - 1)))
-    values = np.concatenate((visits.values, records.values, np.ones(n_steps, np.float32)))
+    for patient in range(len(starts) - 1):
+        starts[patient + 1] += patient + 1
+        for visit in range(visit_starts[patient], visit_starts[patient + 1]):
+            visit_steps[visit], gaps[visit + patient + 1] = visit + patient + 1, visit_gaps[visit]
+    of_visits, of_both = len(visits.values), len(visits.values) + len(records.values)
+    size = of_both + n_steps
+    rows, columns, values = np.empty(size, np.int64), np.empty(size, np.int64), np.ones(size, np.float32)
+    for entry in range(of_visits):
+        rows[entry], columns[entry] = visit_steps[visits.rows[entry]], visits.columns[entry]
+        values[entry] = visits.values[entry]
+    for own, entry in enumerate(range(of_visits, of_both)):
+        rows[entry], columns[entry] = starts[records.rows[own]], visits.shape[1] + records.columns[own]
+        values[entry] = records.values[own]
+    for step in range(n_steps):
+        rows[of_both + step], columns[of_both + step] = step, width - 1
     return Sparse(rows, columns, values, (n_steps, width)), starts, gaps, visit_steps

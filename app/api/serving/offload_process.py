@@ -19,6 +19,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from app.analysis.pipeline import Pipeline
 from app.api.serving.caches import Served, new_translator
+from app.collector import collect_rarely
 from app.ehr.translation import Translator
 from app.errors import UserError
 from app.logs import request_id, set_up_logs
@@ -27,7 +28,6 @@ from app.store.database import Database
 from models.errors import ModelError
 
 _MOST_MODELS = 4
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _logger = logging.getLogger(__name__)
 _connect = cache(Database)
 
@@ -102,7 +102,7 @@ def main() -> None:
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # what a library prints must not get between the outcomes
     Thread(target=_end_with_parent, daemon=True).start()
     gc.freeze()
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    collect_rarely()
     try:
         while True:
             send(Outcome(*_perform(pickle.load(sys.stdin.buffer)), psutil.Process().memory_info().rss), outcomes)

@@ -74,8 +74,9 @@ class _Recur(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, discounts: Floats, starts: Ints, *tensors: Tensor) -> tuple[Tensor, Tensor]:
         drive, recurrent, split, split_bias, start = map(_numpy, tensors)
-        trace = kernels.forward(drive, recurrent, split, split_bias, start, discounts, starts, True)
-        ctx.kept = trace, recurrent, split, start, discounts, starts
+        order = kernels.longest_first(starts)
+        trace = kernels.forward(drive, recurrent, split, split_bias, start, discounts, starts, order, True)
+        ctx.kept = trace, recurrent, split, start, discounts, starts, order
         ctx.set_materialize_grads(False)  # most networks make no use of the memory
         return torch.from_numpy(trace.hidden), torch.from_numpy(trace.memory)
 

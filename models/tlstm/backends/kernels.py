@@ -34,16 +34,17 @@ def forward(
     start: Floats,
     discounts: Floats,
     starts: Ints,
+    order: Ints,
     keep_gates: bool,
 ) -> Trace:
-    """One layer, as `plain.recur` defines it."""
-    steps, units = len(drive), len(split)
-    hidden, memory = aligned((steps, units), drive), aligned((steps, units), drive)
-    gates = aligned((steps if keep_gates else 0, 5, units), drive)
-    h, c = aligned((_GROUP, units), drive), aligned((_GROUP, units), drive)
-    from_h, from_c = aligned((_GROUP, 4 * units), drive), aligned((_GROUP, units), drive)
+    """One layer, as `plain.recur` defines it. `order` is that of `longest_first`."""
+    steps, units, dtype = len(drive), len(split), drive.dtype
+    hidden, memory = aligned(steps, units, dtype), aligned(steps, units, dtype)
+    gates = aligned(steps if keep_gates else 0, 5 * units, dtype).reshape(-1, 5, units)
+    group = min(_GROUP, len(order))
+    h, c = aligned(group, units, dtype), aligned(group, units, dtype)
+    from_h, from_c = aligned(group, 4 * units, dtype), aligned(group, units, dtype)
     drives, by_gate = drive.reshape(-1, 4, units), from_h.reshape(-1, 4, units)
-    order = _longest_first(starts)
     recurrent, split = aligned_copy(recurrent), aligned_copy(split)
     for first in range(0, len(order), _GROUP):
         patients = order[first : first + _GROUP]
@@ -89,19 +90,21 @@ def backward(
     start: Floats,
     discounts: Floats,
     starts: Ints,
+    order: Ints,
 ) -> tuple[Floats, Floats, Floats, Floats, Floats]:
     """The gradients at the first five arguments of `forward`. An empty `d_memory` stands for zeros."""
     hidden, memory, gates = trace
-    units = len(split)
-    d_drives, d_start = aligned((len(hidden), 4, units), start), np.empty_like(start)
-    d_recurrent, d_split = aligned_copy(np.zeros_like(recurrent)), aligned_copy(np.zeros_like(split))
-    d_split_bias = np.zeros_like(split[0])
+    units, dtype, group = len(split), start.dtype, min(_GROUP, len(order))
+    d_drives, d_start = aligned(len(hidden), 4 * units, dtype), aligned(len(start), 2 * units, dtype)
+    d_recurrent, d_split = aligned(units, 4 * units, dtype), aligned(units, units, dtype)
+    d_split_bias = np.empty(units, dtype)
+    d_recurrent[:], d_split[:], d_split_bias[:] = 0, 0, 0
     recurrent_t, split_t = aligned_copy(recurrent.T), aligned_copy(split.T)
-    h, dh = aligned((_GROUP, units), start), aligned((_GROUP, units), start)
-    c, dc = aligned((_GROUP, units), start), aligned((_GROUP, units), start)
-    d_gates, d_short = aligned((_GROUP, 4 * units), start), aligned((_GROUP, units), start)
+    h, dh = aligned(group, units, dtype), aligned(group, units, dtype)
+    c, dc = aligned(group, units, dtype), aligned(group, units, dtype)
+    d_gates, d_short = aligned(group, 4 * units, dtype), aligned(group, units, dtype)
     initial, by_gate = start.reshape(-1, 2, units), d_gates.reshape(-1, 4, units)
-    order = _longest_first(starts)
+    drives_by_gate = d_drives.reshape(-1, 4, units)
     for first in range(0, len(order), _GROUP):
         patients = order[first : first + _GROUP]
         dh[:], dc[:] = 0, 0
@@ -130,7 +133,7 @@ def backward(
                     )
                     for gate in range(4):
                         store(by_gate, (p, gate, j), at_gates[gate])
-                        store(d_drives, (step, gate, j), at_gates[gate])
+                        store(drives_by_gate, (step, gate, j), at_gates[gate])
                     store(d_short, (p, j), at_short)
                     store(d_split_bias, (j,), load(d_split_bias, (j,)) + at_short)
                     store(dc, (p, j), at_kept)
@@ -144,7 +147,7 @@ def backward(
         for p, patient in enumerate(patients):
             for j in range(units):
                 d_start[patient, j], d_start[patient, units + j] = dh[p, j], dc[p, j]
-    return d_drives.reshape(-1, 4 * units), d_recurrent, d_split, d_split_bias, d_start
+    return d_drives, d_recurrent, d_split, d_split_bias, d_start
 
 
 @summing_kernel
@@ -169,9 +172,8 @@ def inverses(matrices: Floats) -> Floats:
     return inverted
 
 
-@vector_kernel
-def _longest_first(starts: Ints) -> Ints:
-    return np.argsort(starts[:-1] - starts[1:], kind="mergesort")
+def longest_first(starts: Ints) -> Ints:
+    return (starts[:-1] - starts[1:]).argsort(kind="stable")
 
 
 @vector_kernel

@@ -66,4 +66,4 @@ class Ops:
 
     def recur(self, drive: Array, layer: Layer, start: Array, discounts: Floats, starts: Ints) -> tuple[Array, Array]:
         """The hidden state and the memory after each step. See `plain.recur`."""
-        return kernels.forward(drive, *layer, start, discounts, starts, False)[:2]
+        return kernels.forward(drive, *layer, start, discounts, starts, kernels.longest_first(starts), False)[:2]

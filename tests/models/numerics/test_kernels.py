@@ -63,7 +63,7 @@ def test_an_inverse_and_its_log_determinant_are_numpys(size, count):
 
 
 def test_an_aligned_array_starts_at_a_cache_line():
-    kept = [aligned((size, 3), np.empty((1, 1), np.float32)) for size in range(1, 30)]
+    kept = [aligned(size, 3, np.dtype(np.float32)) for size in range(1, 30)]
     assert {array.ctypes.data % 64 for array in kept} == {0}
 
 

@@ -7,6 +7,7 @@ import signal
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from subprocess import Popen
 
 import psutil
 
@@ -26,15 +27,20 @@ class Killer:
         port = str(traffic.doomed.base_url.port)
         self._commands = {"API": ["serve", "--no-worker", "--port", port], "worker": ["worker"]}
         self._stacks = {name: ExitStack() for name in self._commands}
-        self._pids: dict[str, int] = {}
+        self._processes: dict[str, Popen[bytes]] = {}
         self._rng = random.Random(0)
         self.api_killed_at: list[float] = []
         for name in self._commands:
             self._start(name)
 
     def close(self) -> None:
-        for stack in self._stacks.values():
-            stack.close()
+        """The server is stopped in order, which must lose no audit entry."""
+        try:
+            self._processes["API"].terminate()
+            self._processes["API"].wait(_PATIENCE_SECONDS)
+        finally:
+            for stack in self._stacks.values():
+                stack.close()
 
     def kill_at_random(self, count: int) -> None:
         """With SIGKILL: the API server, the whole worker, or only the process that trains."""
@@ -47,9 +53,9 @@ class Killer:
 
     def _kill(self, victim: str) -> None:
         if victim == "trainer":
-            trainer_of(self._pids["worker"]).kill()
+            trainer_of(self._processes["worker"].pid).kill()
         else:
-            os.killpg(self._pids[victim], signal.SIGKILL)
+            os.killpg(self._processes[victim].pid, signal.SIGKILL)
             self._stacks[victim].close()
             if victim == "API":
                 self.api_killed_at.append(time.monotonic())
@@ -60,7 +66,7 @@ class Killer:
 
     def _start(self, name: str) -> None:
         process = launched(self._folder, self._commands[name], self._traffic.steady.settings)
-        self._pids[name] = self._stacks[name].enter_context(process).pid
+        self._processes[name] = self._stacks[name].enter_context(process)
 
     def _api_answers(self) -> bool:
         return self._traffic.doomed.get("/readyz").is_success

@@ -10,7 +10,9 @@ import pickle
 import subprocess
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
 from typing import IO, Any, Literal, cast
 
 from app import limits
@@ -62,22 +64,25 @@ class Offloader:
 
     def __init__(self) -> None:
         self._lanes = {lane: asyncio.Semaphore(width) for lane, width in _LANE_WIDTHS.items()}
+        # The allocator keeps a reply's memory for the thread that received it, so only these few threads do.
+        self._threads = {lane: ThreadPoolExecutor(width) for lane, width in _LANE_WIDTHS.items()}
         self._idle: dict[_Child, asyncio.TimerHandle] = {}
 
     async def run(self, lane: Lane, work: Callable[..., Result], *arguments: Any) -> Result:
         """`work` is a module's own function. The child opens any database or model among the arguments for itself."""
         task = Task(work, tuple(map(_portable, arguments)), request_id.get())
+        loop = asyncio.get_running_loop()
         async with self._lanes[lane]:
             child = self._take_idle() or await asyncio.to_thread(_Child)
             try:
-                outcome = await asyncio.to_thread(child.exchange, task)
+                outcome = await loop.run_in_executor(self._threads[lane], copy_context().run, child.exchange, task)
             except BaseException:  # also when the server stops waiting for this request
                 child.stop()
                 raise
             if outcome.resident_bytes > _MOST_IDLE_BYTES:
                 child.stop()
             else:
-                self._idle[child] = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._retire, child)
+                self._idle[child] = loop.call_later(_IDLE_SECONDS, self._retire, child)
         return cast(Result, outcome.unwrap())
 
     def close(self) -> None:

@@ -20,9 +20,8 @@ class LargeBody:
     """It lies in pages of its own, which take memory only once they are written. A child process gets it as bytes."""
 
     def __init__(self, most_bytes: int) -> None:
+        # Not large pages: they fill faster, but on a virtual machine a fresh one can stop the event loop for 25 ms.
         self._pages = mmap.mmap(-1, most_bytes, access=mmap.ACCESS_COPY)
-        with suppress(AttributeError, OSError):  # only Linux has large pages, which fill several times as fast
-            self._pages.madvise(mmap.MADV_HUGEPAGE)
         self.write = self._pages.write
 
     def __len__(self) -> int:

@@ -42,11 +42,12 @@ async def receive_upload(request: Request) -> AsyncIterator[Upload]:
     if not media_type.startswith("multipart/form-data"):
         if media_type.startswith(("multipart/", "application/xml", "text/xml", "text/html")):
             raise MediaTypeError("Send JSON, one file as the body, or multipart/form-data with `file` parts")
-        with SpooledTemporaryFile(limits.MEGABYTE) as body:
+        with SpooledTemporaryFile(limits.MEGABYTE) as spooled:
+            body = UploadFile(cast(BinaryIO, spooled))  # it writes to the disk from a thread
             async for piece in request.stream():
-                body.write(piece)
-            body.seek(0)
-            yield Upload([("The body", cast(BinaryIO, body))], {})
+                await body.write(piece)
+            await body.seek(0)
+            yield Upload([("The body", body.file)], {})
         return
     async with request.form(max_files=limits.FILES, max_fields=10, max_part_size=limits.OTHER_BODY_BYTES) as form:
         # Dropping a misplaced `outcomes` in silence would turn an outcome into an input.

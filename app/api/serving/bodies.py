@@ -7,6 +7,7 @@ from contextlib import suppress
 from pickle import PickleBuffer
 from typing import Any
 
+import numpy as np
 from fastapi import Request
 from starlette.requests import ClientDisconnect
 
@@ -20,12 +21,17 @@ class LargeBody:
     """It lies in pages of its own, which take memory only once they are written. A child process gets it as bytes."""
 
     def __init__(self, most_bytes: int) -> None:
-        # Not large pages: they fill faster, but on a virtual machine a fresh one can stop the event loop for 25 ms.
         self._pages = mmap.mmap(-1, most_bytes, access=mmap.ACCESS_COPY)
-        self.write = self._pages.write
+        self._size = 0
 
     def __len__(self) -> int:
-        return self._pages.tell()
+        return self._size
+
+    async def write(self, piece: bytes) -> None:
+        """On a virtual machine the first use of a page is slow, so NumPy copies in a thread, without the GIL."""
+        place = np.frombuffer(self._pages, np.uint8, count=len(piece), offset=self._size)
+        await asyncio.to_thread(np.copyto, place, np.frombuffer(piece, np.uint8))
+        self._size += len(piece)
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[PickleBuffer]]:
         return bytes, (PickleBuffer(memoryview(self._pages)[: len(self)].toreadonly()),)
@@ -52,11 +58,10 @@ async def read_body(request: Request) -> Body:
     if size <= LIGHT_BYTES:
         return b"".join(pieces)
     body = LargeBody(max(size, int(request.headers.get("content-length", limits.PATIENTS_JSON_BYTES))))
-    for piece in pieces:
-        body.write(piece)
+    await body.write(b"".join(pieces))
     while has_more:
         piece, has_more = await _next_piece(request)
-        body.write(piece)
+        await body.write(piece)
     return body
 
 

@@ -3,7 +3,9 @@
 import asyncio
 import pickle
 import random
+import threading
 
+import numpy as np
 import pytest
 from fastapi import Request
 from starlette.requests import ClientDisconnect
@@ -36,3 +38,16 @@ def test_a_child_gets_the_bytes_that_were_sent(size, is_announced):
 def test_a_body_that_is_cut_short_is_not_worked_on(size):
     with pytest.raises(ClientDisconnect):
         received(bytes(size), [], {"type": "http.disconnect"})
+
+
+def test_a_large_body_is_not_copied_on_the_event_loop(monkeypatch):
+    copy, copied_beside = np.copyto, []
+
+    def noted_copy(place, piece):
+        if threading.current_thread() is not threading.main_thread():
+            copied_beside.append(len(piece))
+        copy(place, piece)
+
+    monkeypatch.setattr(np, "copyto", noted_copy)
+    received(bytes(3 * LIGHT_BYTES), [])
+    assert sum(copied_beside) == 3 * LIGHT_BYTES

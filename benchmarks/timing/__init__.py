@@ -1,5 +1,6 @@
 """How long each feature takes through HTTP, Python, the command line and the pages, on generated and public cohorts."""
 
+import gc
 import http.client
 import os
 import subprocess
@@ -34,6 +35,7 @@ def slowest_percent(
     service: Service, path: str, body: bytes, headers: dict[str, str], is_over: Callable[[], bool]
 ) -> float:
     """In milliseconds from when each request was due, so that a stall counts for all that it holds up."""
+    gc.freeze()  # or a collection over this process's own cohorts would count as the server's delay
     delays: list[float] = []
     started = time.perf_counter()
     with closing(http.client.HTTPConnection("127.0.0.1", service.base_url.port)) as connection:

@@ -1,6 +1,5 @@
 """How long each feature takes through HTTP, Python, the command line and the pages, on generated and public cohorts."""
 
-import gc
 import http.client
 import os
 import subprocess
@@ -13,6 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from app.collector import collection_paused
 from tests.support.service import COMMAND, Service
 
 Result = TypeVar("Result")
@@ -31,11 +31,11 @@ def usual_milliseconds(work: Callable[[Any], Any], inputs: Iterable[Any]) -> flo
     return 1000 * median(timed(partial(work, one))[0] for one in inputs)
 
 
+@collection_paused()  # or a collection over this process's own cohorts would count as the server's delay
 def slowest_percent(
     service: Service, path: str, body: bytes, headers: dict[str, str], is_over: Callable[[], bool]
 ) -> float:
     """In milliseconds from when each request was due, so that a stall counts for all that it holds up."""
-    gc.freeze()  # or a collection over this process's own cohorts would count as the server's delay
     delays: list[float] = []
     started = time.perf_counter()
     with closing(http.client.HTTPConnection("127.0.0.1", service.base_url.port)) as connection:
